@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.25)
+project(gyre VERSION 0.1.0 LANGUAGES C CXX)
+
+option(GYRE_BUILD_PROGRAMS "Build gyre, gyre-bench and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(GYRE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(GYRE_WARNINGS_AS_ERRORS "Stop at any compiler warning" OFF)
+
+include(cmake/Targets.cmake)
+include(cmake/Dependencies.cmake)
+
+foreach(folder core compile runtime layers data model train)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
+    add_subdirectory(src/${folder})
+  endif()
+endforeach()
+
+if(GYRE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

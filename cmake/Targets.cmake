@@ -1,0 +1,38 @@
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+  endif()
+  # The kernels are vectorised by hand, so -O3 would only slow the build.
+  set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  find_program(CCACHE ccache)
+  if(CCACHE)
+    set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+  endif()
+endif()
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
+
+# The settings of every target that is built from Gyre's own sources.
+function(gyre_configure target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers
+                                           $<$<BOOL:${GYRE_WARNINGS_AS_ERRORS}>:-Werror>)
+endfunction()
+
+# Makes gyre_<folder> from the sources under the current folder. Undefined symbols are refused, so a folder can use
+# only what it links.
+function(gyre_library folder)
+  cmake_parse_arguments(PARSE_ARGV 1 LINK "" "" "PUBLIC;PRIVATE")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_library(gyre_${folder} SHARED ${sources})
+  gyre_configure(gyre_${folder})
+  target_include_directories(gyre_${folder} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                                   $<INSTALL_INTERFACE:include>)
+  target_compile_options(gyre_${folder} PRIVATE -fno-semantic-interposition)
+  target_link_options(gyre_${folder} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--no-undefined>)
+  target_link_libraries(gyre_${folder} PUBLIC ${LINK_PUBLIC} PRIVATE ${LINK_PRIVATE})
+endfunction()
