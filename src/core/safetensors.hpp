@@ -1,0 +1,25 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "gyre/core/tensor.hpp"
+
+namespace gyre {
+
+/// The contents of a safetensors file.
+struct TensorFile {
+  std::map<std::string, Tensor> tensors;
+  std::map<std::string, std::string> metadata;
+};
+
+/// Throws `InputError`, starting with `source`, for a damaged file or a checksum that does not match. float16 and
+/// bfloat16 become float32.
+TensorFile parse_safetensors(std::string_view bytes, const std::string& source);
+TensorFile read_safetensors(const std::string& path);
+
+/// Whole or not at all. The metadata gains "gyre_checksum", which covers the tensors and the other keys.
+void write_safetensors(const std::string& path, const TensorFile& file);
+
+}  // namespace gyre

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "gyre/core/graph.hpp"
+#include "gyre/core/json.hpp"
+#include "gyre/core/signature.hpp"
+
+namespace gyre {
+
+constexpr int model_format_version = 1;
+
+/// All that a model file holds. The values are the test side of `graph`, which may draw no random numbers.
+struct SavedModel {
+  struct Output {
+    /// "output" where there is only one.
+    std::string name;
+    /// In raw units, or probabilities: `[steps, batch, ...]` if `per_step`, else `[batch, ...]`.
+    Expr value;
+    bool per_step = true;
+    /// Integers `[batch]`; undefined if every row is full.
+    Expr lengths;
+    /// The target that it predicts, whose labels name the classes. May be empty.
+    std::string target;
+  };
+  struct Measure {
+    std::string name;
+    Expr value;
+  };
+
+  std::shared_ptr<Graph> graph;
+  /// With every default filled in.
+  Json config;
+  Signature signature;
+  /// `signature.placeholders(*graph)`. Outputs and `state` need no targets.
+  std::vector<Signature::Placeholder> inputs;
+  std::vector<Output> outputs;
+  /// What evaluation needs of a batch, such as its loss and count. The trainer names them.
+  std::vector<Measure> measures;
+  /// The writes to carried state, all of which is made by `Graph::carried_state`. Its values are not saved.
+  Updates state;
+  /// Parameters and statistics, saved under their names with their present values. Every other variable that the graph
+  /// reads must be in `state`.
+  std::vector<Variable> weights;
+  /// Whether a run in chunks with `state` carried equals a whole run, so that the model can stream and generate.
+  bool causal = false;
+};
+
+/// Whole or not at all.
+void save_model(const std::string& path, const SavedModel& model);
+
+/// From a model file or a run folder. Throws `InputError` for a file that is damaged or from a newer version.
+SavedModel load_model(const std::string& path);
+SavedModel parse_model(std::string_view bytes, const std::string& source);
+
+}  // namespace gyre
