@@ -62,42 +62,43 @@ class Options {
   Options(std::initializer_list<Json::Member> members) : Options(Json(members)) {}
 
   template <class T>
-  T get(std::string_view name, const T& fallback, std::string_view help, const Allowed& allowed = {}) {
+  T get(std::string_view name, const T& fallback, std::string_view help, const Allowed& allowed = {}) const {
     return read(name, value_type<T>(), Json(fallback), false, help, allowed).template as<T>();
   }
-  std::string get(std::string_view name, const char* fallback, std::string_view help, const Allowed& allowed = {}) {
+  std::string get(std::string_view name, const char* fallback, std::string_view help,
+                  const Allowed& allowed = {}) const {
     return get(name, std::string(fallback), help, allowed);
   }
   /// An option with no default.
   template <class T>
-  std::optional<T> optional(std::string_view name, std::string_view help, const Allowed& allowed = {}) {
+  std::optional<T> optional(std::string_view name, std::string_view help, const Allowed& allowed = {}) const {
     const Json value = read(name, value_type<T>(), {}, false, help, allowed);
     return value.is_null() ? std::nullopt : std::optional<T>(value.template as<T>());
   }
   /// If it is missing, this gives a stand-in and `finish` throws, since the cause may be a misspelt key.
   template <class T>
-  T required(std::string_view name, std::string_view help, const Allowed& allowed = {}) {
+  T required(std::string_view name, std::string_view help, const Allowed& allowed = {}) const {
     return read(name, value_type<T>(), {}, true, help, allowed).template as<T>();
   }
 
   /// A nested object, empty if it is left out.
-  Options section(std::string_view name, std::string_view help);
+  Options section(std::string_view name, std::string_view help) const;
   /// A list of objects. `declare` is run on each.
-  std::vector<Options> sections(std::string_view name, std::string_view help, const DeclareOptions& declare);
+  std::vector<Options> sections(std::string_view name, std::string_view help, const DeclareOptions& declare) const;
   /// An object whose "type" is of `family`, or a string that names the type. The type's `declare` is run on it.
   /// With a null `fallback` it may be left out, and the result's `type` is then empty.
-  Options typed(std::string_view name, const Json& fallback, std::string_view help, const TypeFamily& family);
-  Options required_typed(std::string_view name, std::string_view help, const TypeFamily& family);
+  Options typed(std::string_view name, const Json& fallback, std::string_view help, const TypeFamily& family) const;
+  Options required_typed(std::string_view name, std::string_view help, const TypeFamily& family) const;
   /// A list of such objects. One that is `required` may not be empty.
   std::vector<Options> typed_list(std::string_view name, std::string_view help, const TypeFamily& family,
-                                  bool required = false);
+                                  bool required = false) const;
   /// Of an object that `typed` gave.
   const std::string& type() const;
 
   /// Whether the object itself holds `name`.
   bool given(std::string_view name) const;
   /// Records a value that was worked out later, such as a size from the data, for `filled`.
-  void fill(std::string_view name, Json value);
+  void fill(std::string_view name, Json value) const;
   /// Such as "lm.json: model[1].size". An empty name stands for the object itself.
   std::string place(std::string_view name = {}) const;
   /// Throws `InputError`, for a fault that `Allowed` cannot express.
@@ -141,7 +142,7 @@ class Options {
   }
 
   Json read(std::string_view name, const ValueType& type, const Json& fallback, bool required, std::string_view help,
-            const Allowed& allowed);
+            const Allowed& allowed) const;
 
   std::shared_ptr<struct OptionsState> state_;
 };

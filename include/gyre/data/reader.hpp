@@ -47,10 +47,13 @@ struct DataContext {
   std::function<void(const std::string&)> warn = [](const std::string&) {};
 };
 
-/// A data type of the config. Its constructor takes `Options&`, reads them, and opens no file. Bad data throws
+/// A data type of the config. Its constructor takes `const Options&`, reads them, and opens no file. Bad data throws
 /// `InputError` with the file and the line.
 class Reader {
  public:
+  using Kind = Reader;
+  static constexpr const char* kind_name = "data";
+
   enum class Purpose : std::uint8_t { evaluate, predict };
 
   virtual ~Reader() = default;
@@ -65,7 +68,7 @@ class Reader {
 struct ReaderType {
   std::string name;
   std::string help;
-  std::function<std::unique_ptr<Reader>(Options&)> make;
+  std::function<std::unique_ptr<Reader>(const Options&)> make;
 };
 
 }  // namespace gyre
