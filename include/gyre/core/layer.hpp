@@ -36,6 +36,9 @@ struct Parameter {
 /// `combine`. A layer serves one graph, and calling it again shares its parameters.
 class Layer {
  public:
+  using Kind = Layer;
+  static constexpr const char* kind_name = "layer";
+
   virtual ~Layer();
 
   NeuralVariable operator()(const NeuralVariable& x);
