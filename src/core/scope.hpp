@@ -31,6 +31,8 @@ struct Scope {
   /// For reads and writes that name no key.
   std::string updates_key;
   std::vector<VariableUse> variables;
+  /// While a body with lengths is traced: which rows take part in the step.
+  Expr active;
 };
 
 /// While it lives, new nodes of the graph go to a new scope inside the current one.
@@ -48,6 +50,8 @@ class OpenScope {
 
   /// Returns to the scope around it. The scope itself lives as long as the graph.
   void close();
+
+  void set_active(const Expr& rows) { scope_->active = rows; }
 
   const Scope* scope() const { return scope_; }
   const Expr& index() const { return scope_->index; }
