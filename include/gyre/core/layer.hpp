@@ -65,18 +65,42 @@ class Layer {
   void set_dtype(DType dtype);
 
  protected:
+  /// While one lives, the layer may ask for its parameters. `operator()` makes one; other entry points need their own.
+  class Call {
+   public:
+    Call(Layer& layer, const std::vector<NeuralVariable>& inputs);
+    Call(const Call&) = delete;
+    Call& operator=(const Call&) = delete;
+    ~Call();
+
+   private:
+    LayerState& state_;
+  };
+
+  /// What one call hands to the next. Training and testing each have their own.
+  struct Carried {
+    Variable train;
+    Variable test;
+
+    /// Zeros at first, and after a reset.
+    NeuralVariable value() const;
+    void hand_on(const NeuralVariable& next) const;
+  };
+
   Layer() noexcept;
   explicit Layer(const Options& options);
-  /// A copy starts with no name, parts or parameters.
-  Layer(const Layer& other) noexcept;
-  Layer& operator=(const Layer& other) noexcept;
+
+  /// Whether inputs may be integers.
+  virtual bool takes_labels() const { return false; }
 
   /// The training computation.
   virtual Expr compute_tensor(const Expr& x);
-  virtual Expr compute_test_tensor(const Expr& x) { return compute_tensor(x); }
+  /// By default the training computation; override it if that draws random numbers or assigns to a variable.
+  virtual Expr compute_test_tensor(const Expr& x);
   /// Both computations at once, by default the two above. The padding of `x` is zero.
   virtual NeuralVariable compute(const NeuralVariable& x);
-  /// For any number of inputs, whose padding may hold anything. By default, takes one and calls `compute`.
+  /// For any number of inputs, whose padding may hold anything (see `clear_padding`). By default, takes one and calls
+  /// `compute`.
   virtual NeuralVariable combine(const std::vector<NeuralVariable>& inputs);
 
   /// Makes a layer a part of this one.
@@ -93,6 +117,16 @@ class Layer {
   Expr bias(const std::string& name, const Sizes& shape, const Initializer& usual);
   /// Saved with the weights but not trained: the layer assigns to it.
   Variable statistic(const std::string& name, const Sizes& shape, const Initializer& initializer);
+  /// New state, for a layer that `carries_state`.
+  Carried carried(const std::string& name, const Shape& shape);
+
+  /// Ends the names of the parameters that this layer and its parts ask for from now on, so that each suffix has its
+  /// own.
+  void set_scope(const std::string& suffix);
+  /// Overrides `usual` for this layer's and its parts' weights and biases, but gives way to `set_initializers`.
+  void set_usual_initializer(Initializer initializer);
+  /// What overrides `usual` in this layer.
+  Initializers initializers() const;
 
   /// What the layer was constructed with.
   const Options& options() const;
@@ -100,7 +134,12 @@ class Layer {
   bool carries_state() const;
 
  private:
+  friend class NeuralVariable;
   friend struct LayerState;
+
+  // Only a `NeuralVariable` can be copied.
+  Layer(const Layer& other) noexcept;
+  Layer& operator=(const Layer& other) noexcept;
 
   /// Null until needed, so that a `NeuralVariable` is cheap.
   std::unique_ptr<LayerState> state_;
