@@ -19,7 +19,10 @@ struct TensorFile {
 TensorFile parse_safetensors(std::string_view bytes, const std::string& source);
 TensorFile read_safetensors(const std::string& path);
 
-/// Whole or not at all. The metadata gains "gyre_checksum", which covers the tensors and the other keys.
-void write_safetensors(const std::string& path, const TensorFile& file);
+/// Whether the metadata gains "gyre_checksum", which covers the tensors and the other keys.
+enum class Checksum : std::uint8_t { add, omit };
+
+/// Whole or not at all.
+void write_safetensors(const std::string& path, const TensorFile& file, Checksum with = Checksum::add);
 
 }  // namespace gyre
