@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -45,6 +46,8 @@ struct SavedModel {
   /// Parameters and statistics, saved under their names with their present values. Every other variable that the graph
   /// reads must be in `state`.
   std::vector<Variable> weights;
+  /// Further names that PyTorch has for tied weights, each with the weight's own name.
+  std::map<std::string, std::string> aliases;
   /// Whether a run in chunks with `state` carried equals a whole run, so that the model can stream and generate.
   bool causal = false;
 };
