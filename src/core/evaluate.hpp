@@ -18,4 +18,10 @@ void bind_input(const Expr& input, const Tensor& value, Bindings& bindings);
 /// `check_nan`, throws at the first op that gives NaN.
 std::vector<Tensor> evaluate(std::span<const Expr> results, Bindings bindings, bool check_nan = false);
 
+/// A variable's value for a call in which it has `shape`. Reading the random state advances it.
+Tensor read_variable(const Variable& variable, std::span<const std::int64_t> shape);
+
+/// Throws unless `steps` and the lengths, if any, are in range.
+void check_steps(const Loop& loop, std::int64_t steps, const Tensor* lengths);
+
 }  // namespace gyre

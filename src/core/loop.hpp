@@ -86,6 +86,12 @@ struct LoopResults {
 /// match exactly: see `require_shape`.
 Node& make_loop(Graph& graph, Loop loop);
 
+/// The values from outside `scope` that `nodes` use or that are among `results`, each once.
+std::vector<Expr> outer_values(std::span<Node* const> nodes, std::span<const Expr> results, const Scope* scope);
+
+/// Whether the shape of `x` holds a size that `body` computes.
+bool varies_in_shape(const Expr& x, const Scope* body);
+
 inline const Loop& loop_of(const Node& node) { return *node.attributes.loop; }
 
 /// The rule of a `custom_gradient` node, whose operands are the inputs, the forward values, and what the rule captures.

@@ -10,8 +10,8 @@ namespace gyre {
 
 class Backward;
 
-/// What an op's plain evaluation sees. The outputs have their final shapes, but hold anything. An array output starts
-/// as the first operand's value, if there is one, and the op grows it.
+/// What an op's plain evaluation sees. The result has its final shape but holds anything, except that under
+/// `updates_operand` it starts as the first operand, which must then not be read. A new array starts empty.
 struct Evaluation {
   const Node& node;
   std::span<const Tensor* const> operands;
@@ -22,6 +22,14 @@ struct Evaluation {
   const Tensor& operand(std::size_t index) const { return *operands[index]; }
   std::int64_t integer(std::size_t index) const { return node.attributes.ints[index]; }
 };
+
+/// How a value relates to the rows of a batch: the axis that they lie along, or one of these.
+using RowAxis = int;
+/// It depends on no row.
+constexpr RowAxis rows_shared = -1;
+/// It is a sum of one term for each row.
+constexpr RowAxis rows_summed = -2;
+constexpr RowAxis rows_mixed = -3;
 
 /// A primitive: its shape rule, plain evaluation, derivative and traits.
 struct Op {
@@ -48,7 +56,12 @@ struct Op {
   /// Null where no gradient flows.
   void (*differentiate)(Backward&) = nullptr;
   Traits traits;
+  /// The result's row axis, when some operands have one and the rest are shared. Null if the op mixes rows.
+  RowAxis (*row_axis)(const Node&, std::span<const RowAxis> operands) = nullptr;
 };
+
+/// Whether running the node could throw: by its op's nature, or because sizes that it relates are not known yet.
+bool can_fail(const Node& node);
 
 /// Null for an unknown name.
 const Op* find_op(std::string_view name);
@@ -83,7 +96,9 @@ extern const Op sum, max;  // ints: ascending axes
 extern const Op argmax;    // ints: {axis}
 
 // product.cpp
-extern const Op matmul;  // ints: {transpose a, transpose b}. [..., k] by a matrix, or matrices with equal leading axes.
+extern const Op matmul;        // ([..., k], [k, n]); ints: {whether the matrix is given as [n, k]}
+extern const Op outer_sum;     // ([..., m], [..., n]): [m, n], summed over the leading axes
+extern const Op batch_matmul;  // ([..., m, k], [..., k, n]); ints: {transpose a, transpose b}
 
 // views.cpp
 extern const Op identity, stop_gradient;

@@ -19,7 +19,7 @@ class Rewriter {
   Rewriter& operator=(const Rewriter&) = delete;
   virtual ~Rewriter() = default;
 
-  void bind(const Expr& from, const Expr& to) { map_[from] = to; }
+  void bind(const Expr& from, const Expr& to);
   bool is_bound(const Expr& x) const { return map_.contains(x); }
 
   /// Visits the unbound nodes of `scope` that `results` need, and gives the results' replacements.
@@ -38,6 +38,10 @@ class Rewriter {
   Loop start_body(const Loop& loop, const OpenScope& scope);
   void finish_body(const Loop& loop, Loop& copy);
 
+  /// Before `start_body`: visits here, outside the loop, the work that is the same at every step and is safe to do even
+  /// if there are no steps.
+  void hoist_invariant_work(const Loop& loop);
+
  protected:
   /// Gives a replacement for each output, undefined for one that nothing uses. By default, `copy`.
   virtual std::vector<Expr> visit(const Node& node) { return copy(node); }
@@ -46,9 +50,23 @@ class Rewriter {
   /// The attributes with their sizes replaced.
   Attributes attributes_of(const Node& node) const;
 
+  /// The operands that `visit` will look up; the others are not visited for this node's sake.
+  virtual std::vector<Expr> needs(const Node& node) { return node.operands; }
+
  private:
+  void replace(const Node& node);
+  void forget(const Scope* scope);
+  std::vector<Expr> copy_custom_gradient(const Node& node);
+
   Graph& target_;
+  std::unordered_map<const Scope*, std::vector<Expr>> bound_in_;
   std::unordered_map<Expr, Expr> map_;
 };
+
+/// What `Rewriter::hoist_invariant_work` would move, in order.
+std::vector<const Node*> invariant_work(const Loop& loop);
+
+/// The results of a loop that equals `node`'s, but has its lengths written out as selects in the body.
+std::vector<Expr> without_lengths(const Node& node);
 
 }  // namespace gyre

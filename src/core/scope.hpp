@@ -63,6 +63,19 @@ class OpenScope {
   Scope* outer_;
 };
 
+/// While it lives, new nodes go to a scope that was closed. The body that owns the scope does not change.
+class ReopenedScope {
+ public:
+  ReopenedScope(Graph& graph, const Scope* scope);
+  ReopenedScope(const ReopenedScope&) = delete;
+  ReopenedScope& operator=(const ReopenedScope&) = delete;
+  ~ReopenedScope();
+
+ private:
+  GraphState& graph_;
+  Scope* outer_;
+};
+
 const Scope* current_scope(const Graph& graph);
 const Scope* root_scope(const Graph& graph);
 

@@ -1,0 +1,1 @@
+gyre_library(compile PUBLIC gyre_core)

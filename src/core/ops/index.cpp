@@ -1,0 +1,91 @@
+#include "core/ops/support.hpp"
+
+namespace gyre {
+namespace {
+
+Shape gathered_shape(const Expr& table, const Expr& indices, std::size_t axis) {
+  Shape shape = table.shape();
+  const auto position = shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(axis));
+  shape.insert(position, indices.shape().begin(), indices.shape().end());
+  return shape;
+}
+
+Type gather_type(const Node& node) {
+  expect_attributes(node, 1, 0);
+  expect(node, is_integer(node.operands[1].dtype()), "the indices must be integers");
+  return {node.operands[0].dtype(), gathered_shape(node.operands[0], node.operands[1], axis_attribute(node))};
+}
+
+Type scatter_type(const Node& node) {
+  expect(node, node.operands[0].dtype() != boolean && type_of(node.operands[2]) == gather_type(node),
+         "the values must be numbers, of the type and shape that gather would give");
+  return type_of(node.operands[0]);
+}
+
+/// Calls `move(offset in the table, offset in the gathered values, count)` for each run of elements.
+template <class Move>
+void for_each_run(const Evaluation& e, const Tensor& table, const Move& move) {
+  const auto axis = static_cast<std::size_t>(e.integer(0));
+  const Sizes& shape = table.shape();
+  const Tensor& indices = e.operand(1);
+  const std::int64_t inner = product_of(shape, axis + 1, shape.size());
+  for (std::int64_t i = 0; i < indices.size(); ++i) {
+    check_in_range(e.node.op == &op::gather ? "gather: an index" : "scatter_add: an index", integer_at(indices, i),
+                   shape[axis]);
+  }
+  for (std::int64_t outer = 0; outer < product_of(shape, 0, axis); ++outer) {
+    for (std::int64_t i = 0; i < indices.size(); ++i) {
+      move((outer * shape[axis] + integer_at(indices, i)) * inner, (outer * indices.size() + i) * inner, inner);
+    }
+  }
+}
+
+void evaluate_gather(const Evaluation& e) {
+  const auto size = static_cast<std::int64_t>(size_of(e.result.dtype()));
+  for_each_run(e, e.operand(0), [&](std::int64_t from, std::int64_t to, std::int64_t count) {
+    copy_bytes(TensorStorage::data(e.result) + to * size, TensorStorage::data(e.operand(0)) + from * size,
+               static_cast<std::size_t>(count * size));
+  });
+}
+
+void evaluate_scatter(const Evaluation& e) {
+  for_each_run(e, e.result, [&](std::int64_t to, std::int64_t from, std::int64_t count) {
+    add_elements(e.result, to, e.operand(2), from, count);
+  });
+}
+
+void differentiate_gather(Backward& b) {
+  b.add(0, apply(op::scatter_add, {zeros_like(b.operand(0)), b.operand(1), b.gradient()}, b.node().attributes));
+}
+
+void differentiate_scatter(Backward& b) {
+  b.add(0, b.gradient());
+  b.add(2, apply(op::gather, {b.gradient(), b.operand(1)}, b.node().attributes));
+}
+
+RowAxis gather_row_axis(const Node& node, std::span<const RowAxis> operands) {
+  const auto axis = static_cast<RowAxis>(node.attributes.ints[0]);
+  if (operands[0] == rows_shared) return axis + operands[1];
+  if (operands[1] != rows_shared || operands[0] == axis) return rows_mixed;
+  return operands[0] < axis ? operands[0] : operands[0] + node.operands[1].rank() - 1;
+}
+
+}  // namespace
+
+const Op op::gather{"gather",       2, gather_type, evaluate_gather, differentiate_gather, {.may_fail = true},
+                    gather_row_axis};
+const Op op::scatter_add{"scatter_add",         3,
+                         scatter_type,          evaluate_scatter,
+                         differentiate_scatter, {.may_fail = true, .updates_operand = true}};
+
+Expr gather(const Expr& table, const Expr& indices, int axis) {
+  return apply(op::gather, {table, indices}, {.ints = {resolve_axis(axis, table.rank(), "gather")}});
+}
+
+Expr scatter_add(const Expr& table, const Expr& indices, const Expr& values, int axis) {
+  axis = resolve_axis(axis, table.rank(), "scatter_add");
+  const Shape shape = gathered_shape(table, indices, static_cast<std::size_t>(axis));
+  return apply(op::scatter_add, {table, indices, broadcast_to(values, shape)}, {.ints = {axis}});
+}
+
+}  // namespace gyre

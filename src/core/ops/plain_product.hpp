@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+namespace gyre {
+
+struct ProductSizes {
+  std::int64_t rows;
+  std::int64_t depth;
+  std::int64_t columns;
+  bool transpose_a;
+  bool transpose_b;
+};
+
+/// `out = a b` for row-major matrices, by Armadillo and so by BLAS.
+void plain_product(const ProductSizes& sizes, const float* a, const float* b, float* out);
+void plain_product(const ProductSizes& sizes, const double* a, const double* b, double* out);
+
+}  // namespace gyre

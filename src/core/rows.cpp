@@ -1,0 +1,56 @@
+#include "core/rows.hpp"
+
+#include <algorithm>
+
+#include "gyre/core/ops.hpp"
+
+namespace gyre {
+
+RowAxis RowAxes::operator()(const Expr& x) const {
+  const auto found = axes_.find(x);
+  return found == axes_.end() ? rows_shared : found->second;
+}
+
+void RowAxes::propagate(std::span<Node* const> nodes) {
+  std::vector<RowAxis> operands;
+  for (const Node* node : nodes) {
+    operands.clear();
+    for (const Expr& operand : node->operands) operands.push_back((*this)(operand));
+    const bool shared_sizes =
+        std::ranges::all_of(node->sizes, [&](const Expr& x) { return (*this)(x) == rows_shared; });
+    if (shared_sizes && std::ranges::all_of(operands, [](RowAxis axis) { return axis == rows_shared; })) continue;
+    const bool has_rule = shared_sizes && node->op->row_axis != nullptr && std::ranges::min(operands) >= rows_shared;
+    const RowAxis axis = has_rule ? node->op->row_axis(*node, operands) : rows_mixed;
+    for (const Expr& output : node->outputs()) set(output, axis);
+  }
+}
+
+RowAxes row_axes_of(const Loop& loop) {
+  RowAxes axes;
+  if (loop.active.defined()) axes.set(loop.active, 0);
+  for (const Loop::Carry& carry : loop.carries) axes.set(carry.parameter, carry.per_row ? 0 : rows_shared);
+  for (const Loop::Sequence& sequence : loop.sequences)
+    axes.set(sequence.parameter, sequence.per_row ? 0 : rows_shared);
+  axes.propagate(loop.nodes);
+  return axes;
+}
+
+bool rows_are_independent(const Loop& loop) {
+  const RowAxes axes = row_axes_of(loop);
+  const auto fits = [&](const Expr& x, bool per_row) { return axes(x) == rows_shared || (per_row && axes(x) == 0); };
+  return std::ranges::all_of(loop.carries, [&](const Loop::Carry& c) { return fits(c.next, c.per_row); }) &&
+         std::ranges::all_of(loop.outputs, [&](const Loop::Output& o) { return fits(o.value, o.per_row); }) &&
+         (!loop.stops() || fits(loop.proceed, false));
+}
+
+Expr along_axis(const Expr& vector, int rank, int axis) {
+  Shape shape(static_cast<std::size_t>(rank), 1);
+  shape[static_cast<std::size_t>(axis)] = vector.shape(0);
+  return reshape(vector, shape);
+}
+
+Expr keep_active_rows(const Expr& active, const Expr& x, int axis) {
+  return select(along_axis(active, x.rank(), axis), x, 0);
+}
+
+}  // namespace gyre

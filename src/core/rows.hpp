@@ -1,0 +1,34 @@
+#pragma once
+
+#include <span>
+#include <unordered_map>
+
+#include "core/loop.hpp"
+#include "core/op.hpp"
+
+namespace gyre {
+
+/// Follows the rows of a batch through a body, to prove them independent. A value not named is shared.
+class RowAxes {
+ public:
+  void set(const Expr& x, RowAxis axis) { axes_[x] = axis; }
+  RowAxis operator()(const Expr& x) const;
+  /// Gives each of `nodes` its axis from those of its operands.
+  void propagate(std::span<Node* const> nodes);
+
+ private:
+  std::unordered_map<Expr, RowAxis> axes_;
+};
+
+/// The axes of a loop with lengths, starting from its `per_row` parameters.
+RowAxes row_axes_of(const Loop& loop);
+
+/// Whether no row of a loop with lengths has any effect on another row, or on a result that is not `per_row`.
+bool rows_are_independent(const Loop& loop);
+
+/// A vector reshaped to lie along `axis` of a value with `rank` axes.
+Expr along_axis(const Expr& vector, int rank, int axis);
+/// `x` with zeros in the rows that are not active.
+Expr keep_active_rows(const Expr& active, const Expr& x, int axis);
+
+}  // namespace gyre

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "compile/program.hpp"
+#include "gyre/runtime/function.hpp"
+
+namespace gyre {
+
+/// The memory that one call at a time needs.
+class Workspace {
+ public:
+  Workspace() = default;
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+  virtual ~Workspace() = default;
+
+  /// Computes the outputs and applies the updates. The inputs are checked.
+  virtual void run(std::span<const Tensor> inputs) = 0;
+  /// Valid until the next run.
+  virtual const Tensor& output(std::size_t index) const = 0;
+  virtual std::vector<ProfileEntry> profile() const { return {}; }
+};
+
+/// A program that a back end has made ready to run. It does not change, so threads can share it.
+class Executable {
+ public:
+  Executable() = default;
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
+  virtual ~Executable() = default;
+
+  virtual const Program& program() const = 0;
+  virtual std::string schedule() const = 0;
+  virtual std::unique_ptr<Workspace> make_workspace() const = 0;
+};
+
+std::unique_ptr<Executable> compile_for_reference(Program program, const CompileOptions& options);
+std::unique_ptr<Executable> compile_for_cpu(Program program, const CompileOptions& options);
+
+}  // namespace gyre

@@ -1,0 +1,76 @@
+#include "gyre/runtime/function.hpp"
+
+#include <algorithm>
+
+#include "core/message.hpp"
+#include "runtime/function_state.hpp"
+
+namespace gyre {
+
+Function::State& Function::State::of(const Function& function) {
+  if (!function.state_) fail("a Function is empty; make it with compile");
+  return *function.state_;
+}
+
+std::vector<Tensor> Function::call(const std::vector<Tensor>& inputs) const {
+  State& state = State::of(*this);
+  const Program& program = state.executable->program();
+  if (inputs.size() != program.inputs.size()) {
+    fail("the function takes ", program.inputs.size(), " inputs, but was given ", inputs.size());
+  }
+  std::unique_lock turn(state.update_mutex, std::defer_lock);
+  if (!program.updated.empty()) turn.lock();
+
+  std::unique_ptr<Workspace> workspace;
+  if (const std::scoped_lock lock(state.mutex); !state.idle.empty()) {
+    workspace = std::move(state.idle.back());
+    state.idle.pop_back();
+  }
+  if (!workspace) workspace = state.executable->make_workspace();
+  // If this throws, the workspace is dropped with whatever it held.
+  workspace->run(inputs);
+  std::vector<Tensor> outputs(program.results.size() - program.updated.size());
+  for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i] = workspace->output(i);
+
+  const std::scoped_lock lock(state.mutex);
+  state.idle.push_back(std::move(workspace));
+  return outputs;
+}
+
+const std::vector<Expr>& Function::optimised_outputs() const { return State::of(*this).executable->program().results; }
+
+std::string Function::schedule() const { return State::of(*this).executable->schedule(); }
+
+std::vector<ProfileEntry> Function::profile() const {
+  State& state = State::of(*this);
+  if (!state.profiles) fail("the function keeps no profile; compile it with the option `profile`");
+  const std::scoped_lock lock(state.mutex);
+  std::vector<ProfileEntry> entries;
+  for (const std::unique_ptr<Workspace>& workspace : state.idle) {
+    for (const ProfileEntry& entry : workspace->profile()) {
+      const auto known = std::ranges::find_if(
+          entries, [&](const ProfileEntry& other) { return other.layer == entry.layer && other.op == entry.op; });
+      if (known == entries.end()) {
+        entries.push_back(entry);
+      } else {
+        known->calls += entry.calls;
+        known->seconds += entry.seconds;
+      }
+    }
+  }
+  std::ranges::stable_sort(entries, std::greater(), &ProfileEntry::seconds);
+  return entries;
+}
+
+Function compile(const std::vector<Expr>& inputs, const std::vector<Expr>& outputs, const CompileOptions& options) {
+  constexpr int max_threads = 1024;
+  if (options.threads < 0 || options.threads > max_threads) {
+    fail("compile: threads is ", options.threads, ", but must be from 1 to ", max_threads, ", or 0 for the default");
+  }
+  auto state = std::make_shared<Function::State>();
+  state->profiles = options.profile;
+  state->executable = compile_for_reference(extract_program(inputs, outputs, options.updates), options);
+  return Function(std::move(state));
+}
+
+}  // namespace gyre
