@@ -55,6 +55,8 @@ class Layer {
 
   /// Whether no step's output needs a later step, so that with carried state chunks give what one run does.
   virtual bool causal() const { return false; }
+  /// False if it will never make a parameter, so that a config refuses options such as "frozen" for it.
+  virtual bool has_parameters() const { return true; }
 
   // These settings reach the layer's parts too. Make them before first use.
   void freeze();
