@@ -9,4 +9,8 @@ namespace gyre {
 /// For the registry, which this folder cannot see.
 std::vector<ReaderType> builtin_readers();
 
+std::unique_ptr<Reader> make_text_reader(const Options& options);
+std::unique_ptr<Reader> make_jsonl_reader(const Options& options);
+std::unique_ptr<Reader> make_adding_reader(const Options& options);
+
 }  // namespace gyre

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -43,6 +44,10 @@ struct DataContext {
   const Signature* fitted = nullptr;
   /// With `fitted`: "valid" or "test" if only that split is needed, so that other files need not exist.
   std::string only;
+  /// Whether a target's loss takes labels or numbers, where that is known. It decides what whole numbers in a file are.
+  std::function<std::optional<bool>(const std::string& target)> takes_labels = [](const std::string&) {
+    return std::nullopt;
+  };
   /// Told of what is odd in the data but no fault.
   std::function<void(const std::string&)> warn = [](const std::string&) {};
 };

@@ -1,0 +1,68 @@
+#include "core/tokens.hpp"
+
+#include <unicode/utf8.h>
+
+#include <algorithm>
+
+#include "core/message.hpp"
+#include "core/suggest.hpp"
+
+namespace gyre {
+namespace {
+
+/// Moves `offset` past a code point, which is negative if the bytes are not UTF-8.
+UChar32 next_code_point(std::string_view text, std::size_t& offset) {
+  const auto* bytes = reinterpret_cast<const std::uint8_t*>(text.data());
+  UChar32 code_point = 0;
+  U8_NEXT(bytes, offset, text.size(), code_point);  // NOLINT(bugprone-*): ICU's macro
+  return code_point;
+}
+
+}  // namespace
+
+std::size_t find_bad_text(std::string_view text) {
+  for (std::size_t offset = 0; offset < text.size();) {
+    const std::size_t begin = offset;
+    if (next_code_point(text, offset) <= 0) return begin;
+  }
+  return std::string_view::npos;
+}
+
+void for_each_token(std::string_view text, const std::string& unit, const std::function<void(std::string_view)>& take) {
+  constexpr std::string_view white_space = " \t\n\r\f\v";
+  const bool by_word = unit == "word";
+  for (std::size_t offset = 0; offset < text.size();) {
+    const std::size_t begin = offset;
+    if (!by_word) {
+      next_code_point(text, offset);
+      take(text.substr(begin, offset - begin));
+    } else if (white_space.find(text[begin]) == std::string_view::npos) {
+      offset = std::min(text.find_first_of(white_space, begin), text.size());
+      take(text.substr(begin, offset - begin));
+    } else if (text[offset++] == '\n') {
+      take(end_of_line_token);
+    }
+  }
+}
+
+Vocabulary::Vocabulary(const std::vector<std::string>& labels) {
+  for (std::size_t i = 0; i < labels.size(); ++i) positions_.emplace(labels[i], static_cast<std::int32_t>(i));
+}
+
+std::int32_t Vocabulary::find(std::string_view token) const {
+  auto found = positions_.find(token);
+  if (found == positions_.end()) found = positions_.find(unknown_token);
+  return found == positions_.end() ? -1 : found->second;
+}
+
+std::vector<std::int32_t> Vocabulary::encode(std::string_view text, const std::string& unit,
+                                             const std::string& place) const {
+  std::vector<std::int32_t> result;
+  for_each_token(text, unit, [&](std::string_view token) {
+    result.push_back(find(token));
+    if (result.back() < 0) fail<InputError>(place, ": ", in_quotes(token), " is not in the model's vocabulary");
+  });
+  return result;
+}
+
+}  // namespace gyre

@@ -1,0 +1,1 @@
+gyre_library(data PUBLIC gyre_core PRIVATE ZLIB::ZLIB)

@@ -1,0 +1,99 @@
+#include "data/examples.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "core/message.hpp"
+#include "data/batch.hpp"
+
+namespace gyre {
+namespace {
+
+class ExampleSplit : public Split {
+ public:
+  ExampleSplit(Examples examples, std::int64_t batch_size, std::optional<std::uint64_t> shuffle_seed)
+      : examples_(std::move(examples)), batch_size_(batch_size), shuffle_seed_(shuffle_seed) {}
+
+  std::int64_t examples() const override { return examples_.size(); }
+  std::int64_t batches() const override { return (examples() + batch_size_ - 1) / batch_size_; }
+
+  Batch batch(std::int64_t epoch, std::int64_t index) const override {
+    if (index < 0 || index >= batches()) fail("there is no batch ", index, " among ", batches());
+    const std::vector<std::int64_t> rows = rows_of(epoch, index);
+    std::vector<std::int32_t> lengths;
+    for (const std::int64_t row : rows) {
+      lengths.push_back(static_cast<std::int32_t>(examples_.first_steps[row + 1] - examples_.first_steps[row]));
+    }
+    Batch result;
+    for (const Examples::Column& column : examples_.columns) {
+      const Field& field = column.field;
+      constexpr float missing_number = std::numeric_limits<float>::quiet_NaN();
+      result[field.name] = field.is_label() ? padded(column, column.labels, Field::missing_label, rows, lengths)
+                                            : padded(column, column.numbers, missing_number, rows, lengths);
+      if (field.ragged) result[field.lengths_name()] = Tensor::of(lengths);
+    }
+    return result;
+  }
+
+ private:
+  std::vector<std::int64_t> rows_of(std::int64_t epoch, std::int64_t index) const {
+    std::vector<std::int64_t> rows(std::min(batch_size_, examples() - index * batch_size_));
+    std::iota(rows.begin(), rows.end(), index * batch_size_);
+    if (!shuffle_seed_) return rows;
+    if (order_epoch_ != epoch) order_ = shuffled_order(examples(), *shuffle_seed_, epoch);
+    order_epoch_ = epoch;
+    for (std::int64_t& row : rows) row = order_[row];
+    return rows;
+  }
+
+  template <class T>
+  Tensor padded(const Examples::Column& column, const std::vector<T>& values, T missing,
+                const std::vector<std::int64_t>& rows, const std::vector<std::int32_t>& lengths) const {
+    const Field& field = column.field;
+    const std::int64_t count = std::ssize(rows);
+    const std::int64_t width = column.row_size();
+    Sizes shape = field.shape;
+    shape.insert(shape.begin(), count);
+    if (field.per_step()) shape.insert(shape.begin(), std::max(field.ragged ? 1 : 0, std::ranges::max(lengths)));
+    Tensor result = Tensor::zeros(dtype_of<T>, shape);
+    const std::span<T> out = result.mutable_values<T>();
+    if (column.is_target) std::ranges::fill(out, missing);
+    for (std::int64_t b = 0; b < count; ++b) {
+      const T* source = values.data() + width * (field.per_step() ? examples_.first_steps[rows[b]] : rows[b]);
+      for (std::int64_t step = 0; step < (field.per_step() ? lengths[b] : 1); ++step) {
+        std::copy_n(source + step * width, width, out.data() + (step * count + b) * width);
+      }
+    }
+    return result;
+  }
+
+  Examples examples_;
+  std::int64_t batch_size_;
+  std::optional<std::uint64_t> shuffle_seed_;
+  mutable std::optional<std::int64_t> order_epoch_;
+  mutable std::vector<std::int64_t> order_;
+};
+
+}  // namespace
+
+std::int64_t Examples::Column::row_size() const {
+  return std::accumulate(field.shape.begin(), field.shape.end(), std::int64_t{1}, std::multiplies());
+}
+
+Examples::Examples(const Signature& signature, Reader::Purpose purpose) {
+  for (const Field& field : signature.inputs) columns.push_back({.field = field});
+  if (purpose == Reader::Purpose::predict) return;
+  for (const Field& field : signature.targets) columns.push_back({.field = field, .is_target = true});
+}
+
+std::shared_ptr<const Split> batched(Examples examples, std::int64_t batch_size,
+                                     std::optional<std::uint64_t> shuffle_seed) {
+  return std::make_shared<ExampleSplit>(std::move(examples), batch_size, shuffle_seed);
+}
+
+std::int64_t batch_size_option(const Options& options, std::string_view help) {
+  return options.get<std::int64_t>("batch_size", 32, help, between(1, 1e6));
+}
+
+}  // namespace gyre

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "gyre/data/reader.hpp"
+
+namespace gyre {
+
+/// Independent examples in memory. The fields that have steps share one axis.
+struct Examples {
+  /// One field's values, example after example, in the vector that suits it.
+  struct Column {
+    Field field;
+    bool is_target = false;
+    std::vector<float> numbers;
+    std::vector<std::int32_t> labels;
+
+    /// The elements of one step, or of one example if it has no steps.
+    std::int64_t row_size() const;
+  };
+
+  Examples(const Signature& signature, Reader::Purpose purpose);
+
+  std::int64_t size() const { return std::ssize(first_steps) - 1; }
+  /// Call it once each column has the example's values.
+  void end_example(std::int64_t steps) { first_steps.push_back(first_steps.back() + steps); }
+
+  std::vector<Column> columns;
+  /// For each example and for the end, the number of steps before it.
+  std::vector<std::int64_t> first_steps = {0};
+};
+
+/// Batches padded to their longest example. With a seed, the order is new in each epoch.
+std::shared_ptr<const Split> batched(Examples examples, std::int64_t batch_size,
+                                     std::optional<std::uint64_t> shuffle_seed = {});
+
+/// Reads the option "batch_size".
+std::int64_t batch_size_option(const Options& options, std::string_view help = "The examples in a batch.");
+
+}  // namespace gyre

@@ -1,0 +1,100 @@
+#include "data/split_files.hpp"
+
+#include <glob.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "core/message.hpp"
+#include "core/suggest.hpp"
+
+namespace gyre {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<std::string> matches(const std::string& folder, const std::string& pattern) {
+  const fs::path literal = fs::path(folder) / pattern;
+  if (std::error_code unreadable; fs::exists(literal, unreadable)) return {literal.string()};
+  std::string escaped;
+  for (const char c : folder)
+    escaped += std::string_view("*?[\\").find(c) == std::string_view::npos ? message(c) : message('\\', c);
+  glob_t found{};
+  std::vector<std::string> paths;
+  if (::glob((fs::path(escaped) / pattern).c_str(), GLOB_NOSORT, nullptr, &found) == 0) {
+    paths.assign(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  }
+  ::globfree(&found);
+  std::ranges::sort(paths);
+  return paths;
+}
+
+}  // namespace
+
+SplitFiles::SplitFiles(const Options& options) : options_(options) {
+  using Paths = std::vector<std::string>;
+  patterns_[train] = options.required<Paths>("train", "The training files: a path, a glob, or a list of them.");
+  patterns_[valid] = options.optional<Paths>("valid", "The validation files.").value_or(Paths());
+  patterns_[test] = options.optional<Paths>("test", "The test files.").value_or(Paths());
+  const Options split = options.section("split", "Takes splits from the end of the training files, in their order.");
+  fractions_[valid] =
+      split.get("valid", 0.0, "The share for validation, which comes before that for testing.", fraction());
+  fractions_[test] = split.get("test", 0.0, "The share for testing.", fraction());
+  for (const Part part : {valid, test}) {
+    if (fractions_[part] > 0 && !patterns_[part].empty()) {
+      split.fail(names[part], message("the ", names[part], " split has files of its own too; keep one of the two"));
+    }
+  }
+  if (fractions_[valid] + fractions_[test] >= 1) split.fail({}, "the shares leave nothing for training");
+}
+
+std::vector<SplitFiles::Part> SplitFiles::parts(const DataContext& context) const {
+  std::vector<Part> result;
+  for (const Part part : {train, valid, test}) {
+    const bool exists = fractions_[part] > 0 || !patterns_[part].empty();
+    if (exists && is_wanted(part, context)) result.push_back(part);
+  }
+  return result;
+}
+
+std::vector<std::string> SplitFiles::paths(Part part, const DataContext& context) const {
+  std::vector<std::string> result;
+  for (const std::string& pattern : patterns_[part]) {
+    const std::vector<std::string> found = pattern == "-" ? std::vector{pattern} : matches(context.folder, pattern);
+    if (found.empty()) {
+      options_.fail(names[part], message("there is no file ", (fs::path(context.folder) / pattern).string(),
+                                         "; paths start at the config's folder, or at --data-dir"));
+    }
+    if (fs::is_directory(found.front())) {
+      options_.fail(names[part], message(found.front(), " is a folder; name its files with a glob, such as ",
+                                         in_quotes((fs::path(pattern) / "*").string())));
+    }
+    result.insert(result.end(), found.begin(), found.end());
+  }
+  return result;
+}
+
+SplitFiles::Range SplitFiles::range(Part part, std::size_t count, const std::string& noun) const {
+  if (count == 0) options_.fail(names[origin(part)], message("the files hold no ", noun));
+  if (origin(part) != train) return {0, count};
+  // The margin keeps a share such as 0.7 of 10 from being rounded down to 6.
+  const auto before = [&](double share) {
+    return static_cast<std::size_t>((1 - share) * static_cast<double>(count) + 1e-6);
+  };
+  const std::array<std::size_t, 4> cuts = {0, before(fractions_[valid] + fractions_[test]), before(fractions_[test]),
+                                           count};
+  if (cuts[part] == cuts[part + 1]) {
+    options_.fail("split", message("of ", count, ' ', noun, ", none is left for the ", names[part], " split"));
+  }
+  return {cuts[part], cuts[part + 1]};
+}
+
+bool SplitFiles::is_wanted(Part part, const DataContext& context) {
+  return context.fitted == nullptr || context.only.empty() || context.only == names[part];
+}
+
+std::shared_ptr<const Split>& SplitFiles::slot(Dataset& dataset, Part part) {
+  return part == train ? dataset.train : part == valid ? dataset.valid : dataset.test;
+}
+
+}  // namespace gyre

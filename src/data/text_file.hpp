@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gyre {
+
+/// A UTF-8 file, gzipped or not, or standard input for "-". The result has no byte order mark, and its lines end in
+/// "\n" alone.
+std::string read_text(const std::string& path);
+
+/// Without their ends. Line n of the file is element n - 1.
+std::vector<std::string_view> lines_of(std::string_view text);
+
+}  // namespace gyre
