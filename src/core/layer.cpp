@@ -343,6 +343,8 @@ Initializers Layer::initializers() const {
 
 const Options& Layer::options() const { return LayerState::of(*this).options; }
 
+DType Layer::dtype() const { return LayerState::of(*this).call().dtype; }
+
 bool Layer::frozen() const { return LayerState::of(*this).is_frozen(); }
 
 bool Layer::carries_state() const {

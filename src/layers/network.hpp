@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -83,6 +84,9 @@ class NetworkConfig {
 
   /// Throws for faults between layers, such as a name that no layer has.
   void check() const;
+
+  /// Whether the loss on this target needs labels or numbers; empty if it takes either, or no loss is known to use it.
+  std::optional<bool> takes_labels(const std::string& target) const;
 
   /// Makes the layers anew, in a graph that has no network yet. Sizes that come from the data are filled into the
   /// config.

@@ -132,6 +132,8 @@ class Layer {
 
   /// What the layer was constructed with.
   const Options& options() const;
+  /// The floating type of the present call.
+  DType dtype() const;
   bool frozen() const;
   bool carries_state() const;
 

@@ -7,6 +7,8 @@
 
 namespace gyre {
 
+struct Field;
+
 /// A loss over one batch. Sums and weights add up over batches.
 struct LossValue {
   NeuralVariable sum;
@@ -38,10 +40,16 @@ class Loss {
   LossValue operator()(const NeuralVariable& output, const Expr& target) const;
 
   virtual Targets targets() const { return Targets::numbers; }
+  /// False if it needs numbers in the data's own units.
+  virtual bool takes_scaled_targets() const { return true; }
   /// The output's width, for targets of `size` classes (if `labels`) or columns.
   virtual std::int64_t output_size(std::int64_t size, bool /*labels*/) const { return size; }
   /// What `predict` gives for an output, such as probabilities. For numbers, its width is a multiple of the columns.
   virtual Expr predict(const Expr& output, bool /*labels*/) const { return output; }
+  /// Takes a prediction of numbers to the data's units; by default, each block of columns as a target would be.
+  virtual Expr unscale(const Expr& prediction, const Field& target) const;
+  /// The part of a prediction that metrics compare with the target.
+  virtual Expr point_prediction(const Expr& prediction) const { return prediction; }
 
  protected:
   /// The loss of each target, in the shape of `target`. Zeros stand in for what is missing.

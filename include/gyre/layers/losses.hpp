@@ -1,0 +1,89 @@
+#pragma once
+
+#include <vector>
+
+#include "gyre/layers/loss.hpp"
+
+namespace gyre {
+
+/// Of logits, against labels. Predicts probabilities.
+class CrossEntropy final : public Loss {
+ public:
+  explicit CrossEntropy(const Options& options = {});
+
+  Targets targets() const override { return Targets::labels; }
+  Expr predict(const Expr& output, bool labels) const override;
+
+ private:
+  Expr compute(const Expr& output, const Expr& target) const override;
+  Expr weights(const Expr& output, const Expr& target) const override;
+  Expr class_weights(const Expr& output) const;
+
+  std::vector<double> class_weights_;
+  double label_smoothing_;
+};
+
+/// Of logits: one for two labels, or one for each column of numbers from 0 to 1. Predicts probabilities.
+class BinaryCrossEntropy final : public Loss {
+ public:
+  explicit BinaryCrossEntropy(const Options& options = {});
+
+  Targets targets() const override { return Targets::either; }
+  bool takes_scaled_targets() const override { return false; }
+  std::int64_t output_size(std::int64_t size, bool labels) const override;
+  Expr predict(const Expr& output, bool labels) const override;
+
+ private:
+  Expr compute(const Expr& output, const Expr& target) const override;
+
+  double positive_weight_;
+};
+
+class MeanSquaredError final : public Loss {
+ private:
+  Expr compute(const Expr& output, const Expr& target) const override { return square(output - target); }
+};
+
+class MeanAbsoluteError final : public Loss {
+ private:
+  Expr compute(const Expr& output, const Expr& target) const override { return abs(output - target); }
+};
+
+class Huber final : public Loss {
+ public:
+  explicit Huber(const Options& options = {});
+
+ private:
+  Expr compute(const Expr& output, const Expr& target) const override;
+
+  double delta_;
+};
+
+/// The pinball loss, averaged over the quantiles. The output has all columns for the first quantile, then for the next.
+class Quantile final : public Loss {
+ public:
+  explicit Quantile(const Options& options = {});
+
+  std::int64_t output_size(std::int64_t size, bool labels) const override;
+  Expr point_prediction(const Expr& prediction) const override;
+
+ private:
+  Expr compute(const Expr& output, const Expr& target) const override;
+
+  std::vector<double> quantiles_;
+};
+
+/// The negative log-likelihood of a normal distribution. The output has the means and then the logarithms of the
+/// variances; the prediction has the means and then the standard deviations.
+class Gaussian final : public Loss {
+ public:
+  std::int64_t output_size(std::int64_t size, bool /*labels*/) const override { return 2 * size; }
+  Expr predict(const Expr& output, bool labels) const override;
+  Expr unscale(const Expr& prediction, const Field& target) const override;
+  Expr point_prediction(const Expr& prediction) const override { return split(prediction, 2)[0]; }
+
+ private:
+  Expr compute(const Expr& output, const Expr& target) const override;
+};
+
+}  // namespace gyre

@@ -1,0 +1,187 @@
+#include "gyre/layers/losses.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "core/message.hpp"
+#include "core/node.hpp"
+#include "gyre/core/signature.hpp"
+
+namespace gyre {
+namespace {
+
+/// `target` in the shape that `output` calls for. Nothing is ever broadcast.
+Expr fitted_target(const Loss& loss, const Expr& output, const Expr& target) {
+  const bool labels = is_integer(target.dtype());
+  if (loss.targets() == (labels ? Loss::Targets::numbers : Loss::Targets::labels)) {
+    fail("this loss takes ", labels ? "numbers" : "labels", " as targets, not ", target);
+  }
+  if (output.rank() == 0 || target.rank() != output.rank() - (labels ? 1 : 0)) {
+    fail("a loss cannot compare the output ", output, " with the target ", target);
+  }
+  Shape shape(output.shape().begin(), output.shape().end() - 1);
+  if (labels) return require_shape(target, shape, "the loss's target");
+
+  const Dim& columns = target.shape(-1);
+  const Dim width =
+      columns.is_constant() ? Dim(loss.output_size(columns.value(), false)) : columns * loss.output_size(1, false);
+  if (width != output.shape(-1)) {
+    fail("the output ", output, " must have width ", width, " for the target ", target, "; a loss never broadcasts");
+  }
+  shape.push_back(columns);
+  return cast(require_shape(target, shape, "the loss's target"), output.dtype());
+}
+
+/// `output` with zeros where a target of numbers is absent. It may hold several blocks of the target's columns.
+Expr cleared_blocks(const Expr& output, const Expr& present) {
+  if (output.shape(-1) == present.shape(-1)) return select(present, output, 0);
+  const std::int64_t blocks = output.shape(-1).value() / present.shape(-1).value();
+  return select(concat(std::vector<Expr>(static_cast<std::size_t>(blocks), present)), output, 0);
+}
+
+/// The element of each row of `values` that `labels` names. With no gather, this fuses with the work on the row.
+Expr picked(const Expr& values, const Expr& labels) {
+  return sum(select(values.graph().iota(labels.dtype(), values.shape(-1)) == expand_dims(labels, -1), values, 0), {-1},
+             true);
+}
+
+}  // namespace
+
+NeuralVariable LossValue::mean() const { return sum / select(weight > 0, weight, 1); }
+
+LossValue Loss::operator()(const NeuralVariable& output, const Expr& target) const {
+  const bool labels = is_integer(target.dtype());
+  const Expr fitted = fitted_target(*this, output.train(), target);
+  // NaN is the one value that is not equal to itself.
+  Expr present = labels ? fitted != Field::missing_label : fitted == fitted;  // NOLINT(misc-redundant-expression)
+  if (output.lengths().defined()) present = present && (labels ? squeeze(real_steps(output), -1) : real_steps(output));
+  const Expr known = select(present, fitted, 0);
+
+  const NeuralVariable values = (labels ? clear_padding(output) : output).with_lengths({});
+  const auto total = [&](const Expr& side) {
+    const Expr each = compute(labels ? side : cleared_blocks(side, present), known);
+    return sum(select(present, require_shape(each, known.shape(), "the loss of each target"), 0));
+  };
+  const Expr count = sum(cast(present, int64));
+  const Expr shares = weights(output.train(), known);
+  return {lift(total, values), shares.defined() ? sum(select(present, shares, 0)) : cast(count, output.dtype()), count};
+}
+
+Expr Loss::unscale(const Expr& prediction, const Field& target) const {
+  const auto count = static_cast<int>(prediction.shape(-1).value() / target.width());
+  if (count == 1) return target.unscaled(prediction);
+  std::vector<Expr> blocks = split(prediction, count);
+  for (Expr& block : blocks) block = target.unscaled(block);
+  return concat(blocks);
+}
+
+CrossEntropy::CrossEntropy(const Options& options)
+    : class_weights_(options
+                         .optional<std::vector<double>>(
+                             "class_weights", "A weight for each class, in the order of the labels.", at_least(0))
+                         .value_or(std::vector<double>())),
+      label_smoothing_(options.get("label_smoothing", 0.0, "The share of each target that is spread over all classes.",
+                                   fraction())) {}
+
+Expr CrossEntropy::class_weights(const Expr& output) const {
+  if (output.shape(-1) != std::ssize(class_weights_)) {
+    fail("there are ", class_weights_.size(), " class_weights for ", output.shape(-1), " classes");
+  }
+  return output.graph().constant(Tensor::of(class_weights_).cast(output.dtype()));
+}
+
+Expr CrossEntropy::weights(const Expr& output, const Expr& target) const {
+  return class_weights_.empty()
+             ? Expr()
+             : gather(class_weights(output), check_index(target, output.shape(-1), "cross_entropy: a label"));
+}
+
+Expr CrossEntropy::compute(const Expr& output, const Expr& target) const {
+  const Expr labels = check_index(target, output.shape(-1), "cross_entropy: a label");
+  const Expr normaliser = log_sum_exp(output);
+  Expr loss = squeeze(normaliser - picked(output, labels), -1);
+  if (!class_weights_.empty()) loss = loss * weights(output, target);
+  if (label_smoothing_ == 0) return loss;
+  const Expr of_each_class =
+      class_weights_.empty() ? normaliser - output : (normaliser - output) * class_weights(output);
+  return (1 - label_smoothing_) * loss + label_smoothing_ * mean(of_each_class, {-1});
+}
+
+Expr CrossEntropy::predict(const Expr& output, bool /*labels*/) const { return softmax(output); }
+
+BinaryCrossEntropy::BinaryCrossEntropy(const Options& options)
+    : positive_weight_(options.get("positive_weight", 1.0, "The factor on the loss of positive targets.", above(0))) {}
+
+std::int64_t BinaryCrossEntropy::output_size(std::int64_t size, bool labels) const {
+  if (labels && size != 2) fail("binary_cross_entropy needs two labels, and there are ", size, "; use cross_entropy");
+  return labels ? 1 : size;
+}
+
+Expr BinaryCrossEntropy::predict(const Expr& output, bool labels) const {
+  return labels ? concat(sigmoid(-output), sigmoid(output)) : sigmoid(output);
+}
+
+Expr BinaryCrossEntropy::compute(const Expr& output, const Expr& target) const {
+  const bool labels = is_integer(target.dtype());
+  if (labels && output.shape(-1) != 1) fail("binary_cross_entropy takes one logit for two labels, not ", output);
+  const Expr logit = labels ? squeeze(output, -1) : output;
+  const Expr positive = cast(target, output.dtype());
+  // Outside this range the loss has no lower bound.
+  const Expr outside = check_index(cast(positive < 0 || positive > 1, int32), 1,
+                                   "binary_cross_entropy needs targets from 0 to 1; the mark of one outside them");
+  const Expr share = positive + cast(outside, output.dtype());
+  return positive_weight_ * share * softplus(-logit) + (1 - share) * softplus(logit);
+}
+
+Huber::Huber(const Options& options)
+    : delta_(options.get("delta", 1.0, "The error at which the loss turns from quadratic to linear.", above(0))) {}
+
+Expr Huber::compute(const Expr& output, const Expr& target) const {
+  const Expr error = abs(output - target);
+  return select(error < delta_, 0.5 * square(error), delta_ * (error - 0.5 * delta_));
+}
+
+Quantile::Quantile(const Options& options)
+    : quantiles_(options.get("quantiles", std::vector<double>{0.1, 0.5, 0.9}, "The quantiles that are predicted.",
+                             {.low = 0, .high = 1, .excludes_low = true, .excludes_high = true})) {
+  if (quantiles_.empty()) options.fail("quantiles", "name at least one");
+}
+
+std::int64_t Quantile::output_size(std::int64_t size, bool /*labels*/) const { return size * std::ssize(quantiles_); }
+
+Expr Quantile::point_prediction(const Expr& prediction) const {
+  const auto median =
+      std::ranges::min_element(quantiles_, {}, [](double quantile) { return std::abs(quantile - 0.5); });
+  return split(prediction, static_cast<int>(quantiles_.size()))[static_cast<std::size_t>(median - quantiles_.begin())];
+}
+
+Expr Quantile::compute(const Expr& output, const Expr& target) const {
+  const std::vector<Expr> blocks = split(output, static_cast<int>(quantiles_.size()));
+  Expr total;
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    const Expr error = target - blocks[i];
+    const Expr loss = maximum(quantiles_[i] * error, (quantiles_[i] - 1) * error);
+    total = i == 0 ? loss : total + loss;
+  }
+  return total / static_cast<double>(blocks.size());
+}
+
+Expr Gaussian::predict(const Expr& output, bool /*labels*/) const {
+  const std::vector<Expr> parts = split(output, 2);
+  return concat(parts[0], exp(0.5 * parts[1]));
+}
+
+Expr Gaussian::unscale(const Expr& prediction, const Field& target) const {
+  const std::vector<Expr> parts = split(prediction, 2);
+  Field spread = target;
+  std::ranges::fill(spread.offset, 0.0);
+  return concat(target.unscaled(parts[0]), abs(spread.unscaled(parts[1])));
+}
+
+Expr Gaussian::compute(const Expr& output, const Expr& target) const {
+  const std::vector<Expr> parts = split(output, 2);
+  return 0.5 * (std::log(2 * std::numbers::pi) + parts[1] + square(target - parts[0]) * exp(-parts[1]));
+}
+
+}  // namespace gyre

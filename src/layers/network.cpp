@@ -1,0 +1,265 @@
+#include "layers/network.hpp"
+
+#include <algorithm>
+
+#include "core/message.hpp"
+#include "core/node.hpp"
+#include "core/suggest.hpp"
+#include "layers/common.hpp"
+#include "layers/layer_graph.hpp"
+
+namespace gyre {
+namespace {
+
+/// One element of "loss".
+struct LossEntry {
+  LossEntry(const Options& of, const std::string& type, const Registry& registry)
+      : options(of),
+        loss(registry.make<Loss>(type, of)),
+        output(of.optional<std::string>("output", "The layer that it judges; by default, the last.")),
+        target(of.optional<std::string>("target",
+                                        "The data's target; by default the only one, or the one named as the layer.")),
+        weight(of.get("weight", 1.0, "Its factor in the sum of the losses.", at_least(0))) {}
+
+  Options options;
+  std::unique_ptr<Loss> loss;
+  std::optional<std::string> output;
+  std::optional<std::string> target;
+  double weight;
+};
+
+TypeFamily loss_family(const Registry& registry) {
+  TypeFamily family = registry.family<Loss>();
+  for (TypeFamily::Type& type : family.types) {
+    type.declare = [&registry, name = type.name](Options& options) { const LossEntry entry(options, name, registry); };
+  }
+  return family;
+}
+
+/// The losses that take logits would train badly, and say nothing, on probabilities.
+void refuse_probabilities(const LossEntry& entry, const Options& layer) {
+  const std::string& loss = entry.options.type();
+  const char* applied = loss == "cross_entropy" ? "softmax" : loss == "binary_cross_entropy" ? "sigmoid" : nullptr;
+  const Json filled = layer.filled();
+  const Json* activation = filled.find("activation");
+  if (applied == nullptr || (layer.type() != applied && (activation == nullptr || *activation != Json(applied))))
+    return;
+  layer.fail({},
+             message(loss, " takes logits, and applies the ", applied, " itself, in predictions too; remove this one"));
+}
+
+const Field& target_of(const LossEntry& entry, const std::string& layer, const Signature& signature) {
+  std::vector<std::string> names;
+  for (const Field& field : signature.targets) {
+    if (field.name == entry.target.value_or(layer) || (!entry.target && signature.targets.size() == 1)) return field;
+    names.push_back(field.name);
+  }
+  entry.options.fail("target", entry.target ? message("the data has no target ", in_quotes(*entry.target), "; ",
+                                                      suggestion(*entry.target, names))
+                                            : "is required, as the data has several; " + suggestion("", names));
+}
+
+void check_target(const LossEntry& entry, const Field& target) {
+  const std::string name = in_quotes(target.name);
+  if (entry.loss->targets() == Loss::Targets::labels && !target.is_label()) {
+    entry.options.fail({}, message(entry.options.type(), " needs labels, but ", name, " holds numbers; use mse"));
+  }
+  if (entry.loss->targets() == Loss::Targets::numbers && target.is_label()) {
+    entry.options.fail({},
+                       message(entry.options.type(), " needs numbers, but ", name, " holds labels; use cross_entropy"));
+  }
+  const bool scaled = std::ranges::any_of(target.offset, [](double offset) { return offset != 0; }) ||
+                      std::ranges::any_of(target.scale, [](double scale) { return scale != 1; });
+  if (scaled && !entry.loss->takes_scaled_targets()) {
+    entry.options.fail(
+        {}, message(entry.options.type(), " needs ", name, " as it is; turn off the data's \"scale\" for it"));
+  }
+}
+
+void check_output(const Head& head, const Field& target, std::int64_t width) {
+  if (head.per_step && !target.per_step()) {
+    fail("the output ", head.output.train(), " has a value per step, but ", in_quotes(target.name),
+         " has one per sequence; set \"output\": \"last\" on the recurrent layer, or add a pool layer");
+  }
+  if (!head.per_step && target.per_step()) {
+    fail("the output ", head.output.train(), " has one value per sequence, but ", in_quotes(target.name),
+         " has one per step; keep the steps with \"output\": \"sequence\"");
+  }
+  if (head.output.dim() != width) {
+    fail("the output has width ", head.output.dim(), ", but ", in_quotes(target.name), " calls for ", width,
+         "; end the model with a dense layer that has no size");
+  }
+}
+
+Head make_head(const LossEntry& entry, const NeuralVariable& output, const Field& field, const Expr& raw_target) {
+  const Loss& loss = *entry.loss;
+  Head head{.target = field.name,
+            .loss_type = entry.options.type(),
+            .loss_weight = entry.weight,
+            .output = output,
+            .per_step = is_sequence(output)};
+  check_output(head, field, loss.output_size(field.width(), field.is_label()));
+  head.prediction = loss.predict(output.test(), field.is_label());
+  if (field.is_label()) {
+    head.loss = loss(output, raw_target);
+    head.point_prediction = head.prediction;
+    return head;
+  }
+  head.loss = loss(output, field.scaled(field.shape.empty() ? expand_dims(raw_target, -1) : raw_target));
+  head.prediction = loss.unscale(head.prediction, field);
+  head.point_prediction = loss.point_prediction(head.prediction);
+  if (field.shape.empty()) head.point_prediction = squeeze(head.point_prediction, -1);
+  return head;
+}
+
+Expr placeholder(const Network& network, const std::string& name) {
+  return std::ranges::find(network.inputs, name, &Signature::Placeholder::name)->value;
+}
+
+/// The layers and losses of a config, made anew and checked against each other.
+class Assembly {
+ public:
+  Assembly(const Options& config, const std::vector<Options>& layers, const std::vector<Options>& losses,
+           const Registry& registry)
+      : initializers_(config, registry, true),
+        wiring_(
+            layers, registry, false,
+            [this](const std::string& name, std::unique_ptr<Layer> layer) -> Layer& {
+              layer->set_name(name);
+              return *layers_.emplace_back(std::move(layer));
+            },
+            initializers_.over({})) {
+    const std::vector<std::string> names = wiring_.names();
+    for (const Options& options : losses) {
+      const LossEntry& entry = losses_.emplace_back(options, options.type(), registry);
+      const std::string& output = outputs_.emplace_back(entry.output.value_or(names.back()));
+      if (std::ranges::find(names, output) == names.end()) {
+        options.fail("output", message("no layer is named ", in_quotes(output), "; ", suggestion(output, names)));
+      }
+      refuse_probabilities(entry, wiring_.options_of(output));
+    }
+    if (std::ranges::all_of(losses_, [](const LossEntry& entry) { return entry.weight == 0; })) {
+      losses[0].fail("weight", "at least one loss needs a weight above zero");
+    }
+    wiring_.check(outputs_, true);
+  }
+
+  Network build(Graph& graph, const Signature& signature, const NetworkSettings& settings) {
+    Network network{.inputs = signature.placeholders(graph)};
+    const std::vector<const Field*> targets = size_for_targets(signature);
+    if ((settings.carry_state || settings.carry_state_if_causal) && wiring_.not_causal() == nullptr) {
+      for (const std::unique_ptr<Layer>& layer : layers_) layer->carry_state();
+    }
+    const LayerGraph::Values values = run(network, signature);
+    const Options* not_causal = wiring_.not_causal();
+    if (settings.carry_state && not_causal != nullptr) {
+      not_causal->fail({},
+                       "this data runs on from batch to batch, so the model must be causal, and this layer needs "
+                       "later steps or a whole sequence at once");
+    }
+    network.causal = not_causal == nullptr;
+    for (std::size_t i = 0; i < losses_.size(); ++i) add_head(network, i, values.at(outputs_[i]), *targets[i]);
+
+    initializers_.require_used();
+    wiring_.require_used_initializers();
+    if (settings.preload) wiring_.preload(settings.folder);
+    for (const std::unique_ptr<Layer>& layer : layers_) {
+      std::ranges::copy(layer->parameters(), std::back_inserter(network.parameters));
+    }
+    network.ties = wiring_.ties();
+    network.layers = wiring_.summaries();
+    return network;
+  }
+
+ private:
+  /// The target of each loss.
+  std::vector<const Field*> size_for_targets(const Signature& signature) {
+    std::vector<const Field*> targets;
+    for (std::size_t i = 0; i < losses_.size(); ++i) {
+      const Field& target = *targets.emplace_back(&target_of(losses_[i], outputs_[i], signature));
+      check_target(losses_[i], target);
+      on_behalf_of(losses_[i].options, [&] {
+        wiring_.set_output_size(outputs_[i], losses_[i].loss->output_size(target.width(), target.is_label()));
+      });
+    }
+    for (const Field& field : signature.targets) {
+      if (std::ranges::find(targets, &field) != targets.end()) continue;
+      losses_[0].options.fail({}, message("no loss uses the target ", in_quotes(field.name), "; list one for each"));
+    }
+    return targets;
+  }
+
+  LayerGraph::Values run(const Network& network, const Signature& signature) {
+    LayerGraph::Values inputs;
+    Provenance provenance;
+    for (const Field& field : signature.inputs) {
+      Expr value = placeholder(network, field.name);
+      if (field.is_label()) {
+        provenance.labels.emplace(value, &field);
+      } else {
+        value = field.scaled(field.shape.empty() ? expand_dims(value, -1) : value);
+      }
+      const Expr lengths = field.ragged ? placeholder(network, field.lengths_name()) : Expr();
+      inputs.emplace(field.name, NeuralVariable(value, value, lengths));
+    }
+    return wiring_.run(inputs, provenance);
+  }
+
+  void add_head(Network& network, std::size_t index, const NeuralVariable& output, const Field& target) const {
+    const LossEntry& entry = losses_[index];
+    const LayerLabel label(output.graph(), entry.options.type());
+    Head head;
+    on_behalf_of(entry.options, [&] { head = make_head(entry, output, target, placeholder(network, target.name)); });
+    head.name = losses_.size() == 1 ? "output" : outputs_[index];
+    while (std::ranges::find(network.heads, head.name, &Head::name) != network.heads.end()) {
+      head.name += "_" + head.loss_type;
+    }
+    const NeuralVariable term = entry.weight == 1 ? head.loss.mean() : entry.weight * head.loss.mean();
+    network.loss = network.loss.defined() ? network.loss + term : term;
+    network.heads.push_back(std::move(head));
+  }
+
+  InitializerOptions initializers_;
+  std::vector<std::unique_ptr<Layer>> layers_;
+  LayerGraph wiring_;
+  std::vector<LossEntry> losses_;
+  /// The layer of each loss.
+  std::vector<std::string> outputs_;
+};
+
+}  // namespace
+
+struct NetworkConfig::State {
+  Options config;
+  const Registry& registry;
+  std::vector<Options> layers;
+  std::vector<Options> losses;
+};
+
+NetworkConfig::NetworkConfig(const Options& config, const Registry& registry)
+    : state_(std::make_shared<State>(State{
+          config, registry, config.typed_list("model", "The layers, in order.", layer_family(registry), true),
+          config.typed_list("loss", "One loss, or a list with one for each head.", loss_family(registry), true)})) {
+  const InitializerOptions declared(config, registry, true);
+}
+
+void NetworkConfig::check() const {
+  const Assembly checked(state_->config, state_->layers, state_->losses, state_->registry);
+}
+
+std::optional<bool> NetworkConfig::takes_labels(const std::string& target) const {
+  for (const Options& options : state_->losses) {
+    const LossEntry entry(options, options.type(), state_->registry);
+    const bool uses_it = entry.target ? *entry.target == target
+                                      : state_->losses.size() == 1 || entry.output == target || target == "target";
+    if (uses_it && entry.loss->targets() != Loss::Targets::either)
+      return entry.loss->targets() == Loss::Targets::labels;
+  }
+  return std::nullopt;
+}
+
+Network NetworkConfig::build(Graph& graph, const Signature& signature, const NetworkSettings& settings) const {
+  return Assembly(state_->config, state_->layers, state_->losses, state_->registry).build(graph, signature, settings);
+}
+
+}  // namespace gyre

@@ -1,0 +1,107 @@
+#include "layers/preload.hpp"
+
+#include <zlib.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <memory>
+#include <unordered_map>
+#include <utility>
+
+#include "core/message.hpp"
+#include "core/safetensors.hpp"
+#include "core/suggest.hpp"
+
+namespace gyre {
+namespace {
+
+constexpr int max_line_bytes = 1 << 20;
+
+std::vector<std::string_view> fields_of(std::string_view line) {
+  constexpr std::string_view spaces = " \t\r\n";
+  std::vector<std::string_view> fields;
+  for (std::size_t start = line.find_first_not_of(spaces); start != std::string_view::npos;) {
+    const std::size_t end = line.find_first_of(spaces, start);
+    fields.push_back(line.substr(start, end - start));
+    start = line.find_first_not_of(spaces, end);
+  }
+  return fields;
+}
+
+std::optional<double> number_in(std::string_view field) {
+  if (field.starts_with('+')) field.remove_prefix(1);
+  double value = 0;
+  const auto [end, error] = std::from_chars(field.data(), field.data() + field.size(), value);
+  if (error != std::errc() || end != field.data() + field.size() || !std::isfinite(static_cast<float>(value)))
+    return {};
+  return value;
+}
+
+/// Calls `use(fields, line)` for each line that is not empty.
+template <class Use>
+void for_each_line(const std::string& path, const Use& use) {
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rb"), gzclose);
+  if (!file) fail("cannot open ", path);
+  std::vector<char> buffer(max_line_bytes);
+  for (std::int64_t number = 1; gzgets(file.get(), buffer.data(), max_line_bytes) != nullptr; ++number) {
+    std::string_view line = buffer.data();
+    if (std::ssize(line) == max_line_bytes - 1) fail(path, ":", number, ": the line is longer than 1 MiB");
+    if (number == 1 && line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
+    if (const std::vector<std::string_view> fields = fields_of(line); !fields.empty()) use(fields, number);
+  }
+  int status = Z_OK;
+  const char* problem = gzerror(file.get(), &status);
+  if (status != Z_OK) fail("cannot read ", problem);
+}
+
+}  // namespace
+
+void load_layer(Layer& layer, const std::string& path, const std::optional<std::string>& name_in_file) {
+  const TensorFile file = read_safetensors(path);
+  const std::string prefix = name_in_file.value_or(layer.name()) + ".";
+  std::map<std::string, Tensor> weights;
+  for (const auto& [name, value] : file.tensors) {
+    if (name.starts_with(prefix)) weights.emplace(name.substr(prefix.size()), value);
+  }
+  if (weights.empty() && name_in_file) fail(path, " has no tensor whose name starts with ", in_quotes(prefix));
+  try {
+    layer.load(weights.empty() ? file.tensors : weights);
+  } catch (const Error& error) {
+    fail(path, ": ", error.what(), weights.empty() ? "; if the layer has another name there, give \"init_layer\"" : "");
+  }
+}
+
+void load_vectors(const Variable& table, const std::vector<std::string>& words, const std::string& path) {
+  Tensor values = table.value().cast(float64);
+  const auto size = static_cast<std::size_t>(values.shape()[1]);
+  std::unordered_map<std::string_view, std::size_t> wanted;
+  for (std::size_t row = 0; row < words.size(); ++row) wanted.emplace(words[row], row);
+
+  bool first = true;
+  for_each_line(path, [&](const std::vector<std::string_view>& fields, std::int64_t line) {
+    // word2vec starts with the number of words and their size.
+    if (std::exchange(first, false) && fields.size() == 2 && number_in(fields[0]) &&
+        number_in(fields[1]) == static_cast<double>(size)) {
+      return;
+    }
+    // Some of GloVe's words hold spaces, so a longer line is a fault only if the rest is all numbers.
+    const bool too_long = fields.size() > size + 1 && std::all_of(fields.begin() + 1, fields.end(), number_in);
+    if (fields.size() <= size || too_long) {
+      fail(path, ":", line, ": expected a word and ", size, " numbers, as the layer's size is, but found ",
+           fields.size() - 1);
+    }
+    const auto found = wanted.find(fields[0]);
+    if (found == wanted.end() || fields.size() != size + 1) return;
+    for (std::size_t column = 0; column < size; ++column) {
+      const std::optional<double> value = number_in(fields[column + 1]);
+      if (!value) fail(path, ":", line, ": ", in_quotes(fields[column + 1]), " is not a finite number");
+      values.mutable_values<double>()[found->second * size + column] = *value;
+    }
+    wanted.erase(found);
+  });
+  if (wanted.size() == words.size()) fail(path, " has none of the data's ", words.size(), " words");
+  table.set(values.cast(table.value().dtype()));
+}
+
+}  // namespace gyre
