@@ -179,7 +179,8 @@ class JsonlReader : public Reader {
                          field.per_step() ? "step" : "example");
       }
       (is_input ? signature.inputs : signature.targets).push_back(field);
-      if (!is_input && field.is_label() && !survey.is_text) signature.details["unquoted_labels"].push_back(field.name);
+      if (!is_input && field.is_label() && !survey.is_text && labels_.empty())
+        signature.details["unquoted_labels"].push_back(field.name);
     }
     return signature;
   }

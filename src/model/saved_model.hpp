@@ -55,6 +55,9 @@ struct SavedModel {
 /// Whole or not at all.
 void save_model(const std::string& path, const SavedModel& model);
 
+/// The path itself, or the model file in a run folder.
+std::string model_file_at(const std::string& path);
+
 /// From a model file or a run folder. Throws `InputError` for a file that is damaged or from a newer version.
 SavedModel load_model(const std::string& path);
 SavedModel parse_model(std::string_view bytes, const std::string& source);

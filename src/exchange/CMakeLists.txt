@@ -1,0 +1,1 @@
+gyre_library(exchange PUBLIC gyre_model)

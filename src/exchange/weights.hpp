@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "model/saved_model.hpp"
+
+namespace gyre {
+
+/// The weights alone, under PyTorch's names. A tied weight is written under each of its names, as `load_state_dict`
+/// expects. The metadata's "signature" has the vocabularies and scalers.
+void export_safetensors(const SavedModel& model, const std::string& path);
+
+}  // namespace gyre

@@ -1,0 +1,1 @@
+gyre_library(model PUBLIC gyre_runtime)

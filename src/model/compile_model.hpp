@@ -1,0 +1,21 @@
+#pragma once
+
+#include "gyre/runtime/function.hpp"
+#include "model/saved_model.hpp"
+
+// A model's graph compiled for inference, with its weights as constants so that they are packed once.
+namespace gyre {
+
+struct Predictor {
+  Function function;
+  std::vector<std::string> input_names;
+  std::vector<std::string> output_names;
+};
+
+/// Each row starts from the initial state.
+Predictor compile_predictor(const SavedModel& model, int threads);
+
+/// One step of one row, from the signature's inputs and then the state, to the outputs and then the next state.
+Function compile_step(const SavedModel& model, int threads);
+
+}  // namespace gyre

@@ -1,0 +1,82 @@
+#include <algorithm>
+
+#include "core/message.hpp"
+#include "core/suggest.hpp"
+#include "model/model_state.hpp"
+
+namespace gyre {
+namespace {
+
+/// Adds the lengths of ragged inputs that were given without them.
+void add_full_lengths(const Signature& signature, std::map<std::string, Tensor>& inputs) {
+  for (const Field& field : signature.inputs) {
+    const auto given = inputs.find(field.name);
+    if (given == inputs.end()) fail("predict: the input ", in_quotes(field.name), " is missing");
+    const Sizes& shape = given->second.shape();
+    if (!field.ragged) continue;
+    if (shape.size() < 2)
+      fail("predict: ", in_quotes(field.name), " must be [steps, batch, ...], but is ", given->second);
+    inputs.try_emplace(field.lengths_name(), Tensor::full(int32, {shape[1]}, static_cast<double>(shape[0])));
+  }
+}
+
+}  // namespace
+
+Model::State::State(SavedModel model, const ModelOptions& options) : saved(std::move(model)), threads(options.threads) {
+  for (const SavedModel::Output& output : saved.outputs)
+    outputs.push_back({output.name, output.per_step, output.target});
+}
+
+const Predictor& Model::State::predictor() {
+  const std::scoped_lock lock(mutex_);
+  if (!predictor_) predictor_ = compile_predictor(saved, threads);
+  return *predictor_;
+}
+
+const Function& Model::State::step() {
+  const std::scoped_lock lock(mutex_);
+  if (!step_) step_ = compile_step(saved, threads);
+  return *step_;
+}
+
+Model Model::load(const std::filesystem::path& path, const ModelOptions& options) {
+  return Model(std::make_shared<State>(load_model(path.string()), options));
+}
+
+Model Model::from_bytes(std::span<const std::byte> bytes, const ModelOptions& options) {
+  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  return Model(std::make_shared<State>(parse_model(text, "the model's bytes"), options));
+}
+
+const Signature& Model::signature() const { return state_->saved.signature; }
+
+const std::vector<Model::Output>& Model::outputs() const { return state_->outputs; }
+
+const Json& Model::config() const { return state_->saved.config; }
+
+bool Model::causal() const { return state_->saved.causal; }
+
+std::map<std::string, Tensor> Model::predict(const std::map<std::string, Tensor>& inputs) const {
+  const Predictor& predictor = state_->predictor();
+  for (const auto& [name, value] : inputs) {
+    if (std::ranges::find(predictor.input_names, name) == predictor.input_names.end()) {
+      fail("predict: the model has no input ", in_quotes(name), "; ", suggestion(name, predictor.input_names));
+    }
+  }
+  std::map<std::string, Tensor> named = inputs;
+  add_full_lengths(signature(), named);
+  std::vector<Tensor> arguments;
+  for (const std::string& name : predictor.input_names) arguments.push_back(named.at(name));
+  const std::vector<Tensor> values = predictor.function.call(arguments);
+  std::map<std::string, Tensor> results;
+  for (std::size_t i = 0; i < values.size(); ++i) results[predictor.output_names[i]] = values[i];
+  return results;
+}
+
+Tensor Model::predict(const Tensor& input) const {
+  if (signature().inputs.size() != 1 || outputs().size() != 1)
+    fail("predict: the model has several inputs or outputs; give its inputs by name");
+  return predict(std::map<std::string, Tensor>{{signature().inputs[0].name, input}}).at(outputs()[0].name);
+}
+
+}  // namespace gyre

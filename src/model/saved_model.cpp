@@ -1,0 +1,173 @@
+#include "model/saved_model.hpp"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "core/files.hpp"
+#include "core/message.hpp"
+#include "core/op.hpp"
+#include "core/safetensors.hpp"
+#include "core/suggest.hpp"
+#include "model/graph_json.hpp"
+
+namespace gyre {
+namespace {
+
+constexpr const char* version_key = "gyre_model_version";
+
+TensorFile to_file(const SavedModel& model) {
+  std::vector<Expr> results;
+  const auto result = [&](const Expr& x) {
+    results.push_back(x);
+    return results.size() - 1;
+  };
+  Json roles = {{"causal", model.causal},
+                {"outputs", Json::array()},
+                {"measures", Json::object()},
+                {"state", Json::array()},
+                {"aliases", Json::object()}};
+  for (const SavedModel::Output& output : model.outputs) {
+    Json json = {{"name", output.name},
+                 {"value", result(output.value)},
+                 {"per_step", output.per_step},
+                 {"target", output.target}};
+    if (output.lengths.defined()) json["lengths"] = result(output.lengths);
+    roles["outputs"].push_back(std::move(json));
+  }
+  for (const SavedModel::Measure& measure : model.measures) roles["measures"][measure.name] = result(measure.value);
+  for (const Update& update : model.state) {
+    roles["state"].push_back({{"variable", result(update.variable.stored())}, {"next", result(update.value)}});
+  }
+  for (const auto& [alias, name] : model.aliases) roles["aliases"][alias] = name;
+
+  TensorFile file;
+  for (const Variable& weight : model.weights) file.tensors[weight.name()] = weight.value();
+  file.metadata = {{"format", "pt"},
+                   {version_key, std::to_string(model_format_version)},
+                   {"config", model.config.dump()},
+                   {"signature", model.signature.to_json().dump()},
+                   {"roles", roles.dump()},
+                   {"graph", graph_to_json(results).dump()}};
+  return file;
+}
+
+Json metadata_at(const TensorFile& file, const std::string& key) {
+  const auto found = file.metadata.find(key);
+  if (found == file.metadata.end()) fail("it has no ", key);
+  return Json::parse(found->second, "its " + key);
+}
+
+void check_output(const SavedModel::Output& output, SavedModel& model) {
+  const Dim batch = model.graph->size("batch");
+  const int batch_axis = output.per_step ? 1 : 0;
+  if (type_of(output.value).array || output.value.rank() <= batch_axis || output.value.shape(batch_axis) != batch) {
+    fail("the output ", in_quotes(output.name), " is ", output.value, ", without the batch as axis ", batch_axis);
+  }
+  if (output.lengths.defined() && (!is_integer(output.lengths.dtype()) || output.lengths.shape() != Shape{batch})) {
+    fail("the lengths of ", in_quotes(output.name), " are ", output.lengths);
+  }
+}
+
+void read_roles(const Json& roles, const std::vector<Expr>& results, SavedModel& model) {
+  const auto result = [&](const Json& index) {
+    if (index.as_integer() < 0 || index.as_integer() >= std::ssize(results))
+      fail("its graph has no result ", excerpt(index));
+    return results[index.as_integer()];
+  };
+  model.causal = roles.at("causal").as_bool();
+  for (const Json& output : roles.at("outputs").items()) {
+    const Json* lengths = output.find("lengths");
+    model.outputs.push_back({output.at("name").as_string(), result(output.at("value")), output.at("per_step").as_bool(),
+                             lengths == nullptr ? Expr() : result(*lengths), output.at("target").as_string()});
+    check_output(model.outputs.back(), model);
+  }
+  if (model.outputs.empty() || model.signature.inputs.empty()) fail("it has no input or no output");
+  const Json& measures = roles.at("measures");
+  for (std::size_t i = 0; i < measures.keys().size(); ++i)
+    model.measures.push_back({measures.keys()[i], result(measures.items()[i])});
+  for (const Json& state : roles.at("state").items()) {
+    const Expr stored = result(state.at("variable"));
+    const Expr next = result(state.at("next"));
+    if (!made_by(stored, op::variable) || type_of(stored) != type_of(next))
+      fail("its state ", stored, " cannot become ", next);
+    model.state.push_back({stored.node()->attributes.variable, next});
+  }
+  const Json& aliases = roles.at("aliases");
+  for (std::size_t i = 0; i < aliases.keys().size(); ++i)
+    model.aliases[aliases.keys()[i]] = aliases.items()[i].as_string();
+}
+
+SavedModel from_file(const TensorFile& file) {
+  SavedModel model{.graph = std::make_shared<Graph>(),
+                   .config = metadata_at(file, "config"),
+                   .signature = Signature::from_json(metadata_at(file, "signature"))};
+  Graph& graph = *model.graph;
+  model.inputs = model.signature.placeholders(graph);
+  for (const auto& [name, value] : file.tensors) model.weights.push_back(graph.variable(name, value));
+
+  std::vector<Variable> carried;
+  const auto find_leaf = [&](const Op& op, const std::string& name, const Type& type) {
+    if (&op == &op::input) {
+      const auto found = std::ranges::find(model.inputs, name, &Signature::Placeholder::name);
+      if (found == model.inputs.end()) fail("its graph has the input ", in_quotes(name), ", which its signature lacks");
+      return found->value;
+    }
+    if (const std::optional<Variable> known = graph.find_variable(name)) return known->stored();
+    return carried.emplace_back(graph.carried_state(name, type.dtype, type.shape)).stored();
+  };
+  read_roles(metadata_at(file, "roles"), graph_from_json(metadata_at(file, "graph"), graph, find_leaf), model);
+
+  for (const Variable& variable : carried) {
+    if (std::ranges::none_of(model.state, [&](const Update& update) { return update.variable.is(variable); })) {
+      fail("its graph reads ", in_quotes(variable.name()), ", which is neither a weight nor carried state");
+    }
+  }
+  if (carried.size() != model.state.size()) fail("it lists a weight, or one variable twice, as carried state");
+  for (const auto& [alias, name] : model.aliases) {
+    if (!file.tensors.contains(name)) fail(in_quotes(alias), " is tied to ", in_quotes(name), ", which is no weight");
+  }
+  return model;
+}
+
+}  // namespace
+
+void save_model(const std::string& path, const SavedModel& model) {
+  const TensorFile file = to_file(model);
+  try {
+    from_file(file);
+  } catch (const Error& error) {
+    fail(path, ": the model cannot be saved, as it could not be loaded again: ", error.what());
+  }
+  write_safetensors(path, file);
+}
+
+SavedModel parse_model(std::string_view bytes, const std::string& source) {
+  const TensorFile file = parse_safetensors(bytes, source);
+  if (!file.metadata.contains(version_key)) {
+    fail<InputError>(source,
+                     ": holds weights but no model; give a run folder or its model.safetensors, or import the weights "
+                     "with train.init");
+  }
+  try {
+    if (const std::int64_t version = metadata_at(file, version_key).as_integer(); version != model_format_version) {
+      fail("its format is version ", version, ", and this Gyre reads version ", model_format_version,
+           "; use a newer Gyre");
+    }
+    return from_file(file);
+  } catch (const Error& error) {
+    fail<InputError>(source, ": the model cannot be loaded: ", error.what());
+  }
+}
+
+std::string model_file_at(const std::string& path) {
+  std::error_code unreadable;
+  return std::filesystem::is_directory(path, unreadable) ? (std::filesystem::path(path) / "model.safetensors").string()
+                                                         : path;
+}
+
+SavedModel load_model(const std::string& path) {
+  const std::string file = model_file_at(path);
+  return parse_model(read_file(file), file);
+}
+
+}  // namespace gyre
