@@ -8,11 +8,15 @@ option(GYRE_WARNINGS_AS_ERRORS "Stop at any compiler warning" OFF)
 include(cmake/Targets.cmake)
 include(cmake/Dependencies.cmake)
 
-foreach(folder core compile runtime layers data model train)
+foreach(folder core compile runtime layers data model exchange train cli)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
     add_subdirectory(src/${folder})
   endif()
 endforeach()
+
+if(GYRE_BUILD_PROGRAMS)
+  add_subdirectory(apps)
+endif()
 
 if(GYRE_BUILD_TESTS)
   enable_testing()

@@ -54,7 +54,7 @@ class Arguments {
   void add_flag(const std::string& name, bool& value, const std::string& help, const std::string& excludes = {});
 
   // The options that several commands share. They fill the context.
-  void add_threads();
+  void add_threads(const std::string& by_default = "as many as the process may");
   void add_plugin();
   void add_quiet();
 

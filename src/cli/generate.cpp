@@ -1,0 +1,41 @@
+#include <algorithm>
+
+#include "cli/commands.hpp"
+#include "cli/model_arguments.hpp"
+#include "gyre/model/model.hpp"
+
+namespace gyre {
+namespace {
+
+class Generate : public Command {
+ public:
+  void declare(Arguments& arguments) override {
+    add_model_argument(arguments, model_);
+    arguments.add("--prompt", options_.prompt, "The start of the text", {.placeholder = "TEXT", .may_be_empty = true});
+    arguments.add("--length", options_.length, "How many tokens to add", {.placeholder = "N"});
+    arguments.add("--temperature", options_.temperature, "Lower is tamer; 0 always takes the likeliest token",
+                  {.placeholder = "T"});
+    arguments.add("--seed", seed_, "The same seed gives the same text", {.placeholder = "N"});
+    arguments.add_threads("1");
+    arguments.add_quiet();
+  }
+
+  int run(const CommandContext& context) override {
+    options_.seed = static_cast<std::uint64_t>(seed_);
+    const std::string text =
+        options_.prompt + Model::load(model_, {.threads = std::max(1, context.threads)}).generate(options_);
+    CommandContext::print(text + '\n');
+    return 0;
+  }
+
+ private:
+  std::string model_;
+  GenerateOptions options_;
+  std::int64_t seed_ = 0;
+};
+
+}  // namespace
+
+std::shared_ptr<Command> make_generate_command() { return std::make_shared<Generate>(); }
+
+}  // namespace gyre

@@ -1,0 +1,147 @@
+#include <algorithm>
+#include <cmath>
+
+#include "cli/commands.hpp"
+#include "cli/model_arguments.hpp"
+#include "core/files.hpp"
+#include "core/message.hpp"
+#include "data/batch.hpp"
+#include "gyre/model/model.hpp"
+#include "model/saved_model.hpp"
+
+namespace gyre {
+namespace {
+
+Json nested_lists(std::span<const float> values, std::span<const std::int64_t> shape) {
+  if (shape.empty()) return values[0];
+  Json list = Json::array();
+  for (std::int64_t i = 0; i < shape[0]; ++i) {
+    const std::size_t size = values.size() / shape[0];
+    list.push_back(nested_lists(values.subspan(i * size, size), shape.subspan(1)));
+  }
+  return list;
+}
+
+/// One output of a batch, as the keys that it adds to each example's line.
+class OutputWriter {
+ public:
+  OutputWriter(const Model& model, const Model::Output& output, const Batch& results)
+      : output_(output),
+        tensor_(results.at(output.name)),
+        item_shape_(tensor_.shape().begin() + (output.per_step ? 2 : 1), tensor_.shape().end()) {
+    for (const std::int64_t size : item_shape_) item_size_ *= size;
+    if (const auto lengths = results.find(output.name + "_lengths"); lengths != results.end())
+      lengths_ = lengths->second.to_vector<std::int64_t>();
+    const Field* target = model.signature().find(output.target);
+    if (target != nullptr && item_shape_.size() == 1 && target->is_label() &&
+        (item_size_ == target->width() || (item_size_ == 1 && target->width() == 2))) {
+      labels_ = &target->labels;
+    }
+    const Json* unquoted = model.signature().details.find("unquoted_labels");
+    unquoted_ = unquoted != nullptr && std::ranges::count(unquoted->items(), Json(output.target)) > 0;
+  }
+
+  /// Returns whether all the example's numbers are finite.
+  bool add(std::int64_t row, Json& line) const {
+    const std::int64_t rows = tensor_.shape()[output_.per_step ? 1 : 0];
+    std::int64_t steps = output_.per_step ? tensor_.shape()[0] : 1;
+    if (!lengths_.empty()) steps = std::min(steps, lengths_[row]);
+    Json values = Json::array();
+    Json labels = Json::array();
+    bool finite = true;
+    for (std::int64_t step = 0; step < steps; ++step) {
+      const std::span<const float> item = tensor_.values<float>().subspan((step * rows + row) * item_size_, item_size_);
+      const bool item_finite = std::ranges::all_of(item, [](float value) { return std::isfinite(value); });
+      finite = finite && item_finite;
+      values.push_back(nested_lists(item, item_shape_));
+      if (labels_ != nullptr) labels.push_back(item_finite ? label(item) : Json());
+    }
+    line[output_.name] = std::move(output_.per_step ? values : values.items()[0]);
+    if (labels_ != nullptr) {
+      line[output_.name == "output" ? "label" : output_.name + "_label"] =
+          std::move(output_.per_step ? labels : labels.items()[0]);
+    }
+    return finite;
+  }
+
+ private:
+  Json label(std::span<const float> probabilities) const {
+    // One number for two labels is the probability of the second.
+    const std::ptrdiff_t position = probabilities.size() == labels_->size()
+                                        ? std::ranges::max_element(probabilities) - probabilities.begin()
+                                    : probabilities[0] > 0.5F ? 1
+                                                              : 0;
+    return unquoted_ ? Json::parse((*labels_)[position]) : Json((*labels_)[position]);
+  }
+
+  const Model::Output& output_;
+  const Tensor& tensor_;
+  Sizes item_shape_;
+  std::int64_t item_size_ = 1;
+  std::vector<std::int64_t> lengths_;
+  const std::vector<std::string>* labels_ = nullptr;
+  bool unquoted_ = false;
+};
+
+class Predict : public Command {
+ public:
+  void declare(Arguments& arguments) override {
+    add_model_argument(arguments, model_);
+    arguments.add("FILE", file_, "Examples in the format of the model's training data, without the need for targets",
+                  {.required = true});
+    arguments.add("-o,--output", output_, "Where to write a line for each example", {.placeholder = "FILE"});
+    arguments.add_threads();
+    arguments.add_plugin();
+    arguments.add_quiet();
+  }
+
+  int run(const CommandContext& context) override {
+    for (const char* extension : {".csv", ".tsv", ".wav", ".npy", ".gz"}) {
+      if (output_.ends_with(extension))
+        fail<InputError>("-o ", output_, ": predictions are JSON Lines, not ", extension, "; name a .jsonl file");
+    }
+    check_output_path(output_, {file_, model_file_at(model_)});
+    const Model model = Model::load(model_, {.threads = context.threads});
+    const std::shared_ptr<const Split> examples = read_examples(model, context.registry);
+    OutputFile out(output_);
+    std::int64_t written = 0;
+    std::int64_t not_finite = 0;
+    for (std::int64_t index = 0; index < examples->batches(); ++index) {
+      const Batch batch = examples->batch(0, index);
+      const Batch results = model.predict(batch);
+      std::vector<OutputWriter> writers;
+      for (const Model::Output& output : model.outputs()) writers.emplace_back(model, output, results);
+      for (std::int64_t row = 0; row < batch_rows(batch, model.signature()); ++row, ++written) {
+        Json line = Json::object();
+        for (const OutputWriter& writer : writers) not_finite += writer.add(row, line) ? 0 : 1;
+        out.write(line.dump() + '\n');
+      }
+    }
+    out.commit();
+    if (not_finite > 0)
+      CommandContext::warn(message(not_finite, " predictions hold numbers that are not finite, written as null"));
+    if (output_ != "-") context.note(message("wrote ", written, " predictions to ", output_));
+    return 0;
+  }
+
+ private:
+  std::shared_ptr<const Split> read_examples(const Model& model, const Registry& registry) const {
+    const Json* config = model.config().find("data");
+    // A model that was trained from C++ has no data in its config.
+    const Options root(Json{{"data", config != nullptr ? *config : Json{{"type", "jsonl"}, {"train", "-"}}}}, model_);
+    const Options data = root.required_typed("data", "", registry.family<Reader>());
+    root.finish();
+    return registry.make<Reader>(data)->read(file_, Reader::Purpose::predict,
+                                             {.fitted = &model.signature(), .warn = CommandContext::warn});
+  }
+
+  std::string model_;
+  std::string file_;
+  std::string output_ = "-";
+};
+
+}  // namespace
+
+std::shared_ptr<Command> make_predict_command() { return std::make_shared<Predict>(); }
+
+}  // namespace gyre
