@@ -1,0 +1,13 @@
+#pragma once
+
+// All of Gyre but the Armadillo conversions, which are slow to compile: see <gyre/core/armadillo.hpp>.
+#include "gyre/cli/command_line.hpp"
+#include "gyre/core/grad.hpp"
+#include "gyre/core/loops.hpp"
+#include "gyre/core/ops.hpp"
+#include "gyre/core/print.hpp"
+#include "gyre/data/reader.hpp"
+#include "gyre/inference.hpp"
+#include "gyre/layers/layers.hpp"
+#include "gyre/runtime/function.hpp"
+#include "gyre/runtime/nested_function.hpp"

@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Installs the Debian packages that are missing, builds, and runs every test.
+# Usage: scripts/test.sh [-DNAME=VALUE]...
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source scripts/packages.sh
+
+install_packages "${build_packages[@]}" "${test_packages[@]}"
+scripts/build.sh "$@"
+ctest --test-dir build --output-on-failure --no-tests=error
