@@ -1,7 +1,7 @@
 """Runs clang-tidy on C++ sources, quickly.
 
 Most of its time goes to the standard headers, so the sources of a folder are checked as one unit wherever their private
-names do not clash. A source that passed is skipped until it, a header of the project that it uses, or a setting changes.
+names do not clash. A source that passed is skipped until it, a project header that it uses, or a setting changes.
 """
 
 import argparse
