@@ -11,3 +11,4 @@
 #include "gyre/layers/layers.hpp"
 #include "gyre/runtime/function.hpp"
 #include "gyre/runtime/nested_function.hpp"
+#include "gyre/train/trainer.hpp"

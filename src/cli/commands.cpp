@@ -4,9 +4,13 @@ namespace gyre {
 
 std::vector<CommandEntry> all_commands() {
   return {
+      {"train", "Train a model from a config", make_train_command()},
+      {"check", "Check a config and its data, and list the layers", make_check_command()},
+      {"eval", "Score a trained model, as one JSON object", make_eval_command()},
       {"predict", "Write a trained model's outputs for a file, as JSON Lines", make_predict_command()},
       {"generate", "Sample text from a language model", make_generate_command()},
       {"export", "Write a trained model in another tool's format", make_export_command()},
+      {"report", "Compare runs", make_report_command()},
   };
 }
 

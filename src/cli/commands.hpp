@@ -4,8 +4,12 @@
 
 namespace gyre {
 
+std::shared_ptr<Command> make_train_command();
+std::shared_ptr<Command> make_check_command();
+std::shared_ptr<Command> make_eval_command();
 std::shared_ptr<Command> make_predict_command();
 std::shared_ptr<Command> make_generate_command();
 std::shared_ptr<Command> make_export_command();
+std::shared_ptr<Command> make_report_command();
 
 }  // namespace gyre

@@ -91,27 +91,6 @@ void check_output(const Head& head, const Field& target, std::int64_t width) {
   }
 }
 
-Head make_head(const LossEntry& entry, const NeuralVariable& output, const Field& field, const Expr& raw_target) {
-  const Loss& loss = *entry.loss;
-  Head head{.target = field.name,
-            .loss_type = entry.options.type(),
-            .loss_weight = entry.weight,
-            .output = output,
-            .per_step = is_sequence(output)};
-  check_output(head, field, loss.output_size(field.width(), field.is_label()));
-  head.prediction = loss.predict(output.test(), field.is_label());
-  if (field.is_label()) {
-    head.loss = loss(output, raw_target);
-    head.point_prediction = head.prediction;
-    return head;
-  }
-  head.loss = loss(output, field.scaled(field.shape.empty() ? expand_dims(raw_target, -1) : raw_target));
-  head.prediction = loss.unscale(head.prediction, field);
-  head.point_prediction = loss.point_prediction(head.prediction);
-  if (field.shape.empty()) head.point_prediction = squeeze(head.point_prediction, -1);
-  return head;
-}
-
 Expr placeholder(const Network& network, const std::string& name) {
   return std::ranges::find(network.inputs, name, &Signature::Placeholder::name)->value;
 }
@@ -209,7 +188,10 @@ class Assembly {
     const LossEntry& entry = losses_[index];
     const LayerLabel label(output.graph(), entry.options.type());
     Head head;
-    on_behalf_of(entry.options, [&] { head = make_head(entry, output, target, placeholder(network, target.name)); });
+    on_behalf_of(entry.options,
+                 [&] { head = make_head(*entry.loss, output, target, placeholder(network, target.name)); });
+    head.loss_type = entry.options.type();
+    head.loss_weight = entry.weight;
     head.name = losses_.size() == 1 ? "output" : outputs_[index];
     while (std::ranges::find(network.heads, head.name, &Head::name) != network.heads.end()) {
       head.name += "_" + head.loss_type;
@@ -228,6 +210,22 @@ class Assembly {
 };
 
 }  // namespace
+
+Head make_head(const Loss& loss, const NeuralVariable& output, const Field& field, const Expr& raw_target) {
+  Head head{.target = field.name, .output = output, .per_step = is_sequence(output)};
+  check_output(head, field, loss.output_size(field.width(), field.is_label()));
+  head.prediction = loss.predict(output.test(), field.is_label());
+  if (field.is_label()) {
+    head.loss = loss(output, raw_target);
+    head.point_prediction = head.prediction;
+    return head;
+  }
+  head.loss = loss(output, field.scaled(field.shape.empty() ? expand_dims(raw_target, -1) : raw_target));
+  head.prediction = loss.unscale(head.prediction, field);
+  head.point_prediction = loss.point_prediction(head.prediction);
+  if (field.shape.empty()) head.point_prediction = squeeze(head.point_prediction, -1);
+  return head;
+}
 
 struct NetworkConfig::State {
   Options config;

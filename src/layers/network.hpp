@@ -35,6 +35,9 @@ struct Head {
   LossValue loss;
 };
 
+/// Compares an output with its target. The head's name, loss type and weight are left to the caller.
+Head make_head(const Loss& loss, const NeuralVariable& output, const Field& field, const Expr& raw_target);
+
 struct LayerSummary {
   std::string name;
   std::string type;

@@ -18,6 +18,8 @@ struct StepRecord {
   std::int64_t step = 0;
   std::int64_t epochs = 0;
   std::int64_t steps_per_epoch = 0;
+  /// With a fraction.
+  double epochs_done = 0;
   /// The targets that the step's loss is the mean over.
   double targets = 0;
   double loss = 0;
@@ -43,6 +45,8 @@ struct EvaluationRecord {
   Scores train;
   /// Empty without a validation set.
   Scores valid;
+  /// Only in the record that ends a run with a test set, which scores the best weights.
+  Scores test;
   /// These weights are the best so far.
   bool best = false;
 };
@@ -59,12 +63,12 @@ struct TrainingResult {
 
 /// How training talks to its caller. Each may be left empty.
 struct Callbacks {
-  std::function<void(const StepRecord&)> on_step;
-  std::function<void(const EvaluationRecord&)> on_evaluation;
-  std::function<void(const std::string&)> on_note;
-  std::function<void(const std::string&)> on_warning;
+  std::function<void(const StepRecord&)> on_step{};
+  std::function<void(const EvaluationRecord&)> on_evaluation{};
+  std::function<void(const std::string&)> on_note{};
+  std::function<void(const std::string&)> on_warning{};
   /// Asked at each step. True saves a checkpoint, if there is a run folder, and ends training.
-  std::function<bool()> should_stop;
+  std::function<bool()> should_stop{};
 };
 
 }  // namespace gyre

@@ -1,0 +1,129 @@
+#include <array>
+#include <atomic>
+#include <csignal>
+
+#include "cli/commands.hpp"
+#include "cli/config_arguments.hpp"
+#include "cli/progress.hpp"
+#include "core/message.hpp"
+#include "train/cluster.hpp"
+#include "train/jobs.hpp"
+#include "train/report/wording.hpp"
+
+namespace gyre {
+namespace {
+
+/// While it lives, Ctrl-C and SIGTERM ask the run to save and stop. A second Ctrl-C ends the process at once.
+class StopSignals {
+ public:
+  StopSignals() {
+    flag() = false;
+    for (std::size_t i = 0; i < signals.size(); ++i) {
+      struct sigaction action{};
+      action.sa_handler = [](int /*signal*/) { flag() = true; };
+      action.sa_flags = static_cast<int>(SA_RESTART | (signals[i] == SIGINT ? SA_RESETHAND : 0));
+      // Past a limit on file sizes, a write then fails as on a full disk.
+      if (signals[i] == SIGXFSZ) action.sa_handler = SIG_IGN;
+      sigaction(signals[i], &action, &previous_[i]);
+    }
+  }
+  StopSignals(const StopSignals&) = delete;
+  StopSignals& operator=(const StopSignals&) = delete;
+  ~StopSignals() {
+    for (std::size_t i = 0; i < signals.size(); ++i) sigaction(signals[i], &previous_[i], nullptr);
+  }
+
+  static bool received() { return flag(); }
+
+ private:
+  static constexpr std::array signals{SIGINT, SIGTERM, SIGXFSZ};
+
+  static std::atomic<bool>& flag() {
+    static std::atomic<bool> value;
+    return value;
+  }
+
+  std::array<struct sigaction, signals.size()> previous_{};
+};
+
+std::string describe(const EvaluationRecord& record) {
+  if (!record.test.empty()) return "test " + scores_text(record.test);
+  std::string line =
+      message("epoch ", score_text(record.epoch), "  step ", record.step, "  ", duration_text(record.seconds));
+  if (record.train.contains("loss")) line += "  train loss " + score_text(record.train.at("loss"));
+  if (!record.valid.empty()) line += message("  valid ", scores_text(record.valid), record.best ? "  (best)" : "");
+  if (record.skipped_steps > 0) line += message("  skipped steps: ", record.skipped_steps);
+  return line;
+}
+
+std::string describe(const TrainJobResult& result) {
+  const TrainingResult& training = result.training;
+  if (training.reason == StopReason::requested) {
+    return message("Interrupted, and saved in ", result.folder, ". Add --resume to go on.");
+  }
+  const char* reason = training.reason == StopReason::early_stopping ? "Stopped early, as there was no improvement"
+                       : training.reason == StopReason::time_budget  ? "The time budget is used up"
+                                                                     : "Finished";
+  return message(reason, ". ", training.valid.empty() ? "" : "Best valid " + scores_text(training.valid) + ". ",
+                 "The model and its report are in ", result.folder);
+}
+
+class TrainCommand final : public Command {
+ public:
+  void declare(Arguments& arguments) override {
+    declare_config_arguments(arguments, job_.config);
+    arguments.add("--out", job_.out, "The run folder; by default, runs/ and the config's name", {.placeholder = "DIR"});
+    arguments.add_flag("--resume", resume_, "Go on from the folder's checkpoint");
+    arguments.add_flag("--overwrite", overwrite_, "Replace the folder's run", "--resume");
+    arguments.add_flag("--profile", job_.profile, "Print the time per layer and op, and the schedule of a step");
+    arguments.add_threads();
+    arguments.add_plugin();
+    arguments.add_quiet();
+  }
+
+  int run(const CommandContext& context) override {
+    job_.threads = context.threads;
+    job_.existing = resume_ ? ExistingRun::resume : overwrite_ ? ExistingRun::overwrite : ExistingRun::refuse;
+    const std::unique_ptr<Cluster> cluster = join_cluster();
+    const StopSignals signals;
+    Progress progress;
+    Callbacks callbacks = cluster->leads() ? printing_callbacks(context, progress) : Callbacks();
+    callbacks.should_stop = StopSignals::received;
+
+    const TrainJobResult result = run_train_job(job_, context.registry, *cluster, callbacks);
+    if (cluster->leads()) {
+      progress.clear();
+      CommandContext::print(result.profile);
+      context.note(describe(result));
+    }
+    cluster->finish();
+    return result.training.reason == StopReason::requested ? 1 : 0;
+  }
+
+ private:
+  static Callbacks printing_callbacks(const CommandContext& context, Progress& progress) {
+    const auto note = [&](const std::string& text) {
+      progress.clear();
+      context.note(text);
+    };
+    Callbacks callbacks;
+    if (!context.quiet) callbacks.on_step = [&](const StepRecord& step) { progress.add(step); };
+    callbacks.on_evaluation = [note](const EvaluationRecord& record) { note(describe(record)); };
+    callbacks.on_note = note;
+    callbacks.on_warning = [&](const std::string& text) {
+      progress.clear();
+      CommandContext::warn(text);
+    };
+    return callbacks;
+  }
+
+  TrainJob job_;
+  bool resume_ = false;
+  bool overwrite_ = false;
+};
+
+}  // namespace
+
+std::shared_ptr<Command> make_train_command() { return std::make_shared<TrainCommand>(); }
+
+}  // namespace gyre

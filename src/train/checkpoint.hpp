@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "gyre/data/reader.hpp"
+#include "train/run_state.hpp"
+#include "train/weights.hpp"
+
+namespace gyre {
+
+struct Checkpoint {
+  Json config;
+  /// See `data_checksum`.
+  std::string data;
+  RunState state;
+  /// The network's and the optimizer's.
+  Weights variables;
+  Weights carried;
+  /// Empty where they are the present ones.
+  Weights best;
+};
+
+/// Whole or not at all.
+void write_checkpoint(const std::string& path, const Checkpoint& checkpoint);
+Checkpoint parse_checkpoint(std::string_view bytes, const std::string& source);
+
+/// Covers the signature, and the batches of the first epoch of training and of validation.
+std::string data_checksum(const Dataset& data);
+
+}  // namespace gyre

@@ -1,0 +1,171 @@
+#include "train/jobs.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <thread>
+
+#include "core/message.hpp"
+#include "train/evaluator.hpp"
+#include "train/initial_weights.hpp"
+#include "train/report/run_report.hpp"
+#include "train/report/wording.hpp"
+#include "train/run_folder.hpp"
+
+namespace gyre {
+namespace {
+
+namespace fs = std::filesystem;
+
+DataContext data_context(const std::string& folder, std::uint64_t seed, const Callbacks& callbacks) {
+  DataContext context{.folder = folder, .seed = seed};
+  if (callbacks.on_warning) context.warn = callbacks.on_warning;
+  return context;
+}
+
+Dataset load_data(const RunConfig& config, const Registry& registry, const Callbacks& callbacks) {
+  DataContext context = data_context(config.data_dir, config.seed, callbacks);
+  context.takes_labels = [&](const std::string& target) { return config.network.takes_labels(target); };
+  return registry.make<Reader>(config.data)->load(context);
+}
+
+/// A config's data, its network for training, and the same network built again for the model file.
+struct PreparedRun {
+  /// Without `first_weights`, no weights are read from files, as a checkpoint will replace them.
+  PreparedRun(const RunConfig& config, const Registry& registry, const Callbacks& callbacks, bool first_weights)
+      : data(load_data(config, registry, callbacks)),
+        graph(config.seed),
+        network(config.network.build(
+            graph, data.signature,
+            {.carry_state = data.signature.carry_state, .preload = first_weights, .folder = config.data_dir})) {
+    if (config.init && first_weights) {
+      load_initial_weights(path_in(config.data_dir, *config.init), network, data.signature, config.train.place("init"),
+                           callbacks);
+    }
+    auto test_graph = std::make_shared<Graph>(config.seed);
+    const Network test =
+        config.network.build(*test_graph, data.signature, {.carry_state_if_causal = true, .folder = config.data_dir});
+    model = saved_model_of(test_graph, test, data.signature, config.root.filled());
+    set_values(model.weights, values_of(variables_of(network, /*only_trainable=*/false)));
+  }
+
+  Dataset data;
+  Graph graph;
+  Network network;
+  SavedModel model;
+};
+
+/// Ranks that share a machine share its cores.
+int threads_for(int asked, const Cluster& cluster) {
+  if (asked > 0 || cluster.local_size() == 1) return asked;
+  return std::clamp(static_cast<int>(std::thread::hardware_concurrency()) / cluster.local_size(), 1, default_threads());
+}
+
+Table time_table(const std::vector<ProfileEntry>& entries, bool by_layer) {
+  double total = 0;
+  for (const ProfileEntry& entry : entries) total += entry.seconds;
+  Table table = by_layer ? Table{{"layer", "seconds", "share"}, {}, 1}
+                         : Table{{"layer", "op", "calls", "seconds", "share"}, {}, 2};
+  for (const ProfileEntry& entry : entries) {
+    std::vector<std::string>& row = table.rows.emplace_back(1, entry.layer.empty() ? "(other)" : entry.layer);
+    if (!by_layer) row.insert(row.end(), {entry.op, grouped(entry.calls)});
+    row.insert(row.end(), {fmt::format("{:.3f}", entry.seconds),
+                           fmt::format("{:.1f}%", total > 0 ? 100 * entry.seconds / total : 0)});
+  }
+  return table;
+}
+
+std::string describe_profile(const std::vector<Function>& functions) {
+  std::vector<ProfileEntry> ops;
+  std::vector<ProfileEntry> layers;
+  std::string schedules;
+  for (const Function& function : functions) {
+    schedules += function.schedule() + '\n';
+    for (const ProfileEntry& entry : function.profile()) {
+      ops.push_back(entry);
+      auto layer = std::ranges::find(layers, entry.layer, &ProfileEntry::layer);
+      if (layer == layers.end()) layer = layers.insert(layer, ProfileEntry{entry.layer});
+      layer->seconds += entry.seconds;
+    }
+  }
+  std::ranges::stable_sort(ops, std::greater(), &ProfileEntry::seconds);
+  std::ranges::stable_sort(layers, std::greater(), &ProfileEntry::seconds);
+  return message("Time by layer\n", time_table(layers, true).text(), "\nTime by op\n", time_table(ops, false).text(),
+                 "\nSchedule of a step\n", schedules);
+}
+
+std::string describe_field(const Field& field) {
+  return message(field.name, ": ", grouped(field.width()), field.is_label() ? " label" : " number",
+                 field.width() == 1 ? "" : "s", field.is_label() ? ", one" : "",
+                 field.per_step() ? " per step\n" : " per example\n");
+}
+
+std::shared_ptr<const Split> split_to_evaluate(const EvalJob& job, const SavedModel& model, const Registry& registry,
+                                               const Callbacks& callbacks) {
+  const Json* section = model.config.find("data");
+  if (section == nullptr) fail<InputError>(job.model, " was not trained from a config, so it names no data type");
+  const Options options =
+      Options(Json{{"data", *section}}, job.model).required_typed("data", {}, registry.family<Reader>());
+  options.finish();
+  const std::unique_ptr<Reader> reader = registry.make<Reader>(options);
+
+  DataContext context = data_context(job.data_dir.empty() ? model.config.at("data_dir").as_string() : job.data_dir,
+                                     model.config.at("seed").as<std::uint64_t>(), callbacks);
+  context.fitted = &model.signature;
+  if (!job.file.empty()) return reader->read(job.file, Reader::Purpose::evaluate, context);
+
+  context.only = job.split.empty() ? "valid" : job.split;
+  const Dataset data = reader->load(context);
+  std::shared_ptr<const Split> split = context.only == "test" ? data.test : data.valid;
+  if (!split) {
+    fail<InputError>(job.model, " was trained without a \"", context.only,
+                     "\" split. Name a file to evaluate on, or another --split.");
+  }
+  return split;
+}
+
+}  // namespace
+
+TrainJobResult run_train_job(const TrainJob& job, const Registry& registry, Cluster& cluster,
+                             const Callbacks& callbacks) {
+  const RunConfig config = RunConfig::load(job.config, registry);
+  TrainJobResult result;
+  result.folder = job.out.empty() ? path_in("runs", fs::path(job.config.file).stem().string()) : job.out;
+  if (cluster.leads()) RunFolder::check(result.folder, job.existing);
+
+  const bool resumes = job.existing == ExistingRun::resume && fs::exists(path_in(result.folder, run_file::checkpoint));
+  const PreparedRun run(config, registry, callbacks, !resumes);
+  const StepOptions step{.threads = threads_for(job.threads, cluster), .profile = job.profile};
+  std::vector<Function> functions;
+  result.training =
+      train({run.network, run.model, run.data, config.settings, cluster, callbacks, step, result.folder, job.existing},
+            &functions);
+  if (job.profile) result.profile = describe_profile(functions);
+  return result;
+}
+
+std::string run_check_job(const ConfigSource& source, const Registry& registry, const Callbacks& callbacks) {
+  const RunConfig config = RunConfig::load(source, registry);
+  const PreparedRun run(config, registry, callbacks, /*first_weights=*/true);
+  chosen_metrics(config.settings, run.model, run.data);
+
+  Table splits{{"split", run.data.signature.text_unit.empty() ? "examples" : "tokens", "batches"}, {}};
+  for (const auto& [name, split] :
+       {std::pair{"train", run.data.train}, std::pair{"valid", run.data.valid}, std::pair{"test", run.data.test}}) {
+    if (split) splits.rows.push_back({name, grouped(split->examples()), grouped(split->batches())});
+  }
+  std::string fields;
+  for (const Field& field : run.data.signature.inputs) fields += describe_field(field);
+  for (const Field& field : run.data.signature.targets) fields += describe_field(field);
+  return message(splits.text(), '\n', fields, '\n', layer_table(run.network, config.settings).text());
+}
+
+std::string run_eval_job(const EvalJob& job, const Registry& registry, const Callbacks& callbacks) {
+  const SavedModel model = load_model(job.model);
+  const Evaluator evaluator(model, metric_names(model, /*usual=*/false), job.threads);
+  Cluster alone;
+  return to_json(evaluator.run(*split_to_evaluate(job, model, registry, callbacks), alone)).dump();
+}
+
+}  // namespace gyre

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "gyre/core/signature.hpp"
+#include "train/cluster.hpp"
+
+namespace gyre {
+
+/// What a metric is computed from.
+enum class Evidence : std::uint8_t {
+  predicted_labels,
+  /// The negative log-likelihood of the targets.
+  surprise,
+  predicted_numbers
+};
+
+/// Sums over the targets of one output, from which all of its metrics follow. Missing targets are left out.
+class Tally {
+ public:
+  explicit Tally(const Field& target);
+
+  void add_labels(std::span<const std::int32_t> predicted, std::span<const std::int32_t> targets);
+  void add_surprise(double total, double targets);
+  void add_numbers(std::span<const float> predicted, std::span<const float> targets);
+  /// Adds the other ranks' sums.
+  void share(Cluster& cluster) { cluster.sum(std::span(sums_)); }
+
+  double accuracy() const;
+  /// Over the classes that occur as a target or as a prediction.
+  double macro_f1() const;
+  double perplexity() const;
+  double bits_per_character() const;
+  double mse() const;
+  double rmse() const;
+  double mae() const;
+  double scaled_mse() const;
+  /// The mean over the columns.
+  double r2() const;
+
+ private:
+  /// Each has an element per class or column.
+  enum Sum : std::uint8_t { count, hits, predictions, surprise, surprise_count, error, squared_error, value, square };
+
+  double& at(Sum sum, std::size_t column) { return sums_[sum * width_ + column]; }
+  double at(Sum sum, std::size_t column) const { return sums_[sum * width_ + column]; }
+  double total(Sum sum) const;
+
+  std::size_t width_;
+  std::vector<double> scale_;
+  std::vector<double> sums_;
+};
+
+struct Metric {
+  std::string_view name;
+  Evidence evidence;
+  bool higher_is_better;
+  double (Tally::*compute)() const;
+};
+
+std::span<const Metric> all_metrics();
+
+/// Empty for "loss" or a metric's name, with or without an output's name and a dot before it. Else the problem.
+std::string check_metric_name(const std::string& name);
+
+/// A score as a cost: negated if higher is better.
+double as_cost(const std::string& name, double score);
+
+}  // namespace gyre

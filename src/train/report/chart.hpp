@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "gyre/train/callbacks.hpp"
+
+namespace gyre {
+
+struct Point {
+  double x = 0;
+  double y = 0;
+};
+
+struct Series {
+  std::string name;
+  /// A value that is not finite leaves a gap.
+  std::vector<Point> points;
+  /// Each colour's number; by default, the series' position.
+  int colour = -1;
+};
+
+struct Chart {
+  std::string title;
+  std::string x_label;
+  std::vector<Series> series;
+  /// Whether positive values that span orders of magnitude get a logarithmic axis.
+  bool may_be_logarithmic = true;
+
+  /// A figure with an inline SVG; empty if there is nothing to draw.
+  std::string html() const;
+};
+
+std::string chart_grid(const std::vector<Chart>& charts);
+
+/// The scores that any record has for a split: "loss" first, and no "count".
+std::vector<std::string> score_names(const std::vector<EvaluationRecord>& history, Scores EvaluationRecord::* split);
+/// One score by epoch.
+Series score_curve(const std::string& label, const std::vector<EvaluationRecord>& history,
+                   Scores EvaluationRecord::* split, const std::string& name);
+
+}  // namespace gyre

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace gyre {
+
+struct RunComparison {
+  std::string text;
+  /// The same table, and the runs' curves.
+  std::string html;
+};
+
+/// Sets the best scores of runs side by side. Runs that differ only in their seed share a row, with the mean and the
+/// sample standard deviation.
+RunComparison compare_runs(const std::vector<std::string>& folders);
+
+}  // namespace gyre

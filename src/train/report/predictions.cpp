@@ -1,0 +1,154 @@
+#include "train/report/predictions.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "core/message.hpp"
+#include "data/batch.hpp"
+#include "gyre/runtime/function.hpp"
+#include "train/report/chart.hpp"
+#include "train/report/html.hpp"
+#include "train/saved_network.hpp"
+
+namespace gyre {
+namespace {
+
+constexpr std::int64_t max_examples = 200;
+constexpr std::int64_t max_batches = 16;
+constexpr std::int64_t max_sequences = 4;
+constexpr std::int64_t max_shown_labels = 120;
+constexpr std::int64_t max_charts = 4;
+
+/// One batch of one output, as `[steps, rows, width]`.
+struct Sample {
+  std::vector<double> predicted;
+  std::vector<double> targets;
+  std::int64_t steps;
+  std::int64_t rows;
+
+  std::int64_t width() const {
+    return static_cast<std::int64_t>(targets.size()) / std::max<std::int64_t>(1, steps * rows);
+  }
+  std::size_t index(std::int64_t step, std::int64_t row, std::int64_t column = 0) const {
+    return static_cast<std::size_t>((step * rows + row) * width() + column);
+  }
+};
+
+std::string label_of(const Field& field, double label) { return field.labels.at(static_cast<std::size_t>(label)); }
+
+std::string label_sequences(const Field& field, const Sample& sample, bool characters) {
+  const auto shown = [&](double label) {
+    const std::string text = label_of(field, label);
+    return text == "\n" ? "↵" : text == " " ? "·" : escape_html(text);
+  };
+  std::string out = "<p>The targets, with the prediction above each one that the model got wrong.</p>\n";
+  out += "<div class=\"card\">\n";
+  for (std::int64_t row = 0; row < std::min(sample.rows, max_sequences); ++row) {
+    out += "<div class=\"sequence\">";
+    for (std::int64_t step = 0; step < std::min(sample.steps, max_shown_labels); ++step) {
+      const double target = sample.targets[sample.index(step, row)];
+      const double predicted = sample.predicted[sample.index(step, row)];
+      if (target < 0) continue;
+      out += predicted == target ? message("<b>", shown(target), "</b>")
+                                 : message("<ruby>", shown(target), "<rt>", shown(predicted), "</rt></ruby>");
+      out += characters ? "" : " ";
+    }
+    out += "</div>\n";
+  }
+  return out + "</div>\n";
+}
+
+std::string confusions(const Field& field, const std::vector<Sample>& samples) {
+  std::map<double, std::map<double, std::int64_t>> counts;
+  for (const Sample& sample : samples) {
+    for (std::size_t i = 0; i < sample.targets.size(); ++i) {
+      if (sample.targets[i] >= 0) ++counts[sample.targets[i]][sample.predicted[i]];
+    }
+  }
+  Table table{{"target", "taken for", "right", "wrong"}, {}, 2};
+  for (const auto& [target, predictions] : counts) {
+    std::int64_t right = 0;
+    std::int64_t wrong = 0;
+    std::string others;
+    for (const auto& [predicted, count] : predictions) {
+      (predicted == target ? right : wrong) += count;
+      if (predicted != target)
+        others += message(others.empty() ? "" : ", ", label_of(field, predicted), " (", count, ')');
+    }
+    table.rows.push_back({label_of(field, target), others, message(right), message(wrong)});
+  }
+  return table.html();
+}
+
+Chart comparison_chart(const Field& field, std::int64_t column, const std::string& detail, const char* x_label) {
+  const auto position = static_cast<std::size_t>(column);
+  const std::string name = position < field.columns.size() ? field.columns[position]
+                           : field.width() == 1            ? field.name
+                                                           : message(field.name, '[', column, ']');
+  return {name + detail, x_label, {{"target", {}}, {"predicted", {}}}, false};
+}
+
+void add_pair(Chart& chart, const Sample& sample, std::size_t index) {
+  const auto x = static_cast<double>(chart.series[0].points.size() + 1);
+  chart.series[0].points.push_back({x, sample.targets[index]});
+  chart.series[1].points.push_back({x, sample.predicted[index]});
+}
+
+std::string number_sequences(const Field& field, const Sample& sample) {
+  std::vector<Chart> charts;
+  for (std::int64_t i = 0; i < std::min(max_charts, sample.rows * sample.width()); ++i) {
+    const std::int64_t row = i / sample.width();
+    const std::int64_t column = i % sample.width();
+    Chart& chart = charts.emplace_back(comparison_chart(field, column, message(", example ", row + 1), "step"));
+    std::int64_t steps = sample.steps;
+    while (steps > 0 && std::isnan(sample.targets[sample.index(steps - 1, row, column)])) --steps;
+    for (std::int64_t step = 0; step < steps; ++step) add_pair(chart, sample, sample.index(step, row, column));
+  }
+  return chart_grid(charts);
+}
+
+std::string numbers_by_example(const Field& field, const std::vector<Sample>& samples) {
+  std::vector<Chart> charts;
+  for (std::int64_t column = 0; column < std::min(max_charts, samples.front().width()); ++column) {
+    Chart& chart = charts.emplace_back(comparison_chart(field, column, "", "example"));
+    for (const Sample& sample : samples) {
+      for (std::int64_t row = 0; row < sample.rows; ++row) add_pair(chart, sample, sample.index(0, row, column));
+    }
+  }
+  return chart_grid(charts);
+}
+
+std::string view_output(const SavedModel& model, const SavedModel::Output& output, const Split& split, int threads) {
+  const Field& field = *model.signature.find(output.target);
+  const Function predict =
+      compile(expressions_of(model.inputs), {find_measure(model, measure::predicted, output)}, {.threads = threads});
+  std::vector<Sample> samples;
+  const std::int64_t batches = std::min(split.batches(), field.per_step() ? 1 : max_batches);
+  for (std::int64_t index = 0, examples = 0; index < batches && examples < max_examples; ++index) {
+    const Batch batch = split.batch(0, index);
+    const Tensor& targets = batch.at(field.name);
+    samples.push_back({predict.call(arguments_of(batch, model.inputs))[0].to_vector<double>(),
+                       targets.to_vector<double>(), field.per_step() ? targets.shape()[0] : 1,
+                       batch_rows(batch, model.signature)});
+    examples += samples.back().rows;
+  }
+  if (samples.empty()) return {};
+  if (!field.per_step()) return field.is_label() ? confusions(field, samples) : numbers_by_example(field, samples);
+  return field.is_label() ? label_sequences(field, samples.front(), model.signature.text_unit == "char")
+                          : number_sequences(field, samples.front());
+}
+
+}  // namespace
+
+std::string view_predictions(const SavedModel& model, const Dataset& data, int threads) {
+  std::string out = message("<p>The best weights, on the first examples of the ",
+                            data.valid ? "validation" : "training", " set.</p>\n");
+  for (const SavedModel::Output& output : model.outputs) {
+    if (model.outputs.size() > 1) out += message("<h3>", escape_html(output.name), "</h3>\n");
+    out += view_output(model, output, data.valid ? *data.valid : *data.train, threads);
+  }
+  return out;
+}
+
+}  // namespace gyre

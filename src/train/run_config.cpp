@@ -1,0 +1,38 @@
+#include "train/run_config.hpp"
+
+#include <filesystem>
+
+#include "core/config.hpp"
+#include "gyre/data/reader.hpp"
+#include "train/settings_options.hpp"
+
+namespace gyre {
+
+RunConfig::RunConfig(const Options& options, const Registry& registry)
+    : root(options),
+      seed(static_cast<std::uint64_t>(root.get<std::int64_t>(
+          "seed", 1, "Decides the initial weights, the order of the examples and random draws.", at_least(0)))),
+      data_dir(root.get("data_dir", ".", "Where the config's paths start, relative to its own folder.")),
+      data(root.required_typed("data", "What to learn from.", registry.family<Reader>())),
+      network(root, registry),
+      train(root.section("train", "How to learn it.")),
+      settings(read_train_settings(train)),
+      init(train.optional<std::string>("init", "A safetensors file or a run folder with the weights to start from.")) {}
+
+RunConfig RunConfig::load(const ConfigSource& source, const Registry& registry) {
+  namespace fs = std::filesystem;
+  RunConfig config(Options(read_config(source.file, source.overrides), source.file), registry);
+  config.root.finish();
+  config.network.check();
+  check_train_settings(config.settings, config.train);
+
+  const fs::path folder =
+      source.data_dir.empty() ? fs::path(source.file).parent_path() / config.data_dir : fs::path(source.data_dir);
+  config.data_dir = fs::weakly_canonical(fs::absolute(folder / ".")).string();
+  config.root.fill("data_dir", config.data_dir);
+  return config;
+}
+
+void declare_config(const Options& options, const Registry& registry) { const RunConfig declared(options, registry); }
+
+}  // namespace gyre

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "gyre/train/settings.hpp"
+#include "layers/network.hpp"
+
+namespace gyre {
+
+struct ConfigSource {
+  std::string file;
+  /// Each is PATH=VALUE.
+  std::vector<std::string> overrides;
+  /// If given, it replaces the config's "data_dir".
+  std::string data_dir;
+};
+
+/// A whole config.
+struct RunConfig {
+  /// The registry must outlive this.
+  RunConfig(const Options& options, const Registry& registry);
+
+  /// Reads a file and checks all that can be checked without the data. `data_dir` is then absolute.
+  static RunConfig load(const ConfigSource& source, const Registry& registry);
+
+  Options root;
+  std::uint64_t seed;
+  std::string data_dir;
+  Options data;
+  NetworkConfig network;
+  Options train;
+  TrainSettings settings;
+  std::optional<std::string> init;
+};
+
+/// Declares every option of a config, for the schema.
+void declare_config(const Options& options, const Registry& registry);
+
+}  // namespace gyre

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "gyre/train/callbacks.hpp"
+#include "gyre/train/settings.hpp"
+
+namespace gyre {
+
+namespace run_file {
+inline constexpr std::string_view model = "model.safetensors";
+inline constexpr std::string_view checkpoint = "checkpoint.safetensors";
+inline constexpr std::string_view config = "config.json";
+inline constexpr std::string_view metrics = "metrics.jsonl";
+inline constexpr std::string_view report = "report.html";
+}  // namespace run_file
+
+std::string path_in(const std::string& folder, std::string_view file);
+
+/// The records of a `metrics.jsonl`, without a last line that was cut short.
+std::vector<EvaluationRecord> read_history(const std::string& path);
+
+/// The folder of a run, which no other run can use while this lives.
+class RunFolder {
+ public:
+  /// Throws if the constructor would refuse what the folder holds. Changes nothing.
+  static void check(const std::string& path, ExistingRun existing);
+
+  /// Makes the folder, locks it, and removes an old run that is to be overwritten.
+  RunFolder(std::string path, ExistingRun existing);
+
+  std::string file(std::string_view name) const { return path_in(path_, name); }
+  bool holds(std::string_view name) const;
+
+  void write_history(const std::vector<EvaluationRecord>& history) const;
+  void append_history(const EvaluationRecord& record) const;
+
+ private:
+  /// The system drops it when the process ends, however that happens.
+  class Lock {
+   public:
+    explicit Lock(const std::string& folder);
+    Lock(const Lock&) = delete;
+    Lock& operator=(const Lock&) = delete;
+    ~Lock();
+
+   private:
+    int descriptor_ = -1;
+  };
+
+  std::string path_;
+  Lock lock_;
+};
+
+}  // namespace gyre

@@ -1,0 +1,84 @@
+#include "train/saved_network.hpp"
+
+#include <algorithm>
+
+#include "core/message.hpp"
+#include "gyre/layers/losses.hpp"
+
+namespace gyre {
+namespace {
+
+std::string measure_name(std::string_view kind, const std::string& output) { return message(kind, '/', output); }
+
+void add_measures(SavedModel& model, const Head& head) {
+  const auto add = [&](std::string_view kind, const Expr& value) {
+    model.measures.push_back({measure_name(kind, head.name), value});
+  };
+  add(measure::loss_sum, head.loss_weight * head.loss.sum.test());
+  add(measure::loss_divisor, head.loss.weight);
+  add(measure::count, head.loss.count);
+  if (!model.signature.find(head.target)->is_label()) {
+    add(measure::predicted, head.point_prediction);
+    return;
+  }
+  if (head.loss_type != "cross_entropy") {
+    add(measure::predicted, cast(argmax(head.prediction), int32));
+    return;
+  }
+  add(measure::predicted, cast(argmax(head.output.test()), int32));
+  // Perplexity takes no class weights or smoothing. Without those, the compiler merges this with the loss.
+  const Expr target = std::ranges::find(model.inputs, head.target, &Signature::Placeholder::name)->value;
+  add(measure::surprise, CrossEntropy()(head.output, target).sum.test());
+}
+
+}  // namespace
+
+SavedModel saved_model_of(std::shared_ptr<Graph> graph, const Network& network, const Signature& signature,
+                          Json config) {
+  SavedModel model;
+  model.graph = std::move(graph);
+  model.config = std::move(config);
+  model.signature = signature;
+  model.inputs = network.inputs;
+  model.state = model.graph->get_updates("test");
+  model.causal = network.causal;
+  model.weights = variables_of(network, /*only_trainable=*/false);
+  for (const Tie& tie : network.ties) model.aliases[tie.alias] = tie.variable.name();
+  for (const Head& head : network.heads) {
+    model.outputs.push_back({head.name, head.prediction, head.per_step, head.output.lengths(), head.target});
+    add_measures(model, head);
+  }
+  return model;
+}
+
+Expr find_measure(const SavedModel& model, std::string_view kind, const SavedModel::Output& output) {
+  const auto found = std::ranges::find(model.measures, measure_name(kind, output.name), &SavedModel::Measure::name);
+  return found == model.measures.end() ? Expr() : found->value;
+}
+
+std::vector<Variable> variables_of(const Network& network, bool only_trainable) {
+  std::vector<Variable> variables;
+  for (const Parameter& parameter : network.parameters) {
+    if (parameter.trainable || !only_trainable) variables.push_back(parameter.variable);
+  }
+  return variables;
+}
+
+std::vector<Expr> expressions_of(const std::vector<Signature::Placeholder>& inputs) {
+  std::vector<Expr> expressions;
+  expressions.reserve(inputs.size());
+  for (const Signature::Placeholder& input : inputs) expressions.push_back(input.value);
+  return expressions;
+}
+
+std::vector<Tensor> arguments_of(const Batch& batch, const std::vector<Signature::Placeholder>& inputs) {
+  std::vector<Tensor> arguments;
+  for (const Signature::Placeholder& input : inputs) {
+    const auto found = batch.find(input.name);
+    if (found == batch.end()) fail("The data's batch has no tensor \"", input.name, "\", which its signature names");
+    arguments.push_back(found->second);
+  }
+  return arguments;
+}
+
+}  // namespace gyre

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "gyre/data/reader.hpp"
+#include "gyre/train/callbacks.hpp"
+#include "model/saved_model.hpp"
+#include "train/step.hpp"
+
+namespace gyre {
+
+/// All that a run is made of, whether it came from a config or from C++.
+struct Training {
+  const Network& network;
+  /// The test side, in the network's graph or in one of its own. Its config is the run's.
+  const SavedModel& model;
+  const Dataset& data;
+  const TrainSettings& settings;
+  Cluster& cluster;
+  const Callbacks& callbacks;
+  StepOptions step;
+  /// Empty to write no files.
+  std::string folder;
+  ExistingRun existing = ExistingRun::refuse;
+};
+
+/// The metrics that validation measures. Throws for settings that do not suit the model or the data.
+std::vector<std::string> chosen_metrics(const TrainSettings& settings, const SavedModel& model, const Dataset& data);
+
+/// Leaves the best weights in the network. `functions` receives those of the step, for a profile.
+TrainingResult train(const Training& training, std::vector<Function>* functions = nullptr);
+
+}  // namespace gyre
