@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <mutex>
 #include <unordered_map>
 #include <unordered_set>
@@ -65,6 +66,8 @@ struct GraphState {
   std::unordered_map<std::string, Variable> variables_by_name;
   Variable random_state;
   std::int64_t random_ops = 0;
+  /// From `set_test_value`, by the input's id.
+  std::map<std::int64_t, Tensor> samples;
 };
 
 }  // namespace gyre

@@ -46,7 +46,7 @@ class NeuralVariable : public Layer {
   NeuralVariable apply(const std::function<Expr(const Expr&)>& f) const;
   NeuralVariable apply(const std::function<Expr(const Expr&)>& f, std::int64_t width) const;
 
-  /// Gives this variable a sample value, for `test_value`. It has no effect on compiled functions.
+  /// Gives an input a sample value, for `test_value`. It has no effect on compiled functions.
   void set_test_value(const Tensor& sample) const;
   /// The train tensor, computed now from the samples of what it depends on.
   Tensor test_value() const;

@@ -25,7 +25,6 @@ struct Leaf {
 };
 using Leaves = std::vector<Leaf>;
 
-/// Throws if the value is undefined.
 Leaf leaf_of(const Expr& value, const std::string& path);
 Leaf leaf_of(const NeuralVariable& value, const std::string& path);
 
