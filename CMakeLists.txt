@@ -8,7 +8,7 @@ option(GYRE_WARNINGS_AS_ERRORS "Stop at any compiler warning" OFF)
 include(cmake/Targets.cmake)
 include(cmake/Dependencies.cmake)
 
-foreach(folder core compile runtime layers data model exchange train cli)
+foreach(folder core compile runtime layers data model check exchange train cli)
   if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
     add_subdirectory(src/${folder})
   endif()
@@ -17,6 +17,8 @@ endforeach()
 if(GYRE_BUILD_PROGRAMS)
   add_subdirectory(apps)
 endif()
+
+include(cmake/Install.cmake)
 
 if(GYRE_BUILD_TESTS)
   enable_testing()

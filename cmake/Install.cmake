@@ -1,0 +1,47 @@
+# The targets that users link, whether Gyre is installed or is a part of their project.
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+option(GYRE_INSTALL "Let cmake --install install Gyre" ON)
+
+set(libraries)
+foreach(folder core compile runtime layers data model check exchange train cli)
+  if(TARGET gyre_${folder})
+    list(APPEND libraries gyre_${folder})
+  endif()
+endforeach()
+
+add_library(gyre_all INTERFACE)
+target_link_libraries(gyre_all INTERFACE ${libraries})
+set_target_properties(gyre_all PROPERTIES EXPORT_NAME gyre)
+add_library(gyre::gyre ALIAS gyre_all)
+
+add_library(gyre_inference INTERFACE)
+target_link_libraries(gyre_inference INTERFACE gyre_model)
+set_target_properties(gyre_inference PROPERTIES EXPORT_NAME inference)
+add_library(gyre::inference ALIAS gyre_inference)
+
+if(NOT GYRE_INSTALL)
+  return()
+endif()
+
+# The libraries and programs find each other wherever the prefix is moved.
+set_target_properties(${libraries} PROPERTIES INSTALL_RPATH $ORIGIN)
+install(TARGETS ${libraries} gyre_all gyre_inference EXPORT gyre-targets)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/gyre TYPE INCLUDE)
+if(TARGET gyre_mpi)
+  set_target_properties(gyre_mpi PROPERTIES INSTALL_RPATH $ORIGIN)
+  install(TARGETS gyre_mpi DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
+file(RELATIVE_PATH libraries_from_programs ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+foreach(program gyre_program gyre_bench)
+  if(TARGET ${program})
+    set_target_properties(${program} PROPERTIES INSTALL_RPATH $ORIGIN/${libraries_from_programs})
+    install(TARGETS ${program})
+  endif()
+endforeach()
+
+# Gyre's own dependencies are private to its shared libraries, so the package needs to find none.
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/gyre)
+install(EXPORT gyre-targets NAMESPACE gyre:: FILE gyre-config.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(${PROJECT_BINARY_DIR}/gyre-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/gyre-config-version.cmake DESTINATION ${package_folder})

@@ -1,0 +1,1 @@
+gyre_library(check PUBLIC gyre_core PRIVATE gyre_model)

@@ -1,0 +1,141 @@
+#include "gyre/check/check_layer.hpp"
+
+#include <set>
+
+#include "gyre/core/grad.hpp"
+#include "layers/fixtures.hpp"
+
+namespace gyre::testing {
+namespace {
+
+using Input = LayerCheck::Input;
+
+const Input steps{};
+const Input row{.per_step = false};
+const Input tokens{.shape = {}, .classes = 5};
+const Input image{.shape = {2, 4, 5}, .per_step = false};
+const Input video{.shape = {2, 3, 3}};
+
+struct LayerCase {
+  const char* config;
+  LayerCheck check = {};
+};
+
+/// A type that is not listed is checked with its defaults.
+const std::vector<LayerCase> layer_cases{
+    {R"({"type": "rnn", "size": 4, "activation": "relu"})"},
+    {R"({"type": "lstm", "size": 4})"},
+    {R"({"type": "lstm", "size": 3, "layers": 2, "bidirectional": true, "dropout": 0.3, "output": "states"})"},
+    {R"({"type": "lstm", "size": 4, "peepholes": true, "layer_norm": true, "projection": 3, "forget_bias": 1})"},
+    {R"({"type": "lstm", "size": 3, "initial_state": "learned", "layers": 2, "output": "last"})"},
+    {R"({"type": "lstm", "size": 3, "zoneout": [0.1, 0.5], "input_dropout": 0.2, "recurrent_dropout": 0.3})"},
+    {R"({"type": "lstm", "size": 3, "initial_state": "learned"})", {{steps, row}}},
+    {R"({"type": "gru", "size": 4, "reverse": true, "recurrent_dropout": 0.4})"},
+    {R"({"type": "gru", "size": 4, "reset": "before", "recurrent_dropout": 0.4})"},
+    {R"({"type": "gru", "size": 4, "steps": 3, "layers": 2, "bidirectional": true})", {{row}}},
+    {R"({"type": "min_gru", "size": 4, "layers": 2})"},
+    {R"({"type": "slstm", "size": 4, "heads": 2, "zoneout": 0.2})"},
+    {R"({"type": "slstm", "size": 3, "forget_gate": "exp"})"},
+    {R"j({"type": "cell", "size": 4, "state": ["h", "c"], "recurrent_dropout": 0.3, "step": [
+        "a = layer_norm('n', dense('a', x, h))", "c = 0.5 * c + dropout(tanh(a), 0.2) * vector('v')", "h = softsign(c)"]})j"},
+    {R"j({"type": "cell", "size": 4, "layers": 2, "step": "h = tanh(batch_norm('n', linear('a', x)) + dense('b', h))"})j"},
+    {R"({"type": "dense", "size": 4, "activation": "gelu"})"},
+    {R"({"type": "dense", "size": 4})", {{row}}},
+    {R"({"type": "maxout", "size": 2, "pieces": 3})"},
+    {R"({"type": "embedding", "size": 3, "classes": 6, "padding_index": 5})", {{tokens}}},
+    {R"({"type": "embedding", "size": 3, "classes": 5})", {{tokens}}},
+    {R"({"type": "one_hot", "classes": 5})", {{tokens}}},
+    {R"({"type": "dropout"})", {{video}}},
+    {R"({"type": "batch_norm"})"},
+    {R"({"type": "batch_norm"})", {{video}}},
+    {R"({"type": "attention", "mask_future": true, "size": 2})"},
+    {R"({"type": "attention"})", {{row, steps, {.shape = {2}}}}},
+    {R"({"type": "attention", "score": "additive", "size": 2})", {{steps, steps}}},
+    {R"({"type": "attention", "score": "additive"})", {{row, steps}}},
+    {R"({"type": "conv1d", "size": 2, "kernel": 4})"},
+    {R"({"type": "conv1d", "size": 2, "kernel": 3, "padding": "causal", "dilation": 2})"},
+    {R"({"type": "conv1d", "size": 2, "kernel": 3, "padding": "causal"})", {.ragged = false}},
+    {R"({"type": "conv1d", "size": 2, "kernel": 3, "padding": "causal", "stride": 2})"},
+    {R"({"type": "conv1d", "size": 2, "kernel": 2, "padding": "valid", "stride": 3, "dilation": 2})"},
+    {R"({"type": "conv2d", "size": 2, "kernel": [2, 3], "stride": 2})", {{image}}},
+    {R"({"type": "conv2d", "size": 1, "kernel": 2, "padding": "valid"})", {{video}}},
+    {R"({"type": "pool2d", "kernel": 2})", {{image}}},
+    {R"({"type": "pool2d", "kernel": 2, "mode": "mean"})", {{video}}},
+    {R"({"type": "pool", "mode": "last"})"},
+    {R"({"type": "pool", "mode": "mean"})"},
+    {R"({"type": "pool", "mode": "max"})"},
+    {R"({"type": "reshape", "shape": [-1, 2]})", {{video}}},
+    {R"({"type": "flatten"})", {{image}}},
+    {R"({"type": "transpose", "order": [0, 1, 4, 2, 3]})", {{video}}},
+    {R"({"type": "transpose", "order": [1, 0, 2]})", {{{.shape = {4, 2}, .per_step = false}}}},
+    {R"({"type": "concatenate"})", {{row, steps, steps}}},
+    {R"({"type": "add"})", {{steps, row, steps}}},
+    {R"({"type": "skip", "channels": [2, 0]})", {{{.shape = {2}}, steps}}},
+    {R"({"type": "chain", "layers": [{"type": "embedding", "classes": 5, "size": 2}, {"type": "gru", "size": 2}]})",
+     {{tokens}}},
+    {R"({"type": "block", "layers": [{"type": "gru", "size": 3}, {"type": "shared", "layer": "gru"}, "skip"]})"},
+    {R"({"type": "block", "layers": [{"type": "gru", "size": 3, "output": "last"}, {"type": "add", "inputs": ["gru", "input"]}]})"},
+};
+
+TEST(CheckLayer, EveryLayerOfTheRegistryPasses) {
+  std::set<std::string> listed;
+  const auto check = [](const Json& config, const LayerCheck& how) {
+    EXPECT_NO_THROW(check_layer([&] { return make_from<Layer>(config); }, how)) << config.dump();
+  };
+  for (const LayerCase& item : layer_cases) {
+    const Json config = Json::parse(item.config);
+    listed.insert(config.at("type").as_string());
+    check(config, item.check);
+  }
+  for (const TypeFamily::Type& type : builtin_registry().family<Layer>().types) {
+    if (!listed.contains(type.name)) check({{"type", type.name}}, {});
+  }
+}
+
+TEST(CheckLayer, AChainBuiltInCodePasses) {
+  EXPECT_NO_THROW(check_layer([] {
+    auto chain = std::make_unique<Chain>("net");
+    chain->add<GRU>("rnn", 3);
+    chain->add<Dense>("head", 2);
+    chain->add<Softmax>("softmax");
+    return chain;
+  }));
+}
+
+/// Claims to be causal, and sees its input's padding as it is.
+class Faulty : public Layer {
+ public:
+  using Rule = std::function<NeuralVariable(const NeuralVariable& x, const Expr& gain)>;
+
+  explicit Faulty(Rule rule) : rule_(std::move(rule)) {}
+  bool causal() const override { return true; }
+
+ private:
+  NeuralVariable combine(const std::vector<NeuralVariable>& inputs) override {
+    return rule_(inputs[0], parameter("gain", {3}, init::constant(1)));
+  }
+
+  Rule rule_;
+};
+
+TEST(CheckLayer, FindsEachKindOfFault) {
+  const auto expect_fault = [](const Faulty::Rule& rule, const std::vector<std::string>& words) {
+    expect_error([&] { check_layer([&] { return std::make_unique<Faulty>(rule); }); }, words);
+  };
+  using X = const NeuralVariable&;
+  expect_fault([](X x, const Expr& gain) { return clear_padding(x) * stop_gradient(gain); },
+               {"gradients", "layer.gain", "finite differences"});
+  expect_fault([](X x, const Expr& gain) { return x * gain; }, {"padding", "the gradient of layer.gain", "nan"});
+  expect_fault([](X x, const Expr& gain) { return mean(clear_padding(x).with_lengths({}), {0}) * gain; },
+               {"padding", "the training output"});
+  expect_fault([](X x, const Expr& gain) { return (clear_padding(x) - sum(x)) * gain; }, {"rows", "row 0"});
+  expect_fault([](X x, const Expr& gain) { return flip(clear_padding(x), 0) * gain; }, {"chunks", "causal"});
+  expect_fault(
+      [](X x, const Expr& gain) {
+        return clear_padding(x) * gain * x.graph().variable("stray", Tensor::full(x.dtype(), {}, 2)).stored();
+      },
+      {"save and load", "stray"});
+}
+
+}  // namespace
+}  // namespace gyre::testing
