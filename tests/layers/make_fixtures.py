@@ -1,6 +1,6 @@
 """Writes pytorch_values.json: what PyTorch gives for each layer and loss. Run it by hand, with torch installed.
 
-Each sequence goes through PyTorch alone and without padding. Where PyTorch lacks a layer, its paper's equations stand in.
+Each sequence goes through PyTorch alone, without padding. Where PyTorch lacks a layer, its paper's equations stand in.
 """
 
 import json
