@@ -1,0 +1,178 @@
+// The `gyre` program under signals and under mpirun.
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <csignal>
+#include <fstream>
+#include <thread>
+
+#include "train/checkpoint.hpp"
+#include "train/workspace.hpp"
+
+namespace gyre::testing {
+namespace {
+
+using Words = std::vector<std::string>;
+
+class Process {
+ public:
+  Process(Words words, const std::string& log) {
+    std::vector<char*> arguments;
+    for (std::string& word : words) arguments.push_back(word.data());
+    arguments.push_back(nullptr);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    const int error = posix_spawn(&id_, arguments[0], &actions, nullptr, arguments.data(), environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (error != 0) throw Error("cannot start " + words[0]);
+  }
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process() {
+    signal(SIGTERM);
+    wait();
+  }
+
+  pid_t id() const { return id_; }
+  bool running() {
+    ended_ = ended_ || waitpid(id_, &status_, WNOHANG) == id_;
+    return !ended_;
+  }
+  void signal(int number) {
+    if (running()) kill(id_, number);
+  }
+  /// The exit status, or minus the signal that ended it.
+  int wait() {
+    ended_ = ended_ || waitpid(id_, &status_, 0) == id_;
+    return WIFEXITED(status_) ? WEXITSTATUS(status_) : -WTERMSIG(status_);
+  }
+
+ private:
+  pid_t id_ = 0;
+  int status_ = 0;
+  bool ended_ = false;
+};
+
+class Processes : public Workspace {
+ protected:
+  Words command(const std::string& config, const std::string& out, const Overrides& overrides, int ranks = 1) const {
+    Words words;
+    if (ranks > 1) {
+      words = {GYRE_MPIRUN, "-n", std::to_string(ranks), "--oversubscribe", "--allow-run-as-root", "--bind-to", "none"};
+      words.insert(words.end(), {"--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include",
+                                 "lo", "--mca", "mpi_yield_when_idle", "1"});
+    }
+    words.insert(words.end(), {GYRE_PROGRAM, "train", path(config), "--out", path(out), "--resume", "--threads", "1"});
+    for (const std::string& setting : overrides) words.insert(words.end(), {"--set", setting});
+    return words;
+  }
+
+  void run(const Words& words) const { ASSERT_EQ(Process(words, path("log")).wait(), 0) << read_file(path("log")); }
+
+  /// -1 before the first checkpoint.
+  std::int64_t saved_step(const std::string& run) const {
+    const std::string file = path(run + "/checkpoint.safetensors");
+    return std::filesystem::exists(file) ? parse_checkpoint(read_file(file), file).state.step : -1;
+  }
+
+  void wait_for_step(Process& process, const std::string& run, std::int64_t step) const {
+    while (process.running() && saved_step(run) < step) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+};
+
+TEST_F(Processes, ARunKilledAtTwentyRandomMomentsEndsWithTheSameBits) {
+  std::mt19937 random(3);
+  for (const std::string config : {"text.json", "rows.json"}) {
+    Overrides settings{"train.checkpoint_seconds=0", "train.validate_unit=step", "train.validate_every=7",
+                       "train.epochs=100000"};
+    // However fast the machine is, the run cannot end before the last kill.
+    for (int kill = 0; kill < 20; ++kill) {
+      const std::int64_t before = saved_step(config + ".killed");
+      Process process(command(config, config + ".killed", settings), path("log"));
+      // Every fourth kill falls during start-up.
+      if (kill % 4 != 0) wait_for_step(process, config + ".killed", before + 1);
+      std::this_thread::sleep_for(std::chrono::microseconds(random() % 20000));
+      process.signal(SIGKILL);
+      ASSERT_EQ(process.wait(), -SIGKILL) << read_file(path("log"));
+    }
+    const std::string file = path(config + ".killed/checkpoint.safetensors");
+    settings.back() = "train.epochs=" + std::to_string(parse_checkpoint(read_file(file), file).state.epoch + 2);
+    run(command(config, config + ".killed", settings));
+    run(command(config, config + ".alone", {settings.begin() + 1, settings.end()}));
+
+    EXPECT_TRUE(same_weights(checkpoint_of(config + ".killed"), checkpoint_of(config + ".alone")));
+    EXPECT_TRUE(same_weights(model_of(config + ".killed"), model_of(config + ".alone")));
+    EXPECT_EQ(history_of(config + ".killed"), history_of(config + ".alone"));
+    for (const auto& entry : std::filesystem::directory_iterator(path(config + ".killed"))) {
+      EXPECT_NE(entry.path().extension(), ".partial");
+    }
+  }
+}
+
+TEST_F(Processes, CtrlCAndSigtermSaveAndStop) {
+  for (const int signal : {SIGINT, SIGTERM}) {
+    const std::int64_t before = saved_step("run");
+    Process process(command("text.json", "run", {"train.epochs=100000"}), path("log"));
+    wait_for_step(process, "run", before + 1);
+    process.signal(signal);
+    EXPECT_EQ(process.wait(), 1);
+    EXPECT_NE(read_file(path("log")).find("Add --resume"), std::string::npos);
+    EXPECT_NE(read_file(path("run/report.html")).find("Interrupted"), std::string::npos);
+  }
+}
+
+class Ranks : public Processes {
+ protected:
+  void SetUp() override {
+    if (std::string_view(GYRE_MPIRUN).empty()) GTEST_SKIP() << "Gyre was built without MPI";
+  }
+};
+
+TEST_F(Ranks, TwoGiveTheWeightsAndScoresOfOneProcess) {
+  // The rows are uneven between the ranks, and the last batch of "rows.json" leaves one rank without any.
+  const std::vector<std::pair<std::string, Overrides>> cases{
+      {"text.json", {"train.epochs=2"}},
+      {"text.json", {"train.accumulate=4", R"(train.optimizer={"type":"sgd","learning_rate":0.5})"}},
+      {"rows.json", {"train.clip_norm=0.3"}}};
+  for (std::size_t i = 0; i < cases.size(); ++i) {
+    const auto& [config, settings] = cases[i];
+    const std::string name = std::to_string(i);
+    const TrainingResult one = train(config, "one" + name, settings);
+    run(command(config, "two" + name, settings, 2));
+    EXPECT_TRUE(same_weights(checkpoint_of("two" + name), checkpoint_of("one" + name), 1e-5)) << i;
+    const EvaluationRecord two = read_history(path("two" + name + "/metrics.jsonl")).back();
+    EXPECT_NEAR(two.train.at("loss"), one.history.back().train.at("loss"), 1e-5);
+    for (const auto& [metric, score] : one.history.back().valid)
+      EXPECT_NEAR(two.valid.at(metric), score, 1e-4) << metric;
+  }
+}
+
+TEST_F(Ranks, OneThatDiesStopsTheJobAndAResumeGoesOn) {
+  Overrides settings{"train.checkpoint_seconds=0", "train.epochs=100000"};
+  Process job(command("text.json", "killed", settings, 2), path("log"));
+  wait_for_step(job, "killed", 3);
+  pid_t first = 0;
+  pid_t second = 0;
+  const std::string id = std::to_string(job.id());
+  std::ifstream("/proc/" + id + "/task/" + id + "/children") >> first >> second;
+  ASSERT_GT(second, 0) << read_file(path("log"));
+  kill(second, SIGKILL);
+  EXPECT_NE(job.wait(), 0);
+
+  const std::string file = path("killed/checkpoint.safetensors");
+  settings = {"train.epochs=" + std::to_string(parse_checkpoint(read_file(file), file).state.epoch + 1)};
+  std::filesystem::copy(path("killed"), path("single"));
+  run(command("text.json", "killed", settings, 2));
+  run(command("text.json", "single", settings));
+  run(command("text.json", "alone", settings, 2));
+  EXPECT_TRUE(same_weights(checkpoint_of("killed"), checkpoint_of("alone")));
+  EXPECT_TRUE(same_weights(checkpoint_of("single"), checkpoint_of("alone"), 1e-5));
+}
+
+}  // namespace
+}  // namespace gyre::testing
