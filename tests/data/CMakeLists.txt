@@ -1,0 +1,1 @@
+gyre_tests(data gyre_data ZLIB::ZLIB)

@@ -1,0 +1,1 @@
+gyre_tests(model gyre_model gyre_exchange)
