@@ -1,2 +1,2 @@
-gyre_library(cli PUBLIC gyre_core $<TARGET_NAME_IF_EXISTS:gyre_layers> PRIVATE gyre_data gyre_exchange $<TARGET_NAME_IF_EXISTS:gyre_train> CLI11::CLI11 spdlog::spdlog)
+gyre_library(cli PUBLIC gyre_layers PRIVATE gyre_data gyre_exchange gyre_train CLI11::CLI11 spdlog::spdlog)
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_DEFINITIONS GYRE_VERSION="${PROJECT_VERSION}")

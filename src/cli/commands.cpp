@@ -11,6 +11,7 @@ std::vector<CommandEntry> all_commands() {
       {"generate", "Sample text from a language model", make_generate_command()},
       {"export", "Write a trained model in another tool's format", make_export_command()},
       {"report", "Compare runs", make_report_command()},
+      {"schema", "Print every option of a config", make_schema_command()},
   };
 }
 

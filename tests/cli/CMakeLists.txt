@@ -1,0 +1,1 @@
+gyre_tests(cli gyre_cli gyre_model)

@@ -1,0 +1,253 @@
+#include <gtest/gtest.h>
+
+#include <cstdio>
+#include <sstream>
+
+#include "core/safetensors.hpp"
+#include "gyre/cli/command_line.hpp"
+#include "gyre/data/reader.hpp"
+#include "gyre/inference.hpp"
+#include "support/backends.hpp"
+#include "support/scratch.hpp"
+
+namespace gyre::testing {
+namespace {
+
+std::string source_file(const std::string& name) {
+  const char* root = std::getenv("GYRE_SOURCE_DIR");
+  if (root == nullptr) throw Error("set GYRE_SOURCE_DIR, as ctest does");
+  return read_file(root + ("/" + name));
+}
+
+std::vector<std::string> code_blocks(const std::string& page, const std::string& language) {
+  const std::string fence = "```" + language + "\n";
+  std::vector<std::string> blocks;
+  for (std::size_t at = page.find(fence); at != std::string::npos; at = page.find(fence, at)) {
+    at += fence.size();
+    blocks.push_back(page.substr(at, page.find("```", at) - at));
+  }
+  return blocks;
+}
+
+std::vector<std::string> lines(const std::string& text) {
+  std::vector<std::string> all;
+  std::istringstream in(text);
+  for (std::string line; std::getline(in, line);) all.push_back(line);
+  return all;
+}
+
+/// Each test runs in a folder of its own.
+class Commands : public ::testing::Test {
+ protected:
+  Commands() { std::filesystem::current_path(scratch.folder()); }
+  ~Commands() override { std::filesystem::current_path(outer_); }
+
+  /// Runs a line of words, and returns its exit status.
+  int run(const std::string& line) {
+    std::vector<std::string> words = {"gyre"};
+    std::istringstream in(line);
+    for (std::string word; in >> word;) words.push_back(word);
+    std::vector<const char*> argv;
+    for (const std::string& word : words) argv.push_back(word.c_str());
+    ::testing::internal::CaptureStdout();
+    ::testing::internal::CaptureStderr();
+    const int status = run_command_line(static_cast<int>(argv.size()), argv.data(), registry);
+    err = ::testing::internal::GetCapturedStderr();
+    out = ::testing::internal::GetCapturedStdout();
+    return status;
+  }
+
+  /// Its standard output.
+  std::string succeed(const std::string& line) {
+    EXPECT_EQ(run(line), 0) << line << ": " << err;
+    return out;
+  }
+
+  void expect_refusal(const std::string& line, const std::string& words) {
+    EXPECT_EQ(run(line), 2) << line;
+    EXPECT_NE(err.find(words), std::string::npos) << line << ": " << err;
+    EXPECT_EQ(out, "") << line;
+  }
+
+  void train(const std::string& config) {
+    scratch.write("job.json", config);
+    EXPECT_EQ(succeed("train job.json --out run --threads 1 --quiet"), "");
+    EXPECT_EQ(err, "");
+  }
+
+  void follow_the_readme() {
+    const std::string readme = source_file("README.md");
+    scratch.write("moves.jsonl", code_blocks(readme, "json").at(0));
+    scratch.write("moves.json", code_blocks(readme, "json").at(1));
+    for (const std::string& line : lines(code_blocks(readme, "sh").at(1)))
+      succeed(line.substr(line.find(' ')) + " --threads 1");
+  }
+
+  Scratch scratch;
+  Registry registry;
+  std::string out;
+  std::string err;
+
+ private:
+  std::filesystem::path outer_ = std::filesystem::current_path();
+};
+
+TEST_F(Commands, TheReadmesExampleLearnsAndPredictsInOrder) {
+  follow_the_readme();
+  const std::string predictions = out;
+  std::string labels;
+  for (const std::string& line : lines(predictions)) labels += Json::parse(line).at("label").as_string() + ' ';
+  EXPECT_EQ(labels, "up down up down ");
+
+  ASSERT_NE(std::freopen("moves.jsonl", "r", stdin), nullptr);
+  EXPECT_EQ(succeed("predict runs/moves/model.safetensors - -o out.jsonl --threads 1"), "");
+  EXPECT_EQ(scratch.read("out.jsonl"), predictions);
+
+  scratch.write("bad.jsonl", "{\"input\": [[1]]}\n{\"input\": [[1, 2]]}\n");
+  expect_refusal("predict runs/moves bad.jsonl -o out.jsonl", "bad.jsonl:2");
+  EXPECT_EQ(scratch.read("out.jsonl"), predictions);
+  expect_refusal("predict runs/moves moves.jsonl -o ./moves.jsonl", "also read");
+  expect_refusal("export runs/moves --format safetensors -o runs/moves/model.safetensors", "also read");
+  expect_refusal("generate runs/moves", "text");
+}
+
+TEST_F(Commands, TheInferencePagesExamplesAgreeWithPredict) {
+  follow_the_readme();
+  const std::string path = "runs/moves";
+
+  auto model = gyre::Model::load(path);  // a run folder or a model file; or Model::from_bytes
+  auto sequence = gyre::Tensor::of<float>({3, 1, 1}, {0.1F, 0.4F, 0.9F});  // [steps, batch, features]
+  gyre::Tensor probabilities = model.predict(sequence);
+
+  auto stream = model.stream();
+  std::vector<float> output(stream.output_size());
+  for (const float value : {0.1F, 0.4F, 0.9F}) stream.step({&value, 1}, output);
+  auto state = stream.save();
+  stream.reset();
+  stream.restore(state);
+
+  const Tensor printed = Tensor::of(Json::parse(lines(out).at(0)).at("output").as<std::vector<float>>());
+  EXPECT_TRUE(close(probabilities.reshaped({2}), printed));
+  EXPECT_TRUE(close(Tensor::of(output), printed));
+  const std::string this_file = source_file("tests/cli/commands_test.cpp");
+  for (const std::string& block : code_blocks(source_file("docs/inference.md"), "cpp")) {
+    for (const std::string& line : lines(block))
+      EXPECT_NE(this_file.find(line.substr(0, line.find("  //"))), std::string::npos) << line;
+  }
+}
+
+TEST_F(Commands, ImportedWeightsPredictARowPerRealStepInRawUnits) {
+  scratch.write("d.jsonl",
+                "{\"input\": [1, 5, 1], \"target\": [[10], [30], [10]]}\n{\"input\": [5], \"target\": [[30]]}\n");
+  write_safetensors("w.safetensors", {.tensors = {{"head.weight", Tensor::of<float>({1, 1}, {2})},
+                                                  {"head.bias", Tensor::of<float>({1})}}});
+  train(
+      R"({"data": {"type": "jsonl", "train": "d.jsonl", "scale": "standard"}, "model": {"type": "dense", "name": "head"},
+            "loss": "mse", "train": {"init": "w.safetensors", "epochs": 0}})");
+  // 20 + 10 (2 (x - 3) / 2 + 1)
+  EXPECT_EQ(succeed("predict run d.jsonl --threads 1"), "{\"output\": [[10], [50], [10]]}\n{\"output\": [[50]]}\n");
+  succeed("export run --format safetensors -o out.safetensors --quiet");
+  EXPECT_NE(err.find("scaled values"), std::string::npos);
+  EXPECT_EQ(read_safetensors("out.safetensors").tensors.at("head.weight").item<float>(), 2);
+}
+
+TEST_F(Commands, SeveralHeadsArePredictedByName) {
+  scratch.write("d.jsonl", "{\"x\": [1, 2], \"kind\": 1, \"load\": 7}\n{\"x\": [-1], \"kind\": 0, \"load\": 3}\n");
+  train(R"({"data": {"type": "jsonl", "train": "d.jsonl", "inputs": "x", "targets": ["kind", "load"]},
+            "model": [{"type": "gru", "name": "rnn", "size": 8, "output": "last"}, {"type": "dense", "name": "which"},
+                      {"type": "dense", "name": "amount", "inputs": "rnn"}],
+            "loss": [{"type": "cross_entropy", "output": "which", "target": "kind"}, {"type": "mse", "output": "amount", "target": "load"}],
+            "train": {"optimizer": {"type": "adam", "learning_rate": 0.05}, "epochs": 150, "validate_every": 150}})");
+  const Json first = Json::parse(lines(succeed("predict run d.jsonl --threads 1")).at(0));
+  EXPECT_EQ(first.at("which_label").dump(), "1");
+  EXPECT_NEAR(first.at("amount").items().at(0).as_number(), 7, 0.2);
+}
+
+TEST_F(Commands, ALanguageModelGeneratesWhatItLearned) {
+  std::string text;
+  for (int i = 0; i < 60; ++i) text += "aabé\n";
+  scratch.write("t.txt", text);
+  train(R"({"data": {"type": "text", "train": "t.txt", "steps": 10, "batch_size": 3},
+            "model": [{"type": "embedding", "size": 4}, {"type": "lstm", "size": 12}, "dense"],
+            "loss": "cross_entropy", "train": {"optimizer": {"type": "adam", "learning_rate": 0.05}, "epochs": 6}})");
+  EXPECT_EQ(succeed("generate run --prompt aab --length 9 --temperature 0"), "aabé\naabé\naa\n");
+  EXPECT_NE(succeed("generate run --temperature 9 --seed 1"), succeed("generate run --temperature 9 --seed 2"));
+  expect_refusal("generate run --prompt z", "\"z\" is not in the model's vocabulary");
+  scratch.write("new.txt", "aab\n\n");
+  const std::vector<std::string> predictions = lines(succeed("predict run new.txt --threads 1"));
+  EXPECT_EQ(Json::parse(predictions.at(0)).at("label").items().at(2).as_string(), "é");
+  EXPECT_EQ(predictions.at(1), R"({"output": [], "label": []})");
+}
+
+/// One example, whose target is an option.
+class Constant : public Reader, public Split {
+ public:
+  explicit Constant(const Options& options) : value_(options.required<float>("value", "The only target.")) {}
+
+  Dataset load(const DataContext& context) const override {
+    return {.signature = {.inputs = {{.name = "input", .shape = {1}}}, .targets = {{.name = "target", .shape = {1}}}},
+            .train = read("", Purpose::evaluate, context)};
+  }
+  std::shared_ptr<const Split> read(const std::string& /*path*/, Purpose purpose,
+                                    const DataContext& /*context*/) const override {
+    auto split = std::make_shared<Constant>(*this);
+    split->has_target_ = purpose == Purpose::evaluate;
+    return split;
+  }
+
+  std::int64_t examples() const override { return 1; }
+  std::int64_t batches() const override { return 1; }
+  Batch batch(std::int64_t /*epoch*/, std::int64_t /*index*/) const override {
+    Batch result = {{"input", Tensor::zeros(float32, {1, 1, 1})}};
+    if (has_target_) result["target"] = Tensor::full(float32, {1, 1, 1}, value_);
+    return result;
+  }
+
+ private:
+  float value_;
+  bool has_target_ = true;
+};
+
+TEST_F(Commands, AProgramsOwnReaderReachesTheConfigAndTheSchema) {
+  registry.add<Constant>("constant");
+  train(R"({"data": {"type": "constant", "value": 4}, "model": "dense", "loss": "mse",
+            "train": {"optimizer": {"type": "sgd", "learning_rate": 0.5}, "epochs": 1}})");
+  EXPECT_NEAR(Json::parse(succeed("predict run any --threads 1")).at("output").items().at(0).items().at(0).as_number(),
+              4, 1e-5);
+  EXPECT_NE(succeed("schema").find("The only target."), std::string::npos);
+  expect_refusal("check job.json --set data.valeu=1", "job.json: data.valeu: unknown key; did you mean \"value\"?");
+}
+
+TEST_F(Commands, FaultsInTheCommandLineGiveStatus2) {
+  scratch.write("text", "not a model");
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"", "a command is required"},
+      {"trian x", "unknown command \"trian\"; did you mean \"train\"?"},
+      {"train", "CONFIG is required"},
+      {"train a b", "unexpected argument \"b\""},
+      {"train a --resum", "unknown option --resum; did you mean \"--resume\"?"},
+      {"train a --resume --overwrite", "excludes"},
+      {"train a --threads 0", "--threads: must be from 1"},
+      {"train absent.json", "absent.json: cannot be read"},
+      {"generate m --length -1", "--length: expected a whole number"},
+      {"generate m --temperature nan", "--temperature: expected a number"},
+      {"generate .", "model.safetensors: cannot be read"},
+      {"generate text", "text: not a valid safetensors file"},
+      {"export m --format pdf -o x", "--format: unknown value \"pdf\""},
+      {"export m --format safetensors -o no/x", "there is no folder no"},
+      {"predict m f -o x.csv", "JSON Lines"},
+      {"schema --plugin ./absent.so", "absent.so"},
+  };
+  for (const auto& [line, words] : cases) expect_refusal(line, words);
+  EXPECT_TRUE(succeed("--version").starts_with("gyre "));
+  EXPECT_NE(succeed("generate --help").find("--temperature"), std::string::npos);
+}
+
+TEST_F(Commands, TheConfigReferenceIsCurrent) {
+  EXPECT_TRUE(succeed("schema --format markdown") == source_file("docs/config.md"))
+      << "run: build/bin/gyre schema --format markdown > docs/config.md";
+  EXPECT_NE(Json::parse(succeed("schema")).at("$defs").find("layer"), nullptr);
+}
+
+}  // namespace
+}  // namespace gyre::testing
