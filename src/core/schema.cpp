@@ -60,7 +60,7 @@ Json object_schema(const Options& options, const std::string& type) {
 
 std::string table_cell(std::string_view text) {
   std::string cell;
-  for (const char c : text) cell += c == '|' ? "\\|" : c == '<' ? "&lt;" : std::string(1, c);
+  for (const char c : text) cell += c == '|' ? "\\|" : std::string(1, c);
   return cell;
 }
 
@@ -74,45 +74,61 @@ std::string values_text(const Entry& entry) {
   return message(list, kind, range.empty() ? "" : ", ", range);
 }
 
-void add_rows(const Options& options, const std::string& prefix, std::vector<std::string>& rows) {
+struct Row {
+  std::string option;
+  std::string text;
+
+  bool operator==(const Row&) const = default;
+};
+using Rows = std::vector<Row>;
+
+Rows rows_of(const Options& options, const std::string& prefix = {}) {
+  Rows rows;
   for (const Entry& entry : OptionsState::of(options).entries) {
     const std::string fallback = entry.required             ? "required"
                                  : entry.fallback.is_null() ? ""
                                                             : message('`', entry.fallback.dump(), '`');
-    rows.push_back(message("| `", prefix, entry.name, "` | ", table_cell(values_text(entry)), " | ", fallback, " | ",
-                           table_cell(entry.help), " |\n"));
-    if (entry.form == Entry::Form::section) {
-      add_rows(entry.children.front(), message(prefix, entry.name, entry.type.list ? "[]." : "."), rows);
-    }
+    rows.push_back({message('`', prefix, entry.name, '`'),
+                    message(table_cell(values_text(entry)), " | ", fallback, " | ", table_cell(entry.help))});
+    if (entry.form != Entry::Form::section) continue;
+    const Rows nested = rows_of(entry.children.front(), message(prefix, entry.name, entry.type.list ? "[]." : "."));
+    rows.insert(rows.end(), nested.begin(), nested.end());
   }
-}
-
-std::vector<std::string> rows_of(const Options& options) {
-  std::vector<std::string> rows;
-  add_rows(options, "", rows);
   return rows;
 }
 
-std::string table(const std::vector<std::string>& rows) {
+std::string table(const Rows& rows) {
   std::string text = rows.empty() ? "" : "\n| option | values | default | meaning |\n|---|---|---|---|\n";
-  for (const std::string& row : rows) text += row;
+  for (const Row& row : rows) text += message("| ", row.option, " | ", row.text, " |\n");
   return text;
 }
 
+/// Those of `rows` that `others` has too, or else those that it lacks.
+Rows filtered(Rows rows, const Rows& others, bool in_others) {
+  std::erase_if(rows, [&](const Row& row) { return (std::ranges::find(others, row) != others.end()) != in_others; });
+  return rows;
+}
+
 std::string family_reference(const FamilyDescription& family) {
-  std::vector<std::vector<std::string>> rows;
+  constexpr std::size_t most_repeated_rows = 2;
+  std::vector<Rows> rows;
   for (const FamilyDescription::Type& type : family.types) rows.push_back(rows_of(type.options));
-  const auto is_in = [](const std::vector<std::string>& list, const std::string& row) {
-    return std::ranges::find(list, row) != list.end();
-  };
-  std::vector<std::string> shared = rows.size() > 1 ? rows.front() : std::vector<std::string>();
-  for (const auto& own : rows) std::erase_if(shared, [&](const std::string& row) { return !is_in(own, row); });
+  Rows shared = rows.size() > 1 ? rows.front() : Rows();
+  for (const Rows& own : rows) shared = filtered(shared, own, true);
 
   std::string text =
       message("\n## ", family.name, " types\n", shared.empty() ? "" : "\nEvery type takes these:\n", table(shared));
   for (std::size_t i = 0; i < rows.size(); ++i) {
-    std::erase_if(rows[i], [&](const std::string& row) { return is_in(shared, row); });
-    text += message("\n### `", family.types[i].name, "`\n\n", family.types[i].help, '\n', table(rows[i]));
+    rows[i] = filtered(rows[i], shared, false);
+    text += message("\n### `", family.types[i].name, "`\n\n", family.types[i].help, '\n');
+    for (std::size_t earlier = 0; earlier < i; ++earlier) {
+      const Rows repeated = filtered(rows[i], rows[earlier], true);
+      if (repeated.size() <= most_repeated_rows) continue;
+      text += message("\nAs for `", family.types[earlier].name, "`:");
+      for (const Row& row : repeated) text += message(' ', row.option, &row == &repeated.back() ? ".\n" : ",");
+      rows[i] = filtered(rows[i], repeated, false);
+    }
+    text += table(rows[i]);
   }
   return text;
 }

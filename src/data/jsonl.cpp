@@ -110,7 +110,7 @@ class JsonlReader : public Reader {
       const bool fits = part == SplitFiles::train && context.fitted == nullptr;
       if (fits) dataset.signature = infer_signature(lines, context);
       Examples examples = read_examples(lines, dataset.signature, Purpose::evaluate);
-      if (fits) fit_scalers(dataset.signature, examples);
+      if (fits) fit_scalers(dataset.signature, examples, context);
       const bool shuffles = shuffle_ && part == SplitFiles::train;
       SplitFiles::slot(dataset, part) =
           batched(std::move(examples), batch_size_, shuffles ? std::optional(context.seed) : std::nullopt);
@@ -221,10 +221,13 @@ class JsonlReader : public Reader {
     return field;
   }
 
-  void fit_scalers(Signature& signature, const Examples& examples) const {
+  void fit_scalers(Signature& signature, const Examples& examples, const DataContext& context) const {
     auto column = examples.columns.begin();
-    for (std::vector<Field>* fields : {&signature.inputs, &signature.targets}) {
-      for (Field& field : *fields) fit_scaler(field, (column++)->numbers, scale_);
+    for (Field& field : signature.inputs) fit_scaler(field, (column++)->numbers, scale_);
+    for (Field& field : signature.targets) {
+      // To a loss that could take labels, numbers are probabilities.
+      const bool holds_amounts = context.takes_labels(field.name) == std::optional(false);
+      fit_scaler(field, (column++)->numbers, holds_amounts ? scale_ : "none");
     }
   }
 

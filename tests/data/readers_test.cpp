@@ -185,6 +185,8 @@ TEST_F(Data, ScalersAreFittedOnTheTrainingPartAlone) {
       "{\"input\": [[1, 7], [5, 7]], \"target\": [[10.0], null]}\n{\"input\": [[1, 7], [5, 7]], \"target\": [[30], "
       "null]}\n"
       "{\"input\": [[900, 0]], \"target\": [[900]]}\n";
+  EXPECT_TRUE(load("jsonl", lines, R"("scale": "standard")").signature.targets[0].scale.empty());
+  context.takes_labels = [](const std::string&) { return false; };
   const Signature standard = load("jsonl", lines, R"("scale": "standard", "split": {"test": 0.3})").signature;
   EXPECT_TRUE(close(Tensor::of(standard.inputs[0].offset), Tensor::of<double>({3, 7})));
   EXPECT_TRUE(close(Tensor::of(standard.inputs[0].scale), Tensor::of<double>({2, 1})));
