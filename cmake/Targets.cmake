@@ -32,7 +32,8 @@ function(gyre_library folder)
   gyre_configure(gyre_${folder})
   target_include_directories(gyre_${folder} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                    $<INSTALL_INTERFACE:include>)
-  target_compile_options(gyre_${folder} PRIVATE -fno-semantic-interposition)
+  # A project that fetches Gyre and sets no build type still gets it optimised.
+  target_compile_options(gyre_${folder} PRIVATE -fno-semantic-interposition $<$<CONFIG:>:-O2>)
   target_link_options(gyre_${folder} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--no-undefined>)
   target_link_libraries(gyre_${folder} PUBLIC ${LINK_PUBLIC} PRIVATE ${LINK_PRIVATE})
 endfunction()

@@ -1,6 +1,7 @@
 #pragma once
 
 // All of Gyre but the Armadillo conversions, which are slow to compile: see <gyre/core/armadillo.hpp>.
+#include "gyre/check/check_layer.hpp"
 #include "gyre/cli/command_line.hpp"
 #include "gyre/core/grad.hpp"
 #include "gyre/core/loops.hpp"

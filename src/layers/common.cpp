@@ -14,8 +14,8 @@ bool read_has_bias(const Options& options) { return options.get("bias", true, "W
 bool is_sequence(const NeuralVariable& x) {
   if (x.lengths().defined()) return true;
   if (x.rank() < 2) return false;
+  if (to_string(x.train().shape(0)) == "batch") return false;
   if (!x.train().shape(1).is_constant()) return true;
-  if (!x.train().shape(0).is_constant()) return to_string(x.train().shape(0)) == "steps";
   return is_floating(x.dtype()) ? x.rank() % 2 == 1 : x.rank() == 2;
 }
 

@@ -26,8 +26,8 @@ std::string read_activation(const Options& options, const char* fallback);
 Expr activate(const std::string& name, const Expr& x);
 NeuralVariable activate(const std::string& name, const NeuralVariable& x);
 
-/// Whether `x` is `[steps, batch, ...]` and not `[batch, ...]`. A batch that is a run-time size settles that; where all
-/// sizes are constants, the rank does.
+/// Whether `x` is `[steps, batch, ...]` and not `[batch, ...]`. A batch that is a run-time size settles that, and else
+/// the rank does.
 bool is_sequence(const NeuralVariable& x);
 /// Throws unless `x` is `[steps, batch, width]`.
 void require_sequence(const NeuralVariable& x, const char* what);

@@ -39,7 +39,10 @@ Conv1d::Conv1d(const Options& options)
                            "later step, or none.",
                            one_of({"same", "causal", "valid"}))),
       activation_(read_activation(options, "identity")),
-      has_bias_(read_has_bias(options)) {}
+      has_bias_(read_has_bias(options)) {
+  if (dilation_ * (kernel_ - 1) > max_spacing)
+    options.fail("dilation", message("the kernel may span at most ", max_spacing, " steps"));
+}
 
 /// `x` after the last `count` steps of earlier calls.
 NeuralVariable Conv1d::after_carried_steps(const NeuralVariable& x, std::int64_t count) {

@@ -58,7 +58,9 @@ void for_each_line(const std::string& path, const Use& use) {
 }  // namespace
 
 void load_layer(Layer& layer, const std::string& path, const std::optional<std::string>& name_in_file) {
-  const TensorFile file = read_safetensors(path);
+  TensorFile file = read_safetensors(path);
+  // PyTorch's batch norm saves this counter, which has no effect when there is a momentum.
+  std::erase_if(file.tensors, [](const auto& tensor) { return tensor.first.ends_with("num_batches_tracked"); });
   const std::string prefix = name_in_file.value_or(layer.name()) + ".";
   std::map<std::string, Tensor> weights;
   for (const auto& [name, value] : file.tensors) {

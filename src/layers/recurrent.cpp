@@ -18,6 +18,7 @@ namespace {
 using State = RecurrentLayer::State;
 
 constexpr int max_layers = 256;
+constexpr std::int64_t max_state_units = 1 << 16;
 
 NeuralVariable side_by_side(const std::vector<NeuralVariable>& parts) {
   return parts.size() == 1 ? parts[0] : concat(parts);
@@ -59,7 +60,8 @@ struct RecurrentLayer::Pass {
 };
 
 RecurrentLayer::Settings::Settings(const Options& options)
-    : size(read_size(options, "The number of units, in each layer and direction.")),
+    : size(options.required<std::int64_t>("size", "The number of units, in each layer and direction.",
+                                          between(1, max_state_units))),
       layers(options.get("layers", 1, "How many are stacked.", between(1, max_layers))),
       bidirectional(options.get("bidirectional", false, "Runs both ways, and puts the outputs side by side.")),
       reverse(options.get("reverse", false, "Runs from each sequence's end to its start.")),

@@ -169,6 +169,8 @@ TEST(Network, FaultsOfTheConfigAreFoundWithoutData) {
       {with_model(R"({"type": "relu", "frozen": true})"), {"model[0].frozen"}},
       {with_model(R"({"type": "dense", "recurrent_initializer": "identity"})"), {"model[0].recurrent_initializer"}},
       {with_model(R"({"type": "tanh", "name": "a"}, {"type": "dense", "name": "a"})"), {"model[1].name", "shared"}},
+      {with_model(R"({"type": "lstm", "size": 1000000000})"), {"model[0].size", "at most 65536"}},
+      {with_model(R"({"type": "conv1d", "size": 1, "kernel": 9, "dilation": 1000000})"), {"model[0].dilation"}},
       {with_model(R"({"type": "dense", "name": "a.b"})"), {"dots"}},
       {with_model(R"({"type": "tanh", "name": "first"}, {"type": "dense", "inputs": "frist"})"),
        {"model[1].inputs", "\"first\""}},
@@ -212,8 +214,9 @@ TEST(Network, FaultsAgainstTheDataNameTheirLayer) {
 
 TEST(Network, ALayerStartsFromAFile) {
   const Scratch scratch;
-  write_safetensors(scratch.path("old.safetensors"),
-                    {.tensors = {{"old.bias.bias", doubles({2}, {3, 4})}, {"rest", 1.0}}});
+  write_safetensors(
+      scratch.path("old.safetensors"),
+      {.tensors = {{"old.bias.bias", doubles({2}, {3, 4})}, {"old.norm.num_batches_tracked", 1}, {"rest", 1.0}}});
   const auto config = [](const std::string& more) {
     return with_model(R"({"type": "block", "layers": ["bias"], "init": "old.safetensors")" + more + R"(}, "dense")");
   };

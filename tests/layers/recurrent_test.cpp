@@ -205,6 +205,16 @@ TEST(Recurrent, ForgetBiasAndRecurrentInitializerSetEachGate) {
       close(bench.variable("layer.weight_hh_l0"), doubles({8, 2}, {1, 0, 0, 1, 1, 0, 0, 1, 1, 0, 0, 1, 1, 0, 0, 1})));
 }
 
+TEST(Recurrent, AxesMayHaveAnyNameOrAFixedSize) {
+  for (const std::vector<Axis>& axes :
+       {std::vector<Axis>{"time", 1, 1}, {"time", "rows", 1}, {2, "rows", 1}, {2, 1, 1}}) {
+    Graph graph;
+    const Expr x = graph.input("x", float64, axes);
+    expect_values({x}, {Pool()(Leaky(1)(NeuralVariable(x))).test()}, {doubles({2, 1, 1}, {1, 2})},
+                  {doubles({1, 1}, {3})});
+  }
+}
+
 TEST(Recurrent, FaultsNameTheirRemedy) {
   Bench bench;
   const NeuralVariable x = bench.sequence(noise({2, 2, 3}));
