@@ -72,6 +72,7 @@ int parse_and_run(int argc, const char* const* argv, CommandContext& context) {
   CLI::App app("Train and run recurrent networks.", "gyre");
   app.set_version_flag("--version", "gyre " GYRE_VERSION);
   app.require_subcommand(0, 1);
+  app.get_formatter()->label("SUBCOMMAND", "COMMAND");
   std::vector<std::string> plugins;
   const std::vector<CommandEntry> commands = all_commands();
   for (const CommandEntry& entry : commands) {

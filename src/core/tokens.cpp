@@ -2,8 +2,6 @@
 
 #include <unicode/utf8.h>
 
-#include <algorithm>
-
 #include "core/message.hpp"
 #include "core/suggest.hpp"
 
@@ -18,6 +16,13 @@ UChar32 next_code_point(std::string_view text, std::size_t& offset) {
   return code_point;
 }
 
+/// Unicode's White_Space property, which would otherwise take all of ICU's data into an application.
+bool is_white_space(UChar32 c) {
+  if (c < 0x80) return c == ' ' || (c >= '\t' && c <= '\r');
+  return c == 0x85 || c == 0xA0 || c == 0x1680 || (c >= 0x2000 && c <= 0x200A) || c == 0x2028 || c == 0x2029 ||
+         c == 0x202F || c == 0x205F || c == 0x3000;
+}
+
 }  // namespace
 
 std::size_t find_bad_text(std::string_view text) {
@@ -29,20 +34,18 @@ std::size_t find_bad_text(std::string_view text) {
 }
 
 void for_each_token(std::string_view text, const std::string& unit, const std::function<void(std::string_view)>& take) {
-  constexpr std::string_view white_space = " \t\n\r\f\v";
   const bool by_word = unit == "word";
+  std::size_t begin = 0;
   for (std::size_t offset = 0; offset < text.size();) {
-    const std::size_t begin = offset;
-    if (!by_word) {
-      next_code_point(text, offset);
-      take(text.substr(begin, offset - begin));
-    } else if (white_space.find(text[begin]) == std::string_view::npos) {
-      offset = std::min(text.find_first_of(white_space, begin), text.size());
-      take(text.substr(begin, offset - begin));
-    } else if (text[offset++] == '\n') {
-      take(end_of_line_token);
-    }
+    const std::size_t before = offset;
+    const UChar32 code_point = next_code_point(text, offset);
+    if (by_word && !is_white_space(code_point)) continue;
+    const std::size_t end = by_word ? before : offset;
+    if (end > begin) take(text.substr(begin, end - begin));
+    if (by_word && code_point == '\n') take(end_of_line_token);
+    begin = offset;
   }
+  if (begin < text.size()) take(text.substr(begin));
 }
 
 Vocabulary::Vocabulary(const std::vector<std::string>& labels) {

@@ -77,7 +77,7 @@ TEST_F(Data, TextIsTheSameHoweverItWasSaved) {
     const Dataset chars = load("text", file, R"("batch_size": 1)");
     EXPECT_EQ(text_of(*chars.train, chars.signature), "é| |😀|\n|\n|z|é|\n|");
   }
-  for (const std::string& file : Names{clean, " zé\t 😀 \r\n\r\nzé"}) {
+  for (const std::string& file : Names{clean, " zé\t 😀 \r\n\r\nzé", "zé\u00A0😀\u3000\n\nzé\n"}) {
     const Dataset words = load("text", file, R"("unit": "word", "batch_size": 1)");
     EXPECT_EQ(words.signature.inputs[0].labels, (Names{"<eos>", "<unk>", "zé", "😀"}));
     EXPECT_EQ(text_of(*words.train, words.signature), "😀|<eos>|<eos>|zé|<eos>|");
