@@ -179,6 +179,29 @@ TEST_F(Commands, ALanguageModelGeneratesWhatItLearned) {
   EXPECT_EQ(predictions.at(1), R"({"output": [], "label": []})");
 }
 
+TEST_F(Commands, AStreamGivesWhatPredictDoesForEachKindOfState) {
+  scratch.write("d.jsonl", R"({"input": [[1, 20], [2, 10], [4, 30]], "target": [[5.0], [7], [6]]})");
+  std::mt19937 random(1);
+  const Tensor input = random_tensor(random, float32, {9, 1, 2}, 0, 20);
+  for (
+      const std::string layers :
+      {R"({"type": "lstm", "size": 3, "layers": 2, "initial_state": "learned", "dropout": 0.5})",
+       R"({"type": "conv1d", "size": 3, "kernel": 3, "dilation": 2, "padding": "causal"}, "batch_norm")",
+       R"({"type": "slstm", "size": 3, "zoneout": 0.2}, "layer_norm", {"type": "min_gru", "size": 2})",
+       R"json({"type": "cell", "size": 3, "state": ["h", "c"], "step": ["c = c / 2 + dense('a', x, h)", "h = tanh(c)"]})json"}) {
+    SCOPED_TRACE(layers);
+    std::filesystem::remove_all("run");
+    train(R"({"data": {"type": "jsonl", "train": "d.jsonl", "scale": "standard"}, "loss": "mse", "model": [)" + layers +
+          R"(, "dense"], "train": {"optimizer": {"type": "adam", "learning_rate": 0.1}, "epochs": 2}})");
+    const Model model = Model::load("run");
+    Stream stream = model.stream();
+    std::vector<float> outputs(9);
+    for (std::size_t t = 0; t < outputs.size(); ++t)
+      stream.step(input.values<float>().subspan(2 * t, 2), {&outputs[t], 1});
+    EXPECT_TRUE(close(Tensor::of({9, 1, 1}, outputs), model.predict(input)));
+  }
+}
+
 /// One example, whose target is an option.
 class Constant : public Reader, public Split {
  public:
