@@ -29,6 +29,10 @@ std::string find_around(const OptionsState& state, const std::string& key, bool 
 }
 
 std::string remedy(const OptionsState& state, const std::string& key) {
+  for (const char* needless :
+       {"input_size", "input_dim", "input_shape", "in_features", "in_channels", "num_embeddings", "batch_first"}) {
+    if (key == needless) return "leave it out, since a layer takes its input's shape from the data or the layer before";
+  }
   const std::vector<std::string> names = state.names();
   if (!nearest_name(key, names).empty()) return suggestion(key, names);
   if (!state.owners_of_unknown.empty()) {

@@ -62,6 +62,7 @@ TEST(Options, FaultsNameTheirPlaceAndRemedy) {
       {R"({"model": []})", "model: may not be empty"},
       {R"({"model": ["lstm"]})", "model[0].size: is required"},
       {R"({"model": ["LSTM"]})", R"(model[0]: unknown layer type "LSTM"; did you mean "lstm"?)"},
+      {R"({"model": [{"type": "lstm", "size": 3, "input_size": 2}]})", "input_size: unknown key; leave it out"},
       {R"({"model": [3]})", "model[0]: expected an object"},
       {R"({"model": [{"size": 3}]})", "model[0].type: is required; expected one of lstm, dropout, chain"},
       {R"({"model": [{"Type": "lstm"}]})", R"(model[0].Type: unknown key; did you mean "type"?)"},
