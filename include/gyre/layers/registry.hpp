@@ -37,7 +37,7 @@ class Registry {
   }
 
   template <class Kind>
-  void add(const std::string& name, const std::string& help, Factory<Kind> factory) {
+  void add(const std::string& name, const std::string& help, const Factory<Kind>& factory) {
     insert({Kind::kind_name, name, help,
             [factory](const Options& options, const Registry&) -> void* { return factory(options).release(); }});
   }
