@@ -136,6 +136,30 @@ TEST(Recurrent, RecurrentDropoutHoldsOneMaskAndTouchesOnlyProducts) {
   expect_error([&] { gated(y); }, {"recurrent_dropout would have no effect"});
 }
 
+/// h' = h + 2 U h, by a loop of its own.
+class Pondering : public RecurrentLayer {
+ public:
+  using RecurrentLayer::RecurrentLayer;
+
+ private:
+  State step(const NeuralVariable& /*x*/, const State& state) override {
+    return {scan([&](const NeuralVariable& total) { return total + u_(state[0]); }, state[0], {.steps = 2}).carry};
+  }
+
+  Dense& u_ = add<Dense>("u", Options{{"size", size()}, {"bias", false}});
+};
+
+TEST(Recurrent, RecurrentDropoutReachesProductsInAnInnerLoop) {
+  Bench bench;
+  Pondering layer({{"size", 40}, {"recurrent_dropout", 0.5}});
+  layer.set_initializers({.weights = init::identity()});
+  const NeuralVariable y = layer({bench.sequence(noise({2, 1, 1})), bench.vector(Tensor::full(float64, {1, 40}, 1))});
+  const std::vector<double> last = bench.value(y.train()[-1]).to_vector<double>();
+  EXPECT_EQ(std::ranges::count(last, 25.0) + std::ranges::count(last, 1.0), 40);
+  EXPECT_NEAR(std::ranges::count(last, 1.0), 20, 12);
+  bench.expect({y.test()[-1]}, {Tensor::full(float64, {1, 40}, 9)});
+}
+
 TEST(Recurrent, OtherDropoutsAndZoneoutDrawAtEachStep) {
   struct Case {
     Json options;
