@@ -91,7 +91,9 @@ Expr accumulate(const Expr& total, const Expr& term) {
 }
 
 void Backward::add(const Expr& x, const Expr& term) {
-  if (term.defined() && wants(x)) terms_[x].push_back(sum_to_shape(term, x.shape()));
+  if (!term.defined() || !wants(x)) return;
+  const Expr summed = sum_to_shape(term, x.shape());
+  terms_[x].push_back(extent_->adjust_term ? extent_->adjust_term(x, summed) : summed);
 }
 
 Expr Backward::total(const Expr& x) {
@@ -119,6 +121,7 @@ void propagate_variation(std::span<Node* const> nodes, std::unordered_set<Expr>&
 std::vector<Expr> backpropagate(std::span<const Expr> ys, std::span<const Expr> seeds, std::span<const Expr> xs,
                                 const Extent& extent) {
   Backward backward;
+  backward.extent_ = &extent;
   backward.varied_.insert(xs.begin(), xs.end());
   const std::vector<Node*> nodes = nodes_within(ys, extent);
   propagate_variation(nodes, backward.varied_);

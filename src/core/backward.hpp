@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <unordered_map>
 #include <unordered_set>
@@ -14,6 +15,8 @@ namespace gyre {
 struct Extent {
   std::int64_t first_id = 0;
   const Scope* scope = nullptr;
+  /// If given, replaces each term before it joins the gradient of `x`.
+  std::function<Expr(const Expr& x, const Expr& term)> adjust_term;
 };
 
 /// Gives a gradient for each of `xs`, undefined where it is zero. Undefined seeds are skipped.
@@ -46,6 +49,7 @@ class Backward {
                                          std::span<const Expr> xs, const Extent& extent);
   Expr total(const Expr& x);
 
+  const Extent* extent_ = nullptr;
   const Node* node_ = nullptr;
   std::vector<Expr> gradients_;
   std::unordered_set<Expr> varied_;

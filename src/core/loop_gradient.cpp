@@ -5,10 +5,10 @@
 
 #include "core/backward.hpp"
 #include "core/dim_terms.hpp"
+#include "core/finished_rows.hpp"
 #include "core/graph_state.hpp"
 #include "core/residuals.hpp"
 #include "core/rewrite.hpp"
-#include "core/rows.hpp"
 #include "gyre/core/ops.hpp"
 
 namespace gyre {
@@ -29,33 +29,34 @@ Type step_type(const Expr& sequence) {
 /// Copies the gradient's body, and keeps finished rows out of whatever combines rows.
 class MaskingRewriter : public Rewriter {
  public:
-  MaskingRewriter(Graph& graph, const RowAxes& axes, Expr active) : Rewriter(graph), axes_(axes), active_(active) {}
-
-  Expr masked(const Expr& x) const {
-    const bool has_rows = active_.defined() && axes_(x) >= 0 && is_floating(x.dtype());
-    return has_rows ? keep_active_rows(active_, (*this)(x), axes_(x)) : (*this)(x);
-  }
+  MaskingRewriter(Graph& graph, const FinishedRows& rows, Expr active)
+      : Rewriter(graph), rows_(rows), active_(active) {}
 
  private:
+  Expr masked(const Expr& x) const {
+    return rows_.axis(x) >= 0 ? keep_active_rows(active_, (*this)(x), rows_.axis(x)) : (*this)(x);
+  }
+
   std::vector<Expr> visit(const Node& node) override {
-    if (axes_(node.output()) >= rows_shared || node.op->infer == nullptr) return copy(node);
+    if (!rows_.combines_rows(node) || node.op->infer == nullptr) return copy(node);
     std::vector<Expr> operands;
     operands.reserve(node.operands.size());
     for (const Expr& operand : node.operands) operands.push_back(masked(operand));
     return {make_node(target(), *node.op, std::move(operands), attributes_of(node)).output()};
   }
 
-  const RowAxes& axes_;
+  const FinishedRows& rows_;
   Expr active_;
 };
 
 class LoopGradient {
  public:
-  explicit LoopGradient(Backward& backward)
+  LoopGradient(Backward& backward, FinishedRows& rows)
       : backward_(backward),
         loop_(loop_of(backward.node())),
         results_(backward.node()),
-        graph_(backward.result().graph()) {}
+        graph_(backward.result().graph()),
+        rows_(rows) {}
 
   void build() {
     differentiate_step();
@@ -146,12 +147,12 @@ class LoopGradient {
   void differentiate_step() {
     const std::unordered_set<Expr> useful = useful_values(varied_values());
     const ReopenedScope body(graph_, loop_.scope);
-    if (loop_.lengths.defined()) axes_ = row_axes_of(loop_);
+    rows_.start_gradient();
     std::vector<Expr> ys;
     const auto seed_for = [&](const Expr& y, bool per_row) {
       ys.push_back(y);
       seeds_.push_back(make_parameter(graph_, type_of(y)));
-      if (per_row) axes_.set(seeds_.back(), 0);
+      if (per_row) rows_.add_seed(seeds_.back());
       return seeds_.back();
     };
     for (std::size_t i = 0; i < loop_.carries.size(); ++i) {
@@ -179,12 +180,14 @@ class LoopGradient {
     std::vector<Expr> xs;
     xs.reserve(flows_.size());
     for (const Flow& flow : flows_) xs.push_back(flow.inside);
-    const std::vector<Expr> gradients = backpropagate(ys, seeds_, xs, {.scope = loop_.scope});
+    const auto adjust_term = [&](const Expr& x, const Expr& term) { return rows_.contribution(x, term); };
+    const std::vector<Expr> gradients =
+        backpropagate(ys, seeds_, xs, {.scope = loop_.scope, .adjust_term = adjust_term});
     for (std::size_t i = 0; i < flows_.size(); ++i) {
       flows_[i].step_gradient = gradients[i];
       if (gradients[i].defined()) step_gradients_.push_back(gradients[i]);
     }
-    if (loop_.lengths.defined()) axes_.propagate(nodes_needed(step_gradients_, loop_.scope));
+    rows_.follow_new_nodes();
   }
 
   /// The forward loop again, with the residuals as more outputs.
@@ -213,7 +216,7 @@ class LoopGradient {
   void record(Loop& recording, const Expr& value, const Expr& block) {
     Residual residual{value, block, recording.outputs.size()};
     if (!varies_in_shape(block, loop_.scope)) {
-      const RowAxis axis = axes_(value);
+      const RowAxis axis = rows_.axis(value);
       recording.outputs.push_back({axis > 0 ? move_axis(value, axis, 0) : value, axis >= 0});
     } else {
       const Type store_type{block.dtype(), {}, true};
@@ -243,9 +246,9 @@ class LoopGradient {
     OpenScope scope(graph_, reverse.name);
     reverse.scope = scope.scope();
     if (loop_.lengths.defined()) reverse.active = make_parameter(graph_, {boolean, loop_.lengths.shape()});
-    MaskingRewriter body(graph_, axes_, reverse.active);
+    MaskingRewriter body(graph_, rows_, reverse.active);
     body.bind(loop_.scope->index, scope.index());
-    if (loop_.active.defined()) body.bind(loop_.active, reverse.active);
+    if (reverse.active.defined()) body.bind(rows_.active(), reverse.active);
     const auto read_sequence = [&](Expr source, bool per_row) {
       if (source.shape(0) != steps) {
         const ReopenedScope outside(graph_, outer_scope_);
@@ -267,7 +270,7 @@ class LoopGradient {
         body.bind(flow.seed, add_carry(flow.final_gradient, type_of(flow.seed), flow.per_row));
     }
     for (const Residual& residual : residuals_) {
-      const Expr stored = read_sequence(recorded.stacks[residual.output], axes_(residual.value) >= 0);
+      const Expr stored = read_sequence(recorded.stacks[residual.output], rows_.axis(residual.value) >= 0);
       body.bind(residual.value, restore(residual, stored, recorded, body));
     }
     body.run(step_gradients_, loop_.scope);
@@ -275,8 +278,7 @@ class LoopGradient {
     // For each flow, the carry or the output that collects its gradient. Carries come first among the flows.
     std::vector<std::pair<const Flow*, std::size_t>> collectors;
     for (const Flow& flow : flows_) {
-      Expr gradient = flow.step_gradient;
-      if (gradient.defined()) gradient = flow.per_row ? body(gradient) : body.masked(gradient);
+      const Expr gradient = body(flow.step_gradient);
       if (flow.role == Role::carry) {
         reverse.carries[collectors.size()].next =
             gradient.defined() ? gradient : zeros_of(graph_, type_of(flow.inside));
@@ -303,7 +305,8 @@ class LoopGradient {
   }
 
   Expr restore(const Residual& residual, const Expr& stored, const LoopResults& recorded, Rewriter& body) {
-    if (!residual.store) return axes_(residual.value) > 0 ? move_axis(stored, 0, axes_(residual.value)) : stored;
+    if (!residual.store)
+      return rows_.axis(residual.value) > 0 ? move_axis(stored, 0, rows_.axis(residual.value)) : stored;
     std::vector<Expr> sizes;
     for (const Dim& dim : residual.block.shape()) collect_atoms(dim, sizes);
     body.run(sizes, loop_.scope);
@@ -319,7 +322,7 @@ class LoopGradient {
   Graph& graph_;
   const Scope* outer_scope_ = current_scope(graph_);
 
-  RowAxes axes_;
+  FinishedRows& rows_;
   std::vector<Flow> flows_;
   std::vector<StackSeed> stack_seeds_;
   std::vector<Expr> seeds_;
@@ -348,7 +351,8 @@ void differentiate_equivalent(Backward& backward, const MakeEquivalent& make_equ
 
 void differentiate_loop(Backward& backward) {
   const Loop& loop = loop_of(backward.node());
-  if (loop.lengths.defined() && !rows_are_independent(loop)) {
+  FinishedRows rows(loop);
+  if (!rows.have_no_effect()) {
     differentiate_equivalent(backward, [&] { return without_lengths(backward.node()); });
   } else if (!invariant_work(loop).empty()) {
     // Then an invariant is never stacked, and its own derivative is applied once, to the sum over the steps.
@@ -362,7 +366,7 @@ void differentiate_loop(Backward& backward) {
       return make_loop(rewriter.target(), std::move(copy)).outputs();
     });
   } else {
-    LoopGradient(backward).build();
+    LoopGradient(backward, rows).build();
   }
 }
 

@@ -25,24 +25,6 @@ void RowAxes::propagate(std::span<Node* const> nodes) {
   }
 }
 
-RowAxes row_axes_of(const Loop& loop) {
-  RowAxes axes;
-  if (loop.active.defined()) axes.set(loop.active, 0);
-  for (const Loop::Carry& carry : loop.carries) axes.set(carry.parameter, carry.per_row ? 0 : rows_shared);
-  for (const Loop::Sequence& sequence : loop.sequences)
-    axes.set(sequence.parameter, sequence.per_row ? 0 : rows_shared);
-  axes.propagate(loop.nodes);
-  return axes;
-}
-
-bool rows_are_independent(const Loop& loop) {
-  const RowAxes axes = row_axes_of(loop);
-  const auto fits = [&](const Expr& x, bool per_row) { return axes(x) == rows_shared || (per_row && axes(x) == 0); };
-  return std::ranges::all_of(loop.carries, [&](const Loop::Carry& c) { return fits(c.next, c.per_row); }) &&
-         std::ranges::all_of(loop.outputs, [&](const Loop::Output& o) { return fits(o.value, o.per_row); }) &&
-         (!loop.stops() || fits(loop.proceed, false));
-}
-
 Expr along_axis(const Expr& vector, int rank, int axis) {
   Shape shape(static_cast<std::size_t>(rank), 1);
   shape[static_cast<std::size_t>(axis)] = vector.shape(0);

@@ -20,12 +20,6 @@ class RowAxes {
   std::unordered_map<Expr, RowAxis> axes_;
 };
 
-/// The axes of a loop with lengths, starting from its `per_row` parameters.
-RowAxes row_axes_of(const Loop& loop);
-
-/// Whether no row of a loop with lengths has any effect on another row, or on a result that is not `per_row`.
-bool rows_are_independent(const Loop& loop);
-
 /// A vector reshaped to lie along `axis` of a value with `rank` axes.
 Expr along_axis(const Expr& vector, int rank, int axis);
 /// `x` with zeros in the rows that are not active.

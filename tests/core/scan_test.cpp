@@ -186,6 +186,23 @@ TEST_F(Scan, HonoursLengths) {
   EXPECT_FALSE(active_rows(graph).defined());
 }
 
+TEST_F(Scan, FinishedRowsStayOutOfSecondDerivatives) {
+  // In a finished row the body divides zero by zero.
+  const auto body = [&](Expr h, Expr x) { return w * (h + x) / sqrt(h * h + x * x); };
+  const Expr outputs = scan(body, ones_like(rows[0]), rows, {.lengths = lengths}).outputs;
+  expect_derivatives({rows, lengths, w}, {outputs}, {numbers({2, 3}, {1, 2, 3, 4, 5, 6}), integers({2, 1, 0}), 0.7});
+}
+
+TEST_F(Scan, ASharedValueKeepsItsGradientInFinishedRows) {
+  const Expr shared = graph.input("shared", float64, {"batch"});
+  const auto body = [&](const Exprs& carry, Expr x) {
+    return Exprs{carry[0] + x * shared, carry[1] + sum(carry[2] * shared), carry[2] * 2};
+  };
+  const Exprs last = foldl(body, Exprs{zeros_like(shared), w, ones_like(w)}, rows, {.lengths = lengths});
+  expect_values({rows, lengths, w, shared}, {grad(sum(last[0]) + last[1], shared)},
+                {numbers({2, 2}, {10, 20, 30, nan}), integers({2, 1}), 0.0, numbers({1, 1})}, {numbers({43, 23})});
+}
+
 TEST_F(Scan, FoldsRaggedRowsWithNoInitialValue) {
   const auto digits = [](Expr number, Expr e) { return 10 * number + e; };
   const Exprs folds{foldl(digits, rows, {.lengths = lengths}), foldr(digits, rows, {.lengths = lengths})};
