@@ -42,7 +42,9 @@ std::vector<Expr> Rewriter::run(std::span<const Expr> results, const Scope* scop
   std::unordered_set<const Node*> seen;
   const auto reach = [&](std::span<const Expr> values) {
     for (const Expr& x : values) {
-      if (x.node()->scope == scope && !is_bound(x) && seen.insert(x.node()).second) pending.push_back(x.node());
+      // A pass may add a constant to the source graph after that graph's root has been visited.
+      const bool is_foreign_constant = made_by(x, op::constant) && &x.graph() != &target_;
+      if ((x.node()->scope == scope || is_foreign_constant) && !is_bound(x) && seen.insert(x.node()).second) pending.push_back(x.node());
     }
   };
   reach(results);

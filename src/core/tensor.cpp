@@ -1,5 +1,7 @@
 #include "gyre/core/tensor.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <atomic>
 #include <limits>
@@ -11,10 +13,19 @@
 namespace gyre {
 namespace {
 
+/// Streaming through small pages costs a miss in the address cache every few rows.
+void advise_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] std::size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr std::size_t huge_page = std::size_t{2} << 20;
+  if (std::align(huge_page, huge_page, memory, bytes) != nullptr) madvise(memory, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+#endif
+}
+
 std::shared_ptr<std::byte> allocate(std::size_t bytes) {
   static constexpr std::align_val_t alignment{TensorStorage::alignment};
   void* memory = ::operator new(bytes + TensorStorage::alignment, alignment, std::nothrow);
   if (memory == nullptr) fail("out of memory for a tensor of ", bytes, " bytes; use a smaller batch, length or model");
+  advise_huge_pages(memory, bytes);
   return {static_cast<std::byte*>(memory), [](std::byte* data) { ::operator delete(data, alignment); }};
 }
 

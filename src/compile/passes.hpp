@@ -1,0 +1,48 @@
+#pragma once
+
+#include "compile/program.hpp"
+#include "core/rewrite.hpp"
+
+// The passes from graph to graph. Each gives a new program, and leaves behind whatever is no longer needed.
+namespace gyre {
+
+/// Which passes run. The runtime fills it from the user's `Passes`.
+struct PassSelection {
+  bool simplify = true;
+  bool hoist = true;
+  bool sink = true;
+  bool merge_products = true;
+  bool fuse = true;
+  bool plan_memory = true;
+};
+
+/// All of the first pass: the three below, until they have nothing left to do. Exporters start from its result.
+Program simplify(Program program);
+/// Folds constants, shares equal values, applies identities, and moves invariant work out of loops.
+Program simplify_values(const Program& program);
+/// Merges loops that compute the same carries. Says whether it found any.
+bool merge_loops(Program& program);
+/// Drops what nothing reads of each loop, and what it reads or gives twice. Says whether another round could do more.
+bool tidy_loops(Program& program);
+
+/// Splits products and regroups sums in loops, so that as much as possible needs no carry.
+Program split_for_hoisting(const Program& program);
+/// Joins products in a loop that share an operand or are added up.
+Program merge_products(const Program& program);
+/// Leaves every loop either fit for a row program, if need be by moving some of its work into a loop of its own, or
+/// without lengths.
+Program prepare_row_loops(const Program& program, const PassSelection& passes);
+
+Program optimise(Program program, const PassSelection& passes);
+
+/// The program as a `Pass` rewrites it into a new graph.
+template <class Pass, class... Arguments>
+Program rewrite_program(const Program& program, Arguments&&... arguments) {
+  Program result{.updated = program.updated};
+  Pass pass(result.graph, std::forward<Arguments>(arguments)...);
+  result.inputs = pass.run(program.inputs, root_scope(program.graph));
+  result.results = pass.run(program.results, root_scope(program.graph));
+  return result;
+}
+
+}  // namespace gyre

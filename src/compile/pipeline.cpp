@@ -1,0 +1,41 @@
+#include <algorithm>
+
+#include "compile/passes.hpp"
+#include "core/op.hpp"
+
+namespace gyre {
+namespace {
+
+bool has_loops(const Program& program) {
+  return std::ranges::any_of(nodes_needed(program.results, root_scope(program.graph)),
+                             [](const Node* node) { return node->op == &op::loop; });
+}
+
+}  // namespace
+
+Program simplify(Program program) {
+  program = simplify_values(program);
+  if (!has_loops(program)) return program;
+  // Merging two loops brings the loops inside them side by side, for the next round.
+  while (merge_loops(program)) program = simplify_values(program);
+  for (bool more = true; more;) {
+    more = tidy_loops(program);
+    program = simplify_values(program);
+  }
+  return program;
+}
+
+Program optimise(Program program, const PassSelection& passes) {
+  if (passes.simplify) program = simplify(std::move(program));
+  if (!has_loops(program)) return program;
+  const auto clean = [&](Program rewritten) {
+    return passes.simplify ? simplify_values(rewritten) : std::move(rewritten);
+  };
+  program = prepare_row_loops(program, passes);
+  if (passes.hoist) program = clean(split_for_hoisting(program));
+  if (passes.merge_products) program = clean(merge_products(program));
+  // Rewriting may, rarely, have made a loop unfit again.
+  return prepare_row_loops(program, passes);
+}
+
+}  // namespace gyre

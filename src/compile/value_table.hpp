@@ -1,0 +1,23 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "core/node.hpp"
+
+namespace gyre {
+
+/// Whether two nodes' attributes are equal, their sizes and bodies aside.
+bool same_settings(const Attributes& a, const Attributes& b);
+
+/// Finds a node that has been built already.
+class ValueTable {
+ public:
+  /// Undefined unless there is such a node that `scope` can see.
+  Expr find(const Op& op, std::span<const Expr> operands, const Attributes& attributes, const Scope* scope) const;
+  void add(const Node& node);
+
+ private:
+  std::unordered_multimap<std::size_t, const Node*> nodes_;
+};
+
+}  // namespace gyre

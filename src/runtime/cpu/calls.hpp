@@ -1,0 +1,37 @@
+#pragma once
+
+#include "compile/row_plan.hpp"
+#include "runtime/cpu/kernels.hpp"
+
+namespace gyre::cpu {
+
+/// A view with its sizes known.
+struct BoundView {
+  /// `stride` is from line to line within a row.
+  Lines lines;
+  std::int64_t height = 1;
+  std::int64_t width = 1;
+};
+
+struct CallSettings {
+  const RowKernels& row_kernels;
+  const ProductKernels& product_kernels;
+  /// The most rows that the call is given at once.
+  std::int64_t most_rows;
+  /// The threads that may share one product.
+  int team;
+};
+
+/// Chooses the kernel for an instruction and says how it walks its operands, which keep their positions.
+Call make_call(const RowInstruction& instruction, const BoundView& result, std::span<const BoundView> operands,
+               const CallSettings& settings);
+
+/// A rough count of processor cycles, for deciding on threads.
+inline double product_cycles(std::int64_t lines, std::int64_t depth, std::int64_t columns) {
+  return static_cast<double>(lines) * static_cast<double>(depth) * static_cast<double>(columns) / 16;
+}
+
+/// Runs `call.inner` on `call.threads` parts of the result, each with its own piece of `call.scratch`.
+void split_outer_product(const Call& call, std::int64_t cursor, std::int64_t rows);
+
+}  // namespace gyre::cpu

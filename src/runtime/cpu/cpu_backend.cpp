@@ -1,0 +1,208 @@
+#include <algorithm>
+
+#include "core/evaluate.hpp"
+#include "core/graph_state.hpp"
+#include "core/ops/support.hpp"
+#include "runtime/backend.hpp"
+#include "runtime/cpu/parallel.hpp"
+#include "runtime/cpu/task.hpp"
+
+namespace gyre {
+namespace cpu {
+namespace {
+
+/// Whether an update adds to some rows of its own variable, which can then be done where the variable lies.
+bool is_sparse_update(const Expr& value, const Variable& variable) {
+  if (!made_by(value, op::scatter_add)) return false;
+  const Node& table = *value.node()->operands[0].node();
+  return table.op == &op::variable && table.attributes.variable.is(variable) && !VariableState::of(variable).carried;
+}
+
+class CpuExecutable : public Executable {
+ public:
+  CpuExecutable(Program program, const CompileOptions& options)
+      : threads(options.threads > 0 ? options.threads : default_threads()), profiles(options.profile) {
+    const Passes& p = options.passes;
+    const PassSelection passes{p.simplify, p.hoist, p.sink, p.merge_products, p.fuse, p.plan_memory};
+    program_ = optimise(std::move(program), passes);
+    const std::size_t outputs = program_.results.size() - program_.updated.size();
+    for (std::size_t i = 0; i < program_.results.size(); ++i) {
+      const Expr& x = program_.results[i];
+      if (i >= outputs && is_sparse_update(x, program_.updated[i - outputs])) {
+        kept.insert(kept.end(), x.node()->operands.begin() + 1, x.node()->operands.end());
+      } else {
+        kept.push_back(x);
+      }
+    }
+    steps = make_schedule(program_, kept, passes);
+    pack_constants(steps);
+  }
+
+  const Program& program() const override { return program_; }
+  std::string schedule() const override { return describe(steps); }
+  std::unique_ptr<Workspace> make_workspace() const override;
+
+  const RowKernels& row_kernels = cpu::row_kernels();
+  const ProductKernels& product_kernels = cpu::product_kernels();
+  int threads;
+  bool profiles;
+  /// The values that are needed when the steps have run.
+  std::vector<Expr> kept;
+  std::vector<Step> steps;
+  std::map<WeightsKey, Tensor> packed_constants;
+
+ private:
+  void pack_constants(const std::vector<Step>& within) {
+    for (const Step& step : within) {
+      pack_constants(step.body);
+      if (!step.rows) continue;
+      for (const RowInstruction& instruction : step.rows->instructions) {
+        const Weights& weights = instruction.weights;
+        const auto is_constant = [](const Weights::Piece& piece) { return made_by(piece.tensor, op::constant); };
+        if (instruction.op != RowOp::product || !std::ranges::all_of(weights.pieces, is_constant)) continue;
+        Slots slots;
+        PackedWeights packed(weights, slots, product_kernels);
+        packed.current(1);
+        packed_constants[key_of(weights)] = packed.packed();
+      }
+    }
+  }
+
+  Program program_;
+};
+
+class CpuWorkspace : public Workspace {
+ public:
+  explicit CpuWorkspace(const CpuExecutable& executable)
+      : program_(executable.program()),
+        context_{executable.row_kernels, executable.product_kernels, executable.threads, executable.packed_constants, executable.profiles},
+        slots_(context_.slots),
+        tasks_(executable.steps, context_) {
+    std::unordered_set<Expr> decided;
+    for (const Expr& x : program_.inputs) {
+      Input& input = inputs_.emplace_back(Input{&slots_[x], x.dtype()});
+      for (const Dim& dim : x.shape()) {
+        std::vector<Expr> atoms;
+        collect_atoms(dim, atoms);
+        const bool decides = atoms.size() == 1 && made_by(atoms[0], op::symbol) && Dim::of(atoms[0]) == dim && decided.insert(atoms[0]).second;
+        const bool is_known = std::ranges::all_of(atoms, [&](const Expr& atom) { return decided.contains(atom); });
+        input.axes.push_back({decides ? &slots_[atoms[0]] : nullptr, slots_.size(is_known ? dim : Dim(-1))});
+      }
+    }
+    const std::size_t outputs = program_.results.size() - program_.updated.size();
+    for (std::size_t i = 0; i < outputs; ++i) outputs_.push_back(&slots_[program_.results[i]]);
+    for (std::size_t i = 0; i < program_.updated.size(); ++i) {
+      const Expr& x = program_.results[outputs + i];
+      VariableState* variable = &VariableState::of(program_.updated[i]);
+      if (is_sparse_update(x, program_.updated[i])) {
+        sparse_updates_.push_back({variable, x.node(), {&variable->value, &slots_[x.node()->operands[1]].tensor, &slots_[x.node()->operands[2]].tensor}});
+      } else {
+        updates_.emplace_back(variable, &slots_[x]);
+      }
+    }
+    const auto is_output = [&](const Slot* slot) { return std::ranges::count(outputs_, slot) > 0; };
+    for (const Expr& x : executable.kept) {
+      if (!made_by(x, op::constant) && !is_integer_scalar(x)) kept_.push_back(&slots_[x]);
+    }
+    for (const Input& input : inputs_) {
+      if (!is_output(input.slot)) borrowed_inputs_.push_back(input.slot);
+    }
+  }
+
+  void run(std::span<const Tensor> inputs) override {
+    const FlushDenormals flush;
+    for (Slot* slot : kept_) slots_.release(*slot);
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (!bind(inputs_[i], inputs[i])) bind(inputs_[i], converted(inputs, i));
+    }
+    tasks_.run();
+    if (!program_.updated.empty()) apply_updates();
+    for (Slot* slot : borrowed_inputs_) TensorStorage::drop_memory(slot->tensor);
+    slots_.finish_run();
+  }
+
+  const Tensor& output(std::size_t index) const override { return outputs_[index]->tensor; }
+
+  std::vector<ProfileEntry> profile() const override { return {context_.profile.begin(), context_.profile.end()}; }
+
+ private:
+  struct Input {
+    struct Axis {
+      /// The named size that this axis is the first to have, if any.
+      Slot* decides;
+      Size expected;
+    };
+
+    Slot* slot;
+    DType dtype;
+    std::vector<Axis> axes;
+  };
+
+  struct SparseUpdate {
+    VariableState* variable;
+    const Node* scatter;
+    std::array<const Tensor*, 3> operands;
+  };
+
+  bool bind(const Input& input, const Tensor& value) {
+    if (value.dtype() != input.dtype || value.shape().size() != input.axes.size()) return false;
+    for (std::size_t axis = 0; axis < input.axes.size(); ++axis) {
+      if (Slot* size = input.axes[axis].decides) {
+        slots_.prepare(*size, int64, {});
+        *elements<std::int64_t>(size->tensor) = value.shape()[axis];
+      } else if (input.axes[axis].expected() != value.shape()[axis]) {
+        return false;
+      }
+    }
+    input.slot->tensor = value;
+    slots_.touch(*input.slot);
+    return true;
+  }
+
+  /// An input that does not fit as it is: either a scalar to convert, or an error to explain.
+  Tensor converted(std::span<const Tensor> inputs, std::size_t index) const {
+    Bindings bindings;
+    for (std::size_t i = 0; i <= index; ++i) bind_input(program_.inputs[i], inputs[i], bindings);
+    return bindings[program_.inputs[index]];
+  }
+
+  /// Nothing changes until nothing can fail.
+  void apply_updates() {
+    for (const SparseUpdate& update : sparse_updates_) {
+      const std::int64_t count = update.variable->value.shape()[static_cast<std::size_t>(update.scatter->attributes.ints[0])];
+      const Tensor& indices = *update.operands[1];
+      for (std::int64_t i = 0; i < indices.size(); ++i) check_in_range("scatter_add: an index", integer_at(indices, i), count);
+      update.variable->value.mutable_bytes();
+    }
+    for (const SparseUpdate& update : sparse_updates_) {
+      op::scatter_add.evaluate({*update.scatter, update.operands, {}, update.variable->value});
+      ++update.variable->version;
+    }
+    for (const auto& [variable, slot] : updates_) {
+      slots_.recycle(variable->value);
+      variable->store(slot->tensor);
+    }
+  }
+
+  const Program& program_;
+  Context context_;
+  Slots& slots_;
+  TaskList tasks_;
+  std::vector<Input> inputs_;
+  std::vector<Slot*> borrowed_inputs_;
+  std::vector<Slot*> outputs_;
+  std::vector<Slot*> kept_;
+  std::vector<std::pair<VariableState*, Slot*>> updates_;
+  std::vector<SparseUpdate> sparse_updates_;
+};
+
+std::unique_ptr<Workspace> CpuExecutable::make_workspace() const { return std::make_unique<CpuWorkspace>(*this); }
+
+}  // namespace
+}  // namespace cpu
+
+std::unique_ptr<Executable> compile_for_cpu(Program program, const CompileOptions& options) {
+  return std::make_unique<cpu::CpuExecutable>(std::move(program), options);
+}
+
+}  // namespace gyre

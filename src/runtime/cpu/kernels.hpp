@@ -1,0 +1,123 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "core/op.hpp"
+
+// The vector kernels, for the best instruction set that the processor has. They may read a vector past the end of any
+// operand, but write only what they are asked to.
+namespace gyre::cpu {
+
+/// Lines of floats.
+struct Lines {
+  float* data = nullptr;
+  /// Times the cursor, where the rows that a call works on begin. 0 for memory that each tile or step reuses.
+  std::int64_t advance = 0;
+  std::int64_t row_stride = 0;
+  /// From each line that a kernel visits to the next.
+  std::int64_t stride = 0;
+  /// The line's first element stands for all.
+  bool splat = false;
+
+  float* at(std::int64_t cursor) const { return data + cursor * advance; }
+};
+
+/// The step and the row of the batch that each row of a chunk holds.
+struct RowMap {
+  /// Null if the rows are those of the batch from `first_row` on, and there are no steps.
+  const std::int64_t* steps = nullptr;
+  const std::int64_t* rows = nullptr;
+  std::int64_t first_row = 0;
+  /// For each row of the batch.
+  const std::int64_t* lengths = nullptr;
+};
+
+/// The other side of a load or a store. Strides count elements.
+struct TensorSide {
+  std::byte* data = nullptr;
+  bool is_boolean = false;
+  std::int64_t step_stride = 0;
+  std::int64_t row_stride = 0;
+  std::int64_t line_stride = 0;
+  std::int64_t column_stride = 0;
+  /// See `Transfer::initial`.
+  const float* initial = nullptr;
+  bool first_is_last = false;
+  const RowMap* map = nullptr;
+};
+
+struct Call;
+using Kernel = void (*)(const Call& call, std::int64_t cursor, std::int64_t rows);
+
+/// An instruction with all its addresses and sizes resolved.
+struct Call {
+  Kernel kernel = nullptr;
+  /// For each row.
+  std::int64_t lines = 1;
+  std::int64_t width = 0;
+  /// The lines follow one another in every operand, and so count as one.
+  bool flat = false;
+  Lines out;
+  std::array<Lines, 3> in;
+
+  /// For a product, the inputs' width; for an outer product, the first operand's.
+  std::int64_t depth = 0;
+  const float* weights = nullptr;
+  /// For an outer product: `outer_scratch_size` floats.
+  float* scratch = nullptr;
+  /// Replace the output instead of adding to it.
+  bool overwrite = false;
+
+  /// For a kernel that calls another.
+  Kernel inner = nullptr;
+  int threads = 1;
+  TensorSide tensor;
+};
+
+struct MapKernels {
+  /// No operand is a splat.
+  Kernel vectors = nullptr;
+  Kernel any = nullptr;
+  /// For one element, where a whole vector would wait on the store before it.
+  Kernel scalar = nullptr;
+};
+
+struct RowKernels {
+  const char* target;
+  MapKernels (*map)(const Op& function, bool on_integers);
+  MapKernels copy;
+  MapKernels multiply_add;
+  /// Each line to one number. The second of each pair takes the product of two operands.
+  std::array<Kernel, 2> line_sum;
+  Kernel line_max;
+  /// All lines to one.
+  std::array<Kernel, 2> column_sum;
+  Kernel column_max;
+  Kernel load;
+  Kernel store;
+};
+
+constexpr std::int64_t outer_depth_block = 256;
+constexpr std::int64_t outer_column_block = 256;
+constexpr std::int64_t outer_row_block = 48;
+constexpr std::int64_t outer_scratch_size = outer_depth_block * (outer_column_block + outer_row_block) + 1024;
+
+struct ProductKernels {
+  std::int64_t lanes;
+  /// Weights are packed in panels of this many columns, row by row. The last is padded to a multiple of `lanes`.
+  std::int64_t panel_width;
+  /// `in[0] weights + in[1]`, where `in[1]` may be null.
+  Kernel product;
+  /// The same for a few columns, packed one after the other and each padded to a multiple of `lanes`.
+  Kernel narrow_product;
+  /// Adds the outer products of the lines of `in[0]` and `in[1]` to `out`, `[depth, width]`.
+  Kernel outer_product;
+
+  bool is_narrow(std::int64_t depth, std::int64_t columns) const { return 4 * columns <= lanes && depth >= lanes; }
+};
+
+const RowKernels& row_kernels();
+const ProductKernels& product_kernels();
+
+}  // namespace gyre::cpu

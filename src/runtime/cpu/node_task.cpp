@@ -1,0 +1,135 @@
+// Tasks for single nodes. Most use the op's plain evaluation, on memory that the workspace reuses.
+#include "core/evaluate.hpp"
+#include "core/graph_state.hpp"
+#include "core/ops/random.hpp"
+#include "runtime/cpu/calls.hpp"
+#include "runtime/cpu/parallel.hpp"
+#include "runtime/cpu/task.hpp"
+
+namespace gyre::cpu {
+namespace {
+
+class VariableTask : public Task {
+ public:
+  VariableTask(const Node& node, Context& context)
+      : variable_(node.attributes.variable),
+        slots_(context.slots),
+        result_(slots_[node.output()]),
+        shape_(slots_.extents(node.attributes.dims)) {}
+
+  void run() override {
+    result_.tensor = read_variable(variable_, shape_());
+    const VariableState& state = VariableState::of(variable_);
+    if (state.carried || state.is_random_state) {
+      slots_.touch(result_);
+    } else {
+      result_.stamp = state.version;
+    }
+  }
+
+ private:
+  Variable variable_;
+  Slots& slots_;
+  Slot& result_;
+  Extents shape_;
+};
+
+class NodeTask : public Task {
+ public:
+  NodeTask(const Step& step, Context& context)
+      : context_(context),
+        node_(*step.node),
+        result_(context.slots[node_.output()]),
+        dims_(context.slots.extents(node_.attributes.dims)),
+        takes_operand_(node_.op->traits.updates_operand && may_take(step, node_.operands[0])),
+        entry_(node_.op->traits.view ? nullptr : context.profile_entry(node_.layer, std::string(node_.op->name))) {
+    Shape shape = node_.types[0].shape;
+    if (node_.types[0].array) shape.insert(shape.begin(), 0);
+    shape_ = context.slots.extents(shape);
+    for (const Expr& operand : node_.operands) operands_.push_back(&context.slots[operand].tensor);
+    if (!node_.operands.empty()) first_ = &context.slots[node_.operands[0]];
+  }
+
+  void run() final {
+    const Stopwatch stopwatch(entry_);
+    Slots& slots = context_.slots;
+    if (node_.op->traits.view) return run_view();
+    if (!node_.op->traits.updates_operand) {
+      slots.prepare(result_, node_.types[0].dtype, shape_());
+    } else if (takes_operand_ && !first_->borrows && TensorStorage::is_sole_owner(first_->tensor)) {
+      slots.hand_over(result_, *first_, true);
+    } else {
+      slots.prepare(result_, first_->tensor.dtype(), first_->tensor.shape());
+      TensorStorage::assign(result_.tensor, first_->tensor);
+    }
+    evaluate({node_, operands_, dims_(), result_.tensor});
+  }
+
+ protected:
+  virtual void evaluate(const Evaluation& evaluation) { node_.op->evaluate(evaluation); }
+
+  Context& context_;
+
+ private:
+  void run_view() {
+    context_.slots.touch(result_);
+    if (result_.borrows) return evaluate({node_, operands_, dims_(), result_.tensor});
+    evaluate({node_, operands_, dims_(), view_});
+    TensorStorage::assign(result_.tensor, view_);
+    TensorStorage::drop_memory(view_);
+  }
+
+  const Node& node_;
+  Slot& result_;
+  Slot* first_ = nullptr;
+  std::vector<const Tensor*> operands_;
+  Extents shape_;
+  Extents dims_;
+  Tensor view_;
+  bool takes_operand_;
+  ProfileEntry* entry_;
+};
+
+class OuterSumTask : public NodeTask {
+ public:
+  using NodeTask::NodeTask;
+
+ private:
+  void evaluate(const Evaluation& e) override {
+    if (e.result.size() == 0) return;
+    Call call{.width = e.result.shape()[1], .depth = e.result.shape()[0], .overwrite = true};
+    call.out = {.data = elements<float>(e.result), .stride = call.width};
+    call.in[0] = {.data = elements<float>(e.operand(0)), .stride = call.depth};
+    call.in[1] = {.data = elements<float>(e.operand(1)), .stride = call.width};
+    const std::int64_t lines = e.operand(0).size() / call.depth;
+    call.inner = context_.product_kernels.outer_product;
+    call.threads = threads_worth(product_cycles(lines, call.depth, call.width), context_.threads);
+    call.scratch = context_.scratch_for(0, call.threads * outer_scratch_size);
+    split_outer_product(call, 0, lines);
+  }
+};
+
+class UniformTask : public NodeTask {
+ public:
+  using NodeTask::NodeTask;
+
+ private:
+  void evaluate(const Evaluation& e) override {
+    if (e.result.size() == 0) return;
+    const std::int64_t rows = e.dims.empty() ? 1 : e.result.size() / e.dims.back();
+    const int parts = threads_worth(8.0 * static_cast<double>(e.result.size()), context_.threads);
+    in_parallel(parts, [&](int part) { draw_uniform_rows(e, part_begin(rows, part, parts), part_begin(rows, part + 1, parts)); });
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Task> make_node_task(const Step& step, Context& context) {
+  const Node& node = *step.node;
+  if (node.op == &op::variable) return std::make_unique<VariableTask>(node, context);
+  if (node.op == &op::outer_sum && node.types[0].dtype == float32) return std::make_unique<OuterSumTask>(step, context);
+  if (node.op == &op::uniform) return std::make_unique<UniformTask>(step, context);
+  return std::make_unique<NodeTask>(step, context);
+}
+
+}  // namespace gyre::cpu

@@ -1,0 +1,104 @@
+#include "runtime/cpu/packing.hpp"
+
+#include <algorithm>
+
+#include "runtime/cpu/parallel.hpp"
+
+namespace gyre::cpu {
+namespace {
+
+std::int64_t round_up(std::int64_t count, std::int64_t multiple) { return (count + multiple - 1) / multiple * multiple; }
+
+/// Four rows by four columns at a time, which compilers turn into shuffles.
+void copy_transposed(float* __restrict to, std::int64_t to_stride, const float* __restrict from, std::int64_t from_stride,
+                     std::int64_t depth, std::int64_t columns) {
+  constexpr std::int64_t side = 4;
+  constexpr std::int64_t line = 16;
+  for (std::int64_t first = 0; first < columns; first += line) {
+    const std::int64_t last = std::min(columns, first + line);
+    for (std::int64_t k = 0; k < depth; k += side) {
+      std::int64_t column = first;
+      for (; k + side <= depth && column + side <= last; column += side) {
+        float block[side][side];
+#pragma GCC unroll 16
+        for (std::int64_t i = 0; i < side * side; ++i) block[i / side][i % side] = from[(column + i / side) * from_stride + k + i % side];
+#pragma GCC unroll 16
+        for (std::int64_t i = 0; i < side * side; ++i) to[(k + i / side) * to_stride + column + i % side] = block[i % side][i / side];
+      }
+      for (; column < last; ++column) {
+        for (std::int64_t row = k; row < std::min(depth, k + side); ++row) to[row * to_stride + column] = from[column * from_stride + row];
+      }
+    }
+  }
+}
+
+}  // namespace
+
+PackedWeights::PackedWeights(const Weights& weights, Slots& slots, const ProductKernels& kernels)
+    : kernels_(kernels), depth_(slots.size(weights.depth)), columns_(slots.size(weights.columns)) {
+  for (const Weights::Piece& p : weights.pieces) {
+    pieces_.push_back({&slots[p.tensor], slots.extents({p.offset, p.depth_stride, p.column_stride, p.depth_begin, p.depth, p.column_begin, p.columns})});
+  }
+}
+
+void PackedWeights::adopt(const Tensor& packed) {
+  packed_ = packed;
+  is_packed_ = true;
+}
+
+const float* PackedWeights::current(int threads) {
+  for (Piece& piece : pieces_) {
+    is_packed_ = is_packed_ && piece.stamp == piece.source->stamp;
+    piece.stamp = piece.source->stamp;
+  }
+  if (!is_packed_) pack(threads);
+  is_packed_ = true;
+  return elements<float>(packed_);
+}
+
+void PackedWeights::pack(int threads) {
+  const std::int64_t depth = depth_();
+  const std::int64_t columns = columns_();
+  for (Piece& piece : pieces_) piece.at = piece.layout();
+  const bool narrow = kernels_.is_narrow(depth, columns);
+  const std::int64_t size = narrow ? round_up(depth, kernels_.lanes) * columns : depth * round_up(columns, kernels_.lanes);
+  TensorStorage::resize(packed_, float32, {&size, 1});
+  float* const out = elements<float>(packed_);
+  if (narrow) return pack_columns(0, columns, out, 1, round_up(depth, kernels_.lanes));
+
+  const std::int64_t panel = kernels_.panel_width;
+  const int parts = threads_worth(static_cast<double>(size) / 2, threads);
+  in_parallel(parts, [&](int part) {
+    for (std::int64_t begin = part_begin(columns, part, parts, panel); begin < part_begin(columns, part + 1, parts, panel); begin += panel) {
+      const std::int64_t end = std::min(columns, begin + panel);
+      const std::int64_t width = round_up(end - begin, kernels_.lanes);
+      if (width != end - begin) std::fill_n(out + begin * depth, width * depth, 0.0F);
+      pack_columns(begin, end, out + begin * depth, width, 1);
+    }
+  });
+}
+
+void PackedWeights::pack_columns(std::int64_t begin, std::int64_t end, float* out, std::int64_t depth_stride,
+                                 std::int64_t column_stride) const {
+  for (const Piece& piece : pieces_) {
+    const std::int64_t from_depth_stride = piece.at[1];
+    const std::int64_t from_column_stride = piece.at[2];
+    const std::int64_t depth = piece.at[4];
+    const std::int64_t first = std::max(begin, piece.at[5]);
+    const std::int64_t count = std::min(end, piece.at[5] + piece.at[6]) - first;
+    if (count <= 0) continue;
+    const float* from = elements<float>(piece.source->tensor) + piece.at[0] + (first - piece.at[5]) * from_column_stride;
+    float* to = out + piece.at[3] * depth_stride + (first - begin) * column_stride;
+    if (column_stride == 1 && from_column_stride == 1) {
+      for (std::int64_t k = 0; k < depth; ++k) std::copy_n(from + k * from_depth_stride, count, to + k * depth_stride);
+    } else if (column_stride == 1) {
+      copy_transposed(to, depth_stride, from, from_column_stride, depth, count);
+    } else {
+      for (std::int64_t column = 0; column < count; ++column) {
+        for (std::int64_t k = 0; k < depth; ++k) to[column * column_stride + k] = from[column * from_column_stride + k * from_depth_stride];
+      }
+    }
+  }
+}
+
+}  // namespace gyre::cpu

@@ -1,0 +1,137 @@
+// Compiled once for each vector target, so it has Highway's include guard and not `#pragma once`.
+#if defined(GYRE_RUNTIME_CPU_REDUCTIONS_INL_HPP) == defined(HWY_TARGET_TOGGLE)
+#ifdef GYRE_RUNTIME_CPU_REDUCTIONS_INL_HPP
+#undef GYRE_RUNTIME_CPU_REDUCTIONS_INL_HPP
+#else
+#define GYRE_RUNTIME_CPU_REDUCTIONS_INL_HPP
+
+#include <algorithm>
+#include <limits>
+
+#include "runtime/cpu/kernels.hpp"
+#include "runtime/cpu/vector_math-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace gyre::cpu::HWY_NAMESPACE {
+
+/// NaN in either gives NaN.
+template <class V>
+HWY_INLINE V larger_of(V a, V b) {
+  return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b);
+}
+
+template <bool OfProducts>
+HWY_INLINE Vector add_term(Vector total, const float* a, const float* b, std::int64_t i) {
+  const Floats d;
+  if constexpr (OfProducts) return hn::MulAdd(hn::LoadU(d, a + i), hn::LoadU(d, b + i), total);
+  return hn::Add(total, hn::LoadU(d, a + i));
+}
+
+template <bool OfProducts>
+HWY_INLINE float sum_of_line(const float* a, const float* b, std::int64_t width) {
+  const Floats d;
+  Vector total = hn::Zero(d);
+  std::int64_t i = 0;
+  if (width >= 4 * lanes) {
+    Vector parts[3] = {total, total, total};
+    for (; i + 4 * lanes <= width; i += 4 * lanes) {
+      total = add_term<OfProducts>(total, a, b, i);
+      parts[0] = add_term<OfProducts>(parts[0], a, b, i + lanes);
+      parts[1] = add_term<OfProducts>(parts[1], a, b, i + 2 * lanes);
+      parts[2] = add_term<OfProducts>(parts[2], a, b, i + 3 * lanes);
+    }
+    total = hn::Add(hn::Add(total, parts[0]), hn::Add(parts[1], parts[2]));
+  }
+  for (; i + lanes <= width; i += lanes) total = add_term<OfProducts>(total, a, b, i);
+  if (i < width) {
+    total = hn::IfThenElse(hn::FirstN(d, static_cast<std::size_t>(width - i)), add_term<OfProducts>(total, a, b, i), total);
+  }
+  return hn::GetLane(hn::SumOfLanes(d, total));
+}
+
+template <bool OfProducts>
+void line_sum(const Call& call, std::int64_t cursor, std::int64_t rows) {
+  float* out = call.out.at(cursor);
+  const float* a = call.in[0].at(cursor);
+  const float* b = call.in[OfProducts ? 1 : 0].at(cursor);
+  for (std::int64_t line = rows * call.lines; line > 0; --line) {
+    *out = sum_of_line<OfProducts>(a, b, call.width);
+    out += call.out.stride;
+    a += call.in[0].stride;
+    b += call.in[OfProducts ? 1 : 0].stride;
+  }
+}
+
+inline void line_max(const Call& call, std::int64_t cursor, std::int64_t rows) {
+  const Floats d;
+  const Vector lowest = hn::Set(d, -std::numeric_limits<float>::infinity());
+  const std::int64_t width = call.width;
+  for (std::int64_t line = 0; line < rows * call.lines; ++line) {
+    const float* in = call.in[0].at(cursor) + line * call.in[0].stride;
+    Vector best = lowest;
+    auto has_nan = hn::FirstN(d, 0);
+    for (std::int64_t i = 0; i < width; i += lanes) {
+      Vector x = hn::LoadU(d, in + i);
+      if (i + lanes > width) x = hn::IfThenElse(hn::FirstN(d, static_cast<std::size_t>(width - i)), x, lowest);
+      best = hn::Max(best, x);
+      has_nan = hn::Or(has_nan, hn::IsNaN(x));
+    }
+    call.out.at(cursor)[line * call.out.stride] =
+        hn::AllFalse(d, has_nan) ? hn::GetLane(hn::MaxOfLanes(d, best)) : std::numeric_limits<float>::quiet_NaN();
+  }
+}
+
+/// Sums `Count` vectors of columns from `column` on. The last may be cut short by the width.
+template <bool OfProducts, int Count>
+HWY_INLINE void sum_columns(const Call& call, std::int64_t cursor, std::int64_t lines, std::int64_t column) {
+  const Floats d;
+  const float* a = call.in[0].at(cursor) + column;
+  const float* b = call.in[OfProducts ? 1 : 0].at(cursor) + column;
+  Vector totals[Count];
+  HWY_UNROLL(4)
+  for (int v = 0; v < Count; ++v) totals[v] = hn::Zero(d);
+  for (; lines > 0; --lines, a += call.in[0].stride, b += call.in[OfProducts ? 1 : 0].stride) {
+    HWY_UNROLL(4)
+    for (int v = 0; v < Count; ++v) totals[v] = add_term<OfProducts>(totals[v], a, b, v * lanes);
+  }
+  float* out = call.out.at(cursor) + column;
+  HWY_UNROLL(4)
+  for (int v = 0; v < Count; ++v, out += lanes, column += lanes) {
+    const Vector total = call.overwrite ? totals[v] : hn::Add(totals[v], hn::LoadU(d, out));
+    if (column + lanes <= call.width) {
+      hn::StoreU(total, d, out);
+    } else {
+      store_first(total, d, call.width - column, out);
+    }
+  }
+}
+
+template <bool OfProducts>
+void column_sum(const Call& call, std::int64_t cursor, std::int64_t rows) {
+  const std::int64_t lines = rows * call.lines;
+  if (call.width == 1 && call.in[0].stride == 1 && call.in[OfProducts ? 1 : 0].stride == 1) {
+    const float total = sum_of_line<OfProducts>(call.in[0].at(cursor), call.in[OfProducts ? 1 : 0].at(cursor), lines);
+    *call.out.at(cursor) = call.overwrite ? total : *call.out.at(cursor) + total;
+    return;
+  }
+  std::int64_t column = 0;
+  for (; column + 3 * lanes < call.width; column += 4 * lanes) sum_columns<OfProducts, 4>(call, cursor, lines, column);
+  for (; column + lanes < call.width; column += 2 * lanes) sum_columns<OfProducts, 2>(call, cursor, lines, column);
+  if (column < call.width) sum_columns<OfProducts, 1>(call, cursor, lines, column);
+}
+
+inline void column_max(const Call& call, std::int64_t cursor, std::int64_t rows) {
+  const Floats d;
+  for (std::int64_t column = 0; column < call.width; column += lanes) {
+    Vector best = hn::Set(d, -std::numeric_limits<float>::infinity());
+    for (std::int64_t line = 0; line < rows * call.lines; ++line) {
+      best = larger_of(best, hn::LoadU(d, call.in[0].at(cursor) + line * call.in[0].stride + column));
+    }
+    store_first(best, d, std::min(lanes, call.width - column), call.out.at(cursor) + column);
+  }
+}
+
+}  // namespace gyre::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

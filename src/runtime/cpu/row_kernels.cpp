@@ -1,0 +1,197 @@
+// Elementwise kernels, and the table of all that work within rows.
+#include <cmath>
+
+#include "core/message.hpp"
+#include "runtime/cpu/kernels.hpp"
+#include "runtime/cpu/targets.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "runtime/cpu/row_kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "runtime/cpu/reductions-inl.hpp"
+#include "runtime/cpu/transfers-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace gyre::cpu::HWY_NAMESPACE {
+namespace {
+
+template <class D, class Mask>
+HWY_INLINE hn::Vec<D> as_flag(D d, Mask mask) {
+  return hn::IfThenElseZero(hn::RebindMask(d, mask), hn::Set(d, 1.0F));
+}
+
+template <class D>
+HWY_INLINE auto as_integers(D /*d*/, hn::Vec<D> x) {
+  return hn::BitCast(hn::RebindToSigned<D>(), x);
+}
+
+/// For functions that are too rare to be worth a vector form.
+template <class D>
+HWY_NOINLINE hn::Vec<D> by_lane(D d, hn::Vec<D> a, hn::Vec<D> b, float (*function)(float, float)) {
+  HWY_ALIGN float x[lanes];
+  HWY_ALIGN float y[lanes];
+  hn::Store(a, d, x);
+  hn::Store(b, d, y);
+  for (std::size_t i = 0; i < hn::Lanes(d); ++i) x[i] = function(x[i], y[i]);
+  return hn::Load(d, x);
+}
+
+float log_of(float x, float /*unused*/) { return std::log(x); }
+float log1p_of(float x, float /*unused*/) { return std::log1p(x); }
+float sin_of(float x, float /*unused*/) { return std::sin(x); }
+float cos_of(float x, float /*unused*/) { return std::cos(x); }
+float erf_of(float x, float /*unused*/) { return std::erf(x); }
+float pow_of(float x, float y) { return std::pow(x, y); }
+
+// A lambda would not be compiled for the vector target, so each function is a struct.
+#define GYRE_FUNCTION(Name, operands, value)                                                           \
+  struct Name {                                                                                        \
+    static constexpr int arity = operands;                                                             \
+    template <class D, class V>                                                                        \
+    static HWY_INLINE V of([[maybe_unused]] D d, V a, [[maybe_unused]] V b, [[maybe_unused]] V c) {    \
+      return value;                                                                                    \
+    }                                                                                                  \
+  }
+
+GYRE_FUNCTION(Copy, 1, a);
+GYRE_FUNCTION(Negate, 1, hn::Neg(a));
+GYRE_FUNCTION(Abs, 1, hn::Abs(a));
+GYRE_FUNCTION(Sign, 1, hn::IfThenElse(hn::Gt(hn::Abs(a), hn::Zero(d)), hn::CopySign(hn::Set(d, 1.0F), a), a));
+GYRE_FUNCTION(Floor, 1, hn::Floor(a));
+GYRE_FUNCTION(Sqrt, 1, hn::Sqrt(a));
+GYRE_FUNCTION(Rsqrt, 1, hn::Div(hn::Set(d, 1.0F), hn::Sqrt(a)));
+GYRE_FUNCTION(Exp, 1, exp(d, a));
+GYRE_FUNCTION(Tanh, 1, tanh(d, a));
+GYRE_FUNCTION(Sigmoid, 1, sigmoid(d, a));
+GYRE_FUNCTION(Log, 1, by_lane(d, a, a, log_of));
+GYRE_FUNCTION(Log1p, 1, by_lane(d, a, a, log1p_of));
+GYRE_FUNCTION(Sin, 1, by_lane(d, a, a, sin_of));
+GYRE_FUNCTION(Cos, 1, by_lane(d, a, a, cos_of));
+GYRE_FUNCTION(Erf, 1, by_lane(d, a, a, erf_of));
+GYRE_FUNCTION(Pow, 2, by_lane(d, a, b, pow_of));
+GYRE_FUNCTION(Not, 1, hn::Sub(hn::Set(d, 1.0F), a));
+GYRE_FUNCTION(FromInteger, 1, hn::ConvertTo(d, as_integers(d, a)));
+GYRE_FUNCTION(Add, 2, hn::Add(a, b));
+GYRE_FUNCTION(Subtract, 2, hn::Sub(a, b));
+GYRE_FUNCTION(Multiply, 2, hn::Mul(a, b));
+GYRE_FUNCTION(Divide, 2, hn::Div(a, b));
+GYRE_FUNCTION(Maximum, 2, larger_of(a, b));
+GYRE_FUNCTION(Minimum, 2, hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b));
+GYRE_FUNCTION(Less, 2, as_flag(d, hn::Lt(a, b)));
+GYRE_FUNCTION(LessEqual, 2, as_flag(d, hn::Le(a, b)));
+GYRE_FUNCTION(Equal, 2, as_flag(d, hn::Eq(a, b)));
+GYRE_FUNCTION(IntegerLess, 2, as_flag(d, hn::Lt(as_integers(d, a), as_integers(d, b))));
+GYRE_FUNCTION(IntegerLessEqual, 2, as_flag(d, hn::Not(hn::Lt(as_integers(d, b), as_integers(d, a)))));
+GYRE_FUNCTION(IntegerEqual, 2, as_flag(d, hn::Eq(as_integers(d, a), as_integers(d, b))));
+GYRE_FUNCTION(TanhSlope, 2, hn::Mul(a, hn::NegMulAdd(b, b, hn::Set(d, 1.0F))));
+GYRE_FUNCTION(SigmoidSlope, 2, hn::Mul(a, hn::Mul(b, hn::Sub(hn::Set(d, 1.0F), b))));
+GYRE_FUNCTION(Select, 3, hn::IfThenElse(hn::Eq(a, hn::Zero(d)), c, b));
+GYRE_FUNCTION(MultiplyAdd, 3, hn::MulAdd(a, b, c));
+#undef GYRE_FUNCTION
+
+/// One operand's current line.
+template <bool MaySplat>
+struct Source {
+  HWY_INLINE Source(const Lines& lines, std::int64_t cursor) : data(lines.at(cursor)), stride(lines.stride), splat(lines.splat) {}
+
+  HWY_INLINE Vector load(std::int64_t i) const {
+    return MaySplat && splat ? hn::Set(Floats(), *data) : hn::LoadU(Floats(), data + i);
+  }
+
+  const float* data;
+  std::int64_t stride;
+  bool splat;
+};
+
+template <class Function, bool MaySplat>
+void map(const Call& call, std::int64_t cursor, std::int64_t rows) {
+  const Floats d;
+  std::int64_t lines = rows * call.lines;
+  std::int64_t width = call.width;
+  if (call.flat) {
+    width *= lines;
+    lines = 1;
+  }
+  float* out = call.out.at(cursor);
+  const std::int64_t out_stride = call.out.stride;
+  Source<MaySplat> a(call.in[0], cursor);
+  Source<MaySplat> b(call.in[Function::arity > 1 ? 1 : 0], cursor);
+  Source<MaySplat> c(call.in[Function::arity > 2 ? 2 : 0], cursor);
+  const std::int64_t whole = width & -lanes;
+  for (; lines > 0; --lines, out += out_stride, a.data += a.stride, b.data += b.stride, c.data += c.stride) {
+    for (std::int64_t i = 0; i < whole; i += lanes) hn::StoreU(Function::of(d, a.load(i), b.load(i), c.load(i)), d, out + i);
+    if (whole < width) store_first(Function::of(d, a.load(whole), b.load(whole), c.load(whole)), d, width - whole, out + whole);
+  }
+}
+
+template <class Function>
+void map_scalar(const Call& call, std::int64_t cursor, std::int64_t /*rows*/) {
+  const hn::CappedTag<float, 1> d;
+  const auto a = hn::LoadU(d, call.in[0].at(cursor));
+  const auto b = hn::LoadU(d, call.in[Function::arity > 1 ? 1 : 0].at(cursor));
+  const auto c = hn::LoadU(d, call.in[Function::arity > 2 ? 2 : 0].at(cursor));
+  hn::StoreU(Function::of(d, a, b, c), d, call.out.at(cursor));
+}
+
+template <class Function>
+constexpr MapKernels kernels_of{map<Function, false>, map<Function, true>, map_scalar<Function>};
+
+/// For a function whose time does not go into loading its operands.
+template <class Function>
+constexpr MapKernels kernel_of{map<Function, true>, map<Function, true>, map_scalar<Function>};
+
+MapKernels find_map(const Op& function, bool on_integers) {
+  struct Entry {
+    const Op* function;
+    MapKernels kernels;
+    bool on_integers = false;
+  };
+  static constexpr Entry table[] = {
+      {&op::negate, kernel_of<Negate>}, {&op::abs, kernel_of<Abs>}, {&op::sign, kernel_of<Sign>},
+      {&op::floor, kernel_of<Floor>}, {&op::sqrt, kernel_of<Sqrt>}, {&op::rsqrt, kernel_of<Rsqrt>},
+      {&op::exp, kernels_of<Exp>}, {&op::tanh, kernels_of<Tanh>}, {&op::sigmoid, kernels_of<Sigmoid>},
+      {&op::log, kernel_of<Log>}, {&op::log1p, kernel_of<Log1p>}, {&op::sin, kernel_of<Sin>}, {&op::cos, kernel_of<Cos>},
+      {&op::erf, kernel_of<Erf>}, {&op::pow, kernel_of<Pow>}, {&op::logical_not, kernel_of<Not>},
+      {&op::add, kernels_of<Add>}, {&op::subtract, kernels_of<Subtract>}, {&op::multiply, kernels_of<Multiply>},
+      {&op::divide, kernel_of<Divide>}, {&op::maximum, kernel_of<Maximum>}, {&op::minimum, kernel_of<Minimum>},
+      {&op::logical_and, kernels_of<Multiply>}, {&op::logical_or, kernel_of<Maximum>},
+      {&op::less, kernel_of<Less>}, {&op::less_equal, kernel_of<LessEqual>}, {&op::equal, kernel_of<Equal>},
+      {&op::tanh_slope, kernels_of<TanhSlope>}, {&op::sigmoid_slope, kernels_of<SigmoidSlope>},
+      {&op::select, kernel_of<Select>}, {&op::cast, kernels_of<Copy>},
+      {&op::cast, kernel_of<FromInteger>, true}, {&op::less, kernel_of<IntegerLess>, true},
+      {&op::less_equal, kernel_of<IntegerLessEqual>, true}, {&op::equal, kernel_of<IntegerEqual>, true}};
+  for (const Entry& entry : table) {
+    if (entry.function == &function && entry.on_integers == on_integers) return entry.kernels;
+  }
+  fail("the CPU back end has no kernel for ", function.name);
+}
+
+}  // namespace
+
+const RowKernels* row_kernel_table() {
+  static const RowKernels table{hwy::TargetName(HWY_TARGET),
+                                find_map,
+                                kernels_of<Copy>,
+                                kernels_of<MultiplyAdd>,
+                                {line_sum<false>, line_sum<true>},
+                                line_max,
+                                {column_sum<false>, column_sum<true>},
+                                column_max,
+                                transfer<false>,
+                                transfer<true>};
+  return &table;
+}
+
+}  // namespace gyre::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gyre::cpu {
+
+HWY_EXPORT(row_kernel_table);
+
+const RowKernels& row_kernels() { return *HWY_DYNAMIC_DISPATCH(row_kernel_table)(); }
+
+}  // namespace gyre::cpu
+#endif

@@ -1,0 +1,158 @@
+#include "runtime/cpu/row_layout.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/cpu/calls.hpp"
+#include "runtime/cpu/parallel.hpp"
+
+namespace gyre::cpu {
+namespace {
+
+// In floats. A tile should fit in the first cache, and a chunk in the second beside the weights.
+constexpr std::int64_t tile_budget = 6 * 1024;
+constexpr std::int64_t chunk_budget = 96 * 1024;
+constexpr std::int64_t second_cache = 256 * 1024;
+
+/// Whole cache lines, and one more so that buffers of equal size don't share cache sets.
+std::int64_t spaced(std::int64_t floats) { return (floats + 31) / 16 * 16; }
+
+struct Lifetime {
+  std::size_t buffer;
+  std::size_t first = 0;
+  std::size_t last = 0;
+};
+
+/// Gives each buffer the lowest offset that is free for its whole life, and returns the end of the highest.
+std::int64_t place(const std::vector<Lifetime>& lifetimes, const std::vector<std::int64_t>& sizes, std::int64_t rows,
+                   std::int64_t base, std::vector<std::int64_t>& offsets) {
+  const auto end_of = [&](const Lifetime& x) { return offsets[x.buffer] + (rows > 0 ? spaced(sizes[x.buffer] * rows) : sizes[x.buffer]); };
+  std::int64_t top = base;
+  std::vector<Lifetime> live;
+  for (const Lifetime& next : lifetimes) {
+    std::erase_if(live, [&](const Lifetime& other) { return other.last < next.first; });
+    offsets[next.buffer] = base;
+    auto above = live.begin();
+    for (; above != live.end() && end_of(next) > offsets[above->buffer]; ++above) offsets[next.buffer] = end_of(*above);
+    live.insert(above, next);
+    top = std::max(top, end_of(next));
+  }
+  return top;
+}
+
+/// In order of first use. Tile buffers live from one instruction to another, and chunk buffers for whole stages.
+std::vector<Lifetime> lifetimes_of(const RowPlan& plan, Storage storage, std::size_t begin, std::size_t end) {
+  std::vector<Lifetime> lifetimes;
+  for (std::size_t i = begin; i < end; ++i) {
+    const RowInstruction& instruction = plan.instructions[i];
+    const std::size_t time = storage == Storage::tile ? i : static_cast<std::size_t>(instruction.stage);
+    const auto note = [&](const RowView& view) {
+      if (plan.buffer(view).storage != storage) return;
+      const auto buffer = static_cast<std::size_t>(view.buffer);
+      const auto known = std::ranges::find(lifetimes, buffer, &Lifetime::buffer);
+      (known == lifetimes.end() ? lifetimes.emplace_back(Lifetime{buffer, time}) : *known).last = time;
+    };
+    std::ranges::for_each(instruction.operands, note);
+    note(instruction.result);
+  }
+  return lifetimes;
+}
+
+struct Cost {
+  double cycles_per_row = 0;
+  /// Floats in all matrices, and in those that each step reads.
+  std::int64_t weights = 0;
+  std::int64_t step_weights = 0;
+};
+
+Cost cost_of(const RowPlan& plan, Slots& slots) {
+  Cost cost;
+  for (const RowInstruction& instruction : plan.instructions) {
+    const RowView& largest = instruction.operands.empty() || instruction.op == RowOp::map ? instruction.result : instruction.operands[0];
+    const std::int64_t height = slots.size(largest.height)();
+    const std::int64_t width = slots.size(largest.width)();
+    if (instruction.op != RowOp::product && instruction.op != RowOp::accumulate_outer) {
+      cost.cycles_per_row += static_cast<double>(height * width) / 4;
+      continue;
+    }
+    const std::int64_t columns = slots.size(instruction.result.width)();
+    cost.cycles_per_row += product_cycles(height, width, columns);
+    cost.weights += width * columns;
+    if (plan.loop == nullptr || instruction.phase == RowPhase::inside) cost.step_weights += width * columns;
+  }
+  return cost;
+}
+
+void choose_threads(RowLayout& layout, const Cost& cost, int threads) {
+  const double cycles = cost.cycles_per_row * static_cast<double>(layout.rows) * static_cast<double>(layout.steps);
+  // With few rows each, threads would spend their time reading the same weights; it is better to share those out.
+  const bool reads_too_much = layout.rows < 4 * std::int64_t{threads} && cost.step_weights > second_cache;
+  const bool leaves_threads_idle = 2 * layout.rows <= threads && cost.step_weights > second_cache / 4;
+  if (reads_too_much || leaves_threads_idle) {
+    layout.team = threads;
+  } else {
+    layout.parts = static_cast<int>(std::clamp<std::int64_t>(layout.rows, 1, threads_worth(cycles, threads)));
+  }
+  layout.part_rows = (layout.rows + layout.parts - 1) / layout.parts;
+}
+
+}  // namespace
+
+RowLayout::RowLayout(const RowPlan& plan, Slots& slots, int threads)
+    : rows(slots.size(plan.rows)()), offsets(plan.buffers.size()) {
+  if (plan.loop != nullptr) steps = slots.size(plan.loop->attributes.dims[0])();
+  for (const RowBuffer& buffer : plan.buffers) sizes.push_back(slots.size(buffer.size)());
+  const Cost cost = cost_of(plan, slots);
+  choose_threads(*this, cost, threads);
+
+  const std::vector<Lifetime> chunk_buffers = lifetimes_of(plan, Storage::chunk, 0, plan.instructions.size());
+  const std::int64_t all_rows = std::max<std::int64_t>(1, checked_count(Sizes{part_rows, steps}));
+  chunk_rows = all_rows;
+  if (const std::int64_t row_size = place(chunk_buffers, sizes, 0, 0, offsets); row_size > 0 || plan.loop != nullptr) {
+    // Weights that don't stay in the cache are read once for each chunk, so then chunks must be long.
+    const std::int64_t fewest = cost.weights > second_cache / 2 ? 256 : cost.weights > 0 ? 48 : 1;
+    const std::int64_t wanted = std::clamp<std::int64_t>(chunk_budget / std::max<std::int64_t>(1, row_size), fewest, 1024);
+    const std::int64_t chunks = std::max<std::int64_t>(1, (all_rows + wanted / 2) / wanted);
+    const std::int64_t step_rows = plan.loop != nullptr ? std::max<std::int64_t>(1, part_rows) : 1;
+    chunk_rows = ((all_rows + chunks - 1) / chunks + step_rows - 1) / step_rows * step_rows;
+  }
+
+  std::int64_t top = 0;
+  for (std::size_t begin = 0, end = 0; begin < plan.instructions.size(); begin = end) {
+    const RowInstruction& first = plan.instructions[begin];
+    while (end < plan.instructions.size() && plan.instructions[end].stage == first.stage) ++end;
+    Stage& stage = stages.emplace_back(Stage{begin, end, first.phase});
+    const std::vector<Lifetime> tile_buffers = lifetimes_of(plan, Storage::tile, begin, end);
+    if (first.op == RowOp::product || first.op == RowOp::accumulate_outer) {
+      stage.tile_rows = chunk_rows;
+    } else {
+      std::int64_t widest = 1;
+      for (std::size_t i = begin; i < end; ++i) {
+        const RowView& view = plan.instructions[i].result;
+        widest = std::max(widest, slots.size(view.height)() * slots.size(view.width)());
+      }
+      const std::int64_t fitting = tile_budget / (place(tile_buffers, sizes, 0, 0, offsets) + widest);
+      stage.tile_rows = std::clamp<std::int64_t>(fitting > 16 ? fitting / 16 * 16 : fitting, 1, chunk_rows);
+    }
+    if (first.phase != RowPhase::before && first.phase != RowPhase::after) {
+      stage.tile_rows = first.phase == RowPhase::setup ? 1 : std::max<std::int64_t>(1, part_rows);
+    }
+    top = std::max(top, place(tile_buffers, sizes, stage.tile_rows, 0, offsets));
+  }
+  top = place(chunk_buffers, sizes, chunk_rows, top, offsets);
+
+  const auto append = [&](Storage storage, std::int64_t count) {
+    for (std::size_t i = 0; i < plan.buffers.size(); ++i) {
+      if (plan.buffers[i].storage == storage) offsets[i] = std::exchange(top, top + spaced(sizes[i] * count));
+    }
+  };
+  append(Storage::state, part_rows);
+  append(Storage::converted, 1);
+  outer_scratch_offset = top;
+  if (std::ranges::count(plan.instructions, RowOp::accumulate_outer, &RowInstruction::op) > 0) top += team * outer_scratch_size;
+  memory_of_first = top;
+  append(Storage::accumulator, 1);
+  memory = top;
+}
+
+}  // namespace gyre::cpu

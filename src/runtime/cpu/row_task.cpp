@@ -1,0 +1,148 @@
+#include <algorithm>
+#include <numeric>
+
+#include "core/evaluate.hpp"
+#include "runtime/cpu/parallel.hpp"
+#include "runtime/cpu/row_worker.hpp"
+
+namespace gyre::cpu {
+namespace {
+
+class RowTask : public Task {
+ public:
+  RowTask(const RowPlan& plan, Context& context)
+      : plan_(plan), context_(context), slots_(context.slots), weights_(plan.instructions.size()) {
+    for (const Expr& size : sizes_used(plan)) sizes_.push_back({&slots_[size]});
+    for (const Expr& x : plan.results) results_.push_back({&slots_[x], x.dtype(), slots_.extents(x.shape())});
+    for (const RowTotal& total : plan.totals) {
+      totals_.push_back({&slots_[total.result], total.initial.defined() ? &slots_[total.initial] : nullptr, total.buffer});
+    }
+    for (std::size_t i = 0; i < plan.instructions.size(); ++i) {
+      if (plan.instructions[i].op == RowOp::product) matrices_.emplace_back(i, &context.packed(plan.instructions[i].weights));
+    }
+    if (!matrices_.empty()) packing_entry_ = context.profile_entry(plan.layer, plan.name + ": packing weights");
+    if (plan.loop == nullptr) return;
+    const Loop& loop = loop_of(*plan.loop);
+    steps_ = slots_.size(plan.loop->attributes.dims[0]);
+    taken_ = &slots_[plan.loop->outputs().back()];
+    if (loop.lengths.defined()) given_lengths_ = &slots_[loop.lengths].tensor;
+  }
+
+  void run() override {
+    if (plan_.loop != nullptr) check_steps(loop_of(*plan_.loop), steps_(), given_lengths_);
+    for (Result& result : results_) slots_.prepare(*result.slot, result.dtype, result.shape());
+    lay_out_if_sizes_changed();
+    for (const std::unique_ptr<RowWorker>& worker : workers_) worker->prepare();
+    {
+      const Stopwatch stopwatch(packing_entry_);
+      for (const auto& [instruction, matrix] : matrices_) weights_[instruction] = matrix->current(context_.threads);
+    }
+    if (plan_.loop != nullptr) {
+      run_loop();
+    } else {
+      in_parallel(layout_.parts, [&](int part) { workers_[static_cast<std::size_t>(part)]->run_block(weights_); });
+    }
+    if (!totals_.empty()) add_up_totals();
+  }
+
+ private:
+  struct KnownSize {
+    const Slot* slot;
+    std::int64_t value = 0;
+  };
+
+  struct Result {
+    Slot* slot;
+    DType dtype;
+    Extents shape;
+  };
+
+  struct Total {
+    Slot* result;
+    const Slot* initial;
+    int buffer;
+  };
+
+  void lay_out_if_sizes_changed() {
+    bool changed = workers_.empty();
+    for (KnownSize& size : sizes_) {
+      const std::int64_t value = integer_at(size.slot->tensor);
+      changed = changed || value != size.value;
+      size.value = value;
+    }
+    if (!changed) return;
+    workers_.clear();
+    layout_ = RowLayout(plan_, slots_, context_.threads);
+    for (int part = 0; part < layout_.parts; ++part) workers_.push_back(std::make_unique<RowWorker>(plan_, layout_, context_, part));
+  }
+
+  void run_loop() {
+    const auto rows = static_cast<std::size_t>(layout_.rows);
+    const auto parts = static_cast<std::size_t>(layout_.parts);
+    lengths_.assign(rows, layout_.steps);
+    order_.resize(rows);
+    std::iota(order_.begin(), order_.end(), 0);
+    // The first parts have one row more, which is also how dealing the rows out in turn ends.
+    const auto begin_of = [&](std::size_t part) { return part * (rows / parts) + std::min(part, rows % parts); };
+    for (std::size_t row = 0; given_lengths_ != nullptr && row < rows; ++row) lengths_[row] = integer_at(*given_lengths_, static_cast<std::int64_t>(row));
+    if (std::ranges::adjacent_find(lengths_, std::not_equal_to()) != lengths_.end()) {
+      sorted_ = order_;
+      std::ranges::sort(sorted_, {}, [&](std::int64_t row) { return std::pair(-lengths_[static_cast<std::size_t>(row)], row); });
+      for (std::size_t i = 0; i < rows; ++i) order_[begin_of(i % parts) + i / parts] = sorted_[i];
+    }
+    in_parallel(layout_.parts, [&](int index) {
+      const auto part = static_cast<std::size_t>(index);
+      workers_[part]->run_loop(weights_, std::span(order_).subspan(begin_of(part), begin_of(part + 1) - begin_of(part)), lengths_.data());
+    });
+    slots_.prepare(*taken_, int64, {});
+    *elements<std::int64_t>(taken_->tensor) = layout_.steps;
+  }
+
+  /// In the order of the threads, so that the same thread count gives the same bits.
+  void add_up_totals() {
+    double cycles = 0;
+    for (const Total& total : totals_) cycles += static_cast<double>(total.result->tensor.size() * layout_.parts) / 4;
+    const int parts = threads_worth(cycles, context_.threads);
+    in_parallel(parts, [&](int part) {
+      for (const Total& total : totals_) {
+        const std::int64_t size = total.result->tensor.size();
+        const std::int64_t begin = part_begin(size, part, parts, 16);
+        Call call{.width = part_begin(size, part + 1, parts, 16) - begin};
+        call.out.data = call.in[0].data = elements<float>(total.result->tensor) + begin;
+        const auto add = [&](const float* terms) {
+          call.in[1].data = const_cast<float*>(terms) + begin;
+          add_(call, 0, 1);
+        };
+        for (std::size_t other = 1; other < workers_.size(); ++other) add(workers_[other]->accumulator(total.buffer));
+        if (total.initial != nullptr) add(elements<float>(total.initial->tensor));
+      }
+    });
+  }
+
+  const RowPlan& plan_;
+  Context& context_;
+  Slots& slots_;
+  Kernel add_ = context_.row_kernels.map(op::add, false).vectors;
+  std::vector<KnownSize> sizes_;
+  std::vector<Result> results_;
+  std::vector<Total> totals_;
+  std::vector<std::pair<std::size_t, PackedWeights*>> matrices_;
+  std::vector<const float*> weights_;
+  ProfileEntry* packing_entry_ = nullptr;
+
+  RowLayout layout_;
+  std::vector<std::unique_ptr<RowWorker>> workers_;
+
+  Size steps_;
+  Slot* taken_ = nullptr;
+  const Tensor* given_lengths_ = nullptr;
+  std::vector<std::int64_t> lengths_;
+  std::vector<std::int64_t> order_;
+  std::vector<std::int64_t> sorted_;
+};
+
+}  // namespace
+
+std::unique_ptr<Task> make_row_task(const RowPlan& plan, Context& context) { return std::make_unique<RowTask>(plan, context); }
+
+}  // namespace gyre::cpu

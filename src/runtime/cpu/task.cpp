@@ -1,0 +1,49 @@
+#include "runtime/cpu/task.hpp"
+
+#include <algorithm>
+
+namespace gyre::cpu {
+namespace {
+
+bool is_released(const Expr& x) { return !made_by(x, op::constant) && !is_integer_scalar(x); }
+
+}  // namespace
+
+float* Context::scratch_for(int part, std::int64_t floats) {
+  if (std::ssize(scratch) <= part) scratch.resize(static_cast<std::size_t>(part) + 1);
+  Tensor& memory = scratch[static_cast<std::size_t>(part)];
+  if (memory.size() < floats) TensorStorage::resize(memory, float32, {&floats, 1});
+  return elements<float>(memory);
+}
+
+PackedWeights& Context::packed(const Weights& matrix) {
+  const auto [entry, is_new] = weights.try_emplace(key_of(matrix), matrix, slots, product_kernels);
+  const auto constant = packed_constants.find(entry->first);
+  if (is_new && constant != packed_constants.end()) entry->second.adopt(constant->second);
+  return entry->second;
+}
+
+ProfileEntry* Context::profile_entry(std::string_view layer, const std::string& op) {
+  return profiles ? &profile.emplace_back(ProfileEntry{std::string(layer), op}) : nullptr;
+}
+
+bool may_take(const Step& step, const Expr& x) {
+  const auto is_x = [&](const Expr& other) { return other.is(x); };
+  return is_released(x) && std::ranges::any_of(step.last_uses, is_x) && std::ranges::count_if(step.reads, is_x) == 1;
+}
+
+TaskList::TaskList(const std::vector<Step>& steps, Context& context) : slots_(context.slots) {
+  for (const Step& step : steps) {
+    Entry& entry = entries_.emplace_back();
+    if (step.rows) {
+      entry.task = make_row_task(*step.rows, context);
+    } else {
+      entry.task = step.node->op == &op::loop ? make_loop_task(step, context) : make_node_task(step, context);
+    }
+    for (const Expr& x : step.last_uses) {
+      if (is_released(x)) entry.released.push_back(&slots_[x]);
+    }
+  }
+}
+
+}  // namespace gyre::cpu

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <chrono>
+#include <deque>
+#include <map>
+#include <memory>
+
+#include "compile/schedule.hpp"
+#include "gyre/runtime/function.hpp"
+#include "runtime/cpu/packing.hpp"
+
+namespace gyre::cpu {
+
+/// What the tasks of one workspace share.
+struct Context {
+  const RowKernels& row_kernels;
+  const ProductKernels& product_kernels;
+  int threads;
+  /// Matrices of constants, packed once for all workspaces.
+  const std::map<WeightsKey, Tensor>& packed_constants;
+  bool profiles;
+
+  Slots slots;
+  std::map<WeightsKey, PackedWeights> weights;
+  std::deque<ProfileEntry> profile;
+  /// Each thread's memory for whichever task is running.
+  std::vector<Tensor> scratch;
+
+  /// At least `floats` of a thread's scratch memory. It moves only when it grows.
+  float* scratch_for(int part, std::int64_t floats);
+  PackedWeights& packed(const Weights& matrix);
+  /// Null unless profiling.
+  ProfileEntry* profile_entry(std::string_view layer, const std::string& op);
+};
+
+/// Adds its lifetime to a profile entry, if there is one.
+class Stopwatch {
+ public:
+  explicit Stopwatch(ProfileEntry* entry) : entry_(entry) {
+    if (entry_ != nullptr) start_ = std::chrono::steady_clock::now();
+  }
+  Stopwatch(const Stopwatch&) = delete;
+  Stopwatch& operator=(const Stopwatch&) = delete;
+  ~Stopwatch() {
+    if (entry_ == nullptr) return;
+    entry_->seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+    ++entry_->calls;
+  }
+
+ private:
+  ProfileEntry* entry_;
+  std::chrono::steady_clock::time_point start_;
+};
+
+/// A step of the schedule, bound to one workspace's slots.
+class Task {
+ public:
+  Task() = default;
+  Task(const Task&) = delete;
+  Task& operator=(const Task&) = delete;
+  virtual ~Task() = default;
+
+  virtual void run() = 0;
+};
+
+/// Steps in order, each followed by the release of what it was the last to need.
+class TaskList {
+ public:
+  TaskList(const std::vector<Step>& steps, Context& context);
+
+  void run() {
+    for (const Entry& entry : entries_) {
+      entry.task->run();
+      for (Slot* slot : entry.released) slots_.release(*slot);
+    }
+  }
+
+ private:
+  struct Entry {
+    std::unique_ptr<Task> task;
+    std::vector<Slot*> released;
+  };
+
+  Slots& slots_;
+  std::vector<Entry> entries_;
+};
+
+/// Whether a step may take over the memory of `x`, which it reads.
+bool may_take(const Step& step, const Expr& x);
+
+std::unique_ptr<Task> make_node_task(const Step& step, Context& context);
+std::unique_ptr<Task> make_loop_task(const Step& step, Context& context);
+std::unique_ptr<Task> make_row_task(const RowPlan& plan, Context& context);
+
+}  // namespace gyre::cpu

@@ -1,0 +1,94 @@
+// Compiled once for each vector target, so it has Highway's include guard and not `#pragma once`.
+#if defined(GYRE_RUNTIME_CPU_VECTOR_MATH_INL_HPP) == defined(HWY_TARGET_TOGGLE)
+#ifdef GYRE_RUNTIME_CPU_VECTOR_MATH_INL_HPP
+#undef GYRE_RUNTIME_CPU_VECTOR_MATH_INL_HPP
+#else
+#define GYRE_RUNTIME_CPU_VECTOR_MATH_INL_HPP
+
+#include <hwy/highway.h>
+
+#include <cstdint>
+
+HWY_BEFORE_NAMESPACE();
+namespace gyre::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+constexpr auto lanes = static_cast<std::int64_t>(hn::MaxLanes(Floats()));
+
+/// Stores the first `count` lanes, and touches no other memory.
+template <class D>
+HWY_INLINE void store_first(hn::Vec<D> v, D d, std::int64_t count, float* to) {
+#if HWY_TARGET <= HWY_AVX3 && HWY_ARCH_X86
+  hn::BlendedStore(v, hn::FirstN(d, static_cast<std::size_t>(count)), d, to);
+#else
+  HWY_ALIGN float all[lanes];
+  hn::Store(v, d, all);
+  for (std::int64_t i = 0; i < lanes && i < count; ++i) to[i] = all[i];
+#endif
+}
+
+/// Leaves NaN as it is.
+template <class D>
+HWY_INLINE hn::Vec<D> limit(D d, hn::Vec<D> x, float low, float high) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+  // These instructions give their second operand if either is NaN.
+  return hn::Min(hn::Set(d, high), hn::Max(hn::Set(d, low), x));
+#else
+  x = hn::IfThenElse(hn::Lt(x, hn::Set(d, low)), hn::Set(d, low), x);
+  return hn::IfThenElse(hn::Gt(x, hn::Set(d, high)), hn::Set(d, high), x);
+#endif
+}
+
+/// Writes e^x as scale (1 + rest), where scale is a power of two times 2^-Shift. The polynomial is a weighted
+/// least-squares fit at Chebyshev nodes, within 2e-8 of e^r - 1 relatively for |r| <= ln(2) / 2.
+template <int Shift = 0, class D>
+HWY_INLINE void split_exponential(D d, hn::Vec<D> x, hn::Vec<D>& scale, hn::Vec<D>& rest) {
+  const hn::RebindToSigned<D> di;
+  // Adding this rounds to an integer, and leaves the biased exponent in the low bits.
+  const auto rounder = hn::Set(d, 0x1.8p23F + 127 - Shift);
+  const auto shifted = hn::MulAdd(x, hn::Set(d, 1.44269504F), rounder);
+  const auto n = hn::Sub(shifted, rounder);
+  const auto r = hn::NegMulAdd(n, hn::Set(d, -2.12194440e-4F), hn::NegMulAdd(n, hn::Set(d, 0.693359375F), x));
+  const auto r2 = hn::Mul(r, r);
+  const auto low = hn::MulAdd(r, hn::Set(d, 0.166665405F), hn::Set(d, 0.5F));
+  const auto high = hn::MulAdd(r2, hn::Set(d, 0.00139412156F), hn::MulAdd(r, hn::Set(d, 0.00836682785F), hn::Set(d, 0.0416663513F)));
+  rest = hn::MulAdd(r2, hn::MulAdd(r2, high, low), r);
+  scale = hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(di, shifted)));
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> exp(D d, hn::Vec<D> x) {
+  hn::Vec<D> half_scale;
+  hn::Vec<D> rest;
+  // Halved, so that the largest results have a scale that fits. At the limits it is 0 and then overflows.
+  split_exponential<1>(d, limit(d, x, -87.4F, 89.0F), half_scale, rest);
+  const auto half = hn::MulAdd(half_scale, rest, half_scale);
+  return hn::Add(half, half);
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> sigmoid(D d, hn::Vec<D> x) {
+  hn::Vec<D> scale;
+  hn::Vec<D> rest;
+  split_exponential(d, limit(d, hn::Neg(x), -30.0F, 88.0F), scale, rest);
+  const auto one = hn::Set(d, 1.0F);
+  return hn::Div(one, hn::MulAdd(scale, rest, hn::Add(scale, one)));
+}
+
+/// From e^2x - 1, which keeps its relative accuracy near 0.
+template <class D>
+HWY_INLINE hn::Vec<D> tanh(D d, hn::Vec<D> x) {
+  hn::Vec<D> scale;
+  hn::Vec<D> rest;
+  split_exponential(d, limit(d, hn::Add(x, x), -20.0F, 20.0F), scale, rest);
+  const auto one = hn::Set(d, 1.0F);
+  return hn::Div(hn::MulAdd(scale, rest, hn::Sub(scale, one)), hn::MulAdd(scale, rest, hn::Add(scale, one)));
+}
+
+}  // namespace gyre::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
