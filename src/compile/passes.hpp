@@ -38,7 +38,8 @@ Program optimise(Program program, const PassSelection& passes);
 /// The program as a `Pass` rewrites it into a new graph.
 template <class Pass, class... Arguments>
 Program rewrite_program(const Program& program, Arguments&&... arguments) {
-  Program result{.updated = program.updated};
+  Program result;
+  result.updated = program.updated;
   Pass pass(result.graph, std::forward<Arguments>(arguments)...);
   result.inputs = pass.run(program.inputs, root_scope(program.graph));
   result.results = pass.run(program.results, root_scope(program.graph));

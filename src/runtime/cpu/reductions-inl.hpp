@@ -4,6 +4,7 @@
 #undef GYRE_RUNTIME_CPU_REDUCTIONS_INL_HPP
 #else
 #define GYRE_RUNTIME_CPU_REDUCTIONS_INL_HPP
+#endif
 
 #include <algorithm>
 #include <limits>
@@ -44,7 +45,8 @@ HWY_INLINE float sum_of_line(const float* a, const float* b, std::int64_t width)
   }
   for (; i + lanes <= width; i += lanes) total = add_term<OfProducts>(total, a, b, i);
   if (i < width) {
-    total = hn::IfThenElse(hn::FirstN(d, static_cast<std::size_t>(width - i)), add_term<OfProducts>(total, a, b, i), total);
+    total =
+        hn::IfThenElse(hn::FirstN(d, static_cast<std::size_t>(width - i)), add_term<OfProducts>(total, a, b, i), total);
   }
   return hn::GetLane(hn::SumOfLanes(d, total));
 }

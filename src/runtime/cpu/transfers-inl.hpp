@@ -4,6 +4,7 @@
 #undef GYRE_RUNTIME_CPU_TRANSFERS_INL_HPP
 #else
 #define GYRE_RUNTIME_CPU_TRANSFERS_INL_HPP
+#endif
 
 #include <cstring>
 
@@ -13,7 +14,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace gyre::cpu::HWY_NAMESPACE {
 
-HWY_INLINE void copy_words(float* to, std::int64_t to_step, const float* from, std::int64_t from_step, std::int64_t width) {
+HWY_INLINE void copy_words(float* to, std::int64_t to_step, const float* from, std::int64_t from_step,
+                           std::int64_t width) {
   const Floats d;
   if (width == 1 || to_step != 1 || from_step != 1) {
     for (std::int64_t i = 0; i < width; ++i) std::memcpy(to + i * to_step, from + i * from_step, sizeof(float));

@@ -4,6 +4,7 @@
 #undef GYRE_RUNTIME_CPU_VECTOR_MATH_INL_HPP
 #else
 #define GYRE_RUNTIME_CPU_VECTOR_MATH_INL_HPP
+#endif
 
 #include <hwy/highway.h>
 
@@ -54,7 +55,8 @@ HWY_INLINE void split_exponential(D d, hn::Vec<D> x, hn::Vec<D>& scale, hn::Vec<
   const auto r = hn::NegMulAdd(n, hn::Set(d, -2.12194440e-4F), hn::NegMulAdd(n, hn::Set(d, 0.693359375F), x));
   const auto r2 = hn::Mul(r, r);
   const auto low = hn::MulAdd(r, hn::Set(d, 0.166665405F), hn::Set(d, 0.5F));
-  const auto high = hn::MulAdd(r2, hn::Set(d, 0.00139412156F), hn::MulAdd(r, hn::Set(d, 0.00836682785F), hn::Set(d, 0.0416663513F)));
+  const auto high =
+      hn::MulAdd(r2, hn::Set(d, 0.00139412156F), hn::MulAdd(r, hn::Set(d, 0.00836682785F), hn::Set(d, 0.0416663513F)));
   rest = hn::MulAdd(r2, hn::MulAdd(r2, high, low), r);
   scale = hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(di, shifted)));
 }
