@@ -98,6 +98,7 @@ class Simplifier : public Rewriter {
     }
     if (op == &op::slice) return rewritten_slice(node);
     if (op == &op::concat) return rewritten_concat(node);
+    if (op == &op::batch_matmul) return rewritten_batch_matmul(node);
     return op->traits.elementwise ? rewritten_elementwise(node) : Expr();
   }
 
@@ -151,6 +152,26 @@ class Simplifier : public Rewriter {
       parts.push_back(part);
     }
     return parts.size() < node.operands.size() ? make(op::concat, parts, node.attributes) : Expr();
+  }
+
+  /// With a vector on either side, as in attention for one query, the product is a broadcast and a sum, which fuse.
+  Expr rewritten_batch_matmul(const Node& node) {
+    const Shape& shape = node.types[0].shape;
+    const int rank = node.output().rank();
+    const bool transposed[] = {node.attributes.ints[0] != 0, node.attributes.ints[1] != 0};
+    const Dim depth = node.operands[0].shape(transposed[0] ? -2 : -1);
+    const auto as_matrix = [&](std::size_t operand, const Dim& rows, const Dim& columns) {
+      Shape placed(shape.begin(), shape.end() - 2);
+      placed.insert(placed.end(), {rows, columns});
+      return reshaped(node.operands[operand], placed);
+    };
+    if (depth == 1) return make(op::multiply, {as_matrix(0, shape[rank - 2], 1), as_matrix(1, 1, shape[rank - 1])});
+    if (shape[rank - 2] != 1 && shape[rank - 1] != 1) return {};
+    const std::size_t vector = shape[rank - 2] == 1 ? 0 : 1;
+    const bool depth_is_last = transposed[1 - vector] == (vector == 0);
+    const Expr lined_up = depth_is_last ? as_matrix(vector, 1, depth) : as_matrix(vector, depth, 1);
+    const Expr terms = make(op::multiply, {lined_up, node.operands[1 - vector]});
+    return reshaped(make(op::sum, {terms}, {.ints = {depth_is_last ? rank - 1 : rank - 2}}), shape);
   }
 
   Expr rewritten_elementwise(const Node& node) {

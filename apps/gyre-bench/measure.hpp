@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+
+#include "gyre/core/json.hpp"
+
+namespace gyre::bench {
+
+struct Workload {
+  std::string cell;
+  /// "train", "infer", or "step" for one call of `Stream::step` at a time.
+  std::string mode;
+  std::int64_t steps = 0;
+  std::int64_t batch = 0;
+  std::int64_t input = 0;
+  std::int64_t hidden = 0;
+};
+
+struct Settings {
+  double seconds = 0.7;
+  int threads = 0;
+  /// Lengths spread evenly from 1 to the number of steps.
+  bool ragged = false;
+  /// One step of noise, then silence, and no biases to keep the state from decaying.
+  bool impulse = false;
+  bool profile = false;
+};
+
+/// Checks the workload's results against the reference back end, and then times it. Gives "ms" and its companions.
+Json measure(const Workload& workload, const Settings& settings);
+
+}  // namespace gyre::bench
