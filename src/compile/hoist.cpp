@@ -13,6 +13,7 @@ bool acts_on_last_axis(const Node& node) { return node.attributes.ints[0] == nod
 /// The part of a product's matrix that goes with some of its inputs, or some of its outputs.
 Expr part_of_matrix(const Expr& matrix, const Node& product, bool of_outputs, const Dim& begin, const Dim& size) {
   const bool transposed = product.attributes.ints[0] != 0;
+  const ReopenedScope outside(matrix.graph(), current_scope(matrix.graph())->parent);
   return slice(matrix, transposed == of_outputs ? 0 : 1, begin, begin + size);
 }
 

@@ -18,6 +18,7 @@ bool are_alike(const Expr& a, const Expr& b, const BodyFacts& facts) {
 
 Expr join_matrices(const std::vector<Expr>& matrices, const Node& product, bool along_outputs) {
   const bool transposed = product.attributes.ints[0] != 0;
+  const ReopenedScope outside(matrices[0].graph(), current_scope(matrices[0].graph())->parent);
   return concat(matrices, transposed == along_outputs ? 0 : 1);
 }
 
