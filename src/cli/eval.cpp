@@ -19,7 +19,9 @@ class EvalCommand final : public Command {
 
   int run(const CommandContext& context) override {
     job_.threads = context.threads;
-    CommandContext::print(run_eval_job(job_, context.registry, {.on_warning = CommandContext::warn}) + '\n');
+    const Callbacks callbacks{.on_note = [&](const std::string& text) { context.note(text); },
+                              .on_warning = CommandContext::warn};
+    CommandContext::print(run_eval_job(job_, context.registry, callbacks) + '\n');
     return 0;
   }
 

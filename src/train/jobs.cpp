@@ -116,6 +116,7 @@ std::shared_ptr<const Split> split_to_evaluate(const EvalJob& job, const SavedMo
   if (!job.file.empty()) return reader->read(job.file, Reader::Purpose::evaluate, context);
 
   context.only = job.split.empty() ? "valid" : job.split;
+  if (callbacks.on_note) callbacks.on_note(message("scoring the ", context.only, " split"));
   const Dataset data = reader->load(context);
   std::shared_ptr<const Split> split = context.only == "test" ? data.test : data.valid;
   if (!split) {
@@ -134,8 +135,11 @@ TrainJobResult run_train_job(const TrainJob& job, const Registry& registry, Clus
   result.folder = job.out.empty() ? path_in("runs", fs::path(job.config.file).stem().string()) : job.out;
   if (cluster.leads()) RunFolder::check(result.folder, job.existing);
 
+  // Only rank 0 need see the folder.
   const bool resumes = job.existing == ExistingRun::resume && fs::exists(path_in(result.folder, run_file::checkpoint));
-  const PreparedRun run(config, registry, callbacks, !resumes);
+  std::string start = resumes ? "checkpoint" : "";
+  cluster.broadcast(start);
+  const PreparedRun run(config, registry, callbacks, /*first_weights=*/start.empty());
   const StepOptions step{.threads = threads_for(job.threads, cluster), .profile = job.profile};
   std::vector<Function> functions;
   result.training =

@@ -19,8 +19,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The checkpoint is last, so that a removal which is cut short never leaves a model without one.
-constexpr std::array run_files{run_file::report, run_file::metrics, run_file::config, run_file::model,
+// In this order, a removal that is cut short leaves no config without metrics, and no model without a checkpoint.
+constexpr std::array run_files{run_file::report, run_file::config, run_file::metrics, run_file::model,
                                run_file::checkpoint};
 
 bool holds_file(const std::string& folder, std::string_view file) {
@@ -75,6 +75,10 @@ RunFolder::Lock::~Lock() { ::close(descriptor_); }
 
 void RunFolder::check(const std::string& path, ExistingRun existing) {
   const auto held = [&](std::string_view file) { return holds_file(path, file); };
+  if (held(run_file::config) && std::ranges::count_if(run_files, held) == 1) {
+    fail<InputError>(path, " holds a ", run_file::config, " that is not a run's, and training would replace it. ",
+                     "Give another --out.");
+  }
   if (existing == ExistingRun::refuse && std::ranges::any_of(run_files, held)) {
     fail<InputError>(path, " already holds a run. Give --resume to go on with it, --overwrite to replace it, or ",
                      "another --out.");

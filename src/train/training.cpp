@@ -88,15 +88,12 @@ class Run {
 
   void start() {
     if (writes_files() || cluster_.size() > 1) data_checksum_ = data_checksum(training_.data);
-    std::string leaders_data = data_checksum_;
-    cluster_.broadcast(leaders_data);
-    if (leaders_data != data_checksum_) fail<InputError>("Rank ", cluster_.rank(), " has other data than rank 0");
-
+    if (cluster_.size() > 1) require_equal_ranks();
     if (writes_files() && cluster_.leads()) folder_.emplace(training_.folder, training_.existing);
     if (writes_files() && training_.existing == ExistingRun::resume) resume();
     if (folder_) {
-      write_file(folder_->file(run_file::config), training_.model.config.pretty() + '\n');
       folder_->write_history(history_);
+      write_file(folder_->file(run_file::config), training_.model.config.pretty() + '\n');
       // The run may have been killed between its checkpoint and its model.
       if (state_.best) write_model(best_);
     }
@@ -104,6 +101,15 @@ class Run {
     clock_ = Stopwatch();
     write_report({});
     agree_on_signals();
+  }
+
+  void require_equal_ranks() const {
+    Json config = training_.model.config;
+    config.erase("data_dir");
+    const std::string own = data_checksum_ + config.dump();
+    std::string leaders = own;
+    cluster_.broadcast(leaders);
+    if (leaders != own) fail<InputError>("Rank ", cluster_.rank(), " has another config or other data than rank 0");
   }
 
   void resume() {
@@ -234,7 +240,7 @@ class Run {
 
   bool is_best(const EvaluationRecord& record, const Weights& weights) const {
     if (state_.step == 0) return true;
-    if (!std::ranges::all_of(weights, [](const auto& entry) { return all_finite(entry.second); })) return false;
+    if (!all_finite(weights)) return false;
     if (record.valid.empty()) return state_.recent.steps > 0;
     return std::isfinite(record.valid.at("loss")) && !(state_.best && cost_of(record) >= cost_of(*state_.best));
   }
@@ -325,10 +331,9 @@ class Run {
     TrainingResult result{reason};
     if (reason == StopReason::requested) {
       if (checkpoint_step_ != state_.step) save();
-      if (!state_.best || !training_.data.valid) {
-        best_ = step_.model_weights();
-        if (folder_) write_model(best_);
-      }
+      const bool latest_is_best = (!state_.best || !training_.data.valid) && all_finite(step_.model_weights());
+      if (latest_is_best) best_ = step_.model_weights();
+      if (latest_is_best && folder_) write_model(best_);
     } else {
       if (state_.evaluated_step != state_.step) {
         evaluate(/*scheduled=*/false);
@@ -340,7 +345,7 @@ class Run {
     }
     if (state_.best) result.valid = state_.best->valid;
     write_report(describe(reason));
-    step_.set_model_weights(best_);
+    if (!best_.empty()) step_.set_model_weights(best_);
     result.history = history_;
     return result;
   }

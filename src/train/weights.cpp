@@ -27,4 +27,8 @@ bool all_finite(const Tensor& tensor) {
   return tensor.dtype() != float64 || std::ranges::all_of(tensor.values<double>(), finite);
 }
 
+bool all_finite(const Weights& weights) {
+  return std::ranges::all_of(weights, [](const auto& entry) { return all_finite(entry.second); });
+}
+
 }  // namespace gyre

@@ -16,5 +16,6 @@ Weights values_of(const std::vector<Variable>& variables);
 void set_values(const std::vector<Variable>& variables, const Weights& weights);
 
 bool all_finite(const Tensor& tensor);
+bool all_finite(const Weights& weights);
 
 }  // namespace gyre

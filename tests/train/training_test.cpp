@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "train/checkpoint.hpp"
 #include "train/report/comparison.hpp"
 #include "train/workspace.hpp"
 
@@ -73,6 +74,28 @@ TEST_F(Runs, ValidationNeverChangesTraining) {
   }
 }
 
+TEST_F(Runs, AccumulationEqualsALargerBatchWithSeveralWeightedOutputs) {
+  std::string lines;
+  for (int i = 0; i < 14; ++i) {
+    const Json amount = i % 4 == 1 ? Json() : Json(std::vector{0.1 * i + 0.05});
+    const std::vector<std::vector<double>> input(1 + i % 3, {0.3 * i - 2.05});
+    lines += Json{{"input", input}, {"kind", i % 3 == 0 ? "rare" : "usual"}, {"amount", amount}}.dump() + '\n';
+  }
+  write("two.jsonl", lines);
+  write("two.json", R"({
+    "data": {"type": "jsonl", "train": "two.jsonl", "valid": "two.jsonl", "targets": ["kind", "amount"]},
+    "model": [{"type": "lstm", "name": "rnn", "size": 3, "output": "last"},
+              {"type": "dense", "name": "kind"}, {"type": "dense", "name": "amount", "inputs": ["rnn"]}],
+    "loss": [{"type": "cross_entropy", "output": "kind", "target": "kind", "class_weights": [5, 1]},
+             {"type": "mse", "output": "amount", "target": "amount", "weight": 0.3}],
+    "train": {"optimizer": {"type": "sgd", "learning_rate": 0.3}, "best_metric": "amount.mae", "epochs": 3}})");
+  const Scores whole = train("two.json", "whole", {"data.batch_size=9"}).valid;
+  const Scores parts = train("two.json", "parts", {"data.batch_size=3", "train.accumulate=3"}).valid;
+  EXPECT_TRUE(same_weights(checkpoint_of("parts"), checkpoint_of("whole"), 1e-6));
+  for (const char* name : {"loss", "count", "kind.macro_f1", "amount.r2"})
+    EXPECT_NEAR(parts.at(name), whole.at(name), 1e-5);
+}
+
 TEST_F(Runs, ResumingRestoresEveryKindOfState) {
   const Overrides all{"train.accumulate=2",
                       "train.average=uniform",
@@ -85,6 +108,7 @@ TEST_F(Runs, ResumingRestoresEveryKindOfState) {
     const std::int64_t steps = train(config, config + ".whole", all).history.back().step;
     for (std::int64_t step = 1; step < steps; step += 3) {
       EXPECT_EQ(train_until(step, config, config + ".parts", all).reason, StopReason::requested);
+      EXPECT_EQ(parse_checkpoint(read(config + ".parts/checkpoint.safetensors"), config).state.step, step);
     }
     train(config, config + ".parts", all, ExistingRun::resume);
     EXPECT_TRUE(same_weights(checkpoint_of(config + ".parts"), checkpoint_of(config + ".whole")));
@@ -137,6 +161,10 @@ TEST_F(Runs, AFolderIsNeitherSharedNorOverwrittenUnasked) {
   fs::remove(path("run/checkpoint.safetensors"));
   expect_error([&] { train("rows.json", "run", {}, ExistingRun::resume); }, {"train.init"});
   EXPECT_TRUE(same_weights(model_of("run"), model));
+
+  write("config.json", read("rows.json"));
+  expect_error([&] { train("config.json", ".", {}, ExistingRun::overwrite); }, {"config.json that is not a run's"});
+  EXPECT_EQ(read("config.json"), read("rows.json"));
 }
 
 TEST_F(Runs, AFullDiskLeavesTheLastCheckpointWhole) {
@@ -310,7 +338,7 @@ TEST_F(Runs, RunsThatDifferOnlyInSeedAreComparedAsOne) {
   const std::string text = compare_runs({write_run("a", 1, 8, 1), write_run("b", 1, 16, 7.5), write_run("c", 2, 8, 2),
                                          write_run("d", 3, 8, 6)})
                                .text;
-  for (const char* part : {" 3 ± 2.6\n", " 7.5\n", "size changed from 8 to 16"}) {
+  for (const char* part : {" 1, 2, 3 ", " 3 ± 2.6 ", " 7.5\n", "size changed from 8 to 16"}) {
     EXPECT_NE(text.find(part), std::string::npos) << text;
   }
   expect_error([&] { compare_runs({path("absent")}); }, {"absent", "metrics.jsonl"});

@@ -88,7 +88,8 @@ std::string axes(const Scale& xs, const Scale& ys, const std::string& x_label) {
                            escape_html(x_label));
 }
 
-std::string curve(const std::vector<Point>& points, const Scale& xs, const Scale& ys) {
+std::string curve(const Series& series, const Scale& xs, const Scale& ys) {
+  const std::vector<Point>& points = series.points;
   const std::size_t stride = points.size() / max_drawn_points + 1;
   std::string path;
   std::string marks;
@@ -101,9 +102,9 @@ std::string curve(const std::vector<Point>& points, const Scale& xs, const Scale
     }
     const double x = xs.position(points[i].x, left, right);
     const double y = ys.position(points[i].y, bottom, top);
-    path += fmt::format("{}{:.1f} {:.1f}", command, x, y);
+    if (series.joined) path += fmt::format("{}{:.1f} {:.1f}", command, x, y);
     command = 'L';
-    if (points.size() <= max_marked_points) {
+    if (!series.joined || points.size() <= max_marked_points) {
       marks += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2.8"><title>{:.5g} at {:.5g}</title></circle>)", x, y,
                            points[i].y, points[i].x);
     }
@@ -136,7 +137,7 @@ std::string Chart::html() const {
     if (!series[i].name.empty()) {
       keys += fmt::format(R"(<span class="key s{}">{}</span>)", colour, escape_html(series[i].name));
     }
-    curves += fmt::format(R"(<g class="s{}">{}</g>)", colour, curve(series[i].points, xs, ys));
+    curves += fmt::format(R"(<g class="s{}">{}</g>)", colour, curve(series[i], xs, ys));
   }
   return fmt::format(R"(<figure><figcaption>{0}{1}</figcaption><svg viewBox="0 0 {2} {3}" role="img" )"
                      R"(aria-label="{0}">{4}{5}</svg></figure>)"

@@ -18,6 +18,8 @@ struct Series {
   std::vector<Point> points;
   /// Each colour's number; by default, the series' position.
   int colour = -1;
+  /// Otherwise it is drawn as dots alone.
+  bool joined = true;
 };
 
 struct Chart {

@@ -18,16 +18,21 @@
 namespace gyre {
 namespace {
 
-struct FinishedRun {
+struct RecordedRun {
   std::string name;
   std::vector<EvaluationRecord> history;
   EvaluationRecord best;
+  std::string seed;
 };
 
 /// Runs whose configs differ only in the seed.
 struct RunGroup {
   Json config;
-  std::vector<FinishedRun> runs;
+  std::vector<RecordedRun> runs;
+
+  std::string name() const {
+    return runs.size() == 1 ? runs.front().name : message(runs.front().name, " and ", runs.size() - 1, " more");
+  }
 };
 
 std::vector<RunGroup> read_groups(const std::vector<std::string>& folders) {
@@ -39,11 +44,12 @@ std::vector<RunGroup> read_groups(const std::vector<std::string>& folders) {
       fail<InputError>(folder, " is not a run folder: it has no ", run_file::metrics);
     }
     if (!seen.insert(fs::canonical(folder)).second) continue;
-    FinishedRun run{folder, read_history(path_in(folder, run_file::metrics)), {}};
+    RecordedRun run{folder, read_history(path_in(folder, run_file::metrics)), {}};
     for (const EvaluationRecord& record : run.history) {
       if (record.best) run.best = record;
     }
     Json config = read_config(path_in(folder, run_file::config));
+    if (const Json* seed = config.find("seed")) run.seed = seed->dump();
     config.erase("seed");
     auto group = std::ranges::find(groups, config, &RunGroup::config);
     if (group == groups.end()) group = groups.insert(group, RunGroup{config, {}});
@@ -64,39 +70,41 @@ std::string summary(const std::vector<double>& values, std::size_t runs) {
   return values.size() == runs ? text : message(text, " (", values.size(), " of ", runs, ')');
 }
 
-void add_score_columns(Table& table, const std::vector<RunGroup>& groups, const std::string& split_name,
-                       Scores EvaluationRecord::* split) {
+void add_score_rows(Table& table, const std::vector<RunGroup>& groups, const std::string& split_name,
+                    Scores EvaluationRecord::* split) {
   std::vector<EvaluationRecord> bests;
   for (const RunGroup& group : groups) {
-    for (const FinishedRun& run : group.runs) bests.push_back(run.best);
+    for (const RecordedRun& run : group.runs) bests.push_back(run.best);
   }
   for (const std::string& name : score_names(bests, split)) {
     if (split == &EvaluationRecord::train && name != "loss") continue;
-    table.header.push_back(message(split_name, ' ', name));
-    for (std::size_t i = 0; i < groups.size(); ++i) {
+    std::vector<std::string>& row = table.rows.emplace_back(1, message(split_name, ' ', name));
+    for (const RunGroup& group : groups) {
       std::vector<double> values;
-      for (const FinishedRun& run : groups[i].runs) {
+      for (const RecordedRun& run : group.runs) {
         if ((run.best.*split).contains(name)) values.push_back((run.best.*split).at(name));
       }
-      table.rows[i].push_back(summary(values, groups[i].runs.size()));
+      row.push_back(summary(values, group.runs.size()));
     }
   }
 }
 
 Table score_table(const std::vector<RunGroup>& groups) {
-  Table table{{"run", "runs", "best epoch"}, {}};
+  Table table{{"run"}, {{"seeds"}, {"best epoch"}}};
   for (const RunGroup& group : groups) {
-    std::string names;
+    std::string seeds;
     std::vector<double> epochs;
-    for (const FinishedRun& run : group.runs) {
-      names += (names.empty() ? "" : ", ") + run.name;
+    for (const RecordedRun& run : group.runs) {
+      seeds += (seeds.empty() ? "" : ", ") + run.seed;
       if (run.best.best) epochs.push_back(run.best.epoch);
     }
-    table.rows.push_back({names, message(group.runs.size()), summary(epochs, group.runs.size())});
+    table.header.push_back(group.name());
+    table.rows[0].push_back(seeds);
+    table.rows[1].push_back(summary(epochs, group.runs.size()));
   }
-  add_score_columns(table, groups, "train", &EvaluationRecord::train);
-  add_score_columns(table, groups, "valid", &EvaluationRecord::valid);
-  add_score_columns(table, groups, "test", &EvaluationRecord::test);
+  add_score_rows(table, groups, "train", &EvaluationRecord::train);
+  add_score_rows(table, groups, "valid", &EvaluationRecord::valid);
+  add_score_rows(table, groups, "test", &EvaluationRecord::test);
   return table;
 }
 
@@ -114,15 +122,14 @@ void add_charts(std::vector<Chart>& charts, const std::vector<RunGroup>& groups,
                 Scores EvaluationRecord::* split) {
   std::vector<EvaluationRecord> records;
   for (const RunGroup& group : groups) {
-    for (const FinishedRun& run : group.runs) records.insert(records.end(), run.history.begin(), run.history.end());
+    for (const RecordedRun& run : group.runs) records.insert(records.end(), run.history.begin(), run.history.end());
   }
   for (const std::string& name : score_names(records, split)) {
     Chart chart{message(split_name, ' ', name), "epoch", {}};
     for (std::size_t i = 0; i < groups.size(); ++i) {
-      for (const FinishedRun& run : groups[i].runs) {
-        const std::size_t others = groups[i].runs.size() - 1;
-        const std::string label = others == 0 ? run.name : message(run.name, " and ", others, " more");
-        chart.series.push_back(score_curve(&run == &groups[i].runs.front() ? label : "", run.history, split, name));
+      for (const RecordedRun& run : groups[i].runs) {
+        const bool first = &run == &groups[i].runs.front();
+        chart.series.push_back(score_curve(first ? groups[i].name() : "", run.history, split, name));
         chart.series.back().colour = static_cast<int>(i);
       }
     }
@@ -136,7 +143,8 @@ RunComparison compare_runs(const std::vector<std::string>& folders) {
   const std::vector<RunGroup> groups = read_groups(folders);
   const Table scores = score_table(groups);
   RunComparison comparison{scores.text(), {}};
-  std::string body = "<p>The scores of each run's best weights. Runs that differ only in their seed share a row, with ";
+  std::string body =
+      "<p>The scores of each run's best weights. Runs that differ only in their seed share a column, with ";
   body += "the mean and the standard deviation.</p>\n" + scores.html();
   if (groups.size() > 1) {
     const Table table = differences(groups);

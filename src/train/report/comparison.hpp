@@ -11,7 +11,7 @@ struct RunComparison {
   std::string html;
 };
 
-/// Sets the best scores of runs side by side. Runs that differ only in their seed share a row, with the mean and the
+/// Sets the best scores of runs side by side. Runs that differ only in their seed share a column, with the mean and the
 /// sample standard deviation.
 RunComparison compare_runs(const std::vector<std::string>& folders);
 

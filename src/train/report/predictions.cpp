@@ -81,18 +81,9 @@ std::string confusions(const Field& field, const std::vector<Sample>& samples) {
   return table.html();
 }
 
-Chart comparison_chart(const Field& field, std::int64_t column, const std::string& detail, const char* x_label) {
-  const auto position = static_cast<std::size_t>(column);
-  const std::string name = position < field.columns.size() ? field.columns[position]
-                           : field.width() == 1            ? field.name
-                                                           : message(field.name, '[', column, ']');
-  return {name + detail, x_label, {{"target", {}}, {"predicted", {}}}, false};
-}
-
-void add_pair(Chart& chart, const Sample& sample, std::size_t index) {
-  const auto x = static_cast<double>(chart.series[0].points.size() + 1);
-  chart.series[0].points.push_back({x, sample.targets[index]});
-  chart.series[1].points.push_back({x, sample.predicted[index]});
+std::string column_name(const Field& field, std::int64_t column) {
+  if (column < std::ssize(field.columns)) return field.columns[static_cast<std::size_t>(column)];
+  return field.width() == 1 ? field.name : message(field.name, '[', column, ']');
 }
 
 std::string number_sequences(const Field& field, const Sample& sample) {
@@ -100,10 +91,15 @@ std::string number_sequences(const Field& field, const Sample& sample) {
   for (std::int64_t i = 0; i < std::min(max_charts, sample.rows * sample.width()); ++i) {
     const std::int64_t row = i / sample.width();
     const std::int64_t column = i % sample.width();
-    Chart& chart = charts.emplace_back(comparison_chart(field, column, message(", example ", row + 1), "step"));
     std::int64_t steps = sample.steps;
     while (steps > 0 && std::isnan(sample.targets[sample.index(steps - 1, row, column)])) --steps;
-    for (std::int64_t step = 0; step < steps; ++step) add_pair(chart, sample, sample.index(step, row, column));
+    Series targets{"target", {}};
+    Series predicted{"predicted", {}};
+    for (std::int64_t step = 0; step < steps; ++step) {
+      targets.points.push_back({static_cast<double>(step + 1), sample.targets[sample.index(step, row, column)]});
+      predicted.points.push_back({static_cast<double>(step + 1), sample.predicted[sample.index(step, row, column)]});
+    }
+    charts.push_back({message(column_name(field, column), ", example ", row + 1), "step", {targets, predicted}, false});
   }
   return chart_grid(charts);
 }
@@ -111,10 +107,18 @@ std::string number_sequences(const Field& field, const Sample& sample) {
 std::string numbers_by_example(const Field& field, const std::vector<Sample>& samples) {
   std::vector<Chart> charts;
   for (std::int64_t column = 0; column < std::min(max_charts, samples.front().width()); ++column) {
-    Chart& chart = charts.emplace_back(comparison_chart(field, column, "", "example"));
+    Series predicted{.name = "predicted", .joined = false};
     for (const Sample& sample : samples) {
-      for (std::int64_t row = 0; row < sample.rows; ++row) add_pair(chart, sample, sample.index(0, row, column));
+      for (std::int64_t row = 0; row < sample.rows; ++row) {
+        const std::size_t index = sample.index(0, row, column);
+        if (!std::isnan(sample.targets[index]))
+          predicted.points.push_back({sample.targets[index], sample.predicted[index]});
+      }
     }
+    if (predicted.points.empty()) continue;
+    const auto [low, high] = std::ranges::minmax(predicted.points, {}, &Point::x);
+    const Series exact{"exact", {{low.x, low.x}, {high.x, high.x}}};
+    charts.push_back({column_name(field, column), "target", {exact, predicted}, false});
   }
   return chart_grid(charts);
 }

@@ -31,7 +31,7 @@ std::vector<Chart> curves(const RunState& state, const History& history) {
     charts.push_back({name, "epoch", {score_curve("valid", history, &EvaluationRecord::valid, name)}});
     charts.back().series[0].colour = 1;
   }
-  charts.push_back({"learning rate", "epoch", {traced("", state.trace, &LossTrace::Sample::learning_rate)}});
+  charts.push_back({"learning rate", "epoch", {traced("", state.trace, &LossTrace::Sample::learning_rate)}, false});
   charts.push_back({"gradient norm", "epoch", {traced("", state.trace, &LossTrace::Sample::gradient_norm)}});
   for (const std::string& name : score_names(history, &EvaluationRecord::train)) {
     if (name == "loss" || name == "gradient_norm") continue;
