@@ -43,6 +43,7 @@ class NodeTask : public Task {
         dims_(context.slots.extents(node_.attributes.dims)),
         takes_operand_(node_.op->traits.updates_operand && may_take(step, node_.operands[0])),
         entry_(node_.op->traits.view ? nullptr : context.profile_entry(node_.layer, std::string(node_.op->name))) {
+    result_.borrows = node_.op->traits.view && !is_integer_scalar(node_.output());
     Shape shape = node_.types[0].shape;
     if (node_.types[0].array) shape.insert(shape.begin(), 0);
     shape_ = context.slots.extents(shape);

@@ -22,7 +22,7 @@ Slot& Slots::operator[](const Expr& x) {
   Slot& slot = entry->second;
   if (is_new) {
     const Op* op = x.node()->op;
-    slot.borrows = op == &op::input || op == &op::variable || op == &op::constant || (op->traits.view && !is_integer_scalar(x));
+    slot.borrows = op == &op::input || op == &op::variable || op == &op::constant;
     if (op == &op::constant) slot.tensor = x.node()->attributes.tensor;
   }
   return slot;
