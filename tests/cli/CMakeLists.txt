@@ -1,1 +1,2 @@
 gyre_tests(cli gyre_cli gyre_model)
+target_sources(cli_tests PRIVATE ../model/allocations.cpp)

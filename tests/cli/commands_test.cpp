@@ -7,6 +7,7 @@
 #include "gyre/cli/command_line.hpp"
 #include "gyre/data/reader.hpp"
 #include "gyre/inference.hpp"
+#include "model/allocations.hpp"
 #include "support/backends.hpp"
 #include "support/scratch.hpp"
 
@@ -179,7 +180,7 @@ TEST_F(Commands, ALanguageModelGeneratesWhatItLearned) {
   EXPECT_EQ(predictions.at(1), R"({"output": [], "label": []})");
 }
 
-TEST_F(Commands, AStreamGivesWhatPredictDoesForEachKindOfState) {
+TEST_F(Commands, AStreamGivesWhatPredictDoesWithoutAllocating) {
   scratch.write("d.jsonl", R"({"input": [[1, 20], [2, 10], [4, 30]], "target": [[5.0], [7], [6]]})");
   std::mt19937 random(1);
   const Tensor input = random_tensor(random, float32, {9, 1, 2}, 0, 20);
@@ -196,8 +197,10 @@ TEST_F(Commands, AStreamGivesWhatPredictDoesForEachKindOfState) {
     const Model model = Model::load("run");
     Stream stream = model.stream();
     std::vector<float> outputs(9);
+    const std::int64_t before = allocations();
     for (std::size_t t = 0; t < outputs.size(); ++t)
       stream.step(input.values<float>().subspan(2 * t, 2), {&outputs[t], 1});
+    EXPECT_EQ(allocations(), before);
     EXPECT_TRUE(close(Tensor::of({9, 1, 1}, outputs), model.predict(input)));
   }
 }
