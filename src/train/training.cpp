@@ -209,8 +209,10 @@ class Run {
     ++state_.skipped;
     ++state_.skipped_in_a_row;
     const auto place = [&](std::int64_t index) { return message("batch ", index + 1, " of epoch ", state_.epoch + 1); };
-    if (state_.skipped_in_a_row < settings_.max_skipped_steps &&
-        !(last && state_.skipped_in_a_row >= steps_per_epoch_)) {
+    // A short run must not end well when its whole last epoch was skipped.
+    const std::int64_t limit =
+        last ? std::min(settings_.max_skipped_steps, steps_per_epoch_) : settings_.max_skipped_steps;
+    if (state_.skipped_in_a_row < limit) {
       constexpr std::int64_t max_warnings = 10;
       if (state_.skipped > max_warnings) return;
       warn(message("skipped ", place(state_.batch), ": the gradient is not finite",
@@ -242,7 +244,8 @@ class Run {
     if (state_.step == 0) return true;
     if (!all_finite(weights)) return false;
     if (record.valid.empty()) return state_.recent.steps > 0;
-    return std::isfinite(record.valid.at("loss")) && !(state_.best && cost_of(record) >= cost_of(*state_.best));
+    if (!std::isfinite(record.valid.at("loss"))) return false;
+    return !state_.best || std::isnan(cost_of(*state_.best)) || cost_of(record) < cost_of(*state_.best);
   }
 
   EvaluationRecord new_record() const {
