@@ -12,13 +12,18 @@ foreach(folder core compile runtime layers data model check exchange train cli)
   add_subdirectory(src/${folder})
 endforeach()
 
+if(GYRE_BUILD_TESTS)
+  enable_testing()
+endif()
+
 if(GYRE_BUILD_PROGRAMS)
   add_subdirectory(apps)
+  add_subdirectory(bench/loops)
+  add_subdirectory(examples/loops)
 endif()
 
 include(cmake/Install.cmake)
 
 if(GYRE_BUILD_TESTS)
-  enable_testing()
   add_subdirectory(tests)
 endif()

@@ -1,5 +1,6 @@
 #include "gyre/core/print.hpp"
 
+#include <algorithm>
 #include <sstream>
 
 #include "core/loop.hpp"
@@ -11,21 +12,26 @@ namespace {
 
 constexpr std::int64_t most_elements_shown = 8;
 
+std::string on_one_line(std::string text) {
+  std::ranges::replace_if(text, [](unsigned char c) { return c < ' '; }, ' ');
+  return text;
+}
+
 /// In quotes, on one line, with nothing left that could end the quotes.
 std::string in_quotes(std::string_view text) {
   std::string result = "\"";
   for (const char c : text) {
     if (c == '"' || c == '\\') result += '\\';
-    result += static_cast<unsigned char>(c) < ' ' ? ' ' : c;
+    result += c;
   }
-  return result + '"';
+  return on_one_line(result) + '"';
 }
 
 std::string name_of(const Expr& x) {
   return x.node()->types.size() == 1 ? message('%', x.node()->id) : message('%', x.node()->id, '.', x.output());
 }
 
-std::string declared(const Expr& x) { return message(name_of(x), ": ", to_string(type_of(x))); }
+std::string declared(const Expr& x) { return message(name_of(x), ": ", on_one_line(to_string(type_of(x)))); }
 
 std::string per_row(bool is_per_row) { return is_per_row ? " per row" : ""; }
 
@@ -116,7 +122,7 @@ void write_text(std::ostream& out, const std::vector<Node*>& nodes, const std::s
   for (const Node* node : nodes) {
     out << indent;
     for (const Expr& output : node->outputs()) out << (output.output() == 0 ? "" : ", ") << declared(output);
-    out << " = " << describe(*node);
+    out << " = " << on_one_line(describe(*node));
     if (node->op == &op::loop) {
       for (const Port& port : controls(loop_of(*node))) out << ' ' << port.role << '=' << name_of(port.value);
     } else {

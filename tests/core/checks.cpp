@@ -1,5 +1,7 @@
 #include "core/checks.hpp"
 
+#include <fstream>
+
 #include "core/dim_terms.hpp"
 #include "core/loop.hpp"
 #include "core/op.hpp"
@@ -119,6 +121,13 @@ void expect_call_error(const Exprs& inputs, const Exprs& outputs, const Tensors&
     const Function function = compile(inputs, outputs, configuration.options);
     expect_error([&] { function.call(arguments); }, words);
   }
+}
+
+std::vector<std::string> source_lines(const std::string& path) {
+  std::ifstream file(GYRE_ROOT "/" + path);
+  std::vector<std::string> lines;
+  for (std::string line; std::getline(file, line);) lines.push_back(line);
+  return lines;
 }
 
 std::vector<const Loop*> loops_of(const Exprs& results) {

@@ -44,6 +44,9 @@ void expect_agreement(const Exprs& inputs, const Exprs& outputs, const Tensors& 
 void expect_call_error(const Exprs& inputs, const Exprs& outputs, const Tensors& arguments,
                        const std::vector<std::string>& words);
 
+/// The lines of a file in the source tree.
+std::vector<std::string> source_lines(const std::string& path);
+
 /// The loops that `results` need, with those inside them.
 std::vector<const Loop*> loops_of(const Exprs& results);
 

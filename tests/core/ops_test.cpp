@@ -1,5 +1,3 @@
-#include <cstdlib>
-#include <fstream>
 #include <limits>
 #include <numbers>
 #include <set>
@@ -277,10 +275,8 @@ TEST(Ops, TheTableNamesEveryPublicOp) {
   for (const Case& c : all_cases()) {
     if (c.rule.on_neurals != nullptr) named.insert(c.name.substr(0, c.name.find(' ')));
   }
-  const char* root = std::getenv("GYRE_SOURCE_DIR");
-  std::ifstream header(std::string(root != nullptr ? root : ".") + "/include/gyre/core/ops.hpp");
   int declarations = 0;
-  for (std::string line; std::getline(header, line);) {
+  for (const std::string& line : source_lines("include/gyre/core/ops.hpp")) {
     if (!line.starts_with("Expr ") && !line.starts_with("std::vector<Expr> ")) continue;
     const std::size_t begin = line.find(' ') + 1;
     EXPECT_TRUE(named.contains(line.substr(begin, line.find('(') - begin))) << line;

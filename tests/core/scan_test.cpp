@@ -215,7 +215,7 @@ TEST_F(Scan, CheckpointsChangeNoValueAndNoDraw) {
   std::mt19937 random(1);
   for (const int variant : {0, 1, 2, 3, 4, 5, 6}) {
     const bool stops = (variant & 4) != 0;
-    const auto run = [&](bool checkpoint, const Tensors& arguments) {
+    const auto compiled = [&](bool checkpoint) {
       Graph own(7);
       const Exprs in{own.input("rows", float64, {"steps", "batch"}), own.input("lengths", int32, {"batch"}),
                      own.input("w", float64, {})};
@@ -226,12 +226,14 @@ TEST_F(Scan, CheckpointsChangeNoValueAndNoDraw) {
       const ScanOptions options{
           .reverse = (variant & 1) != 0, .lengths = (variant & 2) != 0 ? in[1] : Expr(), .checkpoint = checkpoint};
       const auto [last, all] = scan(body, own.full(float64, in[1].shape(), 0.3), in[0], options);
-      return compile(in, with_derivatives(in, {last, all})).call(arguments);
+      return compile(in, with_derivatives(in, {last, all}));
     };
+    const Function whole = compiled(false);
+    const Function in_pieces = compiled(true);
     for (const int steps : {0, 1, 9, 11}) {
       const Tensors arguments{random_tensor(random, float64, {steps, 3}), integers({steps, steps / 2, 0}), 0.8};
-      const Tensors expected = run(false, arguments);
-      const Tensors actual = run(true, arguments);
+      const Tensors expected = whole.call(arguments);
+      const Tensors actual = in_pieces.call(arguments);
       for (std::size_t i = 0; i < expected.size(); ++i) {
         EXPECT_TRUE(close(actual[i], expected[i], 1e-10))
             << "variant " << variant << ", steps " << steps << ", output " << i;

@@ -1,0 +1,6 @@
+add_executable(gyre-bench-loops main.cpp)
+gyre_configure(gyre-bench-loops)
+target_link_libraries(gyre-bench-loops PRIVATE gyre_runtime)
+if(GYRE_BUILD_TESTS)
+  add_test(NAME bench_loops COMMAND gyre-bench-loops 100)
+endif()

@@ -1,0 +1,11 @@
+# Each fails unless it shows what it is meant to.
+foreach(example gradient_penalty newton)
+  add_executable(${example} ${example}.cpp)
+  gyre_configure(${example})
+  target_compile_options(${example} PRIVATE -O0)
+  target_link_libraries(${example} PRIVATE gyre_runtime)
+  set_target_properties(${example} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+  if(GYRE_BUILD_TESTS)
+    add_test(NAME ${example} COMMAND ${example})
+  endif()
+endforeach()
