@@ -1,5 +1,6 @@
 #include "train/optimizer.hpp"
 
+#include "core/node.hpp"
 #include "gyre/core/ops.hpp"
 
 namespace gyre {
@@ -154,6 +155,7 @@ Expr norm_of(Graph& graph, const std::vector<Expr>& gradients) {
 OptimizerStep build_optimizer_step(const TrainSettings& settings, const std::vector<TrainedGroup>& groups,
                                    const Expr& loss, std::vector<Expr> gradients) {
   Graph& graph = loss.graph();
+  const LayerLabel label(graph, "optimizer");
   add_penalties(groups, gradients);
 
   OptimizerStep step;
