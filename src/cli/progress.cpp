@@ -56,13 +56,14 @@ void Progress::clear() {
 std::string Progress::describe(const StepRecord& step, Clock::time_point now, std::size_t bar_width) const {
   const double seconds = std::chrono::duration<double>(now - start_).count();
   const double epochs_left = static_cast<double>(step.epochs) - step.epochs_done;
+  const double seconds_left = seconds * epochs_left / (step.epochs_done - epochs_at_start_);
   const double of_epoch = step.epochs_done - static_cast<double>(step.epoch - 1);
   std::string bar(static_cast<std::size_t>(of_epoch * static_cast<double>(bar_width)), '#');
   bar.resize(bar_width, '.');
   return message("epoch ", step.epoch, '/', step.epochs, ' ', bar.empty() ? "" : '[' + bar + "] ",
                  static_cast<int>(100 * of_epoch), "%  loss ", score_text(loss_), "  ",
                  grouped(std::llround(targets_ / seconds)), " targets/s  ",
-                 duration_text(seconds * epochs_left / (step.epochs_done - epochs_at_start_)), " left");
+                 duration_text(std::min(seconds_left, step.seconds_left.value_or(seconds_left))), " left");
 }
 
 }  // namespace gyre

@@ -187,6 +187,7 @@ class Run {
     record.step = ++state_.step;
     record.epochs = settings_.epochs;
     record.steps_per_epoch = steps_per_epoch_;
+    if (settings_.time_budget_seconds) record.seconds_left = std::max(0.0, *settings_.time_budget_seconds - seconds());
     record.epochs_done = static_cast<double>(state_.epoch) + static_cast<double>(end) / static_cast<double>(batches_);
     state_.learning_rate = record.learning_rate;
     if (record.skipped) {

@@ -242,7 +242,10 @@ TEST_F(Runs, ATimeBudgetEndsTheRunWithAModelAndCanBeRaised) {
   EXPECT_EQ(train("rows.json", "run", {"train.time_budget_seconds=1e-9"}).reason, StopReason::time_budget);
   EXPECT_FALSE(model_of("run").empty());
   train("rows.json", "run", {}, ExistingRun::resume);
-  train("rows.json", "whole");
+  double left = 0;
+  train("rows.json", "whole", {"train.time_budget_seconds=1e6"}, ExistingRun::refuse,
+        {.on_step = [&](const StepRecord& step) { left = step.seconds_left.value_or(0); }});
+  EXPECT_TRUE(left > 0 && left < 1e6) << left;
   EXPECT_TRUE(same_weights(without_best(checkpoint_of("run")), without_best(checkpoint_of("whole"))));
 }
 

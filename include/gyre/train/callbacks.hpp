@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,8 @@ struct StepRecord {
   /// The gradient was not finite, so the step changed nothing.
   bool skipped = false;
   Scores monitored;
+  /// What remains of the time budget, if there is one.
+  std::optional<double> seconds_left{};
 };
 
 /// One line of `metrics.jsonl`.
