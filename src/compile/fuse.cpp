@@ -87,7 +87,12 @@ class Fuser {
   std::optional<RowRange> choose_rows(const Node& node) const {
     if (node.op == &op::outer_sum || node.op == &op::loop || node.operands.empty()) return std::nullopt;
     const Expr x = row_bearer(node);
-    const auto fits = [&](int axes) { return axes >= 0 && operand_rows(node, {0, axes}).has_value(); };
+    const auto fits = [&](int axes) {
+      const std::optional<std::vector<RowRange>> ranges = axes >= 0 ? operand_rows(node, {0, axes}) : std::nullopt;
+      // A block's rows are the leading axes of each of its values, so it cannot hold a transpose that moves them.
+      return ranges &&
+             std::ranges::all_of(*ranges, [](const RowRange& range) { return range.shared || range.first == 0; });
+    };
     // Follow an operand, so as to join its block.
     for (const int axes : {x.rank() - 1, x.rank()}) {
       for (const Expr& operand : node.operands) {

@@ -96,6 +96,7 @@ class Peeler {
         handed.push_back(x);
       } else {
         pending.insert(pending.end(), x.node()->operands.begin(), x.node()->operands.end());
+        pending.insert(pending.end(), x.node()->sizes.begin(), x.node()->sizes.end());
       }
     }
     return handed;

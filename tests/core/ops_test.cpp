@@ -150,6 +150,8 @@ std::vector<Case> shaped_cases() {
       {"broadcast_to", [](auto& x) { return broadcast_to(x[0], {2, 3}); }, {v}, numbers({2, 3}, {1, -2, 3, 1, -2, 3})},
       {"transpose", [](auto& x) { return transpose(x[0]); }, {m}, numbers({3, 2}, {1, 4, 5, 2, 3, 6})},
       {"transpose in order", [](auto& x) { return transpose(x[0], {2, 0, 1}); }, {cube}, numbers({2, 2, 2}, {1, 3, 0, -1, 2, 4, 1, 2})},
+      {"transpose of a computed square", [](auto& x) { return transpose(x[0] + x[0]) * x[0]; }, {numbers({2, 2}, {1, 2, 3, 4})}, numbers({2, 2}, {2, 12, 12, 32})},
+      {"transpose of a computed cube", [](auto& x) { return transpose(-x[0], {1, 0, 2}); }, {cube}, numbers({2, 2, 2}, {-1, -2, 0, -1, -3, -4, 1, -2})},
       {"flip", [](auto& x) { return flip(x[0], 1); }, {m}, numbers({2, 3}, {3, 5, 1, 6, 2, 4})},
       {"slice", [](auto& x) { return slice(x[0], 1, 1, -1); }, {m}, numbers({2, 1}, {5, 2})},
       {"slice by index", [](auto& x) { return x[0][-1] * x[0][0]; }, {m}, numbers({4, 10, 18})},

@@ -242,6 +242,16 @@ TEST_F(Scan, CheckpointsChangeNoValueAndNoDraw) {
   }
 }
 
+TEST_F(Scan, ABodysShapesMayChangeWithTheStep) {
+  const Expr start = graph.input("start", float32, {"batch", 2});
+  const auto body = [](Expr h, Step& step) {
+    return sum(broadcast_to(h, {Dim::of(step.index() + 1), h.shape(0), 2}), {0});
+  };
+  const Expr last = scan(body, start, {.steps = 4}).carry;
+  expect_values({start}, {last, grad(last, start)}, {Tensor::of<float>({1, 2}, {1, 2})},
+                {numbers({1, 2}, {24, 48}), numbers({1, 2}, {24, 24})});
+}
+
 TEST_F(Scan, SelectsTheBestRows) {
   const Expr indices = graph.constant(integers({2, 0, 2}));
   const Expr state = matrix({1, 2, 3, 4, 5, 6});
