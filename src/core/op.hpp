@@ -18,8 +18,15 @@ struct Evaluation {
   /// The values of `attributes.dims`.
   std::span<const std::int64_t> dims;
   Tensor& result;
+  /// For a `divisible` op: which share of the work to do. The shares may run at once.
+  int part = 0;
+  int parts = 1;
 
   const Tensor& operand(std::size_t index) const { return *operands[index]; }
+  /// This share of `total` items, as its first and the one after its last.
+  std::pair<std::int64_t, std::int64_t> share_of(std::int64_t total) const {
+    return {total * part / parts, total * (part + 1) / parts};
+  }
   std::int64_t integer(std::size_t index) const { return node.attributes.ints[index]; }
 };
 
@@ -44,6 +51,8 @@ struct Op {
     bool may_fail = false;
     /// The result is the first operand with a part changed, and may take over its memory.
     bool updates_operand = false;
+    /// Its evaluation can be shared among threads.
+    bool divisible = false;
   };
 
   std::string_view name;

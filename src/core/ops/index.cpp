@@ -22,20 +22,25 @@ Type scatter_type(const Node& node) {
   return type_of(node.operands[0]);
 }
 
-/// Calls `move(offset in the table, offset in the gathered values, count)` for each run of elements.
+/// Calls `move(offset in the table, offset in the gathered values, count)` for each run of elements. Threads share
+/// out the indices to read, but the table's rows to write, so that repeated indices add up in order.
 template <class Move>
 void for_each_run(const Evaluation& e, const Tensor& table, const Move& move) {
   const auto axis = static_cast<std::size_t>(e.integer(0));
   const Sizes& shape = table.shape();
   const Tensor& indices = e.operand(1);
+  const bool gathers = e.node.op == &op::gather;
   const std::int64_t inner = product_of(shape, axis + 1, shape.size());
   for (std::int64_t i = 0; i < indices.size(); ++i) {
-    check_in_range(e.node.op == &op::gather ? "gather: an index" : "scatter_add: an index", integer_at(indices, i),
-                   shape[axis]);
+    check_in_range(gathers ? "gather: an index" : "scatter_add: an index", integer_at(indices, i), shape[axis]);
   }
+  const auto [begin, end] = e.share_of(gathers ? indices.size() : shape[axis]);
   for (std::int64_t outer = 0; outer < product_of(shape, 0, axis); ++outer) {
     for (std::int64_t i = 0; i < indices.size(); ++i) {
-      move((outer * shape[axis] + integer_at(indices, i)) * inner, (outer * indices.size() + i) * inner, inner);
+      const std::int64_t row = integer_at(indices, i);
+      const std::int64_t position = gathers ? i : row;
+      if (position >= begin && position < end)
+        move((outer * shape[axis] + row) * inner, (outer * indices.size() + i) * inner, inner);
     }
   }
 }
@@ -72,11 +77,12 @@ RowAxis gather_row_axis(const Node& node, std::span<const RowAxis> operands) {
 
 }  // namespace
 
-const Op op::gather{"gather",       2, gather_type, evaluate_gather, differentiate_gather, {.may_fail = true},
-                    gather_row_axis};
+const Op op::gather{
+    "gather",       2, gather_type, evaluate_gather, differentiate_gather, {.may_fail = true, .divisible = true},
+    gather_row_axis};
 const Op op::scatter_add{"scatter_add",         3,
                          scatter_type,          evaluate_scatter,
-                         differentiate_scatter, {.may_fail = true, .updates_operand = true}};
+                         differentiate_scatter, {.may_fail = true, .updates_operand = true, .divisible = true}};
 
 Expr gather(const Expr& table, const Expr& indices, int axis) {
   return apply(op::gather, {table, indices}, {.ints = {resolve_axis(axis, table.rank(), "gather")}});

@@ -14,17 +14,38 @@ std::byte* address(const Tensor& x, std::int64_t offset) {
   return TensorStorage::data(x) + offset * static_cast<std::int64_t>(size_of(x.dtype()));
 }
 
-void read_strided(const Evaluation& e, std::int64_t offset, const Strides& strides) {
-  if (e.result.size() == 0) return;
-  copy_strided(e.result.shape(), size_of(e.result.dtype()), address(e.result, 0), strides_of(e.result),
-               address(e.operand(0), offset), strides);
+/// Copies this evaluation's share of `shape` elements into the result, from `to_offset` on.
+void copy_share(const Evaluation& e, std::span<const std::int64_t> shape, std::int64_t to_offset, const std::byte* from,
+                const Strides& from_strides) {
+  const Strides to_strides = strides_of(e.result);
+  const auto element = static_cast<std::int64_t>(size_of(e.result.dtype()));
+  Strides own{1};
+  std::ranges::copy(shape, own.begin());
+  // The outermost axis that is long enough keeps each share's memory together.
+  std::size_t axis = 0;
+  while (axis + 1 < shape.size() && own[axis] < 4 * std::int64_t{e.parts}) ++axis;
+  const auto [begin, end] = e.share_of(own[axis]);
+  own[axis] = end - begin;
+  if (begin == end || std::ranges::count(shape, 0) > 0) return;
+  copy_strided({own.data(), shape.size()}, size_of(e.result.dtype()),
+               address(e.result, to_offset + begin * to_strides[axis]), to_strides,
+               from + begin * from_strides[axis] * element, from_strides);
 }
 
-void write_part(Tensor& whole, const Tensor& part, std::size_t axis, std::int64_t begin) {
-  if (part.size() == 0) return;
-  const Strides strides = strides_of(whole);
-  copy_strided(part.shape(), size_of(part.dtype()), address(whole, begin * strides[axis]), strides, address(part, 0),
-               strides_of(part));
+void read_strided(const Evaluation& e, std::int64_t offset, const Strides& strides) {
+  if (e.result.size() > 0) copy_share(e, e.result.shape(), 0, address(e.operand(0), offset), strides);
+}
+
+void write_part(const Evaluation& e, const Tensor& part, std::size_t axis, std::int64_t begin) {
+  copy_share(e, part.shape(), begin * strides_of(e.result)[axis], address(part, 0), strides_of(part));
+}
+
+void write_zeros(const Evaluation& e, std::size_t axis, std::int64_t begin, std::int64_t end) {
+  static constexpr std::array<std::byte, 8> zero{};
+  Strides shape{};
+  std::ranges::copy(e.result.shape(), shape.begin());
+  shape[axis] = end - begin;
+  copy_share(e, {shape.data(), e.result.shape().size()}, begin * strides_of(e.result)[axis], zero.data(), {});
 }
 
 int axis_of(const Node& node) { return static_cast<int>(node.attributes.ints[0]); }
@@ -124,8 +145,9 @@ void evaluate_slice(const Evaluation& e) {
 void evaluate_pad(const Evaluation& e) {
   const auto axis = static_cast<std::size_t>(e.integer(0));
   check_range(e.node, e.dims[0], e.operand(0).shape()[axis], e.dims[1]);
-  fill_with_zeros(e.result);
-  write_part(e.result, e.operand(0), axis, e.dims[0]);
+  write_zeros(e, axis, 0, e.dims[0]);
+  write_part(e, e.operand(0), axis, e.dims[0]);
+  write_zeros(e, axis, e.dims[0] + e.operand(0).shape()[axis], e.dims[1]);
 }
 
 void differentiate_part_or_whole(Backward& b) {
@@ -154,7 +176,7 @@ void evaluate_concat(const Evaluation& e) {
   const auto axis = static_cast<std::size_t>(e.integer(0));
   std::int64_t begin = 0;
   for (const Tensor* part : e.operands) {
-    write_part(e.result, *part, axis, begin);
+    write_part(e, *part, axis, begin);
     begin += part->shape()[axis];
   }
 }
@@ -168,7 +190,7 @@ void differentiate_concat(Backward& b) {
   }
 }
 
-constexpr Op::Traits cheap{.cheap = true};
+constexpr Op::Traits cheap{.cheap = true, .divisible = true};
 
 }  // namespace
 

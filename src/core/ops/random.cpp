@@ -1,6 +1,4 @@
 // Draws are Philox of a key and a position, so they do not depend on order, threads or ranks.
-#include "core/ops/random.hpp"
-
 #include <Random123/philox.h>
 
 #include <algorithm>
@@ -39,23 +37,19 @@ Type uniform_type(const Node& node) {
   return {node.attributes.dtype, node.attributes.dims};
 }
 
-void evaluate_uniform(const Evaluation& e) {
-  if (e.result.size() > 0) draw_uniform_rows(e, 0, e.dims.empty() ? 1 : e.result.size() / e.dims.back());
-}
-
-}  // namespace
-
-void draw_uniform_rows(const Evaluation& evaluation, std::int64_t begin, std::int64_t end) {
+void evaluate_uniform(const Evaluation& evaluation) {
+  if (evaluation.result.size() == 0) return;
   const std::span<const std::int64_t> shape = evaluation.dims;
   const std::int64_t width = shape.empty() ? 1 : shape.back();
   const std::int64_t batch = shape.size() < 2 ? 1 : shape[shape.size() - 2];
   const std::int64_t first_row = shape.size() < 2 ? 0 : integer_at(evaluation.operand(1));
   const std::int64_t key = integer_at(evaluation.operand(0));
+  const std::pair<std::int64_t, std::int64_t> rows = evaluation.share_of(evaluation.result.size() / width);
   with_floating_type(evaluation.result.dtype(), [&]<class T>(T) {
     // As many bits as the type holds exactly, so that no draw rounds up to 1.
     constexpr int dropped = sizeof(T) == 4 ? 8 : 0;
     constexpr T scale = sizeof(T) == 4 ? 0x1p-24 : 0x1p-32;
-    for (std::int64_t row = begin; row < end; ++row) {
+    for (std::int64_t row = rows.first; row < rows.second; ++row) {
       T* out = elements<T>(evaluation.result) + row * width;
       philox4x32_ctr_t position{{0, low(first_row + row % batch), low(row / batch), high(row / batch)}};
       for (std::int64_t column = 0; column < width; column += 4, ++position.v[0]) {
@@ -68,8 +62,10 @@ void draw_uniform_rows(const Evaluation& evaluation, std::int64_t begin, std::in
   });
 }
 
+}  // namespace
+
 const Op op::mix_key{"mix_key", 2, key_type, evaluate_mix, nullptr, {.cheap = true}};
-const Op op::uniform{"uniform", 2, uniform_type, evaluate_uniform, nullptr, {.cheap = true}};
+const Op op::uniform{"uniform", 2, uniform_type, evaluate_uniform, nullptr, {.cheap = true, .divisible = true}};
 
 Expr Graph::uniform(DType dtype, const Shape& shape) {
   const Expr state = random_state().stored();

@@ -1,7 +1,8 @@
 // Tasks for single nodes. Most use the op's plain evaluation, on memory that the workspace reuses.
+#include <exception>
+
 #include "core/evaluate.hpp"
 #include "core/graph_state.hpp"
-#include "core/ops/random.hpp"
 #include "runtime/cpu/calls.hpp"
 #include "runtime/cpu/parallel.hpp"
 #include "runtime/cpu/task.hpp"
@@ -110,16 +111,26 @@ class OuterSumTask : public NodeTask {
   }
 };
 
-class UniformTask : public NodeTask {
+class DivisibleTask : public NodeTask {
  public:
   using NodeTask::NodeTask;
 
  private:
   void evaluate(const Evaluation& e) override {
-    if (e.result.size() == 0) return;
-    const std::int64_t rows = e.dims.empty() ? 1 : e.result.size() / e.dims.back();
-    const int parts = threads_worth(8.0 * static_cast<double>(e.result.size()), context_.threads);
-    in_parallel(parts, [&](int part) { draw_uniform_rows(e, part_begin(rows, part, parts), part_begin(rows, part + 1, parts)); });
+    const Op& op = *e.node.op;
+    const auto moved = static_cast<double>((op.traits.updates_operand ? *e.operands.back() : e.result).size());
+    const int parts = threads_worth(&op == &op::uniform ? 8 * moved : moved / 3, context_.threads);
+    if (parts == 1) return op.evaluate(e);
+    // Every share checks the same operands, so the first speaks for all.
+    std::exception_ptr failure;
+    in_parallel(parts, [&](int part) {
+      try {
+        op.evaluate({e.node, e.operands, e.dims, e.result, part, parts});
+      } catch (...) {
+        if (part == 0) failure = std::current_exception();
+      }
+    });
+    if (failure) std::rethrow_exception(failure);
   }
 };
 
@@ -129,7 +140,7 @@ std::unique_ptr<Task> make_node_task(const Step& step, Context& context) {
   const Node& node = *step.node;
   if (node.op == &op::variable) return std::make_unique<VariableTask>(node, context);
   if (node.op == &op::outer_sum && node.types[0].dtype == float32) return std::make_unique<OuterSumTask>(step, context);
-  if (node.op == &op::uniform) return std::make_unique<UniformTask>(step, context);
+  if (node.op->traits.divisible) return std::make_unique<DivisibleTask>(step, context);
   return std::make_unique<NodeTask>(step, context);
 }
 

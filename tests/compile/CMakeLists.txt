@@ -1,0 +1,1 @@
+gyre_tests(compile gyre_layers gyre_runtime)

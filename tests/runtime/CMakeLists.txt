@@ -1,0 +1,1 @@
+gyre_tests(runtime gyre_layers gyre_runtime hwy::hwy)

@@ -1,0 +1,159 @@
+// Every kernel, on every vector target that this machine can run.
+#include "runtime/cpu/kernels.hpp"
+
+#include "runtime/cpu/targets.hpp"
+// Highway must be configured first.
+#include <hwy/targets.h>
+
+#include <bit>
+#include <limits>
+
+#include "gyre/layers/cells.hpp"
+#include "support/training_graph.hpp"
+
+namespace gyre::testing {
+namespace {
+
+constexpr float infinity = std::numeric_limits<float>::infinity();
+constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
+
+class Kernels : public ::testing::TestWithParam<std::int64_t> {
+ protected:
+  void SetUp() override {
+    hwy::SetSupportedTargetsForTest(GetParam());
+    ASSERT_STREQ(cpu::row_kernels().target, hwy::TargetName(GetParam()));
+  }
+  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
+
+  void expect_agreement(const std::vector<Expr>& inputs, const std::vector<Expr>& outputs,
+                        const std::vector<Tensor>& arguments) {
+    expect_values(inputs, outputs, arguments, compile(inputs, outputs, {.backend = Backend::reference}).call(arguments),
+                  1e-4);
+  }
+
+  Graph graph;
+  std::mt19937 random{1};
+};
+
+INSTANTIATE_TEST_SUITE_P(Targets, Kernels, ::testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
+                         [](const auto& target) { return hwy::TargetName(target.param); });
+
+TEST_P(Kernels, ExpTanhAndSigmoidKeepTheirStatedBounds) {
+  // Floats of every magnitude up to 88, evenly spaced in their bits.
+  std::vector<float> points;
+  for (auto bits = std::bit_cast<std::uint32_t>(1e-30F); bits < std::bit_cast<std::uint32_t>(88.0F); bits += 4999) {
+    points.push_back(std::bit_cast<float>(bits));
+    if (points.back() < 86) points.push_back(-points.back());
+  }
+  const Expr x = graph.input("x", float32, {"count"});
+  const std::vector<Tensor> results = compile({x}, {exp(x), tanh(x), sigmoid(x)})(Tensor::of(points));
+  const auto worst_error = [&](const Tensor& result, double (*exact)(double)) {
+    const std::span<const float> values = result.values<float>();
+    double worst = 0;
+    for (std::size_t i = 0; i < points.size(); ++i) {
+      const double error = std::abs(values[i] / exact(points[i]) - 1);
+      worst = error <= worst ? worst : std::isnan(error) ? infinity : error;
+    }
+    return worst;
+  };
+  EXPECT_LT(worst_error(results[0], [](double v) { return std::exp(v); }), 1.5e-7);
+  EXPECT_LT(worst_error(results[1], [](double v) { return std::tanh(v); }), 3e-7);
+  EXPECT_LT(worst_error(results[2], [](double v) { return 1 / (1 + std::exp(-v)); }), 2.5e-7);
+}
+
+TEST_P(Kernels, ExtremesGiveTheLimits) {
+  const Expr x = graph.input("x", float32, {"count"});
+  const std::vector<Tensor> results = compile({x}, {exp(x), tanh(x), sigmoid(x)})(
+      Tensor::of<float>({-infinity, -1e30F, -100, 0, 100, 1e30F, infinity, not_a_number}));
+  EXPECT_TRUE(close(results[0], Tensor::of<float>({0, 0, 0, 1, infinity, infinity, infinity, not_a_number}), 0));
+  EXPECT_TRUE(close(results[1], Tensor::of<float>({-1, -1, -1, 0, 1, 1, 1, not_a_number}), 0));
+  EXPECT_TRUE(close(results[2], Tensor::of<float>({0, 0, 0, 0.5, 1, 1, 1, not_a_number}), 0));
+}
+
+TEST_P(Kernels, MapsAndReductionsAgreeAtEveryWidth) {
+  const Expr a = graph.input("a", float32, {"rows", "lines", "width"});
+  const Expr b = graph.input("b", float32, {"width"});
+  const Expr c = graph.input("c", float32, {"rows", "lines", 1});
+  const Expr i = graph.input("i", int32, {"rows", "lines", 1});
+  const Expr flags = graph.input("flags", boolean, {"rows", "lines", "width"});
+  const Expr column = graph.iota(int32, a.shape(2));
+  const std::vector<Expr> outputs{-a,
+                                  abs(a),
+                                  sign(a),
+                                  floor(a),
+                                  sqrt(a),
+                                  rsqrt(a),
+                                  log(a),
+                                  log1p(a),
+                                  sin(a),
+                                  cos(a),
+                                  erf(a),
+                                  pow(a, b),
+                                  a * b + c,
+                                  (c - a) / b,
+                                  maximum(a, b),
+                                  minimum(c, a),
+                                  select(flags, a, c),
+                                  a < b,
+                                  a <= c || !flags,
+                                  a == b && flags,
+                                  column < i,
+                                  column <= i,
+                                  column == i,
+                                  cast(i, float32) * a,
+                                  grad(tanh(a) * sigmoid(a * c), a),
+                                  sum(a, {2}),
+                                  sum(a * a, {2}),
+                                  max(a, {2}),
+                                  sum(a, {1}),
+                                  max(a, {1}),
+                                  sum(a, {0}),
+                                  sum(a, {0, 1}),
+                                  sum(b * b),
+                                  softmax(a),
+                                  concat(a, c, a)};
+  for (const std::int64_t width : {1, 3, 4, 8, 15, 16, 17, 33, 70}) {
+    for (const bool with_nan : {false, true}) {
+      Tensor values = random_tensor(random, float32, {3, 2, width}, -0.9, 2);
+      if (with_nan) values.mutable_values<float>()[2 * width - 1] = not_a_number;
+      expect_agreement({a, b, c, i, flags}, outputs,
+                       {values, random_tensor(random, float32, {width}, 0.5, 2),
+                        random_tensor(random, float32, {3, 2, 1}), random_tensor(random, int32, {3, 2, 1}, -2, 6),
+                        random_tensor(random, int32, {3, 2, width}, 0, 2).cast(boolean)});
+    }
+  }
+}
+
+TEST_P(Kernels, ProductsAgreeAtEveryShape) {
+  const Expr x = graph.input("x", float32, {"rows", "depth"});
+  const Expr w = graph.input("w", float32, {"depth", "columns"});
+  const Expr b = graph.input("b", float32, {"columns"});
+  const Expr y = matmul(x, w) + b;
+  std::vector<Expr> outputs = grad(sin(y), {x, w, b});
+  outputs.push_back(y);
+  const Function function = compile({x, w, b}, outputs, {.threads = 2});
+  const Function reference = compile({x, w, b}, outputs, {.backend = Backend::reference});
+  std::vector<Sizes> shapes{{0, 3, 4},     {3, 0, 4},     {3, 4, 0},     {1, 600, 530},
+                            {300, 530, 3}, {270, 2, 300}, {210, 520, 70}};
+  for (std::int64_t rows = 1; rows <= 13; ++rows) {
+    for (const std::int64_t columns : {1, 4, 16, 23, 48, 64, 70}) shapes.push_back({rows, 5 * rows % 37 + 1, columns});
+  }
+  for (const Sizes& s : shapes) {
+    const std::vector<Tensor> arguments{random_tensor(random, float32, {s[0], s[1]}),
+                                        random_tensor(random, float32, {s[1], s[2]}, -0.2, 0.2),
+                                        random_tensor(random, float32, {s[2]})};
+    const std::vector<Tensor> actual = function.call(arguments);
+    const std::vector<Tensor> expected = reference.call(arguments);
+    for (std::size_t i = 0; i < actual.size(); ++i)
+      EXPECT_TRUE(close(actual[i], expected[i], 2e-4)) << s[0] << " " << s[1] << " " << s[2];
+  }
+}
+
+TEST_P(Kernels, ARaggedLayerAgrees) {
+  LSTM cell(Options{{"size", 21}, {"bidirectional", true}, {"peepholes", true}, {"zoneout", 0.2}});
+  TrainingGraph model([&](const NeuralVariable& x) { return cell(x); }, 3, true);
+  model.expect_agreement(compile(model.inputs, model.outputs, {.threads = 2}), 30, 19);
+}
+
+}  // namespace
+}  // namespace gyre::testing
