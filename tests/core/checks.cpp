@@ -1,5 +1,6 @@
 #include "core/checks.hpp"
 
+#include <cstdlib>
 #include <fstream>
 
 #include "core/dim_terms.hpp"
@@ -34,6 +35,11 @@ Expr along(const Exprs& gradients, const Exprs& direction) {
 Tensors call_afresh(const Function& function, Graph& graph, const Tensors& arguments) {
   graph.random_state().reset();
   return function.call(arguments);
+}
+
+unsigned setting(const char* name, unsigned usual) {
+  const char* text = std::getenv(name);
+  return text != nullptr ? static_cast<unsigned>(std::stoul(text)) : usual;
 }
 
 void collect_loops(const std::vector<Node*>& nodes, std::vector<const Loop*>& loops) {
@@ -120,6 +126,14 @@ void expect_call_error(const Exprs& inputs, const Exprs& outputs, const Tensors&
     SCOPED_TRACE(configuration.name + ": " + words[0]);
     const Function function = compile(inputs, outputs, configuration.options);
     expect_error([&] { function.call(arguments); }, words);
+  }
+}
+
+void for_each_seed(unsigned count, void (*check)(unsigned)) {
+  const unsigned first = setting("GYRE_FIRST_SEED", 0);
+  for (unsigned seed = first; seed < first + setting("GYRE_SEEDS", count); ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    EXPECT_NO_THROW(check(seed));
   }
 }
 

@@ -44,6 +44,9 @@ void expect_agreement(const Exprs& inputs, const Exprs& outputs, const Tensors& 
 void expect_call_error(const Exprs& inputs, const Exprs& outputs, const Tensors& arguments,
                        const std::vector<std::string>& words);
 
+/// GYRE_FIRST_SEED and GYRE_SEEDS in the environment repeat one failure, or search further.
+void for_each_seed(unsigned count, void (*check)(unsigned seed));
+
 /// The lines of a file in the source tree.
 std::vector<std::string> source_lines(const std::string& path);
 

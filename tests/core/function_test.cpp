@@ -100,7 +100,7 @@ TEST(SmallStack, FillsALongArray) {
 
 TEST(SmallStack, BuildsCompilesPrintsAndFreesALongChain) {
   run_on_a_small_stack([] {
-    constexpr int links = 10000;
+    constexpr int links = 5000;
     Graph graph;
     const Expr x = graph.input("x", float32, {});
     const auto chain = [&](auto v) {

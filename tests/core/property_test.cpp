@@ -1,14 +1,7 @@
-#include <cstdlib>
-
 #include "core/random_loops.hpp"
 
 namespace gyre::testing {
 namespace {
-
-unsigned setting(const char* name, unsigned usual) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? static_cast<unsigned>(std::stoul(text)) : usual;
-}
 
 std::vector<Configuration> with_each_pass_off() {
   std::vector<Configuration> all = configurations();
@@ -23,29 +16,23 @@ std::vector<Configuration> with_each_pass_off() {
   return all;
 }
 
-/// GYRE_FIRST_SEED and GYRE_SEEDS repeat one failure, or search further.
-void for_each_seed(void (*check)(unsigned)) {
-  const unsigned first = setting("GYRE_FIRST_SEED", 0);
-  for (unsigned seed = first; seed < first + setting("GYRE_SEEDS", 40); ++seed) {
-    SCOPED_TRACE("seed " + std::to_string(seed));
-    EXPECT_NO_THROW(check(seed));
-  }
-}
-
 TEST(RandomLoops, DerivativesMatchFiniteDifferencesOnEveryBackEnd) {
-  for_each_seed([](unsigned seed) {
+  for_each_seed(40, [](unsigned seed) {
     RandomLoops program(seed, float64);
-    expect_derivatives(program.inputs(), program.outputs(), program.arguments());
+    // The second derivative of a large program takes long to compile, so those stay on the reference back end.
+    const bool is_small = loops_of(program.outputs()).size() <= 4;
+    expect_derivatives(program.inputs(), program.outputs(), program.arguments(),
+                       is_small ? configurations() : std::vector<Configuration>());
   });
 }
 
 TEST(RandomLoops, NoPassChangesAValue) {
-  for_each_seed([](unsigned seed) {
+  for_each_seed(40, [](unsigned seed) {
     RandomLoops program(seed, float32);
     const Exprs& inputs = program.inputs();
     // Each order gives the passes another graph.
     Exprs outputs = program.outputs();
-    if (seed % 4 == 3) {
+    if (seed % 2 == 1 && loops_of(outputs).size() <= 3) {
       outputs = with_derivatives(inputs, outputs);
     } else if (seed % 4 != 0) {
       outputs = flatten(std::pair{outputs, grad(summary(outputs), Exprs(inputs.begin(), inputs.begin() + 5))});
@@ -55,7 +42,7 @@ TEST(RandomLoops, NoPassChangesAValue) {
 }
 
 TEST(RandomLoops, OneFunctionServesEverySize) {
-  for_each_seed([](unsigned seed) {
+  for_each_seed(40, [](unsigned seed) {
     RandomLoops program(seed + 1000000, float32);
     const Exprs& inputs = program.inputs();
     const Exprs outputs = flatten(
