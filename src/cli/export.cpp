@@ -8,29 +8,64 @@
 namespace gyre {
 namespace {
 
+struct Request {
+  const SavedModel& model;
+  const std::string& path;
+  bool stream;
+};
+
+struct Format {
+  const char* name;
+  const char* help;
+  /// Writes the file, and gives what to tell the user.
+  std::string (*write)(const Request&);
+  bool takes_stream = false;
+};
+
 bool has_scaler(const std::vector<Field>& fields) {
   return std::ranges::any_of(fields, [](const Field& field) { return !field.scale.empty() || !field.offset.empty(); });
+}
+
+std::string write_safetensors_format(const Request& request) {
+  const SavedModel& model = request.model;
+  export_safetensors(model, request.path);
+  if (has_scaler(model.signature.inputs) || has_scaler(model.signature.targets)) {
+    CommandContext::warn(
+        R"(these weights work on scaled values; each column's offset and scale are in the file's metadata, under "signature")");
+  }
+  return message("wrote ", model.weights.size() + model.aliases.size(), " tensors to ", request.path);
+}
+
+const std::vector<Format>& formats() {
+  static const std::vector<Format> all{
+      {"safetensors", "the weights, under PyTorch's names", write_safetensors_format},
+  };
+  return all;
 }
 
 class Export : public Command {
  public:
   void declare(Arguments& arguments) override {
+    std::string help;
+    std::vector<std::string> names;
+    for (const Format& format : formats()) {
+      help += message(help.empty() ? "" : "\n", format.name, ": ", format.help);
+      names.emplace_back(format.name);
+    }
     add_model_argument(arguments, model_);
-    arguments.add("--format", format_, "safetensors: the weights, under PyTorch's names",
-                  {.required = true, .choices = {"safetensors"}});
+    arguments.add("--format", format_, help, {.required = true, .choices = names});
     arguments.add("-o,--output", output_, "The file to write", {.required = true, .placeholder = "FILE"});
+    arguments.add_flag("--stream", stream_, "With onnx: makes the state an input and an output");
     arguments.add_quiet();
   }
 
   int run(const CommandContext& context) override {
-    check_output_path(output_, {model_file_at(model_)});
-    const SavedModel model = load_model(model_);
-    export_safetensors(model, output_);
-    if (has_scaler(model.signature.inputs) || has_scaler(model.signature.targets)) {
-      CommandContext::warn(
-          R"(these weights work on scaled values; each column's offset and scale are in the file's metadata, under "signature")");
+    const Format& format = *std::ranges::find(formats(), format_, &Format::name);
+    if (stream_ && !format.takes_stream) {
+      fail<InputError>("--stream has no effect with --format ", format_, "; leave it out");
     }
-    context.note(message("wrote ", model.weights.size() + model.aliases.size(), " tensors to ", output_));
+    check_output_path(output_, {model_file_at(model_)});
+    context.note(format.write({load_model(model_), output_, stream_}));
     return 0;
   }
 
@@ -38,6 +73,7 @@ class Export : public Command {
   std::string model_;
   std::string format_;
   std::string output_;
+  bool stream_ = false;
 };
 
 }  // namespace
