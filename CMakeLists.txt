@@ -8,7 +8,7 @@ option(GYRE_WARNINGS_AS_ERRORS "Stop at any compiler warning" OFF)
 include(cmake/Targets.cmake)
 include(cmake/Dependencies.cmake)
 
-foreach(folder core compile runtime layers data model check exchange train cli)
+foreach(folder core compile runtime layers numpy data model check exchange train cli)
   add_subdirectory(src/${folder})
 endforeach()
 

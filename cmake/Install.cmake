@@ -4,7 +4,7 @@ include(CMakePackageConfigHelpers)
 option(GYRE_INSTALL "Let cmake --install install Gyre" ON)
 
 set(libraries)
-foreach(folder core compile runtime layers data model check exchange train cli)
+foreach(folder core compile runtime layers numpy data model check exchange train cli)
   if(TARGET gyre_${folder})
     list(APPEND libraries gyre_${folder})
   endif()

@@ -24,15 +24,6 @@ constexpr const char* checksum_key = "gyre_checksum";
 
 float from_bfloat16(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16U); }
 
-float from_float16(std::uint16_t bits) {
-  const int exponent = (bits >> 10) & 31;
-  const int mantissa = bits & 1023;
-  float magnitude = std::ldexp(static_cast<float>(exponent == 0 ? 2 * mantissa : 1024 + mantissa), exponent - 25);
-  if (exponent == 31)
-    magnitude = mantissa == 0 ? std::numeric_limits<float>::infinity() : std::numeric_limits<float>::quiet_NaN();
-  return bits >> 15 == 0 ? magnitude : -magnitude;
-}
-
 struct StoredType {
   std::string_view name;
   DType dtype;
@@ -147,6 +138,15 @@ TensorFile parse(std::string_view bytes) {
 }
 
 }  // namespace
+
+float from_float16(std::uint16_t bits) {
+  const int exponent = (bits >> 10) & 31;
+  const int mantissa = bits & 1023;
+  float magnitude = std::ldexp(static_cast<float>(exponent == 0 ? 2 * mantissa : 1024 + mantissa), exponent - 25);
+  if (exponent == 31)
+    magnitude = mantissa == 0 ? std::numeric_limits<float>::infinity() : std::numeric_limits<float>::quiet_NaN();
+  return bits >> 15 == 0 ? magnitude : -magnitude;
+}
 
 TensorFile parse_safetensors(std::string_view bytes, const std::string& source) {
   try {

@@ -8,6 +8,9 @@
 
 namespace gyre {
 
+/// The value of an IEEE half-precision number.
+float from_float16(std::uint16_t bits);
+
 /// The contents of a safetensors file.
 struct TensorFile {
   std::map<std::string, Tensor> tensors;

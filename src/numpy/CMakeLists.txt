@@ -1,0 +1,1 @@
+gyre_library(numpy PUBLIC gyre_core PRIVATE PkgConfig::ZIP)
