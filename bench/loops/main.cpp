@@ -68,7 +68,7 @@ void measure_scans(const std::vector<std::int64_t>& lengths) {
 
 int main(int argc, char** argv) {
   std::vector<std::int64_t> lengths;
-  for (const std::string_view text : std::vector<std::string_view>(argv + 1, argv + argc)) {
+  for (const std::string& text : std::vector<std::string>(argv + 1, argv + argc)) {
     const char* end = text.data() + text.size();
     if (std::from_chars(text.data(), end, lengths.emplace_back()).ptr != end || lengths.back() < 1) {
       std::cerr << "usage: gyre-bench-loops [STEPS]..., each a whole number above 0\n";

@@ -1,3 +1,5 @@
+#include <array>
+
 #include "core/random_loops.hpp"
 
 namespace gyre::testing {
@@ -43,15 +45,15 @@ TEST(RandomLoops, NoPassChangesAValue) {
 
 TEST(RandomLoops, OneFunctionServesEverySize) {
   for_each_seed(40, [](unsigned seed) {
-    RandomLoops program(seed + 1000000, float32);
+    RandomLoops program(seed + 1000000, float32, std::array{1, 5, 17, 70}[seed % 4]);
     const Exprs& inputs = program.inputs();
     const Exprs outputs = flatten(
         std::pair{program.outputs(), grad(summary(program.outputs()), Exprs(inputs.begin(), inputs.begin() + 5))});
     const Function reference = compile(inputs, outputs, {.backend = Backend::reference});
-    const Function tuned = compile(inputs, outputs, {.threads = 3});
+    const Function tuned = compile(inputs, outputs, {.threads = seed % 8 < 4 ? 2 : 3});
     const Variable draws = inputs[0].graph().random_state();
     for (int call = 0; call < 4; ++call) {
-      const Tensors arguments = program.arguments();
+      const Tensors arguments = program.arguments(call == 2 && loops_of(program.outputs()).size() <= 2);
       draws.reset();
       const Tensors expected = reference.call(arguments);
       draws.reset();

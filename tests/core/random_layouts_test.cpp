@@ -100,7 +100,7 @@ class RandomLayouts {
 
   Expr rearranged(const Expr& a, const Expr& other) {
     const int axis = below(2) == 0 ? a.rank() - 1 : below(a.rank());
-    const Dim size = a.shape(axis);
+    const Dim& size = a.shape(axis);
     const bool may_grow = a.rank() < 4;
     switch (below(12)) {
       case 0:

@@ -7,8 +7,8 @@ Expr squashed_sum(const Expr& sequence) { return tanh(sum(sequence, {0})); }
 
 }  // namespace
 
-RandomLoops::RandomLoops(unsigned seed, DType dtype)
-    : random_(seed), graph_(seed), dtype_(dtype), width_(one_in(5) ? 17 : 1 + below(4)) {
+RandomLoops::RandomLoops(unsigned seed, DType dtype, std::optional<std::int64_t> width)
+    : random_(seed), graph_(seed), dtype_(dtype), width_(width.value_or(one_in(5) ? 17 : 1 + below(4))) {
   const Axis steps = one_in(3) ? Axis(below(6)) : Axis("steps");
   const Axis batch = one_in(3) ? Axis(1 + below(4)) : Axis("batch");
   const Expr sequence = graph_.input("sequence", dtype, {steps, batch, width_});
@@ -27,10 +27,10 @@ RandomLoops::RandomLoops(unsigned seed, DType dtype)
   outputs_ = {visible.values.back(), extend(visible), visible.sequences.back(), total_};
 }
 
-Tensors RandomLoops::arguments() {
+Tensors RandomLoops::arguments(bool large) {
   const Shape& shape = inputs_[0].shape();
-  const std::int64_t steps = shape[0].is_constant() ? shape[0].value() : below(7);
-  const std::int64_t batch = shape[1].is_constant() ? shape[1].value() : 1 + below(one_in(4) ? 19 : 4);
+  const std::int64_t steps = shape[0].is_constant() ? shape[0].value() : (large ? 12 : 0) + below(7);
+  const std::int64_t batch = shape[1].is_constant() ? shape[1].value() : (large ? 40 : 1) + below(one_in(4) ? 19 : 4);
   const double scale = 1 / std::sqrt(static_cast<double>(width_));
   const auto wholes = [&](std::int64_t end) {
     return random_tensor(random_, int32, {batch}, 0, static_cast<double>(end));

@@ -10,12 +10,14 @@ namespace gyre::testing {
 /// floating inputs: only integers decide conditions.
 class RandomLoops {
  public:
-  RandomLoops(unsigned seed, DType dtype);
+  /// Without a width, the seed picks a small one.
+  RandomLoops(unsigned seed, DType dtype, std::optional<std::int64_t> width = {});
 
   const Exprs& inputs() const { return inputs_; }
   const Exprs& outputs() const { return outputs_; }
-  /// New values at each call, with new sizes where the program leaves them free.
-  Tensors arguments();
+  /// New values at each call, with new sizes where the program leaves them free. Large ones fill several of a back
+  /// end's chunks and threads.
+  Tensors arguments(bool large = false);
 
  private:
   /// What the code being built may use.

@@ -154,7 +154,7 @@ NeuralVariable pad(const NeuralVariable& x, int axis, const Dim& before, const D
 }
 
 NeuralVariable concat(const std::vector<NeuralVariable>& parts, int axis) {
-  const NeuralVariable result = on_all(parts, [&](const Tensors& tensors) { return concat(tensors, axis); });
+  NeuralVariable result = on_all(parts, [&](const Tensors& tensors) { return concat(tensors, axis); });
   if (std::ranges::none_of(parts, has_lengths)) return result;
   axis = resolve_axis(axis, result.rank(), "concat");
   if (axis == 0) return result.with_lengths(lengths_of_joined_steps(parts));
