@@ -19,6 +19,8 @@ class Peeler {
 
   /// The results of two loops that together equal the node, if the second is fit for a row program.
   std::optional<std::vector<Expr>> split() {
+    // What is handed over grows with the steps, which nothing else in such a loop does.
+    if (loop_.sequences.empty() && loop_.outputs.empty()) return std::nullopt;
     if (!rows_.exist() || !choose_early_work()) return std::nullopt;
     const ReopenedScope around(graph_, node_.scope);
     const LayerLabel label(graph_, node_.layer);

@@ -125,6 +125,7 @@ TEST(SmallStack, NestsLoopsToTheLimit) {
     const Expr y = nest(x, 32);
     expect_values({x}, {y}, {3.0}, {9.0});
     expect_values({x}, {grad(nest(x, 8), x)}, {3.0}, {6.0});
+    expect_error([&] { grad(nest(x, 9), x); }, {"8 axes"});
     expect_error([&] { nest(x, 33); }, {"32 deep"});
   });
 }

@@ -24,6 +24,8 @@ TEST(Storage, AFoldWithNoGradientKeepsNoHistory) {
   EXPECT_TRUE(histories(compile({xs}, {foldr(add, 0.0, xs)})).empty());
   EXPECT_TRUE(histories(compile({xs}, {scan(add, 0.0, xs).carry})).empty());
   EXPECT_EQ(histories(compile({xs}, {scan(add, 0.0, xs).outputs})).size(), 1);
+  const auto by_index = [](Expr h, Step& step) { return tanh(h + cast(step.index(), float32)); };
+  EXPECT_TRUE(histories(compile({}, {scan(by_index, graph.constant(0.0F), {.steps = 1000}).carry})).empty());
 }
 
 TEST(Storage, TheGradientReusesAList) {
