@@ -24,12 +24,14 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-double ms_since(Clock::time_point start) { return std::chrono::duration<double, std::milli>(Clock::now() - start).count(); }
+double ms_since(Clock::time_point start) {
+  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+}
 
 double rounded(double x) { return std::round(1000 * x) / 1000; }
 
-/// As the peers are timed.
-double median_ms(const std::function<void()>& run, double seconds) {
+/// "ms" is the median, as for the peers.
+Json time_runs(const std::function<void()>& run, double seconds) {
   for (int i = 0; i < 3; ++i) run();
   std::vector<double> samples;
   for (const Clock::time_point first = Clock::now(); samples.size() < 5 || ms_since(first) < 1000 * seconds;) {
@@ -38,7 +40,8 @@ double median_ms(const std::function<void()>& run, double seconds) {
     samples.push_back(ms_since(start));
   }
   std::ranges::sort(samples);
-  return (samples[samples.size() / 2] + samples[(samples.size() - 1) / 2]) / 2;
+  return {{"ms", rounded((samples[samples.size() / 2] + samples[(samples.size() - 1) / 2]) / 2)},
+          {"fastest_ms", rounded(samples[0])}};
 }
 
 double resident_megabytes() {
@@ -72,7 +75,8 @@ void print_profile(const Function& function) {
   const std::vector<ProfileEntry> entries = function.profile();
   double total = 0;
   for (const ProfileEntry& entry : entries) total += entry.seconds;
-  for (const ProfileEntry& entry : entries) std::cerr << std::round(1000 * entry.seconds / total) / 10 << "%\t" << entry.op << '\n';
+  for (const ProfileEntry& entry : entries)
+    std::cerr << std::round(1000 * entry.seconds / total) / 10 << "%\t" << entry.op << '\n';
 }
 
 Json measure_function(const Workload& w, const Settings& settings) {
@@ -102,7 +106,8 @@ Json measure_function(const Workload& w, const Settings& settings) {
   const auto arguments_for = [&](std::int64_t steps) {
     std::vector<Tensor> arguments{make_input(w, steps, settings.impulse)};
     std::vector<std::int32_t> lengths(w.batch);
-    for (std::int64_t row = 0; row < w.batch; ++row) lengths[row] = static_cast<std::int32_t>((steps * (row + 1) + w.batch - 1) / w.batch);
+    for (std::int64_t row = 0; row < w.batch; ++row)
+      lengths[row] = static_cast<std::int32_t>((steps * (row + 1) + w.batch - 1) / w.batch);
     if (settings.ragged) arguments.push_back(Tensor::of(lengths));
     return arguments;
   };
@@ -114,15 +119,18 @@ Json measure_function(const Workload& w, const Settings& settings) {
     for (std::size_t i = 0; i < actual.size(); ++i) require_agreement(actual[i], expected[i]);
   }
   const std::vector<Tensor> arguments = arguments_for(w.steps);
-  const double ms = median_ms(
+  Json figures = time_runs(
       [&] {
         // As after an optimizer's step, so that the weights are packed again.
-        for (std::size_t i = 0; w.mode == "train" && i < parameters.size(); ++i) parameters[i].variable.set(parameters[i].variable.value());
+        for (std::size_t i = 0; w.mode == "train" && i < parameters.size(); ++i)
+          parameters[i].variable.set(parameters[i].variable.value());
         function.call(arguments);
       },
       settings.seconds);
   if (settings.profile) print_profile(function);
-  return {{"ms", rounded(ms)}, {"compile_ms", rounded(compile_ms)}, {"megabytes", rounded(resident_megabytes() - memory_at_start)}};
+  figures["compile_ms"] = rounded(compile_ms);
+  figures["megabytes"] = rounded(resident_megabytes() - memory_at_start);
+  return figures;
 }
 
 /// The time for all the workload's steps, one call each, from a saved model.
@@ -130,7 +138,8 @@ Json measure_stream(const Workload& w, const Settings& settings) {
   const Tensor x = make_input(w, w.steps, settings.impulse);
   const std::unique_ptr<Layer> cell = make_cell(w.cell, w.hidden);
   const Trainer trainer(*cell, MeanSquaredError(), make_dataset({x, Tensor::zeros(float32, {w.steps, 1, w.hidden})}));
-  const std::filesystem::path file = std::filesystem::temp_directory_path() / ("gyre-bench-" + std::to_string(getpid()) + ".safetensors");
+  const std::filesystem::path file =
+      std::filesystem::temp_directory_path() / ("gyre-bench-" + std::to_string(getpid()) + ".safetensors");
   trainer.save(file);
   const Model model = Model::load(file);
   std::filesystem::remove(file);
@@ -141,13 +150,14 @@ Json measure_stream(const Workload& w, const Settings& settings) {
   const std::span<float> out = y.mutable_values<float>();
   const auto run = [&](std::int64_t steps) {
     stream.reset();
-    for (std::int64_t t = 0; t < steps; ++t) stream.step(in.subspan(t * w.input, w.input), out.subspan(t * w.hidden, w.hidden));
+    for (std::int64_t t = 0; t < steps; ++t)
+      stream.step(in.subspan(t * w.input, w.input), out.subspan(t * w.hidden, w.hidden));
   };
   const std::int64_t checked = std::min<std::int64_t>(w.steps, 24);
   run(checked);
   require_agreement(Tensor::of<float>({checked, 1, w.hidden}, {out.begin(), out.begin() + checked * w.hidden}),
                     model.predict(make_input(w, checked, settings.impulse)));
-  return {{"ms", rounded(median_ms([&] { run(w.steps); }, settings.seconds))}};
+  return time_runs([&] { run(w.steps); }, settings.seconds);
 }
 
 }  // namespace

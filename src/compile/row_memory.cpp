@@ -58,25 +58,34 @@ void drop_dead_instructions(RowPlan& plan) {
 }
 
 bool is_map(const RowInstruction& instruction, const Op& function) {
-  return instruction.op == RowOp::map && instruction.function == &function;
+  return instruction.op == RowOp::map && instruction.function == &function && instruction.first_function == nullptr;
+}
+
+/// The pairs that cells and their gradients are mostly made of.
+bool can_pair(const RowInstruction& first, const RowInstruction& second) {
+  if (is_map(first, op::multiply)) {
+    return is_map(second, op::add) || is_map(second, op::multiply) || is_map(second, op::tanh_slope) ||
+           is_map(second, op::sigmoid_slope);
+  }
+  if (is_map(first, op::add)) return is_map(second, op::sigmoid) || is_map(second, op::tanh) || is_map(second, op::add);
+  return is_map(first, op::subtract) && is_map(second, op::exp);
 }
 
 /// Makes `user` do the work of `source`, which gives its operand at `position`, if one kernel can do both.
 bool absorb(RowInstruction& user, std::size_t position, const RowInstruction& source) {
-  const bool multiplies = is_map(source, op::multiply);
-  if (is_map(user, op::add) && same_extent(source.result, user.result)) {
-    const RowView other = user.operands[1 - position];
-    if (source.op == RowOp::product && source.operands.size() == 1 && other.width == user.result.width) {
-      user.op = RowOp::product;
-      user.weights = source.weights;
-      user.operands = {source.operands[0], other};
-      return true;
-    }
-    if (!multiplies) return false;
-    user.op = RowOp::multiply_add;
-    user.operands = {source.operands[0], source.operands[1], other};
+  const bool commutes = is_map(user, op::add) || is_map(user, op::multiply);
+  if (user.op == RowOp::map && same_extent(source.result, user.result) && (position == 0 || commutes)) {
+    const bool adds_to_product = is_map(user, op::add) && source.op == RowOp::product && source.operands.size() == 1 &&
+                                 user.operands[1 - position].width == user.result.width;
+    if (!adds_to_product && !can_pair(source, user)) return false;
+    user.operands.erase(user.operands.begin() + static_cast<std::ptrdiff_t>(position));
+    user.operands.insert(user.operands.begin(), source.operands.begin(), source.operands.end());
+    user.op = source.op;
+    user.weights = source.weights;
+    user.first_function = source.function;
     return true;
   }
+  const bool multiplies = is_map(source, op::multiply);
   const bool sums = user.op == RowOp::line_sum || user.op == RowOp::accumulate;
   if (!sums || !multiplies || user.operands.size() != 1 || !same_extent(source.operands[0], source.operands[1]))
     return false;
@@ -94,7 +103,7 @@ bool can_update_in_place(const RowPlan& plan, const BufferUses& uses, const RowI
   if (!is_inside(position) || !std::ranges::all_of(uses.readers(next), is_inside)) return false;
   if (std::ranges::any_of(uses.readers(move.result), [&](std::size_t i) { return i > position && is_inside(i); }))
     return false;
-  const bool elementwise = writer.op == RowOp::map || writer.op == RowOp::multiply_add;
+  const bool elementwise = writer.op == RowOp::map;
   return std::ranges::all_of(writer.operands, [&](const RowView& operand) {
     return operand.buffer != move.result.buffer ||
            (elementwise && same_place(operand, move.result) && same_extent(operand, writer.result));

@@ -54,9 +54,11 @@ std::string_view to_string(RowPhase phase) {
 }
 
 std::string describe(const RowInstruction& instruction) {
-  constexpr std::string_view names[] = {"",           "multiply_add",     "copy",       "line_sum",
-                                        "line_max",   "column_sum",       "column_max", "product",
-                                        "accumulate", "accumulate_outer", "load",       "store"};
+  constexpr std::string_view names[] = {"",           "copy",    "line_sum",   "line_max",         "column_sum",
+                                        "column_max", "product", "accumulate", "accumulate_outer", "load",
+                                        "store"};
+  if (instruction.first_function != nullptr)
+    return message(instruction.first_function->name, "+", instruction.function->name);
   if (instruction.op == RowOp::map) return std::string(instruction.function->name);
   const std::string_view name = names[static_cast<int>(instruction.op)];
   if (instruction.op == RowOp::product)

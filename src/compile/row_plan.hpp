@@ -56,8 +56,9 @@ struct Transfer {
   /// for the step that came before, in a loop that ran as `first_is_last` says.
   Expr initial;
   bool first_is_last = false;
-  /// For a store in a loop with lengths: whether anything will read the zeros of finished rows.
-  bool clears_finished_rows = true;
+  /// Only row loops with the same rows and steps use the tensor, and it holds whole rows. So the back end may order
+  /// those as it likes, and nothing reads the finished ones.
+  bool is_private = false;
 };
 
 /// The matrix of a product, [depth, columns], as rectangles of tensors, so that slices and joins are never copied.
@@ -76,10 +77,8 @@ struct Weights {
 };
 
 enum class RowOp : std::uint8_t {
-  /// The elementwise op `function`.
+  /// The elementwise op `function`, whose first operand may be the result of `first_function`.
   map,
-  /// a b + c
-  multiply_add,
   /// Stretches its operand if need be.
   copy,
   // Over the width. A sum of two operands is the sum of their products, here and below.
@@ -107,6 +106,8 @@ struct RowInstruction {
   RowView result;
   std::vector<RowView> operands;
   const Op* function = nullptr;
+  /// If set, it takes the first two operands.
+  const Op* first_function = nullptr;
   /// For a map: whether the operands are int32.
   bool on_integers = false;
   Weights weights;

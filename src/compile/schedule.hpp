@@ -25,7 +25,8 @@ struct Step {
 /// The steps that give `results`, for any device. Inputs, sizes and constants take no step.
 std::vector<Step> make_schedule(const Program& program, std::span<const Expr> results, const PassSelection& passes);
 
-/// Pass 6 between row loops: a state is stored once for each step, and finished rows that nothing reads are not cleared.
+/// Pass 6 between row loops: a state is stored once for each step, and what only such loops read is left to the back
+/// end to lay out.
 void trim_stored_sequences(std::vector<Step>& steps, std::span<const Expr> results);
 
 std::string describe(const std::vector<Step>& steps, const std::string& indent = {});

@@ -17,7 +17,7 @@ struct Stream::State {
   std::size_t output_size = 0;
   std::size_t state_bytes = 0;
 
-  Tensor& state(std::size_t index) { return caller.input(label_counts.size() + index); }
+  std::span<std::byte> state(std::size_t index) { return caller.input_bytes(label_counts.size() + index); }
 };
 
 namespace {
@@ -48,7 +48,7 @@ Stream Model::stream() const {
   }
   for (std::size_t i = 0; i < state->states; ++i) {
     state->caller.feed_back(state->outputs + i, state->label_counts.size() + i);
-    state->state_bytes += state->state(i).bytes().size();
+    state->state_bytes += state->state(i).size();
   }
   // Only a first run allocates.
   state->caller.run();
@@ -74,12 +74,12 @@ void Stream::step(std::span<const float> input, std::span<float> output) {
          input.size(), " and ", output.size());
   }
   for (std::size_t i = 0; i < state.label_counts.size(); ++i) {
-    Tensor& tensor = state.caller.input(i);
-    const std::span<const float> part = input.first(tensor.size());
+    std::byte* const memory = state.caller.input_bytes(i).data();
+    const std::span<const float> part = input.first(state.caller.input(i).size());
     if (state.label_counts[i] == 0) {
-      std::ranges::copy(part, tensor.mutable_values<float>().begin());
+      std::ranges::copy(std::as_bytes(part), memory);
     } else {
-      copy_labels(part, state.label_counts[i], tensor.mutable_values<std::int32_t>());
+      copy_labels(part, state.label_counts[i], {reinterpret_cast<std::int32_t*>(memory), part.size()});
     }
     input = input.subspan(part.size());
   }
@@ -93,13 +93,13 @@ void Stream::step(std::span<const float> input, std::span<float> output) {
 }
 
 void Stream::reset() {
-  for (std::size_t i = 0; i < state_->states; ++i) std::ranges::fill(state_->state(i).mutable_bytes(), std::byte{0});
+  for (std::size_t i = 0; i < state_->states; ++i) std::ranges::fill(state_->state(i), std::byte{0});
 }
 
 std::vector<std::byte> Stream::save() const {
   std::vector<std::byte> saved(state_->state_bytes);
   auto out = saved.begin();
-  for (std::size_t i = 0; i < state_->states; ++i) out = std::ranges::copy(state_->state(i).bytes(), out).out;
+  for (std::size_t i = 0; i < state_->states; ++i) out = std::ranges::copy(state_->state(i), out).out;
   return saved;
 }
 
@@ -108,7 +108,7 @@ void Stream::restore(std::span<const std::byte> saved) {
     fail("restore: this model's state has ", state_->state_bytes, " bytes, not ", saved.size());
   }
   for (std::size_t i = 0; i < state_->states; ++i) {
-    const std::span<std::byte> bytes = state_->state(i).mutable_bytes();
+    const std::span<std::byte> bytes = state_->state(i);
     std::ranges::copy(saved.first(bytes.size()), bytes.begin());
     saved = saved.subspan(bytes.size());
   }

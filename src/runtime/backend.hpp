@@ -20,6 +20,9 @@ class Workspace {
 
   /// Computes the outputs and applies the updates. The inputs are checked.
   virtual void run(std::span<const Tensor> inputs) = 0;
+  /// As `run`, for inputs that keep their shapes and their memory from call to call, which may spare most bookkeeping.
+  /// A workspace is used in one of the two ways only.
+  virtual void run_in_place(std::span<const Tensor> inputs) { run(inputs); }
   /// Valid until the next run.
   virtual const Tensor& output(std::size_t index) const = 0;
   virtual std::vector<ProfileEntry> profile() const { return {}; }

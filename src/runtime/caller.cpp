@@ -1,5 +1,6 @@
 #include "runtime/caller.hpp"
 
+#include "core/op.hpp"
 #include "core/tensor_storage.hpp"
 #include "runtime/function_state.hpp"
 
@@ -19,9 +20,29 @@ Caller::Caller(Caller&& other) noexcept = default;
 Caller& Caller::operator=(Caller&& other) noexcept = default;
 Caller::~Caller() = default;
 
+std::span<std::byte> Caller::input_bytes(std::size_t index) {
+  return {TensorStorage::data(inputs_[index]), inputs_[index].bytes().size()};
+}
+
+void Caller::feed_back(std::size_t output, std::size_t input) {
+  const Program& program = Function::State::of(function_).executable->program();
+  Expr source = program.results[output];
+  if (type_of(source) != type_of(program.inputs[input]))
+    fail("an output, ", source, ", cannot feed the input ", program.inputs[input]);
+  while (source.node()->op->traits.view) source = source.node()->operands[0];
+  const bool may_be_an_input = made_by(source, op::input) || made_by(source, op::loop);
+  feedback_.push_back({output, input, std::vector<std::byte>(may_be_an_input ? input_bytes(input).size() : 0)});
+}
+
 void Caller::run() {
-  workspace_->run(inputs_);
-  for (const auto& [from, to] : feedback_) TensorStorage::assign(inputs_[to], workspace_->output(from));
+  workspace_->run_in_place(inputs_);
+  for (Feedback& link : feedback_) {
+    if (!link.held.empty()) copy_bytes(link.held.data(), TensorStorage::data(output(link.output)), link.held.size());
+  }
+  for (const Feedback& link : feedback_) {
+    const std::span<std::byte> to = input_bytes(link.input);
+    copy_bytes(to.data(), link.held.empty() ? TensorStorage::data(output(link.output)) : link.held.data(), to.size());
+  }
 }
 
 const Tensor& Caller::output(std::size_t index) const { return workspace_->output(index); }

@@ -11,7 +11,7 @@ namespace gyre {
 class Workspace;
 
 /// Calls a function whose inputs have constant shapes, with a workspace of its own. After its first run it takes no
-/// lock and allocates nothing, as long as nobody keeps a copy of its tensors.
+/// lock and allocates nothing. Its tensors are overwritten in place, so copy their elements and not them.
 class Caller {
  public:
   explicit Caller(const Function& function);
@@ -19,21 +19,27 @@ class Caller {
   Caller& operator=(Caller&& other) noexcept;
   ~Caller();
 
-  /// Starts as zeros.
-  Tensor& input(std::size_t index) { return inputs_[index]; }
   const Tensor& input(std::size_t index) const { return inputs_[index]; }
-  /// After each run, copies an output to an input.
-  void feed_back(std::size_t output, std::size_t input) { feedback_.emplace_back(output, input); }
+  /// The memory of an input, which starts as zeros and never moves.
+  std::span<std::byte> input_bytes(std::size_t index);
+  /// After each run, copies an output to an input of the same type and shape.
+  void feed_back(std::size_t output, std::size_t input);
 
   void run();
-  /// Valid until the next run.
+  /// Valid until the next run, and until an input is written.
   const Tensor& output(std::size_t index) const;
 
  private:
   Function function_;
   std::unique_ptr<Workspace> workspace_;
   std::vector<Tensor> inputs_;
-  std::vector<std::pair<std::size_t, std::size_t>> feedback_;
+  struct Feedback {
+    std::size_t output;
+    std::size_t input;
+    /// An output may be the very memory of another input, and then waits here until all are read.
+    std::vector<std::byte> held;
+  };
+  std::vector<Feedback> feedback_;
 };
 
 }  // namespace gyre

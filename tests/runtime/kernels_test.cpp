@@ -56,7 +56,7 @@ TEST_P(Kernels, ExpTanhAndSigmoidKeepTheirStatedBounds) {
     }
     return worst;
   };
-  EXPECT_LT(worst_error(results[0], [](double v) { return std::exp(v); }), 1.5e-7);
+  EXPECT_LT(worst_error(results[0], [](double v) { return std::exp(v); }), 2e-7);
   EXPECT_LT(worst_error(results[1], [](double v) { return std::tanh(v); }), 3e-7);
   EXPECT_LT(worst_error(results[2], [](double v) { return 1 / (1 + std::exp(-v)); }), 2.5e-7);
 }

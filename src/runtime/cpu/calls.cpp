@@ -39,8 +39,13 @@ void wrap(Call& call, Kernel wrapper) {
 
 class CallMaker {
  public:
-  CallMaker(const RowInstruction& instruction, const BoundView& result, std::span<const BoundView> operands, const CallSettings& settings)
-      : instruction_(instruction), result_(result), operands_(operands), settings_(settings), kernels_(settings.row_kernels) {
+  CallMaker(const RowInstruction& instruction, const BoundView& result, std::span<const BoundView> operands,
+            const CallSettings& settings)
+      : instruction_(instruction),
+        result_(result),
+        operands_(operands),
+        settings_(settings),
+        kernels_(settings.row_kernels) {
     call_.out = result.lines;
     call_.width = result.width;
     for (std::size_t i = 0; i < operands.size(); ++i) {
@@ -54,9 +59,8 @@ class CallMaker {
     const std::size_t of_products = inputs_ == 2 ? 1 : 0;
     switch (instruction_.op) {
       case RowOp::map:
-        return elementwise(kernels_.map(*instruction_.function, instruction_.on_integers));
-      case RowOp::multiply_add:
-        return elementwise(kernels_.multiply_add);
+        return elementwise(kernels_.map(*instruction_.function, instruction_.first_function, instruction_.on_integers));
+
       case RowOp::copy:
         return elementwise(kernels_.copy);
       case RowOp::line_sum:
@@ -129,10 +133,12 @@ class CallMaker {
   }
 
   Call accumulate(std::size_t of_products) {
-    const auto is_contiguous = [](const BoundView& view) { return view.height == 1 || view.lines.stride == view.width; };
+    const auto is_contiguous = [](const BoundView& view) {
+      return view.height == 1 || view.lines.stride == view.width;
+    };
     if (!std::ranges::all_of(operands_, is_contiguous)) {
       call_.in[inputs_++] = call_.out;
-      return elementwise(of_products != 0 ? kernels_.multiply_add : kernels_.map(op::add, false));
+      return elementwise(kernels_.map(op::add, of_products != 0 ? &op::multiply : nullptr, false));
     }
     call_.kernel = kernels_.column_sum[of_products];
     call_.width = result_.height * result_.width;
@@ -141,7 +147,9 @@ class CallMaker {
   }
 
   int team_for(std::int64_t height) const {
-    return threads_worth(product_cycles(std::max<std::int64_t>(2, settings_.most_rows * height), call_.depth, call_.width) * 3, settings_.team);
+    return threads_worth(
+        product_cycles(std::max<std::int64_t>(2, settings_.most_rows * height), call_.depth, call_.width) * 3,
+        settings_.team);
   }
 
   Call product() {

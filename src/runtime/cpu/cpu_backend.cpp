@@ -58,8 +58,7 @@ class CpuExecutable : public Executable {
       if (!step.rows) continue;
       for (const RowInstruction& instruction : step.rows->instructions) {
         const Weights& weights = instruction.weights;
-        const auto is_constant = [](const Weights::Piece& piece) { return made_by(piece.tensor, op::constant); };
-        if (instruction.op != RowOp::product || !std::ranges::all_of(weights.pieces, is_constant)) continue;
+        if (instruction.op != RowOp::product || !is_constant(weights)) continue;
         Slots slots;
         PackedWeights packed(weights, slots, product_kernels);
         packed.current(1);
@@ -75,16 +74,19 @@ class CpuWorkspace : public Workspace {
  public:
   explicit CpuWorkspace(const CpuExecutable& executable)
       : program_(executable.program()),
-        context_{executable.row_kernels, executable.product_kernels, executable.threads, executable.packed_constants, executable.profiles},
+        context_{executable.row_kernels, executable.product_kernels, executable.threads, executable.packed_constants,
+                 executable.profiles},
         slots_(context_.slots),
-        tasks_(executable.steps, context_) {
+        tasks_(executable.steps, context_),
+        is_repeatable_(program_.updated.empty() && std::ranges::all_of(executable.steps, is_repeatable)) {
     std::unordered_set<Expr> decided;
     for (const Expr& x : program_.inputs) {
       Input& input = inputs_.emplace_back(Input{&slots_[x], x.dtype()});
       for (const Dim& dim : x.shape()) {
         std::vector<Expr> atoms;
         collect_atoms(dim, atoms);
-        const bool decides = atoms.size() == 1 && made_by(atoms[0], op::symbol) && Dim::of(atoms[0]) == dim && decided.insert(atoms[0]).second;
+        const bool decides = atoms.size() == 1 && made_by(atoms[0], op::symbol) && Dim::of(atoms[0]) == dim &&
+                             decided.insert(atoms[0]).second;
         const bool is_known = std::ranges::all_of(atoms, [&](const Expr& atom) { return decided.contains(atom); });
         input.axes.push_back({decides ? &slots_[atoms[0]] : nullptr, slots_.size(is_known ? dim : Dim(-1))});
       }
@@ -95,7 +97,10 @@ class CpuWorkspace : public Workspace {
       const Expr& x = program_.results[outputs + i];
       VariableState* variable = &VariableState::of(program_.updated[i]);
       if (is_sparse_update(x, program_.updated[i])) {
-        sparse_updates_.push_back({variable, x.node(), {&variable->value, &slots_[x.node()->operands[1]].tensor, &slots_[x.node()->operands[2]].tensor}});
+        sparse_updates_.push_back(
+            {variable,
+             x.node(),
+             {&variable->value, &slots_[x.node()->operands[1]].tensor, &slots_[x.node()->operands[2]].tensor}});
       } else {
         updates_.emplace_back(variable, &slots_[x]);
       }
@@ -112,13 +117,22 @@ class CpuWorkspace : public Workspace {
   void run(std::span<const Tensor> inputs) override {
     const FlushDenormals flush;
     for (Slot* slot : kept_) slots_.release(*slot);
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      if (!bind(inputs_[i], inputs[i])) bind(inputs_[i], converted(inputs, i));
-    }
+    bind(inputs);
     tasks_.run();
     if (!program_.updated.empty()) apply_updates();
     for (Slot* slot : borrowed_inputs_) TensorStorage::drop_memory(slot->tensor);
     slots_.finish_run();
+  }
+
+  void run_in_place(std::span<const Tensor> inputs) override {
+    if (!is_repeatable_) return run(inputs);
+    const FlushDenormals flush;
+    if (is_laid_out_) return tasks_.repeat();
+    bind(inputs);
+    // Twice, since a later task may move the scratch memory that an earlier one has found.
+    tasks_.run_and_keep();
+    tasks_.run_and_keep();
+    is_laid_out_ = true;
   }
 
   const Tensor& output(std::size_t index) const override { return outputs_[index]->tensor; }
@@ -143,6 +157,12 @@ class CpuWorkspace : public Workspace {
     const Node* scatter;
     std::array<const Tensor*, 3> operands;
   };
+
+  void bind(std::span<const Tensor> inputs) {
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (!bind(inputs_[i], inputs[i])) bind(inputs_[i], converted(inputs, i));
+    }
+  }
 
   bool bind(const Input& input, const Tensor& value) {
     if (value.dtype() != input.dtype || value.shape().size() != input.axes.size()) return false;
@@ -169,9 +189,11 @@ class CpuWorkspace : public Workspace {
   /// Nothing changes until nothing can fail.
   void apply_updates() {
     for (const SparseUpdate& update : sparse_updates_) {
-      const std::int64_t count = update.variable->value.shape()[static_cast<std::size_t>(update.scatter->attributes.ints[0])];
+      const std::int64_t count =
+          update.variable->value.shape()[static_cast<std::size_t>(update.scatter->attributes.ints[0])];
       const Tensor& indices = *update.operands[1];
-      for (std::int64_t i = 0; i < indices.size(); ++i) check_in_range("scatter_add: an index", integer_at(indices, i), count);
+      for (std::int64_t i = 0; i < indices.size(); ++i)
+        check_in_range("scatter_add: an index", integer_at(indices, i), count);
       update.variable->value.mutable_bytes();
     }
     for (const SparseUpdate& update : sparse_updates_) {
@@ -188,6 +210,8 @@ class CpuWorkspace : public Workspace {
   Context context_;
   Slots& slots_;
   TaskList tasks_;
+  bool is_repeatable_;
+  bool is_laid_out_ = false;
   std::vector<Input> inputs_;
   std::vector<Slot*> borrowed_inputs_;
   std::vector<Slot*> outputs_;

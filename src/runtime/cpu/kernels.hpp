@@ -23,6 +23,12 @@ struct Lines {
   float* at(std::int64_t cursor) const { return data + cursor * advance; }
 };
 
+/// Where a private tensor holds a row of the batch: it is row `first + step * step_stride` of the whole.
+struct PrivatePlace {
+  std::int64_t first;
+  std::int64_t step_stride;
+};
+
 /// The step and the row of the batch that each row of a chunk holds.
 struct RowMap {
   /// Null if the rows are those of the batch from `first_row` on, and there are no steps.
@@ -31,6 +37,11 @@ struct RowMap {
   std::int64_t first_row = 0;
   /// For each row of the batch.
   const std::int64_t* lengths = nullptr;
+  const PrivatePlace* places = nullptr;
+  /// If not 0, each step has all the rows from the chunk's first up to this one, side by side in every tensor.
+  std::int64_t end_row = 0;
+  /// From a step of this chunk to the same step of the next.
+  std::int64_t chunk_step = 0;
 };
 
 /// The other side of a load or a store. Strides count elements.
@@ -42,9 +53,15 @@ struct TensorSide {
   std::int64_t line_stride = 0;
   std::int64_t column_stride = 0;
   /// See `Transfer::initial`.
-  const float* initial = nullptr;
+  std::byte* initial = nullptr;
   bool first_is_last = false;
+  bool is_private = false;
   const RowMap* map = nullptr;
+
+  std::int64_t offset(std::int64_t step, std::int64_t row) const {
+    if (!is_private) return step * step_stride + row * row_stride;
+    return (map->places[row].first + step * map->places[row].step_stride) * row_stride;
+  }
 };
 
 struct Call;
@@ -85,9 +102,10 @@ struct MapKernels {
 
 struct RowKernels {
   const char* target;
-  MapKernels (*map)(const Op& function, bool on_integers);
+  /// See `RowInstruction`.
+  MapKernels (*map)(const Op& function, const Op* first_function, bool on_integers);
   MapKernels copy;
-  MapKernels multiply_add;
+
   /// Each line to one number. The second of each pair takes the product of two operands.
   std::array<Kernel, 2> line_sum;
   Kernel line_max;

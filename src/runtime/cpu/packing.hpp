@@ -1,7 +1,7 @@
 #pragma once
 
-#include <map>
-#include <memory>
+#include <algorithm>
+#include <tuple>
 
 #include "compile/row_plan.hpp"
 #include "runtime/cpu/kernels.hpp"
@@ -30,7 +30,8 @@ class PackedWeights {
   };
 
   void pack(int threads);
-  void pack_columns(std::int64_t begin, std::int64_t end, float* out, std::int64_t depth_stride, std::int64_t column_stride) const;
+  void pack_columns(std::int64_t begin, std::int64_t end, float* out, std::int64_t depth_stride,
+                    std::int64_t column_stride) const;
 
   const ProductKernels& kernels_;
   Size depth_;
@@ -40,9 +41,16 @@ class PackedWeights {
   bool is_packed_ = false;
 };
 
+inline bool is_constant(const Weights& weights) {
+  return std::ranges::all_of(weights.pieces,
+                             [](const Weights::Piece& piece) { return made_by(piece.tensor, op::constant); });
+}
+
 /// Names a matrix, as given or transposed.
 using WeightsKey = std::tuple<std::int64_t, int, bool>;
 
-inline WeightsKey key_of(const Weights& weights) { return {weights.matrix.node()->id, weights.matrix.output(), weights.transposed}; }
+inline WeightsKey key_of(const Weights& weights) {
+  return {weights.matrix.node()->id, weights.matrix.output(), weights.transposed};
+}
 
 }  // namespace gyre::cpu

@@ -36,8 +36,9 @@ struct Tile {
   const float* addend;
   std::int64_t addend_stride;
   std::int64_t columns;
-  /// A cache line from here on is fetched at each step along the depth.
+  /// At each step along the depth, the cache line here is fetched, and this moves on by its stride.
   const float* upcoming;
+  std::int64_t upcoming_stride = 16;
 };
 
 template <int Rows, int Vectors, bool Transposed>
@@ -61,8 +62,15 @@ void multiply_tile(const Tile& tile) {
   constexpr int ways = Rows * Vectors <= 2 ? 4 : Rows * Vectors <= 4 ? 2 : 1;
   Vector totals[ways][Rows][Vectors];
   HWY_UNROLL(32)
-  for (int i = 0; i < ways * Rows * Vectors; ++i) totals[i / (Rows * Vectors)][i / Vectors % Rows][i % Vectors] = hn::Zero(d);
+  for (int i = 0; i < ways * Rows * Vectors; ++i)
+    totals[i / (Rows * Vectors)][i / Vectors % Rows][i % Vectors] = hn::Zero(d);
 
+  if constexpr (Transposed) {
+    // A gradient's sums are too many to stay near between one chunk and the next.
+    HWY_UNROLL(32)
+    for (int i = 0; i < Rows * Vectors; ++i)
+      __builtin_prefetch(tile.c + i / Vectors * tile.c_stride + i % Vectors * lanes, 1, 3);
+  }
   const float* a = tile.a;
   const float* b = tile.b;
   const float* upcoming = tile.upcoming;
@@ -71,12 +79,13 @@ void multiply_tile(const Tile& tile) {
   const std::int64_t b_stride = tile.b_stride;
   std::int64_t left = tile.depth;
   for (; left >= ways; left -= ways) {
-    if constexpr (ways == 1 && !Transposed) {
+    if constexpr (ways == 1) {
       __builtin_prefetch(upcoming, 0, 2);
-      upcoming += 16;
+      upcoming += Transposed ? tile.upcoming_stride : 16;
     }
     HWY_UNROLL(4)
-    for (int way = 0; way < ways; ++way, a += a_step, b += b_stride) add_step<Rows, Vectors, Transposed>(totals[way], a, a_stride, b);
+    for (int way = 0; way < ways; ++way, a += a_step, b += b_stride)
+      add_step<Rows, Vectors, Transposed>(totals[way], a, a_stride, b);
   }
   if constexpr (ways > 1) {
     for (; left > 0; --left, a += a_step, b += b_stride) add_step<Rows, Vectors, Transposed>(totals[0], a, a_stride, b);
@@ -108,24 +117,31 @@ using TileKernel = void (*)(const Tile&);
 
 template <bool Transposed, int... Index>
 constexpr std::array<TileKernel, sizeof...(Index)> tile_kernels(std::integer_sequence<int, Index...> /*all*/) {
-  return {multiply_tile<std::min(Index % most_rows + 1, tile_rows(Index / most_rows + 1)), Index / most_rows + 1, Transposed>...};
+  return {multiply_tile<std::min(Index % most_rows + 1, tile_rows(Index / most_rows + 1)), Index / most_rows + 1,
+                        Transposed>...};
 }
 
-/// Covers `rows` rows of one panel with tiles of nearly equal height.
+/// Covers `rows` rows of one panel with tiles of nearly equal height. Meanwhile it fetches `upcoming_size` floats of
+/// the next weights, or if transposed, that many columns of the next inputs.
 template <bool Transposed>
 HWY_INLINE void multiply_panel(Tile tile, std::int64_t rows, std::int64_t upcoming_size) {
-  static constexpr auto kernels = tile_kernels<Transposed>(std::make_integer_sequence<int, most_rows * panel_vectors>());
+  static constexpr auto kernels =
+      tile_kernels<Transposed>(std::make_integer_sequence<int, most_rows * panel_vectors>());
   const auto vectors = static_cast<int>((tile.columns + lanes - 1) / lanes);
   const std::int64_t tallest = tile_rows(vectors);
   while (rows > 0) {
     const std::int64_t height = rows <= tallest ? rows : rows < 2 * tallest ? (rows + 1) / 2 : tallest;
-    if (upcoming_size <= 0) tile.upcoming = tile.b;
+    if (upcoming_size <= 0) {
+      tile.upcoming = tile.b;
+      tile.upcoming_stride = 0;
+    }
     kernels[static_cast<std::size_t>((vectors - 1) * most_rows + height - 1)](tile);
     tile.a += height * (Transposed ? 1 : tile.a_stride);
     tile.c += height * tile.c_stride;
     if (tile.addend != nullptr) tile.addend += height * tile.addend_stride;
-    tile.upcoming += 16 * tile.depth;
-    upcoming_size -= 16 * tile.depth;
+    const std::int64_t fetched = Transposed ? 16 : 16 * tile.depth;
+    tile.upcoming += fetched;
+    upcoming_size -= fetched;
     rows -= height;
   }
 }
@@ -137,7 +153,8 @@ void product(const Call& call, std::int64_t cursor, std::int64_t rows) {
   constexpr std::int64_t depth_block = 512;
   constexpr std::int64_t input_block = 96 * 1024;
   const std::int64_t lines = rows * call.lines;
-  const std::int64_t block_lines = lines * call.depth <= input_block ? lines : input_block / std::min(call.depth, depth_block);
+  const std::int64_t block_lines =
+      lines * call.depth <= input_block ? lines : input_block / std::min(call.depth, depth_block);
   for (std::int64_t line = 0; line < lines; line += block_lines) {
     float* out = call.out.at(cursor) + line * call.out.stride;
     const float* addend = call.in[1].data == nullptr ? nullptr : call.in[1].at(cursor) + line * call.in[1].stride;
@@ -148,7 +165,8 @@ void product(const Call& call, std::int64_t cursor, std::int64_t rows) {
       for (std::int64_t column = 0; column < call.width; column += panel_width) {
         const std::int64_t columns = std::min(panel_width, call.width - column);
         const float* panel = call.weights + column * call.depth;
-        const std::int64_t next_columns = padded(std::clamp<std::int64_t>(call.width - column - columns, 0, panel_width));
+        const std::int64_t next_columns =
+            padded(std::clamp<std::int64_t>(call.width - column - columns, 0, panel_width));
         multiply_panel<false>({depth, call.in[0].at(cursor) + line * call.in[0].stride + begin, call.in[0].stride,
                                panel + begin * padded(columns), padded(columns), out + column, call.out.stride,
                                addend == nullptr ? nullptr : addend + column, addend_stride, columns,
@@ -182,13 +200,14 @@ struct Matrix {
 /// Lines that are far apart, or a power of two apart, would push one another out of the cache.
 HWY_INLINE Matrix gathered(const Matrix& x, std::int64_t lines, float* scratch) {
   if (x.stride < 256) return x;
-  for (std::int64_t line = 0; line < lines; ++line) copy_words(scratch + line * padded(x.width), 1, x.data + line * x.stride, 1, x.width);
+  for (std::int64_t line = 0; line < lines; ++line)
+    copy_words(scratch + line * padded(x.width), 1, x.data + line * x.stride, 1, x.width);
   return {scratch, padded(x.width), x.width};
 }
 
 /// c (+)= the transpose of a, times b.
-void add_outer_products(const Matrix& a, const Matrix& b, std::int64_t lines, float* c, std::int64_t c_stride, bool overwrite,
-                        float* scratch) {
+void add_outer_products(const Matrix& a, const Matrix& b, std::int64_t lines, float* c, std::int64_t c_stride,
+                        bool overwrite, float* scratch) {
   constexpr std::int64_t most_panels = outer_column_block / panel_width;
   const std::int64_t blocks = std::max<std::int64_t>(1, (lines + outer_depth_block - 1) / outer_depth_block);
   for (std::int64_t block = 0; block < blocks; ++block, overwrite = false) {
@@ -198,17 +217,20 @@ void add_outer_products(const Matrix& a, const Matrix& b, std::int64_t lines, fl
       Matrix panels[most_panels];
       std::int64_t count = 0;
       for (std::int64_t column = first; column < b.width && count < most_panels; column += panel_width, ++count) {
-        panels[count] = gathered({b.data + line * b.stride + column, b.stride, std::min(panel_width, b.width - column)}, depth,
-                                 scratch + count * panel_width * outer_depth_block);
+        panels[count] = gathered({b.data + line * b.stride + column, b.stride, std::min(panel_width, b.width - column)},
+                                 depth, scratch + count * panel_width * outer_depth_block);
       }
       for (std::int64_t row = 0; row < a.width; row += outer_row_block) {
-        const Matrix left = gathered({a.data + line * a.stride + row, a.stride, std::min(outer_row_block, a.width - row)}, depth,
-                                     scratch + outer_column_block * outer_depth_block);
+        const Matrix left =
+            gathered({a.data + line * a.stride + row, a.stride, std::min(outer_row_block, a.width - row)}, depth,
+                     scratch + outer_column_block * outer_depth_block);
         for (std::int64_t p = 0; p < count; ++p) {
           float* out = c + row * c_stride + first + p * panel_width;
           multiply_panel<true>({depth, left.data, left.stride, panels[p].data, panels[p].stride, out, c_stride,
-                                overwrite ? nullptr : out, c_stride, panels[p].width, panels[p].data},
-                               left.width, 0);
+                                overwrite ? nullptr : out, c_stride, panels[p].width,
+                                a.data + line * a.stride + row + outer_row_block, a.stride},
+                               left.width,
+                               p + 1 == count ? std::min(outer_row_block + 15, a.width - row - outer_row_block) : 0);
         }
       }
     }
@@ -220,7 +242,8 @@ void outer_product(const Call& call, std::int64_t cursor, std::int64_t rows) {
   const Matrix b{call.in[1].at(cursor), call.in[1].stride, call.width};
   const std::int64_t lines = rows * call.lines;
   float* out = call.out.at(cursor);
-  if (2 * b.width > lanes || a.width < lanes) return add_outer_products(a, b, lines, out, call.out.stride, call.overwrite, call.scratch);
+  if (2 * b.width > lanes || a.width < lanes)
+    return add_outer_products(a, b, lines, out, call.out.stride, call.overwrite, call.scratch);
   // So few columns would leave most lanes idle: compute the transpose instead, a strip at a time.
   constexpr std::int64_t strip = 128;
   HWY_ALIGN float transposed[strip * lanes];

@@ -45,13 +45,13 @@ float erf_of(float x, float /*unused*/) { return std::erf(x); }
 float pow_of(float x, float y) { return std::pow(x, y); }
 
 // A lambda would not be compiled for the vector target, so each function is a struct.
-#define GYRE_FUNCTION(Name, operands, value)                                                           \
-  struct Name {                                                                                        \
-    static constexpr int arity = operands;                                                             \
-    template <class D, class V>                                                                        \
-    static HWY_INLINE V of([[maybe_unused]] D d, V a, [[maybe_unused]] V b, [[maybe_unused]] V c) {    \
-      return value;                                                                                    \
-    }                                                                                                  \
+#define GYRE_FUNCTION(Name, operands, value)                                                        \
+  struct Name {                                                                                     \
+    static constexpr int arity = operands;                                                          \
+    template <class D, class V>                                                                     \
+    static HWY_INLINE V of([[maybe_unused]] D d, V a, [[maybe_unused]] V b, [[maybe_unused]] V c) { \
+      return value;                                                                                 \
+    }                                                                                               \
   }
 
 GYRE_FUNCTION(Copy, 1, a);
@@ -90,10 +90,20 @@ GYRE_FUNCTION(Select, 3, hn::IfThenElse(hn::Eq(a, hn::Zero(d)), c, b));
 GYRE_FUNCTION(MultiplyAdd, 3, hn::MulAdd(a, b, c));
 #undef GYRE_FUNCTION
 
+template <class First, class Second>
+struct Then {
+  static constexpr int arity = Second::arity + 1;
+  template <class D, class V>
+  static HWY_INLINE V of(D d, V a, V b, V c) {
+    return Second::of(d, First::of(d, a, b, c), c, c);
+  }
+};
+
 /// One operand's current line.
 template <bool MaySplat>
 struct Source {
-  HWY_INLINE Source(const Lines& lines, std::int64_t cursor) : data(lines.at(cursor)), stride(lines.stride), splat(lines.splat) {}
+  HWY_INLINE Source(const Lines& lines, std::int64_t cursor)
+      : data(lines.at(cursor)), stride(lines.stride), splat(lines.splat) {}
 
   HWY_INLINE Vector load(std::int64_t i) const {
     return MaySplat && splat ? hn::Set(Floats(), *data) : hn::LoadU(Floats(), data + i);
@@ -120,8 +130,10 @@ void map(const Call& call, std::int64_t cursor, std::int64_t rows) {
   Source<MaySplat> c(call.in[Function::arity > 2 ? 2 : 0], cursor);
   const std::int64_t whole = width & -lanes;
   for (; lines > 0; --lines, out += out_stride, a.data += a.stride, b.data += b.stride, c.data += c.stride) {
-    for (std::int64_t i = 0; i < whole; i += lanes) hn::StoreU(Function::of(d, a.load(i), b.load(i), c.load(i)), d, out + i);
-    if (whole < width) store_first(Function::of(d, a.load(whole), b.load(whole), c.load(whole)), d, width - whole, out + whole);
+    for (std::int64_t i = 0; i < whole; i += lanes)
+      hn::StoreU(Function::of(d, a.load(i), b.load(i), c.load(i)), d, out + i);
+    if (whole < width)
+      store_first(Function::of(d, a.load(whole), b.load(whole), c.load(whole)), d, width - whole, out + whole);
   }
 }
 
@@ -141,28 +153,59 @@ constexpr MapKernels kernels_of{map<Function, false>, map<Function, true>, map_s
 template <class Function>
 constexpr MapKernels kernel_of{map<Function, true>, map<Function, true>, map_scalar<Function>};
 
-MapKernels find_map(const Op& function, bool on_integers) {
+MapKernels find_map(const Op& function, const Op* first_function, bool on_integers) {
   struct Entry {
     const Op* function;
     MapKernels kernels;
+    const Op* first_function = nullptr;
     bool on_integers = false;
   };
-  static constexpr Entry table[] = {
-      {&op::negate, kernel_of<Negate>}, {&op::abs, kernel_of<Abs>}, {&op::sign, kernel_of<Sign>},
-      {&op::floor, kernel_of<Floor>}, {&op::sqrt, kernel_of<Sqrt>}, {&op::rsqrt, kernel_of<Rsqrt>},
-      {&op::exp, kernels_of<Exp>}, {&op::tanh, kernels_of<Tanh>}, {&op::sigmoid, kernels_of<Sigmoid>},
-      {&op::log, kernel_of<Log>}, {&op::log1p, kernel_of<Log1p>}, {&op::sin, kernel_of<Sin>}, {&op::cos, kernel_of<Cos>},
-      {&op::erf, kernel_of<Erf>}, {&op::pow, kernel_of<Pow>}, {&op::logical_not, kernel_of<Not>},
-      {&op::add, kernels_of<Add>}, {&op::subtract, kernels_of<Subtract>}, {&op::multiply, kernels_of<Multiply>},
-      {&op::divide, kernel_of<Divide>}, {&op::maximum, kernel_of<Maximum>}, {&op::minimum, kernel_of<Minimum>},
-      {&op::logical_and, kernels_of<Multiply>}, {&op::logical_or, kernel_of<Maximum>},
-      {&op::less, kernel_of<Less>}, {&op::less_equal, kernel_of<LessEqual>}, {&op::equal, kernel_of<Equal>},
-      {&op::tanh_slope, kernels_of<TanhSlope>}, {&op::sigmoid_slope, kernels_of<SigmoidSlope>},
-      {&op::select, kernel_of<Select>}, {&op::cast, kernels_of<Copy>},
-      {&op::cast, kernel_of<FromInteger>, true}, {&op::less, kernel_of<IntegerLess>, true},
-      {&op::less_equal, kernel_of<IntegerLessEqual>, true}, {&op::equal, kernel_of<IntegerEqual>, true}};
+  static constexpr Entry table[] = {{&op::negate, kernel_of<Negate>},
+                                    {&op::abs, kernel_of<Abs>},
+                                    {&op::sign, kernel_of<Sign>},
+                                    {&op::floor, kernel_of<Floor>},
+                                    {&op::sqrt, kernel_of<Sqrt>},
+                                    {&op::rsqrt, kernel_of<Rsqrt>},
+                                    {&op::exp, kernels_of<Exp>},
+                                    {&op::tanh, kernels_of<Tanh>},
+                                    {&op::sigmoid, kernels_of<Sigmoid>},
+                                    {&op::log, kernel_of<Log>},
+                                    {&op::log1p, kernel_of<Log1p>},
+                                    {&op::sin, kernel_of<Sin>},
+                                    {&op::cos, kernel_of<Cos>},
+                                    {&op::erf, kernel_of<Erf>},
+                                    {&op::pow, kernel_of<Pow>},
+                                    {&op::logical_not, kernel_of<Not>},
+                                    {&op::add, kernels_of<Add>},
+                                    {&op::subtract, kernels_of<Subtract>},
+                                    {&op::multiply, kernels_of<Multiply>},
+                                    {&op::divide, kernel_of<Divide>},
+                                    {&op::maximum, kernel_of<Maximum>},
+                                    {&op::minimum, kernel_of<Minimum>},
+                                    {&op::logical_and, kernels_of<Multiply>},
+                                    {&op::logical_or, kernel_of<Maximum>},
+                                    {&op::less, kernel_of<Less>},
+                                    {&op::less_equal, kernel_of<LessEqual>},
+                                    {&op::equal, kernel_of<Equal>},
+                                    {&op::tanh_slope, kernels_of<TanhSlope>},
+                                    {&op::sigmoid_slope, kernels_of<SigmoidSlope>},
+                                    {&op::select, kernel_of<Select>},
+                                    {&op::cast, kernels_of<Copy>},
+                                    {&op::add, kernels_of<MultiplyAdd>, &op::multiply},
+                                    {&op::multiply, kernels_of<Then<Multiply, Multiply>>, &op::multiply},
+                                    {&op::tanh_slope, kernels_of<Then<Multiply, TanhSlope>>, &op::multiply},
+                                    {&op::sigmoid_slope, kernels_of<Then<Multiply, SigmoidSlope>>, &op::multiply},
+                                    {&op::sigmoid, kernels_of<Then<Add, Sigmoid>>, &op::add},
+                                    {&op::tanh, kernels_of<Then<Add, Tanh>>, &op::add},
+                                    {&op::add, kernels_of<Then<Add, Add>>, &op::add},
+                                    {&op::exp, kernel_of<Then<Subtract, Exp>>, &op::subtract},
+                                    {&op::cast, kernel_of<FromInteger>, nullptr, true},
+                                    {&op::less, kernel_of<IntegerLess>, nullptr, true},
+                                    {&op::less_equal, kernel_of<IntegerLessEqual>, nullptr, true},
+                                    {&op::equal, kernel_of<IntegerEqual>, nullptr, true}};
   for (const Entry& entry : table) {
-    if (entry.function == &function && entry.on_integers == on_integers) return entry.kernels;
+    if (entry.function == &function && entry.first_function == first_function && entry.on_integers == on_integers)
+      return entry.kernels;
   }
   fail("the CPU back end has no kernel for ", function.name);
 }
@@ -173,7 +216,6 @@ const RowKernels* row_kernel_table() {
   static const RowKernels table{hwy::TargetName(HWY_TARGET),
                                 find_map,
                                 kernels_of<Copy>,
-                                kernels_of<MultiplyAdd>,
                                 {line_sum<false>, line_sum<true>},
                                 line_max,
                                 {column_sum<false>, column_sum<true>},

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <numeric>
 
 #include "core/evaluate.hpp"
 #include "runtime/cpu/parallel.hpp"
@@ -15,10 +14,12 @@ class RowTask : public Task {
     for (const Expr& size : sizes_used(plan)) sizes_.push_back({&slots_[size]});
     for (const Expr& x : plan.results) results_.push_back({&slots_[x], x.dtype(), slots_.extents(x.shape())});
     for (const RowTotal& total : plan.totals) {
-      totals_.push_back({&slots_[total.result], total.initial.defined() ? &slots_[total.initial] : nullptr, total.buffer});
+      totals_.push_back(
+          {&slots_[total.result], total.initial.defined() ? &slots_[total.initial] : nullptr, total.buffer});
     }
     for (std::size_t i = 0; i < plan.instructions.size(); ++i) {
-      if (plan.instructions[i].op == RowOp::product) matrices_.emplace_back(i, &context.packed(plan.instructions[i].weights));
+      if (plan.instructions[i].op == RowOp::product)
+        matrices_.emplace_back(i, &context.packed(plan.instructions[i].weights));
     }
     if (!matrices_.empty()) packing_entry_ = context.profile_entry(plan.layer, plan.name + ": packing weights");
     if (plan.loop == nullptr) return;
@@ -37,12 +38,12 @@ class RowTask : public Task {
       const Stopwatch stopwatch(packing_entry_);
       for (const auto& [instruction, matrix] : matrices_) weights_[instruction] = matrix->current(context_.threads);
     }
-    if (plan_.loop != nullptr) {
-      run_loop();
-    } else {
-      in_parallel(layout_.parts, [&](int part) { workers_[static_cast<std::size_t>(part)]->run_block(weights_); });
-    }
-    if (!totals_.empty()) add_up_totals();
+    compute();
+  }
+
+  void repeat() override {
+    if (layout_.parts > 1 || layout_.rows != layout_.chunk_rows || !totals_.empty()) return compute();
+    workers_[0]->repeat_only_chunk();
   }
 
  private:
@@ -63,6 +64,15 @@ class RowTask : public Task {
     int buffer;
   };
 
+  void compute() {
+    if (plan_.loop != nullptr) {
+      run_loop();
+    } else {
+      in_parallel(layout_.parts, [&](int part) { workers_[static_cast<std::size_t>(part)]->run_block(weights_); });
+    }
+    if (!totals_.empty()) add_up_totals();
+  }
+
   void lay_out_if_sizes_changed() {
     bool changed = workers_.empty();
     for (KnownSize& size : sizes_) {
@@ -73,27 +83,13 @@ class RowTask : public Task {
     if (!changed) return;
     workers_.clear();
     layout_ = RowLayout(plan_, slots_, context_.threads);
-    for (int part = 0; part < layout_.parts; ++part) workers_.push_back(std::make_unique<RowWorker>(plan_, layout_, context_, part));
+    for (int part = 0; part < layout_.parts; ++part)
+      workers_.push_back(std::make_unique<RowWorker>(plan_, layout_, context_, part));
   }
 
   void run_loop() {
-    const auto rows = static_cast<std::size_t>(layout_.rows);
-    const auto parts = static_cast<std::size_t>(layout_.parts);
-    lengths_.assign(rows, layout_.steps);
-    order_.resize(rows);
-    std::iota(order_.begin(), order_.end(), 0);
-    // The first parts have one row more, which is also how dealing the rows out in turn ends.
-    const auto begin_of = [&](std::size_t part) { return part * (rows / parts) + std::min(part, rows % parts); };
-    for (std::size_t row = 0; given_lengths_ != nullptr && row < rows; ++row) lengths_[row] = integer_at(*given_lengths_, static_cast<std::int64_t>(row));
-    if (std::ranges::adjacent_find(lengths_, std::not_equal_to()) != lengths_.end()) {
-      sorted_ = order_;
-      std::ranges::sort(sorted_, {}, [&](std::int64_t row) { return std::pair(-lengths_[static_cast<std::size_t>(row)], row); });
-      for (std::size_t i = 0; i < rows; ++i) order_[begin_of(i % parts) + i / parts] = sorted_[i];
-    }
-    in_parallel(layout_.parts, [&](int index) {
-      const auto part = static_cast<std::size_t>(index);
-      workers_[part]->run_loop(weights_, std::span(order_).subspan(begin_of(part), begin_of(part + 1) - begin_of(part)), lengths_.data());
-    });
+    batch_.arrange(layout_.rows, layout_.steps, given_lengths_, layout_.parts, context_.threads);
+    in_parallel(layout_.parts, [&](int part) { workers_[static_cast<std::size_t>(part)]->run_loop(weights_, batch_); });
     slots_.prepare(*taken_, int64, {});
     *elements<std::int64_t>(taken_->tensor) = layout_.steps;
   }
@@ -122,7 +118,7 @@ class RowTask : public Task {
   const RowPlan& plan_;
   Context& context_;
   Slots& slots_;
-  Kernel add_ = context_.row_kernels.map(op::add, false).vectors;
+  Kernel add_ = context_.row_kernels.map(op::add, nullptr, false).vectors;
   std::vector<KnownSize> sizes_;
   std::vector<Result> results_;
   std::vector<Total> totals_;
@@ -136,13 +132,13 @@ class RowTask : public Task {
   Size steps_;
   Slot* taken_ = nullptr;
   const Tensor* given_lengths_ = nullptr;
-  std::vector<std::int64_t> lengths_;
-  std::vector<std::int64_t> order_;
-  std::vector<std::int64_t> sorted_;
+  BatchRows batch_;
 };
 
 }  // namespace
 
-std::unique_ptr<Task> make_row_task(const RowPlan& plan, Context& context) { return std::make_unique<RowTask>(plan, context); }
+std::unique_ptr<Task> make_row_task(const RowPlan& plan, Context& context) {
+  return std::make_unique<RowTask>(plan, context);
+}
 
 }  // namespace gyre::cpu

@@ -9,6 +9,19 @@
 
 namespace gyre::cpu {
 
+namespace {
+
+/// Asks the cache for what a store will write at the end of this chunk, or a load will read in the next.
+template <bool Loads>
+void fetch_ahead(const Call& call, std::int64_t cursor, std::int64_t rows) {
+  const TensorSide& side = call.tensor;
+  const std::int64_t step = side.map->steps[cursor] + (Loads ? side.map->chunk_step : 0);
+  const float* first = reinterpret_cast<const float*>(side.data) + side.offset(step, side.map->rows[cursor]);
+  for (std::int64_t i = 0; i < rows * side.row_stride; i += 16) __builtin_prefetch(first + i, Loads ? 0 : 1, 2);
+}
+
+}  // namespace
+
 RowWorker::RowWorker(const RowPlan& plan, const RowLayout& layout, Context& context, int part)
     : plan_(plan), layout_(layout), context_(context), part_(part) {
   for (const RowTotal& total : plan.totals) totals_.emplace_back(&context.slots[total.result], total.buffer);
@@ -26,12 +39,14 @@ RowWorker::RowWorker(const RowPlan& plan, const RowLayout& layout, Context& cont
 }
 
 void RowWorker::prepare() {
-  float* memory = context_.scratch_for(part_, std::max<std::int64_t>(1, part_ == 0 ? layout_.memory_of_first : layout_.memory));
+  float* memory =
+      context_.scratch_for(part_, std::max<std::int64_t>(1, part_ == 0 ? layout_.memory_of_first : layout_.memory));
   if (std::exchange(memory_, memory) != memory) bind();
 }
 
 void RowWorker::bind() {
   calls_.resize(plan_.instructions.size());
+  fetching_step_.reserve(calls_.size());
   patches_.clear();
   transfers_.clear();
   for (const RowLayout::Stage& stage : layout_.stages) {
@@ -52,7 +67,9 @@ void RowWorker::bind(const RowInstruction& instruction, Call& call, std::int64_t
     for (const auto& [result, accumulator] : totals_) slot = part_ == 0 && accumulator == view.buffer ? result : slot;
     if (slot != nullptr) patches_.push_back({&place, slot, offset, row_stride});
     float* data = slot != nullptr ? nullptr : memory_ + layout_.offsets[index] + offset;
-    return BoundView{{data, moves ? row_stride : 0, row_stride, slots.size(view.line_stride)()}, slots.size(view.height)(), slots.size(view.width)()};
+    return BoundView{{data, moves ? row_stride : 0, row_stride, slots.size(view.line_stride)()},
+                     slots.size(view.height)(),
+                     slots.size(view.width)()};
   };
   const std::size_t count = instruction.operands.size();
   std::array<BoundView, 3> operands;
@@ -60,7 +77,8 @@ void RowWorker::bind(const RowInstruction& instruction, Call& call, std::int64_t
   // An accumulation may read its result as one more operand.
   if (instruction.op == RowOp::accumulate) bound(instruction.result, call.in[count]);
   const BoundView result = bound(instruction.result, call.out);
-  call = make_call(instruction, result, std::span(operands).first(count), {context_.row_kernels, context_.product_kernels, most_rows, layout_.team});
+  call = make_call(instruction, result, std::span(operands).first(count),
+                   {context_.row_kernels, context_.product_kernels, most_rows, layout_.team});
   call.scratch = memory_ + layout_.outer_scratch_offset;
 
   const Transfer& transfer = instruction.transfer;
@@ -71,26 +89,30 @@ void RowWorker::bind(const RowInstruction& instruction, Call& call, std::int64_t
                  .line_stride = slots.size(transfer.line_stride)(),
                  .column_stride = slots.size(transfer.column_stride)(),
                  .first_is_last = transfer.first_is_last,
+                 .is_private = transfer.is_private,
                  .map = &map_};
-  transfers_.push_back({&call.tensor, &slots[transfer.tensor], transfer.initial.defined() ? &slots[transfer.initial] : nullptr});
+  transfers_.push_back(
+      {&call.tensor, &slots[transfer.tensor], transfer.initial.defined() ? &slots[transfer.initial] : nullptr});
 }
 
 void RowWorker::start(std::span<const float* const> weights) {
   for (std::size_t i = 0; i < calls_.size(); ++i) calls_[i].weights = weights[i];
   for (const TransferPatch& patch : transfers_) {
     patch.side->data = TensorStorage::data(patch.tensor->tensor);
-    if (patch.initial != nullptr) patch.side->initial = elements<float>(patch.initial->tensor);
+    if (patch.initial != nullptr) patch.side->initial = TensorStorage::data(patch.initial->tensor);
   }
   for (const auto& [result, buffer] : totals_) {
     const auto index = static_cast<std::size_t>(buffer);
-    std::fill_n(part_ == 0 ? elements<float>(result->tensor) : memory_ + layout_.offsets[index], layout_.sizes[index], 0.0F);
+    std::fill_n(part_ == 0 ? elements<float>(result->tensor) : memory_ + layout_.offsets[index], layout_.sizes[index],
+                0.0F);
   }
   map_ = {};
   run_phase(RowPhase::setup, 1);
 }
 
 void RowWorker::point_at_rows(std::int64_t first_row) {
-  for (const Patch& patch : patches_) patch.lines->data = elements<float>(patch.slot->tensor) + patch.offset + first_row * patch.row_stride;
+  for (const Patch& patch : patches_)
+    patch.lines->data = elements<float>(patch.slot->tensor) + patch.offset + first_row * patch.row_stride;
   map_.first_row = first_row;
 }
 
@@ -109,17 +131,48 @@ void RowWorker::run_stage(const RowLayout::Stage& stage, std::int64_t cursor, st
 void RowWorker::run_phase(RowPhase phase, std::int64_t rows) {
   for (const RowLayout::Stage& stage : layout_.stages) {
     if (stage.phase != phase) continue;
-    for (std::int64_t cursor = 0; cursor < rows; cursor += stage.tile_rows) run_stage(stage, cursor, std::min(stage.tile_rows, rows - cursor));
+    for (std::int64_t cursor = 0; cursor < rows; cursor += stage.tile_rows)
+      run_stage(stage, cursor, std::min(stage.tile_rows, rows - cursor));
   }
 }
 
 void RowWorker::run_block(std::span<const float* const> weights) {
   start(weights);
   const std::int64_t end = layout_.parts == 1 ? layout_.rows : part_begin(layout_.rows, part_ + 1, layout_.parts);
-  for (std::int64_t first = part_ == 0 ? 0 : part_begin(layout_.rows, part_, layout_.parts); first < end; first += layout_.chunk_rows) {
+  for (std::int64_t first = part_ == 0 ? 0 : part_begin(layout_.rows, part_, layout_.parts); first < end;
+       first += layout_.chunk_rows) {
     point_at_rows(first);
     run_phase(RowPhase::before, std::min(layout_.chunk_rows, end - first));
   }
+}
+
+// Loads and stores wait on memory while the steps leave it idle, so small steps do the waiting for them.
+void RowWorker::plan_fetches(std::span<const std::int64_t> rows, bool has_own_places) {
+  constexpr std::int64_t fewest_floats = 64;
+  constexpr std::int64_t most_floats = 2048;
+  fetching_step_.clear();
+  const auto stage = std::ranges::find(layout_.stages, RowPhase::inside, &RowLayout::Stage::phase);
+  if (stage == layout_.stages.end() || !profile_.empty()) return;
+  const auto pays = [&](std::size_t i) {
+    const TensorSide& side = calls_[i].tensor;
+    const std::int64_t floats = std::ssize(rows) * side.row_stride;
+    const bool is_together = map_.end_row != 0 || (side.is_private && has_own_places);
+    return is_together && side.step_stride > 0 && !side.is_boolean && floats >= fewest_floats && floats <= most_floats;
+  };
+  std::size_t fetches = 0;
+  for (std::size_t i = 0; i < calls_.size(); ++i) fetches += pays(i) ? 1 : 0;
+  std::size_t placed = 0;
+  std::size_t next = stage->begin;
+  for (std::size_t i = 0; i < calls_.size(); ++i) {
+    if (!pays(i)) continue;
+    for (; (next - stage->begin) * fetches < placed * (stage->end - stage->begin); ++next)
+      fetching_step_.push_back(calls_[next]);
+    fetching_step_.push_back(
+        {.kernel = plan_.instructions[i].op == RowOp::load ? fetch_ahead<true> : fetch_ahead<false>,
+         .tensor = calls_[i].tensor});
+    ++placed;
+  }
+  for (; placed > 0 && next < stage->end; ++next) fetching_step_.push_back(calls_[next]);
 }
 
 void RowWorker::run_steps(std::span<const std::int64_t> active) {
@@ -127,21 +180,27 @@ void RowWorker::run_steps(std::span<const std::int64_t> active) {
   if (stage == layout_.stages.end()) return;
   std::int64_t cursor = 0;
   for (const std::int64_t rows : active) {
-    run_stage(*stage, cursor, rows);
+    if (fetching_step_.empty()) run_stage(*stage, cursor, rows);
+    for (const Call& call : fetching_step_) call.kernel(call, cursor, rows);
     cursor += rows;
   }
 }
 
-void RowWorker::run_loop(std::span<const float* const> weights, std::span<const std::int64_t> rows, const std::int64_t* lengths) {
+void RowWorker::run_loop(std::span<const float* const> weights, const BatchRows& batch) {
+  const std::span<const std::int64_t> rows = batch.rows_of(part_);
+  const std::int64_t* lengths = batch.lengths();
+  const bool has_own_places = batch.has_own_places();
   start(weights);
   point_at_rows(0);
-  map_ = {map_steps_.data(), map_rows_.data(), 0, lengths};
+  map_ = {map_steps_.data(), map_rows_.data(), 0, lengths, batch.places()};
+  if (has_own_places && !batch.is_ragged() && !rows.empty()) map_.end_row = rows.back() + 1;
   const auto for_each_row = [&](RowPhase phase) {
     std::ranges::copy(rows, map_rows_.begin());
     std::fill_n(map_steps_.begin(), rows.size(), 0);
     run_phase(phase, std::ssize(rows));
   };
   for_each_row(RowPhase::start);
+  plan_fetches(rows, has_own_places);
 
   const bool reverse = loop_of(*plan_.loop).reverse;
   const std::int64_t steps = rows.empty() ? 0 : lengths[rows[0]];
@@ -161,6 +220,7 @@ void RowWorker::run_loop(std::span<const float* const> weights, std::span<const 
       }
       active_[chunk_steps++] = static_cast<std::int64_t>(active);
     }
+    map_.chunk_step = (reverse ? -1 : 1) * static_cast<std::int64_t>(chunk_steps);
     run_phase(RowPhase::before, static_cast<std::int64_t>(used));
     run_steps(std::span(active_).first(chunk_steps));
     run_phase(RowPhase::after, static_cast<std::int64_t>(used));
@@ -173,13 +233,15 @@ void RowWorker::clear_finished_rows(std::span<const std::int64_t> rows, const st
   if (rows.empty() || lengths[rows.back()] == layout_.steps) return;
   for (std::size_t i = 0; i < calls_.size(); ++i) {
     const RowInstruction& instruction = plan_.instructions[i];
-    if (instruction.op != RowOp::store || instruction.phase != RowPhase::after || !instruction.transfer.clears_finished_rows) continue;
+    if (instruction.op != RowOp::store || instruction.phase != RowPhase::after || instruction.transfer.is_private)
+      continue;
     // With lengths, the rows are the first axis of a step's output, so each is contiguous.
     const TensorSide& side = calls_[i].tensor;
     const std::int64_t element = side.is_boolean ? 1 : 4;
     for (const std::int64_t row : rows) {
       for (std::int64_t step = lengths[row]; step < layout_.steps; ++step) {
-        std::memset(side.data + (step * side.step_stride + row * side.row_stride) * element, 0, static_cast<std::size_t>(side.row_stride * element));
+        std::memset(side.data + (step * side.step_stride + row * side.row_stride) * element, 0,
+                    static_cast<std::size_t>(side.row_stride * element));
       }
     }
   }

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "runtime/cpu/batch_rows.hpp"
 #include "runtime/cpu/row_layout.hpp"
 #include "runtime/cpu/task.hpp"
 
@@ -20,8 +21,13 @@ class RowWorker {
 
   /// `weights` has the packed matrix of each instruction that needs one.
   void run_block(std::span<const float* const> weights);
-  /// Takes the given rows of the batch, longest first, through all their steps.
-  void run_loop(std::span<const float* const> weights, std::span<const std::int64_t> rows, const std::int64_t* lengths);
+  /// For a block of one chunk with no totals, when no memory has moved since `run_block`.
+  void repeat_only_chunk() {
+    run_phase(RowPhase::setup, 1);
+    run_phase(RowPhase::before, layout_.rows);
+  }
+  /// Takes its rows of the batch through all their steps.
+  void run_loop(std::span<const float* const> weights, const BatchRows& batch);
 
   const float* accumulator(int buffer) const { return memory_ + layout_.offsets[static_cast<std::size_t>(buffer)]; }
 
@@ -46,6 +52,7 @@ class RowWorker {
   void point_at_rows(std::int64_t first_row);
   void run_stage(const RowLayout::Stage& stage, std::int64_t cursor, std::int64_t rows);
   void run_phase(RowPhase phase, std::int64_t rows);
+  void plan_fetches(std::span<const std::int64_t> rows, bool has_own_places);
   void run_steps(std::span<const std::int64_t> active);
   void clear_finished_rows(std::span<const std::int64_t> rows, const std::int64_t* lengths);
 
@@ -56,6 +63,8 @@ class RowWorker {
   float* memory_ = nullptr;
 
   std::vector<Call> calls_;
+  /// The calls of a step with fetches between them, if that pays.
+  std::vector<Call> fetching_step_;
   std::vector<Patch> patches_;
   std::vector<TransferPatch> transfers_;
   std::vector<std::pair<const Slot*, int>> totals_;

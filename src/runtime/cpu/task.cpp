@@ -27,6 +27,16 @@ ProfileEntry* Context::profile_entry(std::string_view layer, const std::string& 
   return profiles ? &profile.emplace_back(ProfileEntry{std::string(layer), op}) : nullptr;
 }
 
+bool is_repeatable(const Step& step) {
+  if (step.node != nullptr) {
+    const Node& node = *step.node;
+    return node.op->evaluate != nullptr && !node.op->traits.updates_operand && node.sizes.empty() &&
+           !node.types[0].array;
+  }
+  return step.rows && sizes_used(*step.rows).empty() &&
+         std::ranges::all_of(step.rows->instructions, [](const RowInstruction& i) { return is_constant(i.weights); });
+}
+
 bool may_take(const Step& step, const Expr& x) {
   const auto is_x = [&](const Expr& other) { return other.is(x); };
   return is_released(x) && std::ranges::any_of(step.last_uses, is_x) && std::ranges::count_if(step.reads, is_x) == 1;

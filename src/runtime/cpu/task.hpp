@@ -61,6 +61,8 @@ class Task {
   virtual ~Task() = default;
 
   virtual void run() = 0;
+  /// Runs again on the memory of the last run. Only for a step that `is_repeatable`.
+  virtual void repeat() { run(); }
 };
 
 /// Steps in order, each followed by the release of what it was the last to need.
@@ -75,6 +77,14 @@ class TaskList {
     }
   }
 
+  /// Releases nothing, so that all memory stays where it is.
+  void run_and_keep() {
+    for (const Entry& entry : entries_) entry.task->run();
+  }
+  void repeat() {
+    for (const Entry& entry : entries_) entry.task->repeat();
+  }
+
  private:
   struct Entry {
     std::unique_ptr<Task> task;
@@ -84,6 +94,9 @@ class TaskList {
   Slots& slots_;
   std::vector<Entry> entries_;
 };
+
+/// Whether a step does the same to the same amount of memory at every run, whatever its values.
+bool is_repeatable(const Step& step);
 
 /// Whether a step may take over the memory of `x`, which it reads.
 bool may_take(const Step& step, const Expr& x);

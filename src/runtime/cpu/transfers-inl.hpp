@@ -6,7 +6,9 @@
 #define GYRE_RUNTIME_CPU_TRANSFERS_INL_HPP
 #endif
 
+#include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "runtime/cpu/kernels.hpp"
 #include "runtime/cpu/vector_math-inl.hpp"
@@ -48,35 +50,51 @@ HWY_INLINE void convert_booleans(float* words, std::uint8_t* flags, std::int64_t
   }
 }
 
+/// Moves one row, or rows that lie side by side in the tensor.
+template <bool Stores>
+HWY_INLINE void transfer_rows(const Call& call, float* words, std::byte* tensor, std::int64_t offset,
+                              std::int64_t rows) {
+  const TensorSide& side = call.tensor;
+  std::int64_t width = call.width;
+  if (call.lines == 1 && side.row_stride == width && call.out.row_stride == width) width *= std::exchange(rows, 1);
+  const std::int64_t column_stride = call.width == 1 ? 1 : side.column_stride;
+  for (; rows > 0; --rows, words += call.out.row_stride, offset += side.row_stride) {
+    for (std::int64_t line = 0; line < call.lines; ++line) {
+      float* here = words + line * call.out.stride;
+      const std::int64_t at = offset + line * side.line_stride;
+      if (side.is_boolean) {
+        convert_booleans<Stores>(here, reinterpret_cast<std::uint8_t*>(tensor) + at, column_stride, width);
+      } else if constexpr (Stores) {
+        copy_words(reinterpret_cast<float*>(tensor) + at, column_stride, here, 1, width);
+      } else {
+        copy_words(here, 1, reinterpret_cast<float*>(tensor) + at, column_stride, width);
+      }
+    }
+  }
+}
+
 /// A load or a store between `out` and the tensor.
 template <bool Stores>
 void transfer(const Call& call, std::int64_t cursor, std::int64_t rows) {
-  const TensorSide side = call.tensor;
-  const RowMap map = *side.map;
-  const Lines own = call.out;
-  const std::int64_t width = call.width;
-  const std::int64_t lines = call.lines;
-  float* words = own.at(cursor);
-  for (std::int64_t i = cursor; i < cursor + rows; ++i, words += own.row_stride) {
-    const std::int64_t row = map.steps != nullptr ? map.rows[i] : map.first_row + i;
-    std::int64_t step = map.steps != nullptr ? map.steps[i] : 0;
-    auto* tensor = reinterpret_cast<float*>(side.data);
-    if (!Stores && side.initial != nullptr) {
-      const bool is_first = step == (side.first_is_last ? map.lengths[row] - 1 : 0);
-      if (is_first) tensor = const_cast<float*>(side.initial);
-      step = is_first ? 0 : step + (side.first_is_last ? 1 : -1);
-    }
-    std::int64_t offset = step * side.step_stride + row * side.row_stride;
-    for (std::int64_t line = 0; line < lines; ++line, offset += side.line_stride) {
-      float* here = words + line * own.stride;
-      if (side.is_boolean) {
-        convert_booleans<Stores>(here, reinterpret_cast<std::uint8_t*>(side.data) + offset, side.column_stride, width);
-      } else if constexpr (Stores) {
-        copy_words(tensor + offset, side.column_stride, here, 1, width);
-      } else {
-        copy_words(here, 1, tensor + offset, side.column_stride, width);
-      }
-    }
+  const TensorSide& side = call.tensor;
+  const RowMap& map = *side.map;
+  float* words = call.out.at(cursor);
+  if (map.steps == nullptr)
+    return transfer_rows<Stores>(call, words, side.data, side.offset(0, map.first_row + cursor), rows);
+  for (const std::int64_t end = cursor + rows; cursor < end;) {
+    const std::int64_t row = map.rows[cursor];
+    const std::int64_t step = map.steps[cursor];
+    const std::int64_t count = map.end_row == 0 ? 1 : std::min(end - cursor, map.end_row - row);
+    const bool shifts = !Stores && side.initial != nullptr;
+    const bool is_initial = shifts && step == (side.first_is_last ? map.lengths[row] - 1 : 0);
+    const std::int64_t offset = is_initial ? row * side.row_stride
+                                           : side.offset(step + (!shifts              ? 0
+                                                                 : side.first_is_last ? 1
+                                                                                      : -1),
+                                                         row);
+    transfer_rows<Stores>(call, words, is_initial ? side.initial : side.data, offset, count);
+    words += count * call.out.row_stride;
+    cursor += count;
   }
 }
 
