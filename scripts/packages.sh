@@ -1,7 +1,7 @@
 # Sourced by the other scripts: the Debian packages that Gyre needs, and how they are installed.
 
 build_packages=(g++ cmake ninja-build libarmadillo-dev libopenblas-dev libspdlog-dev nlohmann-json3-dev libhwy-dev
-                librandom123-dev libcli11-dev zlib1g-dev libicu-dev libgtest-dev
+                librandom123-dev libcli11-dev zlib1g-dev libicu-dev libgtest-dev libsndfile1-dev libkissfft-dev
                 pkg-config libzip-dev libcsv-dev libhowardhinnant-date-dev)
 test_packages=(git libopenmpi-dev openmpi-bin)
 demo_packages=(fortunes fortunes-min)

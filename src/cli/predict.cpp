@@ -3,6 +3,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/model_arguments.hpp"
+#include "cli/predict_sound.hpp"
 #include "core/files.hpp"
 #include "core/message.hpp"
 #include "data/batch.hpp"
@@ -89,19 +90,27 @@ class Predict : public Command {
     add_model_argument(arguments, model_);
     arguments.add("FILE", file_, "Examples in the format of the model's training data, without the need for targets",
                   {.required = true});
-    arguments.add("-o,--output", output_, "Where to write a line for each example", {.placeholder = "FILE"});
+    arguments.add("-o,--output", output_, "Where to write a line for each example, or a .wav file for sound",
+                  {.placeholder = "FILE"});
+    arguments.add("--control", controls_, "The setting of a knob, for a model of audio pairs",
+                  {.placeholder = "NAME=VALUE"});
     arguments.add_threads();
     arguments.add_plugin();
     arguments.add_quiet();
   }
 
   int run(const CommandContext& context) override {
-    for (const char* extension : {".csv", ".tsv", ".wav", ".npy", ".gz"}) {
+    for (const char* extension : {".csv", ".tsv", ".npy", ".gz", ".flac", ".mp3"}) {
       if (output_.ends_with(extension))
         fail<InputError>("-o ", output_, ": predictions are JSON Lines, not ", extension, "; name a .jsonl file");
     }
     check_output_path(output_, {file_, model_file_at(model_)});
     const Model model = Model::load(model_, {.threads = context.threads});
+    if (names_wav(output_)) {
+      write_sound(output_, predict_sound(model, sound_input(model, file_, controls_)));
+      context.note(message("wrote ", output_));
+      return 0;
+    }
     const std::shared_ptr<const Split> examples = read_examples(model, context.registry);
     OutputFile out(output_);
     std::int64_t written = 0;
@@ -126,6 +135,9 @@ class Predict : public Command {
 
  private:
   std::shared_ptr<const Split> read_examples(const Model& model, const Registry& registry) const {
+    if (!controls_.empty() || (names_wav(file_) && model.config().find("data") == nullptr)) {
+      return whole_recording(sound_input(model, file_, controls_), model.signature());
+    }
     const Json* config = model.config().find("data");
     // A model that was trained from C++ has no data in its config.
     const Options root(Json{{"data", config != nullptr ? *config : Json{{"type", "jsonl"}, {"train", "-"}}}}, model_);
@@ -138,6 +150,7 @@ class Predict : public Command {
   std::string model_;
   std::string file_;
   std::string output_ = "-";
+  std::vector<std::string> controls_;
 };
 
 }  // namespace

@@ -4,6 +4,8 @@ namespace gyre {
 
 std::vector<ReaderType> builtin_readers() {
   return {{"text", "Running text, for a model that predicts the next character or word.", make_text_reader},
+          {"audio_pair", "Recordings of what went into an amplifier or effect, and of what came out.",
+           make_audio_pair_reader},
           {"jsonl", "JSON Lines: an object on each line, with a sequence and its target.", make_jsonl_reader},
           {"adding", "The adding problem, made from the seed: give the sum of the two marked numbers of a sequence.",
            make_adding_reader}};

@@ -29,19 +29,30 @@ std::vector<std::string> matches(const std::string& folder, const std::string& p
   return paths;
 }
 
+std::array<std::vector<std::string>, 3> patterns_of(const Options& options) {
+  using Paths = std::vector<std::string>;
+  return {options.required<Paths>("train", "The training files: a path, a glob, or a list of them."),
+          options.optional<Paths>("valid", "The validation files.").value_or(Paths()),
+          options.optional<Paths>("test", "The test files.").value_or(Paths())};
+}
+
 }  // namespace
 
-SplitFiles::SplitFiles(const Options& options) : options_(options) {
-  using Paths = std::vector<std::string>;
-  patterns_[train] = options.required<Paths>("train", "The training files: a path, a glob, or a list of them.");
-  patterns_[valid] = options.optional<Paths>("valid", "The validation files.").value_or(Paths());
-  patterns_[test] = options.optional<Paths>("test", "The test files.").value_or(Paths());
-  const Options split = options.section("split", "Takes splits from the end of the training files, in their order.");
+SplitFiles::SplitFiles(const Options& options) : SplitFiles(options, patterns_of(options)) {}
+
+SplitFiles::SplitFiles(const Options& options, Patterns patterns)
+    : SplitShares(options, "Takes splits from the end of the training files, in their order.", !patterns[valid].empty(),
+                  !patterns[test].empty()),
+      patterns_(std::move(patterns)) {}
+
+SplitShares::SplitShares(const Options& options, std::string_view help, bool own_valid, bool own_test)
+    : options_(options) {
+  const Options split = options.section("split", help);
   fractions_[valid] =
       split.get("valid", 0.0, "The share for validation, which comes before that for testing.", fraction());
   fractions_[test] = split.get("test", 0.0, "The share for testing.", fraction());
   for (const Part part : {valid, test}) {
-    if (fractions_[part] > 0 && !patterns_[part].empty()) {
+    if (fractions_[part] > 0 && (part == valid ? own_valid : own_test)) {
       split.fail(names[part], message("the ", names[part], " split has files of its own too; keep one of the two"));
     }
   }
@@ -74,7 +85,7 @@ std::vector<std::string> SplitFiles::paths(Part part, const DataContext& context
   return result;
 }
 
-SplitFiles::Range SplitFiles::range(Part part, std::size_t count, const std::string& noun) const {
+SplitShares::Range SplitShares::range(Part part, std::size_t count, const std::string& noun) const {
   if (count == 0) options_.fail(names[origin(part)], message("the files hold no ", noun));
   if (origin(part) != train) return {0, count};
   // The margin keeps a share such as 0.7 of 10 from being rounded down to 6.
@@ -89,11 +100,11 @@ SplitFiles::Range SplitFiles::range(Part part, std::size_t count, const std::str
   return {cuts[part], cuts[part + 1]};
 }
 
-bool SplitFiles::is_wanted(Part part, const DataContext& context) {
+bool SplitShares::is_wanted(Part part, const DataContext& context) {
   return context.fitted == nullptr || context.only.empty() || context.only == names[part];
 }
 
-std::shared_ptr<const Split>& SplitFiles::slot(Dataset& dataset, Part part) {
+std::shared_ptr<const Split>& SplitShares::slot(Dataset& dataset, Part part) {
   return part == train ? dataset.train : part == valid ? dataset.valid : dataset.test;
 }
 

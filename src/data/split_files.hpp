@@ -9,8 +9,8 @@
 
 namespace gyre {
 
-/// A reader's options "train", "valid", "test" and "split".
-class SplitFiles {
+/// A reader's option "split".
+class SplitShares {
  public:
   enum Part : std::uint8_t { train, valid, test };
   static constexpr std::array<const char*, 3> names = {"train", "valid", "test"};
@@ -21,24 +21,38 @@ class SplitFiles {
     std::size_t end = 0;
   };
 
-  explicit SplitFiles(const Options& options);
+  /// `own_valid` and `own_test` say whether the config names files for those parts.
+  SplitShares(const Options& options, std::string_view help, bool own_valid, bool own_test);
 
-  /// Those that the config has and the context asks for, in order.
-  std::vector<Part> parts(const DataContext& context) const;
   /// Whose files hold the part: `train` if it is split off them.
   Part origin(Part part) const { return fractions_[part] > 0 ? train : part; }
-  /// With globs expanded, each in order of name. Throws if one matches nothing.
-  std::vector<std::string> paths(Part part, const DataContext& context) const;
   /// Where the origin's files have `count` items, which `noun` names. Throws if the part would be empty.
   Range range(Part part, std::size_t count, const std::string& noun) const;
 
   static bool is_wanted(Part part, const DataContext& context);
   static std::shared_ptr<const Split>& slot(Dataset& dataset, Part part);
 
- private:
+ protected:
   Options options_;
-  std::array<std::vector<std::string>, 3> patterns_;
   std::array<double, 3> fractions_{};
+};
+
+/// A reader's options "train", "valid", "test" and "split".
+class SplitFiles : public SplitShares {
+ public:
+  explicit SplitFiles(const Options& options);
+
+  /// Those that the config has and the context asks for, in order.
+  std::vector<Part> parts(const DataContext& context) const;
+  /// With globs expanded, each in order of name. Throws if one matches nothing.
+  std::vector<std::string> paths(Part part, const DataContext& context) const;
+
+ private:
+  using Patterns = std::array<std::vector<std::string>, 3>;
+
+  SplitFiles(const Options& options, Patterns patterns);
+
+  Patterns patterns_;
 };
 
 }  // namespace gyre

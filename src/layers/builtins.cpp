@@ -21,6 +21,7 @@ void add_layers(Registry& registry) {
   registry.add<Maxout>("maxout", "Each unit is the largest of several linear pieces.");
   registry.add<Highway>("highway", "A gate chooses between the input and a transform of it.");
   registry.add<Embedding>("embedding", "A learned vector for each label or token.");
+  registry.add<Spelling>("spelling", "A vector for each word, from an LSTM that reads its characters both ways.");
   registry.add<OneHot>("one_hot", "A 1 among zeros for each label or token.");
   registry.add<Dropout>("dropout", "Zeroes elements at random in training.");
   registry.add<LayerNorm>("layer_norm", "Standardises each row.");
@@ -56,6 +57,7 @@ void add_losses(Registry& registry) {
   registry.add<MeanSquaredError>("mse", "The mean squared error.");
   registry.add<MeanAbsoluteError>("mae", "The mean absolute error.");
   registry.add<Huber>("huber", "Quadratic for small errors and linear for large ones.");
+  registry.add<ErrorToSignal>("error_to_signal", "The energy of the error over that of the target, for sound.");
   registry.add<Quantile>("quantile", "The pinball loss. Predicts all columns for one quantile, then for the next.");
   registry.add<Gaussian>("gaussian", "A normal likelihood. Predicts the means, then the standard deviations.");
 }

@@ -142,6 +142,26 @@ Expr Huber::compute(const Expr& output, const Expr& target) const {
   return select(error < delta_, 0.5 * square(error), delta_ * (error - 0.5 * delta_));
 }
 
+ErrorToSignal::ErrorToSignal(const Options& options)
+    : pre_emphasis_(options.get("pre_emphasis", 0.85,
+                                "The share of the sample before that is subtracted first, which stresses the treble.",
+                                between(0, 1))) {}
+
+Expr ErrorToSignal::emphasised(const Expr& signal) const {
+  if (pre_emphasis_ == 0) return signal;
+  if (signal.rank() != 3) fail("pre_emphasis needs a sequence [steps, batch, channels], not ", signal, "; set it to 0");
+  return signal - pre_emphasis_ * slice(pad(signal, 0, 1, 0), 0, 0, signal.shape(0));
+}
+
+Expr ErrorToSignal::compute(const Expr& output, const Expr& target) const {
+  return square(emphasised(output - target));
+}
+
+Expr ErrorToSignal::weights(const Expr& /*output*/, const Expr& target) const {
+  // A floor of -100 dB keeps the ratio finite in silence.
+  return square(emphasised(target)) + 1e-10;
+}
+
 Quantile::Quantile(const Options& options)
     : quantiles_(options.get("quantiles", std::vector<double>{0.1, 0.5, 0.9}, "The quantiles that are predicted.",
                              {.low = 0, .high = 1, .excludes_low = true, .excludes_high = true})) {

@@ -16,6 +16,7 @@ bool applies(const Metric& metric, const SavedModel& model, const SavedModel::Ou
   const Field* target = model.signature.find(output.target);
   if (target == nullptr) return false;
   if (metric.evidence == Evidence::predicted_labels) return target->is_label();
+  if (metric.name == "error_to_signal" && model.signature.details.find("sample_rate") == nullptr) return false;
   if (metric.evidence == Evidence::predicted_numbers) {
     return !target->is_label() && !(usual && metric.name == "scaled_mse" && target->scale.empty());
   }

@@ -21,6 +21,7 @@ constexpr std::array metrics{
     Metric{"mae", Evidence::predicted_numbers, false, &Tally::mae},
     Metric{"scaled_mse", Evidence::predicted_numbers, false, &Tally::scaled_mse},
     Metric{"r2", Evidence::predicted_numbers, true, &Tally::r2},
+    Metric{"error_to_signal", Evidence::predicted_numbers, false, &Tally::error_to_signal},
 };
 
 std::string without_output(const std::string& name) { return name.substr(name.rfind('.') + 1); }

@@ -41,6 +41,7 @@ class Tally {
   double scaled_mse() const;
   /// The mean over the columns.
   double r2() const;
+  double error_to_signal() const { return total(squared_error) / total(square); }
 
  private:
   /// Each has an element per class or column.

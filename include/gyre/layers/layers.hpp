@@ -15,3 +15,4 @@
 #include "gyre/layers/recurrent.hpp"
 #include "gyre/layers/registry.hpp"
 #include "gyre/layers/shaping.hpp"
+#include "gyre/layers/spelling.hpp"

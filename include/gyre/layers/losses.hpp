@@ -59,6 +59,21 @@ class Huber final : public Loss {
   double delta_;
 };
 
+/// The energy of the error over that of the target, both after the filter `y[t] = x[t] - pre_emphasis * x[t - 1]`.
+class ErrorToSignal final : public Loss {
+ public:
+  explicit ErrorToSignal(const Options& options = {});
+
+  bool takes_scaled_targets() const override { return false; }
+
+ private:
+  Expr compute(const Expr& output, const Expr& target) const override;
+  Expr weights(const Expr& output, const Expr& target) const override;
+  Expr emphasised(const Expr& signal) const;
+
+  double pre_emphasis_;
+};
+
 /// The pinball loss, averaged over the quantiles. The output has all columns for the first quantile, then for the next.
 class Quantile final : public Loss {
  public:

@@ -1,0 +1,377 @@
+#include "data/audio_pair.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <limits>
+#include <random>
+
+#include "core/message.hpp"
+#include "core/suggest.hpp"
+#include "data/examples.hpp"
+#include "data/readers.hpp"
+#include "data/spectrum.hpp"
+#include "data/split_files.hpp"
+#include "data/text_file.hpp"
+
+namespace gyre {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr float no_target = std::numeric_limits<float>::quiet_NaN();
+
+/// Empty for "auto".
+std::optional<std::int64_t> delay_from(const Json& value, const Options& options) {
+  if (value.is_integer() && std::abs(value.as_number()) < 1e9) return value.as_integer();
+  if (!value.is_null() && value != Json("auto")) options.fail("delay", "must be \"auto\" or a whole number of samples");
+  return std::nullopt;
+}
+
+/// One element of "train", "valid" or "test".
+struct PairEntry {
+  explicit PairEntry(const Options& of)
+      : options(of),
+        input(of.required<std::string>("input", "The recording that went into the device.")),
+        target(of.required<std::string>("target", "The recording that came out.")),
+        delay(of.optional<Json>("delay", "Replaces the data's `delay` for this pair.")) {
+    const Json given = of.get("controls", Json::object(), "A number for each knob, such as `{\"gain\": 0.5}`.");
+    if (!given.is_object() || !std::ranges::all_of(given.items(), &Json::is_number)) {
+      of.fail("controls", "must give a number for each name, such as {\"gain\": 0.5}");
+    }
+    control_names = given.keys();
+    for (const std::string& name : control_names) controls[name] = given.at(name).as_number();
+    if (delay) delay_from(*delay, of);
+  }
+
+  Options options;
+  std::string input;
+  std::string target;
+  std::optional<Json> delay;
+  std::vector<std::string> control_names;
+  Controls controls;
+};
+
+std::vector<PairEntry> pair_entries(const Options& options, std::string_view name, std::string_view help) {
+  const std::vector<Options> list = options.sections(name, help, [](Options& pair) { const PairEntry declared(pair); });
+  return {list.begin(), list.end()};
+}
+
+/// A model's input and target with equally many frames.
+struct Pair {
+  Sound input;
+  Sound target;
+};
+
+Sound excerpt(const Sound& sound, std::int64_t begin, std::int64_t end) {
+  const auto first = sound.samples.begin();
+  return {sound.sample_rate, sound.channels, {first + begin * sound.channels, first + end * sound.channels}};
+}
+
+void require_channels(const Sound& sound, const std::string& path, std::int64_t channels) {
+  if (sound.channels == channels) return;
+  fail<InputError>(path, ": has ", sound.channels, " channel(s) where the model has ", channels,
+                   "; channels are never mixed, so convert the file first");
+}
+
+/// The values of the model's controls, in its order.
+std::vector<float> control_values(const Controls& controls, const std::string& place, const DataContext& context) {
+  const Json* listed = context.fitted->details.find("controls");
+  const Json* ranges = context.fitted->details.find("control_ranges");
+  const auto names = listed != nullptr ? listed->as<std::vector<std::string>>() : std::vector<std::string>();
+  for (const auto& [name, value] : controls) {
+    if (std::ranges::count(names, name) > 0) continue;
+    fail<InputError>(place, ": the model has no control ", in_quotes(name),
+                     names.empty() ? "" : "; " + suggestion(name, names));
+  }
+  std::vector<float> values;
+  for (const std::string& name : names) {
+    if (!controls.contains(name)) fail<InputError>(place, ": give a value for the control ", in_quotes(name));
+    const double value = controls.at(name);
+    if (ranges != nullptr) {
+      const auto range = ranges->items().at(values.size()).as<std::vector<double>>();
+      if (value < range.at(0) || value > range.at(1)) {
+        context.warn(message(place, ": ", in_quotes(name), " is ", Json(value).dump(), ", but in training it was from ",
+                             Json(range[0]).dump(), " to ", Json(range[1]).dump()));
+      }
+    }
+    values.push_back(static_cast<float>(value));
+  }
+  return values;
+}
+
+Sound with_controls(const Sound& sound, const std::string& path, const Controls& controls, const std::string& place,
+                    const DataContext& context) {
+  if (const Json* rate = context.fitted->details.find("sample_rate")) {
+    require_sample_rate(sound, path, rate->as_integer(), "the model's training data");
+  }
+  const std::vector<float> values = control_values(controls, place, context);
+  Sound result{sound.sample_rate, context.fitted->inputs.at(0).width(), {}};
+  require_channels(sound, path, result.channels - std::ssize(values));
+  result.samples.reserve(sound.frames() * result.channels);
+  for (auto frame = sound.samples.begin(); frame != sound.samples.end(); frame += sound.channels) {
+    result.samples.insert(result.samples.end(), frame, frame + sound.channels);
+    result.samples.insert(result.samples.end(), values.begin(), values.end());
+  }
+  return result;
+}
+
+/// Rows that run side by side through the recordings, which are joined into a ring.
+class PairSplit : public Split {
+ public:
+  /// With a seed, `rows` equal rows share the ring, which turns by a new amount in each epoch. Without one, each
+  /// recording is a row, so that it is scored exactly as `predict` would run it.
+  PairSplit(const std::vector<Pair>& pairs, std::int64_t steps, std::int64_t warm_up,
+            std::optional<std::uint64_t> seed = {}, std::int64_t rows = 0)
+      : ring_{excerpt(pairs[0].input, 0, 0), excerpt(pairs[0].target, 0, 0)},
+        steps_(steps),
+        warm_up_(warm_up),
+        seed_(seed) {
+    for (const Pair& pair : pairs) {
+      if (!seed) rows_.push_back({ring_.input.frames(), pair.input.frames()});
+      ring_.input.samples.insert(ring_.input.samples.end(), pair.input.samples.begin(), pair.input.samples.end());
+      std::vector<float>& targets = ring_.target.samples;
+      std::fill_n(targets.insert(targets.end(), pair.target.samples.begin(), pair.target.samples.end()),
+                  warm_up * pair.target.channels, no_target);
+    }
+    for (std::int64_t row = 0; row < rows; ++row) rows_.push_back({row * (examples() / rows), examples() / rows});
+    longest_ = std::ranges::max(rows_, {}, &Row::length).length;
+  }
+
+  std::int64_t examples() const override { return ring_.input.frames(); }
+  std::int64_t batches() const override { return (longest_ + steps_ - 1) / steps_; }
+
+  Batch batch(std::int64_t epoch, std::int64_t index) const override {
+    if (index < 0 || index >= batches()) fail("there is no batch ", index, " among ", batches());
+    std::int64_t turn = 0;
+    if (seed_) {
+      std::seed_seq words{*seed_, *seed_ >> 32U, static_cast<std::uint64_t>(epoch)};
+      turn = static_cast<std::int64_t>(std::mt19937_64(words)() % examples());
+    }
+    return {{"input", window(ring_.input, index * steps_, turn, 0, 0)},
+            {"target", window(ring_.target, index * steps_, turn, warm_up_, no_target)}};
+  }
+
+ private:
+  struct Row {
+    std::int64_t start;
+    std::int64_t length;
+  };
+
+  /// `filler` stands before a row's step `first`, and after its end.
+  Tensor window(const Sound& sound, std::int64_t begin, std::int64_t turn, std::int64_t first, float filler) const {
+    const std::int64_t end = std::min(begin + steps_, longest_);
+    const std::int64_t frames = examples();
+    Tensor result = Tensor::zeros(float32, {end - begin, std::ssize(rows_), sound.channels});
+    float* out = result.mutable_values<float>().data();
+    for (std::int64_t step = begin; step < end; ++step) {
+      for (const Row& row : rows_) {
+        const bool real = step >= first && step < row.length;
+        const std::int64_t at = (turn + row.start + step) % frames * sound.channels;
+        for (std::int64_t i = 0; i < sound.channels; ++i) *out++ = real ? sound.samples[at + i] : filler;
+      }
+    }
+    return result;
+  }
+
+  Pair ring_;
+  std::int64_t steps_;
+  std::int64_t warm_up_;
+  std::optional<std::uint64_t> seed_;
+  std::vector<Row> rows_;
+  std::int64_t longest_ = 0;
+};
+
+class AudioPairReader : public Reader {
+ public:
+  explicit AudioPairReader(const Options& options)
+      : options_(options),
+        entries_{pair_entries(options, "train", "The training pairs."),
+                 pair_entries(options, "valid", "The validation pairs."),
+                 pair_entries(options, "test", "The test pairs.")},
+        shares_(options, "Takes splits from the end of each training pair.", !entries_[SplitFiles::valid].empty(),
+                !entries_[SplitFiles::test].empty()),
+        steps_(options.get<std::int64_t>(
+            "steps", 1000, "The samples of each row in a batch. State is carried on, but gradients stop there.",
+            between(1, 1e7))),
+        warm_up_(options.get<std::int64_t>(
+            "warm_up", 200, "The samples at the start of a row or recording that only settle the state, unscored.",
+            between(0, 1e9))),
+        batch_size_(batch_size_option(options, "The rows that the training recordings are cut into.")),
+        delay_(delay_from(options.get("delay", Json("auto"),
+                                      "The samples by which targets lag their inputs, or \"auto\" to find that for "
+                                      "each pair."),
+                          options)) {}
+
+  Dataset load(const DataContext& given) const override {
+    Dataset dataset{.signature = given.fitted != nullptr ? *given.fitted : fit(given)};
+    DataContext context = given;
+    context.fitted = &dataset.signature;
+    std::array<std::vector<Pair>, 3> recordings;
+    for (const SplitFiles::Part part : {SplitFiles::train, SplitFiles::valid, SplitFiles::test}) {
+      const SplitFiles::Part origin = shares_.origin(part);
+      if (entries_[origin].empty() || !SplitFiles::is_wanted(part, given)) continue;
+      if (recordings[origin].empty()) recordings[origin] = read_pairs(entries_[origin], context);
+      std::vector<Pair> pairs;
+      for (const Pair& whole : recordings[origin]) {
+        const auto range = shares_.range(part, whole.input.frames(), "samples");
+        const auto begin = static_cast<std::int64_t>(range.begin);
+        const auto end = static_cast<std::int64_t>(range.end);
+        pairs.push_back({excerpt(whole.input, begin, end), excerpt(whole.target, begin, end)});
+      }
+      require_more_than_warm_up(pairs, entries_[origin], message("the ", SplitFiles::names[part], " split"));
+      SplitFiles::slot(dataset, part) = part == SplitFiles::train
+                                            ? training_split(pairs, context.seed)
+                                            : std::make_shared<PairSplit>(pairs, steps_, warm_up_);
+    }
+    return dataset;
+  }
+
+  std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,
+                                    const DataContext& context) const override {
+    if (purpose == Purpose::predict) return whole_recording(model_input(path, {}, path, context), *context.fitted);
+    if (path != "-" && !path.ends_with(".json")) {
+      fail<InputError>(path, ": scoring needs pairs of recordings; name a .json file that lists them, such as ",
+                       R"([{"input": "dry.wav", "target": "wet.wav"}])");
+    }
+    const Options list(Json{{"pairs", Json::parse(read_text(path), path)}}, path);
+    const std::vector<PairEntry> entries = pair_entries(list, "pairs", "");
+    list.finish();
+    if (entries.empty()) fail<InputError>(path, ": lists no pairs");
+    DataContext beside = context;
+    beside.folder = fs::path(path).parent_path().string();
+    const std::vector<Pair> pairs = read_pairs(entries, beside);
+    require_more_than_warm_up(pairs, entries, "scoring");
+    return std::make_shared<PairSplit>(pairs, steps_, warm_up_);
+  }
+
+ private:
+  static std::string located(const PairEntry& entry, const char* key, const std::string& name,
+                             const DataContext& context) {
+    std::string path = (fs::path(context.folder) / name).string();
+    if (std::error_code unreadable; !fs::exists(path, unreadable)) {
+      entry.options.fail(key, message("there is no file ", path,
+                                      "; paths start at this file's folder, or for a config at --data-dir"));
+    }
+    return path;
+  }
+
+  static Field sound_field(const char* name, std::int64_t channels, const std::vector<std::string>& controls) {
+    Field field{.name = name, .shape = {channels + std::ssize(controls)}};
+    for (std::int64_t channel = 1; channel <= channels; ++channel)
+      field.columns.push_back(message("channel_", channel));
+    field.columns.insert(field.columns.end(), controls.begin(), controls.end());
+    return field;
+  }
+
+  Signature fit(const DataContext& context) const {
+    const std::vector<PairEntry>& entries = entries_[SplitFiles::train];
+    if (entries.empty()) options_.fail("train", R"(is required, such as [{"input": "dry.wav", "target": "wet.wav"}])");
+    const PairEntry& first = entries[0];
+    Json ranges = Json::array();
+    for (const std::string& name : first.control_names) {
+      std::vector<double> values;
+      for (const PairEntry& entry : entries) {
+        if (entry.controls.contains(name)) values.push_back(entry.controls.at(name));
+      }
+      ranges.push_back(std::vector{std::ranges::min(values), std::ranges::max(values)});
+    }
+    const Sound input = read_sound(located(first, "input", first.input, context));
+    const Sound target = read_sound(located(first, "target", first.target, context));
+    return {.inputs = {sound_field("input", input.channels, first.control_names)},
+            .targets = {sound_field("target", target.channels, {})},
+            .carry_state = true,
+            .details = {{"sample_rate", input.sample_rate},
+                        {"channels", input.channels},
+                        {"controls", first.control_names},
+                        {"control_ranges", ranges}}};
+  }
+
+  std::vector<Pair> read_pairs(const std::vector<PairEntry>& entries, const DataContext& context) const {
+    std::vector<Pair> pairs;
+    pairs.reserve(entries.size());
+    for (const PairEntry& entry : entries) pairs.push_back(read_pair(entry, context));
+    return pairs;
+  }
+
+  Pair read_pair(const PairEntry& entry, const DataContext& context) const {
+    const std::string input_path = located(entry, "input", entry.input, context);
+    const std::string target_path = located(entry, "target", entry.target, context);
+    const Sound sound = read_sound(input_path);
+    const Sound target = read_sound(target_path);
+    require_sample_rate(target, target_path, sound.sample_rate, input_path);
+    require_channels(target, target_path, context.fitted->targets.at(0).width());
+    const Sound input = with_controls(sound, input_path, entry.controls, entry.options.place("controls"), context);
+
+    const std::optional<std::int64_t> fixed = entry.delay ? delay_from(*entry.delay, entry.options) : delay_;
+    const std::int64_t delay = fixed ? *fixed : reported_delay(entry, sound, target, context);
+    const std::int64_t input_start = std::max<std::int64_t>(0, -delay);
+    const std::int64_t target_start = std::max<std::int64_t>(0, delay);
+    const std::int64_t frames = std::min(input.frames() - input_start, target.frames() - target_start);
+    if (frames <= 0) entry.options.fail({}, message("a delay of ", delay, " samples leaves nothing of this pair"));
+    if (std::abs(input.frames() - target.frames()) > std::abs(delay)) {
+      context.warn(message(entry.input, " has ", input.frames(), " samples and ", entry.target, " has ",
+                           target.frames(), "; the end of the longer is left out"));
+    }
+    return {excerpt(input, input_start, input_start + frames), excerpt(target, target_start, target_start + frames)};
+  }
+
+  static std::int64_t reported_delay(const PairEntry& entry, const Sound& input, const Sound& target,
+                                     const DataContext& context) {
+    const std::optional<std::int64_t> delay = find_delay(input.mono(), target.mono(), input.sample_rate / 4);
+    if (!delay) {
+      context.warn(message("no delay of up to a quarter of a second stands out between ", entry.input, " and ",
+                           entry.target, ", so none is corrected; check the pair, or give \"delay\" in samples"));
+    } else if (*delay != 0) {
+      context.warn(message(entry.target, *delay > 0 ? " lags " : " leads ", entry.input, " by ", std::abs(*delay),
+                           " samples, which is corrected; \"delay\": ", *delay, " does the same"));
+    }
+    return delay.value_or(0);
+  }
+
+  void require_more_than_warm_up(const std::vector<Pair>& pairs, const std::vector<PairEntry>& entries,
+                                 const std::string& use) const {
+    for (std::size_t i = 0; i < pairs.size(); ++i) {
+      if (pairs[i].input.frames() > warm_up_) continue;
+      entries[i].options.fail({}, message("has ", pairs[i].input.frames(), " samples for ", use,
+                                          ", and \"warm_up\" takes ", warm_up_, "; lower that, or record more"));
+    }
+  }
+
+  std::shared_ptr<const Split> training_split(const std::vector<Pair>& pairs, std::uint64_t seed) const {
+    std::int64_t frames = 0;
+    for (const Pair& pair : pairs) frames += pair.input.frames();
+    if (frames / batch_size_ <= warm_up_) {
+      options_.fail("batch_size", message(frames, " training samples in ", batch_size_,
+                                          " rows leave nothing after a \"warm_up\" of ", warm_up_, "; lower either"));
+    }
+    return std::make_shared<PairSplit>(pairs, steps_, warm_up_, seed, batch_size_);
+  }
+
+  Options options_;
+  std::array<std::vector<PairEntry>, 3> entries_;
+  SplitShares shares_;
+  std::int64_t steps_;
+  std::int64_t warm_up_;
+  std::int64_t batch_size_;
+  std::optional<std::int64_t> delay_;
+};
+
+}  // namespace
+
+Sound model_input(const std::string& path, const Controls& controls, const std::string& place,
+                  const DataContext& context) {
+  return with_controls(read_sound(path), path, controls, place, context);
+}
+
+std::shared_ptr<const Split> whole_recording(Sound input, const Signature& signature) {
+  Examples examples(signature, Reader::Purpose::predict);
+  examples.end_example(input.frames());
+  examples.columns[0].numbers = std::move(input.samples);
+  return batched(std::move(examples), 1);
+}
+
+std::unique_ptr<Reader> make_audio_pair_reader(const Options& options) {
+  return std::make_unique<AudioPairReader>(options);
+}
+
+}  // namespace gyre

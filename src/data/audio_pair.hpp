@@ -1,0 +1,22 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "data/sound.hpp"
+#include "gyre/data/reader.hpp"
+
+namespace gyre {
+
+/// The settings of knobs, by name.
+using Controls = std::map<std::string, double>;
+
+/// What the model of `context.fitted` takes for a recording: at each frame, its channels and then the controls.
+/// `place` says where the controls were given, for errors.
+Sound model_input(const std::string& path, const Controls& controls, const std::string& place,
+                  const DataContext& context);
+
+/// The result of `model_input` as one example.
+std::shared_ptr<const Split> whole_recording(Sound input, const Signature& signature);
+
+}  // namespace gyre

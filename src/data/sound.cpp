@@ -1,0 +1,114 @@
+#include "data/sound.hpp"
+
+#include <sndfile.h>
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+
+#include "core/files.hpp"
+#include "core/message.hpp"
+
+namespace gyre {
+namespace {
+
+constexpr int max_sample_rate = 1'000'000;
+
+/// Lets libsndfile work on bytes in memory, so that pipes can be read and files written whole.
+class MemoryFile {
+ public:
+  using Handle = std::unique_ptr<SNDFILE, int (*)(SNDFILE*)>;
+
+  explicit MemoryFile(std::string bytes = {}) : bytes_(std::move(bytes)) {}
+
+  Handle open(int mode, SF_INFO& info) {
+    SF_VIRTUAL_IO io{length, seek, read, write, tell};
+    return {sf_open_virtual(&io, mode, &info, this), sf_close};
+  }
+  const std::string& bytes() const { return bytes_; }
+
+ private:
+  static MemoryFile& of(void* self) { return *static_cast<MemoryFile*>(self); }
+  static sf_count_t length(void* self) { return std::ssize(of(self).bytes_); }
+  static sf_count_t tell(void* self) { return of(self).position_; }
+  static sf_count_t seek(sf_count_t offset, int whence, void* self) {
+    const sf_count_t origin = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? tell(self) : length(self);
+    return of(self).position_ = std::max<sf_count_t>(0, origin + offset);
+  }
+  static sf_count_t read(void* out, sf_count_t count, void* self) {
+    count = std::min(count, length(self) - tell(self));
+    if (count <= 0) return 0;
+    std::copy_n(of(self).bytes_.data() + tell(self), count, static_cast<char*>(out));
+    of(self).position_ += count;
+    return count;
+  }
+  static sf_count_t write(const void* in, sf_count_t count, void* self) {
+    of(self).bytes_.resize(std::max(length(self), tell(self) + count));
+    std::copy_n(static_cast<const char*>(in), count, of(self).bytes_.data() + tell(self));
+    of(self).position_ += count;
+    return count;
+  }
+
+  std::string bytes_;
+  sf_count_t position_ = 0;
+};
+
+}  // namespace
+
+std::vector<float> Sound::mono() const {
+  std::vector<float> result(frames());
+  for (std::int64_t i = 0; i < std::ssize(samples); ++i) result[i / channels] += samples[i];
+  for (float& sample : result) sample /= static_cast<float>(channels);
+  return result;
+}
+
+Sound read_sound(const std::string& path) {
+  MemoryFile memory(read_file(path));
+  SF_INFO info{};
+  const MemoryFile::Handle file = memory.open(SFM_READ, info);
+  if (!file) fail<InputError>(path, ": cannot be read as sound: ", sf_strerror(nullptr), " Save it as WAV or FLAC.");
+  if (info.samplerate > max_sample_rate) {
+    fail<InputError>(path, ": its sample rate of ", info.samplerate, " Hz is above the limit of ", max_sample_rate);
+  }
+  Sound sound{info.samplerate, info.channels, {}};
+  // The header's count of frames is not trusted with an allocation.
+  std::vector<float> piece(std::size_t{4096} * info.channels);
+  while (const sf_count_t count = sf_read_float(file.get(), piece.data(), std::ssize(piece))) {
+    sound.samples.insert(sound.samples.end(), piece.begin(), piece.begin() + count);
+    if (sf_error(file.get()) != SF_ERR_NO_ERROR) break;
+  }
+  if (sf_error(file.get()) != SF_ERR_NO_ERROR) fail<InputError>(path, ": is damaged: ", sf_strerror(file.get()));
+  if (sound.samples.empty()) fail<InputError>(path, ": holds no samples");
+  const auto bad = std::ranges::find_if(sound.samples, [](float sample) { return !std::isfinite(sample); });
+  if (bad != sound.samples.end()) {
+    fail<InputError>(path, ": sample ", (bad - sound.samples.begin()) / sound.channels, " is not a finite number");
+  }
+  return sound;
+}
+
+void write_sound(const std::string& path, const Sound& sound) {
+  // A WAV header counts bytes in 32 bits; RF64 is the same format without that limit.
+  const int container = sound.samples.size() < 1'000'000'000 ? SF_FORMAT_WAV : SF_FORMAT_RF64;
+  MemoryFile memory;
+  SF_INFO info{};
+  info.samplerate = static_cast<int>(sound.sample_rate);
+  info.channels = static_cast<int>(sound.channels);
+  info.format = container | SF_FORMAT_FLOAT;
+  MemoryFile::Handle file = memory.open(SFM_WRITE, info);
+  if (!file) fail<InputError>(path, ": cannot be written as sound: ", sf_strerror(nullptr));
+  // That chunk holds the time, so equal sounds would give unequal files.
+  sf_command(file.get(), SFC_SET_ADD_PEAK_CHUNK, nullptr, SF_FALSE);
+  if (sf_write_float(file.get(), sound.samples.data(), std::ssize(sound.samples)) != std::ssize(sound.samples)) {
+    fail(path, ": cannot be written as sound: ", sf_strerror(file.get()));
+  }
+  file.reset();
+  write_file(path, memory.bytes());
+}
+
+void require_sample_rate(const Sound& sound, const std::string& path, std::int64_t rate, const std::string& other) {
+  if (sound.sample_rate == rate) return;
+  fail<InputError>(path, ": its sample rate is ", sound.sample_rate, " Hz, but that of ", other, " is ", rate,
+                   " Hz; nothing is resampled, so convert the file first");
+}
+
+}  // namespace gyre

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace gyre {
+
+struct Sound {
+  std::int64_t sample_rate = 0;
+  std::int64_t channels = 0;
+  /// Frame after frame. Full scale is 1.
+  std::vector<float> samples;
+
+  std::int64_t frames() const { return std::ssize(samples) / channels; }
+  /// The mean of the channels.
+  std::vector<float> mono() const;
+};
+
+/// Any format of libsndfile. Throws `InputError` for a file with no samples, or with one that is not finite.
+Sound read_sound(const std::string& path);
+
+/// As WAV of 32-bit floats, so that nothing is clipped or rounded. Whole or not at all.
+void write_sound(const std::string& path, const Sound& sound);
+
+/// Throws `InputError` unless the sound has the rate of `other`, such as "the model".
+void require_sample_rate(const Sound& sound, const std::string& path, std::int64_t rate, const std::string& other);
+
+}  // namespace gyre
