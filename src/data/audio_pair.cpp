@@ -56,6 +56,14 @@ std::vector<PairEntry> pair_entries(const Options& options, std::string_view nam
   return {list.begin(), list.end()};
 }
 
+/// The distinct delays of the pairs so far, starting with those of training.
+using Delays = std::vector<std::int64_t>;
+
+Delays delays_of(const Signature& signature) {
+  const Json* delays = signature.details.find("delays");
+  return delays != nullptr ? delays->as<Delays>() : Delays();
+}
+
 /// A model's input and target with equally many frames.
 struct Pair {
   Sound input;
@@ -210,7 +218,9 @@ class AudioPairReader : public Reader {
     for (const SplitFiles::Part part : {SplitFiles::train, SplitFiles::valid, SplitFiles::test}) {
       const SplitFiles::Part origin = shares_.origin(part);
       if (entries_[origin].empty() || !SplitFiles::is_wanted(part, given)) continue;
-      if (recordings[origin].empty()) recordings[origin] = read_pairs(entries_[origin], context);
+      Delays delays = delays_of(dataset.signature);
+      if (recordings[origin].empty()) recordings[origin] = read_pairs(entries_[origin], context, delays);
+      if (part == SplitFiles::train) dataset.signature.details["delays"] = delays;
       std::vector<Pair> pairs;
       for (const Pair& whole : recordings[origin]) {
         const auto range = shares_.range(part, whole.input.frames(), "samples");
@@ -239,7 +249,8 @@ class AudioPairReader : public Reader {
     if (entries.empty()) fail<InputError>(path, ": lists no pairs");
     DataContext beside = context;
     beside.folder = fs::path(path).parent_path().string();
-    const std::vector<Pair> pairs = read_pairs(entries, beside);
+    Delays delays = delays_of(*context.fitted);
+    const std::vector<Pair> pairs = read_pairs(entries, beside, delays);
     require_more_than_warm_up(pairs, entries, "scoring");
     return std::make_shared<PairSplit>(pairs, steps_, warm_up_);
   }
@@ -286,14 +297,15 @@ class AudioPairReader : public Reader {
                         {"control_ranges", ranges}}};
   }
 
-  std::vector<Pair> read_pairs(const std::vector<PairEntry>& entries, const DataContext& context) const {
+  std::vector<Pair> read_pairs(const std::vector<PairEntry>& entries, const DataContext& context,
+                               Delays& delays) const {
     std::vector<Pair> pairs;
     pairs.reserve(entries.size());
-    for (const PairEntry& entry : entries) pairs.push_back(read_pair(entry, context));
+    for (const PairEntry& entry : entries) pairs.push_back(read_pair(entry, context, delays));
     return pairs;
   }
 
-  Pair read_pair(const PairEntry& entry, const DataContext& context) const {
+  Pair read_pair(const PairEntry& entry, const DataContext& context, Delays& delays) const {
     const std::string input_path = located(entry, "input", entry.input, context);
     const std::string target_path = located(entry, "target", entry.target, context);
     const Sound sound = read_sound(input_path);
@@ -303,7 +315,8 @@ class AudioPairReader : public Reader {
     const Sound input = with_controls(sound, input_path, entry.controls, entry.options.place("controls"), context);
 
     const std::optional<std::int64_t> fixed = entry.delay ? delay_from(*entry.delay, entry.options) : delay_;
-    const std::int64_t delay = fixed ? *fixed : reported_delay(entry, sound, target, context);
+    const std::int64_t delay = fixed ? *fixed : reported_delay(entry, sound, target, context, delays);
+    if (std::ranges::count(delays, delay) == 0) delays.push_back(delay);
     const std::int64_t input_start = std::max<std::int64_t>(0, -delay);
     const std::int64_t target_start = std::max<std::int64_t>(0, delay);
     const std::int64_t frames = std::min(input.frames() - input_start, target.frames() - target_start);
@@ -316,8 +329,12 @@ class AudioPairReader : public Reader {
   }
 
   static std::int64_t reported_delay(const PairEntry& entry, const Sound& input, const Sound& target,
-                                     const DataContext& context) {
-    const std::optional<std::int64_t> delay = find_delay(input.mono(), target.mono(), input.sample_rate / 4);
+                                     const DataContext& context, const Delays& earlier) {
+    std::optional<std::int64_t> delay = find_delay(input.mono(), target.mono(), input.sample_rate / 4);
+    // The playing and the knobs move an estimate by a sample or two, and pairs that disagree by so much spoil a model.
+    const auto same =
+        std::ranges::find_if(earlier, [&](std::int64_t other) { return delay && std::abs(other - *delay) <= 2; });
+    if (same != earlier.end()) delay = *same;
     if (!delay) {
       context.warn(message("no delay of up to a quarter of a second stands out between ", entry.input, " and ",
                            entry.target, ", so none is corrected; check the pair, or give \"delay\" in samples"));

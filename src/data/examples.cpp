@@ -12,8 +12,9 @@ namespace {
 
 class ExampleSplit : public Split {
  public:
-  ExampleSplit(Examples examples, std::int64_t batch_size, std::optional<std::uint64_t> shuffle_seed)
-      : examples_(std::move(examples)), batch_size_(batch_size), shuffle_seed_(shuffle_seed) {}
+  ExampleSplit(Examples examples, std::int64_t batch_size, std::optional<std::uint64_t> shuffle_seed,
+               std::int64_t bucket = 1)
+      : examples_(std::move(examples)), batch_size_(batch_size), shuffle_seed_(shuffle_seed), bucket_(bucket) {}
 
   std::int64_t examples() const override { return examples_.size(); }
   std::int64_t batches() const override { return (examples() + batch_size_ - 1) / batch_size_; }
@@ -41,10 +42,30 @@ class ExampleSplit : public Split {
     std::vector<std::int64_t> rows(std::min(batch_size_, examples() - index * batch_size_));
     std::iota(rows.begin(), rows.end(), index * batch_size_);
     if (!shuffle_seed_) return rows;
-    if (order_epoch_ != epoch) order_ = shuffled_order(examples(), *shuffle_seed_, epoch);
+    if (order_epoch_ != epoch) order_ = order_in(epoch);
     order_epoch_ = epoch;
     for (std::int64_t& row : rows) row = order_[row];
     return rows;
+  }
+
+  /// Shuffled, then sorted by length within each `bucket_` batches, whose order is shuffled again.
+  std::vector<std::int64_t> order_in(std::int64_t epoch) const {
+    const std::uint64_t seed = shuffle_seed_.value_or(0);
+    std::vector<std::int64_t> order = shuffled_order(examples(), seed, epoch);
+    if (bucket_ == 1) return order;
+    const auto length = [&](std::int64_t row) { return examples_.first_steps[row + 1] - examples_.first_steps[row]; };
+    // A last, smaller batch stays as it is, or it would always hold the longest examples.
+    const std::int64_t full = examples() / batch_size_;
+    for (std::int64_t first = 0; first < full; first += bucket_) {
+      std::ranges::stable_sort(order.begin() + first * batch_size_,
+                               order.begin() + std::min(first + bucket_, full) * batch_size_, {}, length);
+    }
+    std::vector<std::int64_t> result = order;
+    auto out = result.begin();
+    for (const std::int64_t batch : shuffled_order(full, ~seed, epoch)) {
+      out = std::copy_n(order.begin() + batch * batch_size_, batch_size_, out);
+    }
+    return result;
   }
 
   template <class T>
@@ -71,6 +92,7 @@ class ExampleSplit : public Split {
   Examples examples_;
   std::int64_t batch_size_;
   std::optional<std::uint64_t> shuffle_seed_;
+  std::int64_t bucket_;
   mutable std::optional<std::int64_t> order_epoch_;
   mutable std::vector<std::int64_t> order_;
 };
@@ -90,6 +112,16 @@ Examples::Examples(const Signature& signature, Reader::Purpose purpose) {
 std::shared_ptr<const Split> batched(Examples examples, std::int64_t batch_size,
                                      std::optional<std::uint64_t> shuffle_seed) {
   return std::make_shared<ExampleSplit>(std::move(examples), batch_size, shuffle_seed);
+}
+
+LengthBatching::LengthBatching(const Options& options)
+    : batch_size_(batch_size_option(options)),
+      bucket_(options.get<std::int64_t>(
+          "bucket", 20, "Training sorts so many batches' examples by length, to spare padding; 1 sorts nothing.",
+          between(1, 1e6))) {}
+
+std::shared_ptr<const Split> LengthBatching::shuffled(Examples examples, std::uint64_t seed) const {
+  return std::make_shared<ExampleSplit>(std::move(examples), batch_size_, seed, bucket_);
 }
 
 std::int64_t batch_size_option(const Options& options, std::string_view help) {

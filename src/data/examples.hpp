@@ -37,6 +37,19 @@ struct Examples {
 std::shared_ptr<const Split> batched(Examples examples, std::int64_t batch_size,
                                      std::optional<std::uint64_t> shuffle_seed = {});
 
+/// The options "batch_size" and "bucket", for examples that differ in length.
+class LengthBatching {
+ public:
+  explicit LengthBatching(const Options& options);
+
+  std::shared_ptr<const Split> shuffled(Examples examples, std::uint64_t seed) const;
+  std::shared_ptr<const Split> in_order(Examples examples) const { return batched(std::move(examples), batch_size_); }
+
+ private:
+  std::int64_t batch_size_;
+  std::int64_t bucket_;
+};
+
 /// Reads the option "batch_size".
 std::int64_t batch_size_option(const Options& options, std::string_view help = "The examples in a batch.");
 

@@ -4,6 +4,9 @@ namespace gyre {
 
 std::vector<ReaderType> builtin_readers() {
   return {{"text", "Running text, for a model that predicts the next character or word.", make_text_reader},
+          {"lines", "A text and its label on each line.", make_lines_reader},
+          {"tagged", "Sentences with a tag for each word, as CoNLL-U or in columns.", make_tagged_reader},
+          {"audio", "Sound files with a label each, as log-mel frames.", make_audio_reader},
           {"audio_pair", "Recordings of what went into an amplifier or effect, and of what came out.",
            make_audio_pair_reader},
           {"jsonl", "JSON Lines: an object on each line, with a sequence and its target.", make_jsonl_reader},

@@ -74,7 +74,7 @@ std::vector<float> impulse_response(std::span<const float> input, std::span<cons
     }
   }
   // Where the input has next to no power, the output holds only distortion and noise.
-  const double floor = 1e-2 * std::reduce(power.begin(), power.end()) / static_cast<double>(power.size()) + 1e-30;
+  const double floor = 1e-3 * std::reduce(power.begin(), power.end()) / static_cast<double>(power.size()) + 1e-30;
   Spectrum response(cross.size());
   for (std::size_t bin = 1; bin < cross.size(); ++bin) response[bin] = cross[bin] / (power[bin] + floor);
   std::vector<float> result(size);

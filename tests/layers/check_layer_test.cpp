@@ -44,6 +44,7 @@ const std::vector<LayerCase> layer_cases{
     {R"({"type": "maxout", "size": 2, "pieces": 3})"},
     {R"({"type": "embedding", "size": 3, "classes": 6, "padding_index": 5})", {{tokens}}},
     {R"({"type": "embedding", "size": 3, "classes": 5})", {{tokens}}},
+    {R"({"type": "spelling", "size": 2, "embedding_size": 3, "classes": 5})", {{{.shape = {4}, .classes = 5}}}},
     {R"({"type": "one_hot", "classes": 5})", {{tokens}}},
     {R"({"type": "dropout"})", {{video}}},
     {R"({"type": "batch_norm"})"},

@@ -137,6 +137,15 @@ TEST(Loss, LeavesOutMissingTargets) {
   bench.expect({mean, grad(mean, y.train()), loss.count}, {0.0, doubles({3, 1}, {0, 0, 0}), 0});
 }
 
+TEST(Loss, ErrorToSignalFiltersAlongTheStepsOfEachRow) {
+  Bench bench;
+  const NeuralVariable y = bench.sequence(doubles({3, 2, 1}, {9, 2, 3, 4, 5, 9}), {3, 2});
+  const Expr target = bench.input(doubles({3, 2, 1}, {missing, 1, 2, 4, 2, 7}), {"steps", "batch"});
+  const LossValue loss = ErrorToSignal(Options{{"pre_emphasis", 0.5}})(y, target);
+  // The rows' errors 1, 3 and 1, 0 become 1, 2.5 and 1, -0.5. Their targets 2, 2 and 1, 4 become 2, 1 and 1, 3.5.
+  bench.expect({loss.sum.train(), loss.weight}, {8.5, 18.25 + 4e-10});
+}
+
 TEST(Loss, NothingInThePaddingHasAnEffect) {
   for (const TypeFamily::Type& type : builtin_registry().family<Loss>().types) {
     SCOPED_TRACE(type.name);

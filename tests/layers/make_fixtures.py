@@ -302,6 +302,8 @@ def all_losses() -> None:
         return (error * (torch.tensor([[0.2], [0.7]]) - (error < 0).double())).mean()
 
     loss({"type": "quantile", "quantiles": [0.2, 0.7]}, 4, numbers, pinball)
+    ratio = {"type": "error_to_signal", "pre_emphasis": 0}
+    loss(ratio, 2, numbers, lambda y, t: (y - t).square().sum() / (t.square() + 1e-10).sum())
 
 
 def main() -> None:

@@ -1,0 +1,210 @@
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <set>
+
+#include "core/message.hpp"
+#include "core/suggest.hpp"
+#include "data/labelled_list.hpp"
+#include "data/readers.hpp"
+#include "data/scaler.hpp"
+#include "data/sound.hpp"
+#include "data/spectrum.hpp"
+#include "data/words.hpp"
+
+namespace gyre {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view label_mark = "{label}";
+
+bool has_extension(const fs::path& path, std::initializer_list<std::string_view> extensions) {
+  return std::ranges::count(extensions, lower_case(path.extension().string())) > 0;
+}
+
+/// The sound files in a folder and below it, in order of name.
+std::vector<std::string> sounds_in(const std::string& folder) {
+  std::vector<std::string> paths;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+    if (has_extension(entry.path(), {".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf"}) &&
+        !entry.path().filename().string().starts_with('.')) {
+      paths.push_back(entry.path().string());
+    }
+  }
+  if (paths.empty()) fail<InputError>(folder, ": holds no sound files");
+  std::ranges::sort(paths);
+  return paths;
+}
+
+/// What `label_mark` stands for if `name` fits the pattern. It and each "*" take as little as they can.
+std::optional<std::string> match_label(std::string_view pattern, std::string_view name) {
+  std::string label;
+  const auto take_literal = [&] {
+    const std::string_view literal = pattern.substr(0, std::min(pattern.find('*'), pattern.find(label_mark)));
+    pattern.remove_prefix(literal.size());
+    return literal;
+  };
+  const std::string_view start = take_literal();
+  if (!name.starts_with(start)) return std::nullopt;
+  name.remove_prefix(start.size());
+  while (!pattern.empty()) {
+    const bool is_label = pattern.starts_with(label_mark);
+    pattern.remove_prefix(is_label ? label_mark.size() : 1);
+    const std::string_view literal = take_literal();
+    const std::size_t at = pattern.empty() ? name.rfind(literal) : name.find(literal);
+    if (at == std::string_view::npos) return std::nullopt;
+    if (is_label) label = name.substr(0, at);
+    name.remove_prefix(at + literal.size());
+  }
+  return name.empty() && !label.empty() ? std::optional(label) : std::nullopt;
+}
+
+class AudioReader : public Reader {
+ public:
+  explicit AudioReader(const Options& options)
+      : options_(options),
+        files_(options),
+        label_(options.get("label", "folder",
+                           "Where a file that no list names has its label: `folder`, or a pattern for its name such as "
+                           "`{label}_*`.")),
+        layout_{
+            {options, "file_column", "In a list, its name or number from 1; by default `file`, or the first of two."},
+            {options, "label_column", "In a list, its name or number; by default `label`, or the second of two."},
+            {"file", "path", "filename", "file_name"},
+            false},
+        bands_(options.get<std::int64_t>("bands", 40, "The mel bands of a frame.", between(1, 1024))),
+        window_(options.get("window_seconds", 0.025, "The length of a frame.", between(1e-4, 1))),
+        hop_(options.get("hop_seconds", 0.01, "The time from one frame to the next.", between(1e-4, 1))),
+        min_frequency_(options.get("min_frequency", 0.0, "Where the lowest band starts, in hertz.", at_least(0))),
+        max_frequency_(options.optional<double>(
+            "max_frequency", "Where the highest band ends; by default, at half the sample rate.", above(0))),
+        scale_(scale_option(options, "standard")),
+        batching_(options) {
+    if (label_ != "folder" && label_.find(label_mark) == std::string::npos) {
+      options.fail("label", R"(must be "folder" or a pattern such as "{label}_*"; for a list, name it in "train")");
+    }
+  }
+
+  Dataset load(const DataContext& context) const override {
+    Dataset dataset;
+    if (context.fitted != nullptr) dataset.signature = *context.fitted;
+    std::array<std::vector<Labelled>, 3> all;
+    std::set<fs::path> trained_on;
+    for (const SplitFiles::Part part : files_.parts(context)) {
+      const SplitFiles::Part origin = files_.origin(part);
+      if (all[origin].empty()) all[origin] = recordings(files_.paths(origin, context), nullptr);
+      const std::vector<Labelled> items = share_of_each_class(all[origin], files_, part);
+      const bool fits = part == SplitFiles::train && context.fitted == nullptr;
+      if (fits) dataset.signature = signature_for(items, context);
+      Examples examples = encode(items, dataset.signature, Purpose::evaluate);
+      if (fits) fit_scaler(dataset.signature.inputs[0], examples.columns[0].numbers, scale_);
+      SplitFiles::slot(dataset, part) = part == SplitFiles::train
+                                            ? batching_.shuffled(std::move(examples), context.seed)
+                                            : batching_.in_order(std::move(examples));
+      for (const Labelled& item : items) {
+        const fs::path file = fs::weakly_canonical(item.item);
+        if (part == SplitFiles::train) {
+          trained_on.insert(file);
+        } else if (trained_on.contains(file)) {
+          context.warn(message(item.item, " is in both the train and the ", SplitFiles::names[part], " split"));
+          break;
+        }
+      }
+    }
+    return dataset;
+  }
+
+  std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,
+                                    const DataContext& context) const override {
+    const std::vector<Labelled> items =
+        recordings(fs::is_directory(path) ? sounds_in(path) : std::vector{path},
+                   purpose == Purpose::predict ? &context.fitted->targets.at(0).labels : nullptr);
+    return batching_.in_order(encode(items, *context.fitted, purpose));
+  }
+
+ private:
+  /// Each path is a sound file or a list of them. `predicts` is as for `read_labelled_list`.
+  std::vector<Labelled> recordings(const std::vector<std::string>& paths,
+                                   const std::vector<std::string>* predicts) const {
+    std::vector<Labelled> items;
+    for (const std::string& path : paths) {
+      if (!has_extension(path, {".csv", ".tsv", ".txt", ".gz"})) {
+        items.push_back({path, predicts != nullptr ? "" : label_of(path), path});
+        continue;
+      }
+      for (Labelled& item : read_labelled_list(path, layout_, predicts)) {
+        std::ranges::replace(item.item, '\\', '/');
+        item.item = (fs::path(path).parent_path() / item.item).string();
+        if (std::error_code unreadable; !fs::is_regular_file(item.item, unreadable)) {
+          fail<InputError>(item.place, ": there is no file ", item.item,
+                           R"(; paths start at the list's folder, and "file_column" says which column holds them)");
+        }
+        items.push_back(std::move(item));
+      }
+    }
+    return items;
+  }
+
+  std::string label_of(const std::string& path) const {
+    const fs::path file = fs::absolute(path).lexically_normal();
+    if (label_ == "folder") return file.parent_path().filename().string();
+    for (const fs::path& name : {file.stem(), file.filename()}) {
+      if (const std::optional<std::string> label = match_label(label_, name.string())) return *label;
+    }
+    fail<InputError>(path, ": the name does not fit the \"label\" pattern ", in_quotes(label_));
+  }
+
+  Signature signature_for(const std::vector<Labelled>& items, const DataContext& context) const {
+    return {.inputs = {{.name = "input", .ragged = true, .shape = {bands_}}},
+            .targets = {class_field(items, context)},
+            .details = {{"sample_rate", read_sound(items[0].item).sample_rate}}};
+  }
+
+  LogMel analyser(std::int64_t sample_rate) const {
+    const auto rate = static_cast<double>(sample_rate);
+    const auto samples = [&](double seconds) { return std::max<std::int64_t>(1, std::llround(seconds * rate)); };
+    const double highest = max_frequency_.value_or(rate / 2);
+    if (highest > rate / 2) options_.fail("max_frequency", message("is above half the sample rate of ", sample_rate));
+    if (min_frequency_ >= highest) options_.fail("min_frequency", "must be below where the highest band ends");
+    LogMel result({sample_rate, samples(window_), samples(hop_), bands_, min_frequency_, highest});
+    if (result.has_empty_band()) {
+      options_.fail("bands", "the lowest are too narrow to hold a frequency; use fewer, or raise \"window_seconds\"");
+    }
+    return result;
+  }
+
+  Examples encode(const std::vector<Labelled>& items, const Signature& signature, Purpose purpose) const {
+    const std::int64_t sample_rate = signature.details.at("sample_rate").as_integer();
+    const LogMel log_mel = analyser(sample_rate);
+    Examples examples(signature, purpose);
+    if (purpose == Purpose::evaluate) examples.columns.back().labels = class_numbers(items, signature.targets.at(0));
+    std::vector<float>& numbers = examples.columns[0].numbers;
+    for (const Labelled& item : items) {
+      const Sound sound = read_sound(item.item);
+      require_sample_rate(sound, item.item, sample_rate, "the first training file");
+      const std::vector<float> frames = log_mel.frames(sound.mono());
+      numbers.insert(numbers.end(), frames.begin(), frames.end());
+      examples.end_example(std::ssize(frames) / bands_);
+    }
+    return examples;
+  }
+
+  Options options_;
+  SplitFiles files_;
+  std::string label_;
+  ListLayout layout_;
+  std::int64_t bands_;
+  double window_;
+  double hop_;
+  double min_frequency_;
+  std::optional<double> max_frequency_;
+  std::string scale_;
+  LengthBatching batching_;
+};
+
+}  // namespace
+
+std::unique_ptr<Reader> make_audio_reader(const Options& options) { return std::make_unique<AudioReader>(options); }
+
+}  // namespace gyre

@@ -1,0 +1,258 @@
+#include "data/labelled_list.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "core/message.hpp"
+#include "core/suggest.hpp"
+#include "core/tokens.hpp"
+#include "data/text_file.hpp"
+#include "data/words.hpp"
+
+namespace gyre {
+namespace {
+
+constexpr std::size_t absent = std::string_view::npos;
+constexpr std::string_view fasttext_mark = "__label__";
+
+struct Row {
+  std::int64_t line = 0;
+  std::vector<std::string> fields;
+};
+
+/// Where the field that starts at `at` ends, if it is in quotes as a whole. Other quotes are part of the text.
+std::size_t quoted_end(std::string_view text, std::size_t at, char separator, std::string& field) {
+  at = text.find_first_not_of(' ', at);
+  if (at == absent || text[at] != '"') return absent;
+  // Files with tabs seldom quote, so there a stray quote must not join two lines.
+  for (++at; at < text.size() && (separator != '\t' || text[at] != '\n'); ++at) {
+    if (text[at] == '"' && !text.substr(++at).starts_with('"')) {
+      at = std::min(text.find_first_not_of(' ', at), text.size());
+      return at == text.size() || text[at] == separator || text[at] == '\n' ? at : absent;
+    }
+    field += text[at];
+  }
+  return absent;
+}
+
+/// Without empty rows, and without the empty fields at the end of a row.
+std::vector<Row> rows_of(std::string_view text, char separator, std::size_t limit = absent) {
+  std::vector<Row> rows;
+  std::int64_t line = 1;
+  for (std::size_t at = 0; at < text.size() && rows.size() < limit;) {
+    Row row{line, {}};
+    const std::size_t start = at;
+    do {
+      std::string& field = row.fields.emplace_back();
+      std::size_t end = quoted_end(text, at, separator, field);
+      if (end == absent) {
+        end = std::min(text.find_first_of(std::string{separator, '\n'}, at), text.size());
+        field = text.substr(at, end - at);
+      }
+      at = end + 1;
+    } while (at <= text.size() && text[at - 1] == separator);
+    line += std::ranges::count(text.substr(start, at - start), '\n');
+    while (!row.fields.empty() && without_margins(row.fields.back()).empty()) row.fields.pop_back();
+    if (!row.fields.empty()) rows.push_back(std::move(row));
+  }
+  return rows;
+}
+
+/// How a table is laid out.
+struct Table {
+  char separator = '\t';
+  std::size_t first_row = 0;
+  std::size_t item = absent;
+  std::size_t label = absent;
+  std::size_t width = 0;
+};
+
+std::size_t column_in(const Row& header, const ColumnChoice& choice, const std::vector<std::string>& usual) {
+  for (const std::string& name : choice.name.empty() ? usual : std::vector{choice.name}) {
+    for (std::size_t i = 0; i < header.fields.size(); ++i) {
+      if (lower_case(without_margins(header.fields[i])) == name) return choice.number > 0 ? choice.number - 1 : i;
+    }
+  }
+  return choice.number - 1;
+}
+
+/// A title may stand above the header.
+std::optional<Table> table_with_header(std::string_view text, const ListLayout& layout, bool predicts) {
+  constexpr std::size_t most_rows_above = 10;
+  for (const char separator : {'\t', ',', ';'}) {
+    const std::vector<Row> rows = rows_of(text, separator, most_rows_above + 1);
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      const Table table{separator, i + 1, column_in(rows[i], layout.item, layout.usual_item_names),
+                        column_in(rows[i], layout.label, {"label", "class", "category", "target"}),
+                        rows[i].fields.size()};
+      const bool names_one = layout.item.number == 0 || (layout.label.number == 0 && table.label != absent);
+      if (names_one && table.item != absent && (table.label != absent || (predicts && i == 0))) return table;
+    }
+  }
+  return std::nullopt;
+}
+
+Table table_without_header(std::string_view text, const ListLayout& layout) {
+  Table table;
+  // The separator is the first that cuts most of the lines.
+  const std::vector<std::string_view> lines = lines_of(text);
+  std::ptrdiff_t most = -1;
+  for (const char separator : {'\t', ';', ','}) {
+    const std::ptrdiff_t cut = std::ranges::count_if(lines, [&](auto line) { return line.find(separator) != absent; });
+    if (cut > most) table.separator = separator;
+    most = std::max(most, cut);
+  }
+  const auto other_than = [](std::size_t number) { return number == 1 ? 1U : 0U; };
+  const bool label_first = layout.item.number == 0 && layout.label_first;
+  table.label = layout.label.number > 0 ? layout.label.number - 1
+                : label_first           ? 0
+                                        : other_than(std::max<std::size_t>(layout.item.number, 1));
+  table.item = layout.item.number > 0 ? layout.item.number - 1 : other_than(table.label + 1);
+  return table;
+}
+
+std::vector<Labelled> items_of(const std::vector<Row>& rows, const Table& table, const std::string& path,
+                               bool predicts) {
+  std::vector<Labelled> items;
+  for (std::size_t i = table.first_row; i < rows.size(); ++i) {
+    std::vector<std::string> fields = rows[i].fields;
+    const std::string place = message(path, ':', rows[i].line);
+    if (fields.size() > table.width && table.item + 1 != table.width) {
+      fail<InputError>(place, ": has ", fields.size(), " fields, not ", table.width,
+                       "; put text that holds the separator in quotes");
+    }
+    for (std::size_t extra = table.width; extra < fields.size(); ++extra) {
+      fields[table.item].append(1, table.separator).append(fields[extra]);
+    }
+    const auto field = [&](std::size_t column) {
+      return column < fields.size() ? std::string(without_margins(fields[column])) : std::string();
+    };
+    items.push_back({field(table.item), field(table.label), place});
+    if (!predicts && (items.back().label.empty() || items.back().item.empty())) {
+      fail<InputError>(place, ": column ", (items.back().label.empty() ? table.label : table.item) + 1,
+                       " is empty; each row needs a label and what it labels, with a tab, comma or semicolon between");
+    }
+  }
+  return items;
+}
+
+/// An item from each line, without any fastText label before it.
+std::vector<Labelled> items_by_line(std::string_view text, const std::string& path, bool predicts) {
+  std::vector<Labelled> items;
+  std::int64_t number = 0;
+  for (std::string_view line : lines_of(text)) {
+    ++number;
+    line = without_margins(line);
+    if (line.empty()) continue;
+    Labelled& item = items.emplace_back(Labelled{.place = message(path, ':', number)});
+    if (line.starts_with(fasttext_mark)) {
+      const std::size_t end = std::min(line.find_first_of(" \t"), line.size());
+      item.label = line.substr(fasttext_mark.size(), end - fasttext_mark.size());
+      line = without_margins(line.substr(end));
+    }
+    if (!predicts && (item.label.empty() || line.starts_with(fasttext_mark))) {
+      fail<InputError>(item.place, ": each line must start with exactly one ", fasttext_mark, "NAME");
+    }
+    item.item = line;
+  }
+  return items;
+}
+
+}  // namespace
+
+ColumnChoice::ColumnChoice(const Options& options, const std::string& key, std::string_view help) : option(key) {
+  const std::optional<Json> value = options.optional<Json>(key, help);
+  if (!value) return;
+  if (value->is_string() && !value->as_string().empty()) {
+    name = lower_case(value->as_string());
+  } else if (value->is_integer() && value->as_number() >= 1 && value->as_number() <= 1e6) {
+    number = value->as<std::size_t>();
+  } else {
+    options.fail(key, "must be a column's name, or its number from 1");
+  }
+}
+
+std::vector<Labelled> read_labelled_list(const std::string& path, const ListLayout& layout,
+                                         const std::vector<std::string>* predicts) {
+  const std::string text = read_text(path);
+  if (without_margins(text).starts_with(fasttext_mark)) return items_by_line(text, path, predicts != nullptr);
+  if (const std::optional<Table> table = table_with_header(text, layout, predicts != nullptr)) {
+    return items_of(rows_of(text, table->separator), *table, path, predicts != nullptr);
+  }
+
+  Table table = table_without_header(text, layout);
+  const std::vector<Row> rows = rows_of(text, table.separator);
+  if (rows.empty()) fail<InputError>(path, ": holds no examples");
+  const std::size_t narrowest =
+      std::ranges::min(rows, {}, [](const Row& row) { return row.fields.size(); }).fields.size();
+  const bool numbered = layout.item.number > 0 && layout.label.number > 0;
+  table.width = std::max({table.item + 1, table.label + 1, numbered ? narrowest : 0});
+  if (predicts != nullptr) {
+    const Vocabulary known(*predicts);
+    const auto has_label = [&](const Row& row) {
+      return row.fields.size() >= table.width && known.find(without_margins(row.fields[table.label])) >= 0;
+    };
+    if (2 * std::ranges::count_if(rows, has_label) <= std::ssize(rows)) return items_by_line(text, path, true);
+  } else if (!layout.item.name.empty() || !layout.label.name.empty() || (narrowest > 2 && !numbered)) {
+    fail<InputError>(path, ':', rows[0].line, ": no header has the columns ",
+                     in_quotes(layout.item.name.empty() ? layout.usual_item_names.at(0) : layout.item.name), " and ",
+                     in_quotes(layout.label.name.empty() ? "label" : layout.label.name),
+                     "; give their names or numbers in ", in_quotes(layout.item.option), " and ",
+                     in_quotes(layout.label.option));
+  }
+  return items_of(rows, table, path, predicts != nullptr);
+}
+
+std::vector<Labelled> share_of_each_class(const std::vector<Labelled>& all, const SplitFiles& files,
+                                          SplitFiles::Part part) {
+  std::map<std::string_view, double> sizes;
+  for (const Labelled& item : all) ++sizes[item.label];
+  std::map<std::string_view, double> seen;
+  std::vector<std::pair<double, std::size_t>> by_progress;
+  for (std::size_t i = 0; i < all.size(); ++i) by_progress.emplace_back(seen[all[i].label]++ / sizes[all[i].label], i);
+  std::ranges::sort(by_progress);
+  const auto [begin, end] = files.range(part, all.size(), "examples");
+  std::set<std::size_t> chosen;
+  for (std::size_t i = begin; i < end; ++i) chosen.insert(by_progress[i].second);
+  std::vector<Labelled> result;
+  result.reserve(chosen.size());
+  for (const std::size_t i : chosen) result.push_back(all[i]);
+  return result;
+}
+
+Field class_field(std::span<const Labelled> items, const DataContext& context) {
+  std::map<std::string, std::int64_t> counts;
+  for (const Labelled& item : items) ++counts[item.label];
+  const Labelled& first = items.front();
+  if (counts.size() == 1 || (counts.size() == items.size() && counts.size() > 2)) {
+    fail<InputError>(first.place, ": the label is ", in_quotes(first.label), ", and ",
+                     counts.size() == 1 ? "so is every other" : "no two are alike",
+                     " in training; check the option that says where labels are");
+  }
+  if (counts[first.label] == 1 && items.size() > 2 * counts.size()) {
+    context.warn(message(first.place, ": nothing else has the label ", in_quotes(first.label),
+                         "; if this line is a header, name its columns in the config"));
+  }
+  Field field{.name = "target", .steps = ""};
+  for (const auto& [label, count] : counts) field.labels.push_back(label);
+  if (std::ranges::all_of(field.labels,
+                          [](const auto& label) { return label.find_first_not_of("0123456789") == absent; })) {
+    std::ranges::stable_sort(field.labels, {}, [](const std::string& label) { return label.size(); });
+  }
+  return field;
+}
+
+std::vector<std::int32_t> class_numbers(std::span<const Labelled> items, const Field& field) {
+  const Vocabulary classes(field.labels);
+  std::vector<std::int32_t> numbers;
+  for (const Labelled& item : items) {
+    numbers.push_back(classes.find(item.label));
+    if (numbers.back() >= 0) continue;
+    fail<InputError>(item.place, ": the label ", in_quotes(item.label), " is not in the training split; ",
+                     suggestion(item.label, field.labels));
+  }
+  return numbers;
+}
+
+}  // namespace gyre

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "data/split_files.hpp"
+
+// What the readers of labelled texts and labelled sound files share.
+namespace gyre {
+
+/// An option that gives a column by its name, or by its number from 1.
+struct ColumnChoice {
+  ColumnChoice(const Options& options, const std::string& key, std::string_view help);
+
+  std::string option;
+  /// In lower case. Empty unless it was given by name.
+  std::string name;
+  /// 0 unless it was given by number.
+  std::size_t number = 0;
+};
+
+/// A text or a path, with its label, which is empty if there is none.
+struct Labelled {
+  std::string item;
+  std::string label;
+  /// Such as "reviews.tsv:12".
+  std::string place;
+};
+
+struct ListLayout {
+  ColumnChoice item;
+  ColumnChoice label;
+  /// What a header may call the item's column if no option names it.
+  std::vector<std::string> usual_item_names;
+  /// The order of two columns without a header.
+  bool label_first = true;
+};
+
+/// A table with tabs, commas or semicolons, with or without a header, or fastText's `__label__` lines. With
+/// `predicts`, the labels that the model knows, it may also be an item on each line.
+std::vector<Labelled> read_labelled_list(const std::string& path, const ListLayout& layout,
+                                         const std::vector<std::string>* predicts = nullptr);
+
+/// The part's items, where `all` are those of its origin. Shares are taken from the end of each class.
+std::vector<Labelled> share_of_each_class(const std::vector<Labelled>& all, const SplitFiles& files,
+                                          SplitFiles::Part part);
+
+/// The target whose classes are the labels of the training items: by value if all are whole numbers, else by bytes.
+Field class_field(std::span<const Labelled> items, const DataContext& context);
+
+/// Throws `InputError` for a label that the field lacks.
+std::vector<std::int32_t> class_numbers(std::span<const Labelled> items, const Field& field);
+
+}  // namespace gyre

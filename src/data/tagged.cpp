@@ -1,0 +1,238 @@
+#include <algorithm>
+#include <set>
+
+#include "core/message.hpp"
+#include "core/suggest.hpp"
+#include "core/tokens.hpp"
+#include "data/labelled_list.hpp"
+#include "data/readers.hpp"
+#include "data/text_file.hpp"
+#include "data/words.hpp"
+
+namespace gyre {
+namespace {
+
+struct TaggedSentence {
+  Sentence words;
+  /// Empty for a word that has none.
+  Sentence tags;
+  std::string place;
+};
+
+struct Line {
+  std::int64_t number = 0;
+  std::string_view text;
+  /// Empty between sentences.
+  Sentence fields;
+};
+
+/// Cuts at tabs if there are any, so that a word may hold a space, and else at spaces.
+Sentence fields_of(std::string_view line) {
+  if (without_margins(line).find('\t') == std::string_view::npos) return words_of(line, /*punctuation=*/false);
+  line = without_margins(line);
+  Sentence fields;
+  for (std::size_t at = 0; at <= line.size();) {
+    const std::size_t end = std::min(line.find('\t', at), line.size());
+    fields.emplace_back(without_margins(line.substr(at, end - at)));
+    at = end + 1;
+  }
+  return fields;
+}
+
+bool is_number(std::string_view text) {
+  return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
+/// The lines of a file of words in columns, without its comments.
+struct ColumnFile {
+  explicit ColumnFile(const std::string& path) : text(read_text(path)) {
+    for (const std::string_view line : lines_of(text)) lines.push_back({std::ssize(lines) + 1, line, fields_of(line)});
+    const auto starts_with_hash = [](const Line& line) { return without_margins(line.text).starts_with('#'); };
+    const auto first =
+        std::ranges::find_if(lines, [&](const Line& line) { return !line.fields.empty() && !starts_with_hash(line); });
+    if (first == lines.end()) fail<InputError>(path, ": holds no words");
+    width = first->fields.size();
+    is_conllu = width == 10 && first->text.find('\t') != std::string_view::npos &&
+                (first->fields[0] == "1" || first->fields[0].starts_with("1-") || first->fields[0].starts_with("0."));
+    // Outside CoNLL-U, "#" is a word too, so only a line that does not fit the columns is a comment.
+    const bool tabs = first->text.find('\t') != std::string_view::npos;
+    std::erase_if(lines, [&](const Line& line) {
+      const bool fits = line.fields.size() == width && (!tabs || line.text.find('\t') != std::string_view::npos);
+      return (starts_with_hash(line) && (is_conllu || !fits)) || line.text.starts_with("-DOCSTART-");
+    });
+  }
+  ColumnFile(const ColumnFile&) = delete;
+  ColumnFile& operator=(const ColumnFile&) = delete;
+
+  std::string text;
+  std::vector<Line> lines;
+  std::size_t width = 0;
+  bool is_conllu = false;
+};
+
+class TaggedReader : public Reader {
+ public:
+  explicit TaggedReader(const Options& options)
+      : files_(options),
+        word_(options, "word_column", "Its number from 1, or its name; by default `form` in CoNLL-U, else the first."),
+        tag_(options, "tag_column", "Its number from 1, or its name; by default `upos` in CoNLL-U, else the last."),
+        inputs_(options) {}
+
+  Dataset load(const DataContext& context) const override {
+    Dataset dataset;
+    if (context.fitted != nullptr) dataset.signature = *context.fitted;
+    std::array<std::vector<TaggedSentence>, 3> all;
+    for (const SplitFiles::Part part : files_.parts(context)) {
+      const SplitFiles::Part origin = files_.origin(part);
+      if (all[origin].empty()) {
+        for (const std::string& path : files_.paths(origin, context)) {
+          std::ranges::move(sentences_of(ColumnFile(path), path, true), std::back_inserter(all[origin]));
+        }
+      }
+      const auto [begin, end] = files_.range(part, all[origin].size(), "sentences");
+      const auto sentences = std::span<const TaggedSentence>(all[origin]).subspan(begin, end - begin);
+      if (part == SplitFiles::train && context.fitted == nullptr) dataset.signature = fit(sentences);
+      Examples examples = encode(sentences, dataset.signature, Purpose::evaluate, context);
+      SplitFiles::slot(dataset, part) = part == SplitFiles::train
+                                            ? inputs_.training_split(std::move(examples), context.seed)
+                                            : inputs_.split_in_order(std::move(examples));
+    }
+    return dataset;
+  }
+
+  std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,
+                                    const DataContext& context) const override {
+    const ColumnFile file(path);
+    std::vector<TaggedSentence> sentences;
+    if (purpose == Purpose::evaluate || is_in_columns(file, context.fitted->targets.at(0))) {
+      sentences = sentences_of(file, path, purpose == Purpose::evaluate);
+    } else {
+      for (const std::string_view line : lines_of(file.text)) {
+        Sentence words = words_of(line, /*punctuation=*/true);
+        if (!words.empty()) sentences.push_back({.words = std::move(words)});
+      }
+    }
+    return inputs_.split_in_order(encode(sentences, *context.fitted, purpose, context));
+  }
+
+ private:
+  /// Whether a file to predict on has a word on each line, and not a sentence.
+  static bool is_in_columns(const ColumnFile& file, const Field& target) {
+    if (file.is_conllu) return true;
+    const Vocabulary tags(target.labels);
+    std::int64_t lines = 0;
+    std::int64_t fitting = 0;
+    for (const Line& line : file.lines) {
+      if (line.fields.empty()) continue;
+      if (line.fields.size() != file.width) return false;
+      ++lines;
+      const bool has_tag = std::ranges::any_of(line.fields, [&](const auto& field) { return tags.find(field) >= 0; });
+      fitting += has_tag || line.text.find('\t') != std::string_view::npos ? 1 : 0;
+    }
+    return file.width == 1 || 2 * fitting > lines;
+  }
+
+  static std::size_t position(const ColumnChoice& choice, const Sentence& names, std::size_t fallback,
+                              std::size_t width, const std::string& path) {
+    const auto named = std::ranges::find(names, choice.name);
+    if (choice.name.empty() ? choice.number > width : named == names.end()) {
+      fail<InputError>(path, ": has no column for ", in_quotes(choice.option), "; ",
+                       choice.name.empty() ? message("there are ", width) : suggestion(choice.name, names));
+    }
+    if (!choice.name.empty()) return named - names.begin();
+    return choice.number > 0 ? choice.number - 1 : fallback;
+  }
+
+  std::vector<TaggedSentence> sentences_of(const ColumnFile& file, const std::string& path, bool with_tags) const {
+    auto line = std::ranges::find_if(file.lines, [](const Line& each) { return !each.fields.empty(); });
+    if (line == file.lines.end()) fail<InputError>(path, ": holds no words");
+    Sentence names = {"id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"};
+    if (!file.is_conllu) {
+      names.clear();
+      for (const std::string& field : line->fields) names.push_back(lower_case(field));
+      const auto has = [&](const std::string& name) { return !name.empty() && std::ranges::count(names, name) > 0; };
+      if (has(word_.name) || has(tag_.name) || ((has("word") || has("token")) && (has("tag") || has("label")))) ++line;
+    }
+    const auto usual = [&](const char* name, const char* other, std::size_t fallback) -> std::size_t {
+      const auto found = std::ranges::find_if(names, [&](const auto& each) { return each == name || each == other; });
+      const bool has_header = file.is_conllu || (line != file.lines.begin() && !std::prev(line)->fields.empty());
+      return has_header && found != names.end() ? found - names.begin() : fallback;
+    };
+    const std::size_t word =
+        file.width == 1 ? 0 : position(word_, names, usual("word", "token", file.is_conllu ? 1 : 0), file.width, path);
+    const std::size_t tag =
+        with_tags ? position(tag_, names, usual("tag", "label", file.is_conllu ? 3 : file.width - 1), file.width, path)
+                  : word;
+    if (with_tags && tag == word) {
+      fail<InputError>(path, ": needs a word and its tag on each line, with a tab or a space between them");
+    }
+
+    std::vector<TaggedSentence> sentences;
+    for (bool open = false; line != file.lines.end(); ++line) {
+      const Sentence& fields = line->fields;
+      open = open && !fields.empty();
+      if (fields.empty()) continue;
+      if (fields.size() != file.width) {
+        fail<InputError>(path, ':', line->number, ": has ", fields.size(), " columns, where the first word has ",
+                         file.width, "; each line is one word, and an empty line ends a sentence");
+      }
+      // Lines such as "3-4" and "5.1" are not words of the sentence.
+      if (file.is_conllu && !is_number(fields[0])) continue;
+      if (!open || (file.is_conllu && fields[0] == "1"))
+        sentences.push_back({.place = message(path, ':', line->number)});
+      open = true;
+      sentences.back().words.push_back(fields[word]);
+      sentences.back().tags.push_back(fields[tag] == "_" ? "" : fields[tag]);
+    }
+    return sentences;
+  }
+
+  static std::vector<Sentence> words_in(std::span<const TaggedSentence> sentences) {
+    std::vector<Sentence> words;
+    for (const TaggedSentence& sentence : sentences) words.push_back(sentence.words);
+    return words;
+  }
+
+  Signature fit(std::span<const TaggedSentence> sentences) const {
+    std::set<std::string> tags;
+    for (const TaggedSentence& sentence : sentences) tags.insert(sentence.tags.begin(), sentence.tags.end());
+    tags.erase("");
+    if (tags.size() < 2) {
+      fail<InputError>(sentences[0].place, ": training has fewer than two different tags; check \"tag_column\"");
+    }
+    return {.inputs = inputs_.fit(words_in(sentences)),
+            .targets = {{.name = "target", .ragged = true, .labels = {tags.begin(), tags.end()}}}};
+  }
+
+  Examples encode(std::span<const TaggedSentence> sentences, const Signature& signature, Purpose purpose,
+                  const DataContext& context) const {
+    Examples examples = inputs_.encode(words_in(sentences), signature, purpose);
+    if (purpose == Purpose::predict) return examples;
+    const Vocabulary tags(signature.targets.at(0).labels);
+    std::vector<std::int32_t>& numbers = examples.columns.back().labels;
+    std::int64_t unknown = 0;
+    std::string first;
+    for (const TaggedSentence& sentence : sentences) {
+      for (const std::string& tag : sentence.tags) {
+        numbers.push_back(tag.empty() ? Field::missing_label : tags.find(tag));
+        if (numbers.back() < 0 && !tag.empty() && unknown++ == 0)
+          first = message(sentence.place, ": the tag ", in_quotes(tag));
+      }
+    }
+    if (unknown > 0) {
+      context.warn(message(first, " is not in the training split; ", unknown, " words with such tags are not scored"));
+    }
+    return examples;
+  }
+
+  SplitFiles files_;
+  ColumnChoice word_;
+  ColumnChoice tag_;
+  TokenInputs inputs_;
+};
+
+}  // namespace
+
+std::unique_ptr<Reader> make_tagged_reader(const Options& options) { return std::make_unique<TaggedReader>(options); }
+
+}  // namespace gyre
