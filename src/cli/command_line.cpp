@@ -128,6 +128,10 @@ void Arguments::add_flag(const std::string& name, bool& value, const std::string
 }
 
 void Arguments::add_threads(const std::string& by_default) {
+  add_option(app_, "--device", "Where to compute; this build has only cpu", {.placeholder = "NAME"},
+             [](const std::string& name) {
+               if (name != "cpu") fail<InputError>("--device: this build has no '", name, "' back end; use cpu");
+             });
   add_option(app_, "--threads", "How many threads to use; by default, " + by_default, {.placeholder = "N"},
              [&threads = context_.threads](const std::string& text) {
                const auto count = parse_number<std::int64_t>("--threads", text);
