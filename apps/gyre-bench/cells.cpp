@@ -12,7 +12,9 @@ class TwoStates : public RecurrentLayer {
   explicit TwoStates(std::int64_t size) : RecurrentLayer(size) { add_state("c"); }
 
  protected:
-  NeuralVariable from(const char* name, const NeuralVariable& x) { return linear(x, weight(name, {4 * size(), x.dim()})); }
+  NeuralVariable from(const char* name, const NeuralVariable& x) {
+    return linear(x, weight(name, {4 * size(), x.dim()}));
+  }
 };
 
 class LayerNormLstm final : public TwoStates {
@@ -21,7 +23,8 @@ class LayerNormLstm final : public TwoStates {
 
  private:
   State step(const NeuralVariable& x, const State& state) override {
-    const State gates = split(input_norm_(from("wx", x)) + state_norm_(from("wh", state[0])) + bias("b", {4 * size()}), 4);
+    const State gates =
+        split(input_norm_(from("wx", x)) + state_norm_(from("wh", state[0])) + bias("b", {4 * size()}), 4);
     const NeuralVariable c = sigmoid(gates[1]) * state[1] + sigmoid(gates[0]) * tanh(gates[2]);
     return {sigmoid(gates[3]) * tanh(cell_norm_(c)), c};
   }
@@ -73,7 +76,9 @@ std::unique_ptr<Layer> config_lstm(std::int64_t size) {
 
 }  // namespace
 
-std::vector<std::string> cell_names() { return {"lstm", "gru", "ln_lstm", "peephole_lstm", "spelled_lstm", "config_lstm"}; }
+std::vector<std::string> cell_names() {
+  return {"lstm", "gru", "ln_lstm", "peephole_lstm", "spelled_lstm", "config_lstm"};
+}
 
 std::unique_ptr<Layer> make_cell(const std::string& name, std::int64_t size) {
   if (name == "lstm") return std::make_unique<LSTM>(size);

@@ -43,10 +43,17 @@ int run(int argc, char** argv) {
 
   for (const std::string& name : shapes) {
     const Json& shape = workloads.at("shapes").at(name);
-    const auto size = [&](const char* key, std::int64_t given) { return given > 0 ? given : shape.at(key).as_integer(); };
+    const auto size = [&](const char* key, std::int64_t given) {
+      return given > 0 ? given : shape.at(key).as_integer();
+    };
     for (const std::string& cell : cells) {
       for (const std::string& mode : modes) {
-        const bench::Workload workload{cell, mode, size("steps", chosen.steps), size("batch", chosen.batch), size("input", 0), size("hidden", chosen.hidden)};
+        const bench::Workload workload{cell,
+                                       mode,
+                                       size("steps", chosen.steps),
+                                       size("batch", chosen.batch),
+                                       size("input", 0),
+                                       size("hidden", chosen.hidden)};
         const Json* only = shape.find("only");
         if (mode == "step" ? workload.batch != 1 : only != nullptr && only->as_string() != mode) continue;
         Json row{{"cell", cell}, {"shape", name}, {"mode", mode}};

@@ -44,7 +44,8 @@ std::vector<Expr> Rewriter::run(std::span<const Expr> results, const Scope* scop
     for (const Expr& x : values) {
       // A pass may add a constant to the source graph after that graph's root has been visited.
       const bool is_foreign_constant = made_by(x, op::constant) && &x.graph() != &target_;
-      if ((x.node()->scope == scope || is_foreign_constant) && !is_bound(x) && seen.insert(x.node()).second) pending.push_back(x.node());
+      if ((x.node()->scope == scope || is_foreign_constant) && !is_bound(x) && seen.insert(x.node()).second)
+        pending.push_back(x.node());
     }
   };
   reach(results);

@@ -70,7 +70,8 @@ Function compile(const std::vector<Expr>& inputs, const std::vector<Expr>& outpu
   auto state = std::make_shared<Function::State>();
   state->profiles = options.profile;
   const bool op_by_op = options.backend == Backend::reference || options.check_nan;
-  if (op_by_op && options.profile) fail("compile: `profile` times the CPU back end, and so excludes `check_nan` and the reference one");
+  if (op_by_op && options.profile)
+    fail("compile: `profile` times the CPU back end, and so excludes `check_nan` and the reference one");
   Program program = extract_program(inputs, outputs, options.updates);
   state->executable = (op_by_op ? compile_for_reference : compile_for_cpu)(std::move(program), options);
   return Function(std::move(state));

@@ -11,7 +11,10 @@ namespace {
 class LoopTask : public Task {
  public:
   LoopTask(const Step& step, Context& context)
-      : loop_(loop_of(*step.node)), slots_(context.slots), body_(step.body, context), index_(slots_[loop_.scope->index]) {
+      : loop_(loop_of(*step.node)),
+        slots_(context.slots),
+        body_(step.body, context),
+        index_(slots_[loop_.scope->index]) {
     const LoopResults results(*step.node);
     const std::vector<Expr> returned = loop_.results();
     taken_ = &slots_[results.steps_taken];
@@ -23,15 +26,18 @@ class LoopTask : public Task {
     for (std::size_t i = 0; i < loop_.carries.size(); ++i) {
       const Loop::Carry& carry = loop_.carries[i];
       const auto has_same_next = [&](const Loop::Carry& other) { return other.next.is(carry.next); };
-      const bool takes_next = carry.next.node()->scope == loop_.scope && std::ranges::count_if(loop_.carries, has_same_next) == 1;
-      carries_.push_back({&slots_[carry.initial], &slots_[carry.parameter], &slots_[carry.next], &slots_[results.finals[i]],
-                          may_take(step, carry.initial), takes_next});
+      const bool takes_next =
+          carry.next.node()->scope == loop_.scope && std::ranges::count_if(loop_.carries, has_same_next) == 1;
+      carries_.push_back({&slots_[carry.initial], &slots_[carry.parameter], &slots_[carry.next],
+                          &slots_[results.finals[i]], may_take(step, carry.initial), takes_next});
     }
-    for (const Loop::Sequence& sequence : loop_.sequences) sequences_.push_back({&slots_[sequence.source], &slots_[sequence.parameter]});
+    for (const Loop::Sequence& sequence : loop_.sequences)
+      sequences_.push_back({&slots_[sequence.source], &slots_[sequence.parameter]});
     for (std::size_t i = 0; i < loop_.outputs.size(); ++i) {
       Shape shape = results.stacks[i].shape();
       if (loop_.stops()) shape[0] = 0;
-      outputs_.push_back({&slots_[loop_.outputs[i].value], &slots_[results.stacks[i]], results.stacks[i].dtype(), slots_.extents(shape)});
+      outputs_.push_back({&slots_[loop_.outputs[i].value], &slots_[results.stacks[i]], results.stacks[i].dtype(),
+                          slots_.extents(shape)});
     }
     for (const Expr& x : returned) {
       if (x.node()->scope == loop_.scope) returned_.push_back(&slots_[x]);
@@ -93,7 +99,8 @@ class LoopTask : public Task {
       const Tensor& source = sequence.source->tensor;
       slots_.prepare(*sequence.parameter, source.dtype(), std::span(source.shape()).subspan(1));
       const std::size_t bytes = sequence.parameter->tensor.bytes().size();
-      copy_bytes(TensorStorage::data(sequence.parameter->tensor), TensorStorage::data(source) + static_cast<std::size_t>(index) * bytes, bytes);
+      copy_bytes(TensorStorage::data(sequence.parameter->tensor),
+                 TensorStorage::data(source) + static_cast<std::size_t>(index) * bytes, bytes);
     }
   }
 
@@ -101,7 +108,8 @@ class LoopTask : public Task {
     for (const Output& output : outputs_) {
       if (proceed_ != nullptr) TensorStorage::grow(output.stack->tensor, index + 1);
       const std::span<const std::byte> bytes = output.value->tensor.bytes();
-      copy_bytes(TensorStorage::data(output.stack->tensor) + static_cast<std::size_t>(index) * bytes.size(), bytes.data(), bytes.size());
+      copy_bytes(TensorStorage::data(output.stack->tensor) + static_cast<std::size_t>(index) * bytes.size(),
+                 bytes.data(), bytes.size());
     }
     for (Carry& carry : carries_) slots_.hand_over(carry.held, *carry.next, carry.takes_next);
     for (Slot* slot : returned_) slots_.release(*slot);
@@ -123,6 +131,8 @@ class LoopTask : public Task {
 
 }  // namespace
 
-std::unique_ptr<Task> make_loop_task(const Step& step, Context& context) { return std::make_unique<LoopTask>(step, context); }
+std::unique_ptr<Task> make_loop_task(const Step& step, Context& context) {
+  return std::make_unique<LoopTask>(step, context);
+}
 
 }  // namespace gyre::cpu

@@ -7,11 +7,13 @@
 namespace gyre::cpu {
 namespace {
 
-std::int64_t round_up(std::int64_t count, std::int64_t multiple) { return (count + multiple - 1) / multiple * multiple; }
+std::int64_t round_up(std::int64_t count, std::int64_t multiple) {
+  return (count + multiple - 1) / multiple * multiple;
+}
 
 /// Four rows by four columns at a time, which compilers turn into shuffles.
-void copy_transposed(float* __restrict to, std::int64_t to_stride, const float* __restrict from, std::int64_t from_stride,
-                     std::int64_t depth, std::int64_t columns) {
+void copy_transposed(float* __restrict to, std::int64_t to_stride, const float* __restrict from,
+                     std::int64_t from_stride, std::int64_t depth, std::int64_t columns) {
   constexpr std::int64_t side = 4;
   constexpr std::int64_t line = 16;
   for (std::int64_t first = 0; first < columns; first += line) {
@@ -21,12 +23,15 @@ void copy_transposed(float* __restrict to, std::int64_t to_stride, const float* 
       for (; k + side <= depth && column + side <= last; column += side) {
         float block[side][side];
 #pragma GCC unroll 16
-        for (std::int64_t i = 0; i < side * side; ++i) block[i / side][i % side] = from[(column + i / side) * from_stride + k + i % side];
+        for (std::int64_t i = 0; i < side * side; ++i)
+          block[i / side][i % side] = from[(column + i / side) * from_stride + k + i % side];
 #pragma GCC unroll 16
-        for (std::int64_t i = 0; i < side * side; ++i) to[(k + i / side) * to_stride + column + i % side] = block[i % side][i / side];
+        for (std::int64_t i = 0; i < side * side; ++i)
+          to[(k + i / side) * to_stride + column + i % side] = block[i % side][i / side];
       }
       for (; column < last; ++column) {
-        for (std::int64_t row = k; row < std::min(depth, k + side); ++row) to[row * to_stride + column] = from[column * from_stride + row];
+        for (std::int64_t row = k; row < std::min(depth, k + side); ++row)
+          to[row * to_stride + column] = from[column * from_stride + row];
       }
     }
   }
@@ -37,7 +42,8 @@ void copy_transposed(float* __restrict to, std::int64_t to_stride, const float* 
 PackedWeights::PackedWeights(const Weights& weights, Slots& slots, const ProductKernels& kernels)
     : kernels_(kernels), depth_(slots.size(weights.depth)), columns_(slots.size(weights.columns)) {
   for (const Weights::Piece& p : weights.pieces) {
-    pieces_.push_back({&slots[p.tensor], slots.extents({p.offset, p.depth_stride, p.column_stride, p.depth_begin, p.depth, p.column_begin, p.columns})});
+    pieces_.push_back({&slots[p.tensor], slots.extents({p.offset, p.depth_stride, p.column_stride, p.depth_begin,
+                                                        p.depth, p.column_begin, p.columns})});
   }
 }
 
@@ -61,7 +67,8 @@ void PackedWeights::pack(int threads) {
   const std::int64_t columns = columns_();
   for (Piece& piece : pieces_) piece.at = piece.layout();
   const bool narrow = kernels_.is_narrow(depth, columns);
-  const std::int64_t size = narrow ? round_up(depth, kernels_.lanes) * columns : depth * round_up(columns, kernels_.lanes);
+  const std::int64_t size =
+      narrow ? round_up(depth, kernels_.lanes) * columns : depth * round_up(columns, kernels_.lanes);
   TensorStorage::resize(packed_, float32, {&size, 1});
   float* const out = elements<float>(packed_);
   if (narrow) return pack_columns(0, columns, out, 1, round_up(depth, kernels_.lanes));
@@ -69,7 +76,8 @@ void PackedWeights::pack(int threads) {
   const std::int64_t panel = kernels_.panel_width;
   const int parts = threads_worth(static_cast<double>(size) / 2, threads);
   in_parallel(parts, [&](int part) {
-    for (std::int64_t begin = part_begin(columns, part, parts, panel); begin < part_begin(columns, part + 1, parts, panel); begin += panel) {
+    for (std::int64_t begin = part_begin(columns, part, parts, panel);
+         begin < part_begin(columns, part + 1, parts, panel); begin += panel) {
       const std::int64_t end = std::min(columns, begin + panel);
       const std::int64_t width = round_up(end - begin, kernels_.lanes);
       if (width != end - begin) std::fill_n(out + begin * depth, width * depth, 0.0F);
@@ -87,7 +95,8 @@ void PackedWeights::pack_columns(std::int64_t begin, std::int64_t end, float* ou
     const std::int64_t first = std::max(begin, piece.at[5]);
     const std::int64_t count = std::min(end, piece.at[5] + piece.at[6]) - first;
     if (count <= 0) continue;
-    const float* from = elements<float>(piece.source->tensor) + piece.at[0] + (first - piece.at[5]) * from_column_stride;
+    const float* from =
+        elements<float>(piece.source->tensor) + piece.at[0] + (first - piece.at[5]) * from_column_stride;
     float* to = out + piece.at[3] * depth_stride + (first - begin) * column_stride;
     if (column_stride == 1 && from_column_stride == 1) {
       for (std::int64_t k = 0; k < depth; ++k) std::copy_n(from + k * from_depth_stride, count, to + k * depth_stride);
@@ -95,7 +104,8 @@ void PackedWeights::pack_columns(std::int64_t begin, std::int64_t end, float* ou
       copy_transposed(to, depth_stride, from, from_column_stride, depth, count);
     } else {
       for (std::int64_t column = 0; column < count; ++column) {
-        for (std::int64_t k = 0; k < depth; ++k) to[column * column_stride + k] = from[column * from_column_stride + k * from_depth_stride];
+        for (std::int64_t k = 0; k < depth; ++k)
+          to[column * column_stride + k] = from[column * from_column_stride + k * from_depth_stride];
       }
     }
   }

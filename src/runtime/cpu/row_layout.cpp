@@ -26,7 +26,9 @@ struct Lifetime {
 /// Gives each buffer the lowest offset that is free for its whole life, and returns the end of the highest.
 std::int64_t place(const std::vector<Lifetime>& lifetimes, const std::vector<std::int64_t>& sizes, std::int64_t rows,
                    std::int64_t base, std::vector<std::int64_t>& offsets) {
-  const auto end_of = [&](const Lifetime& x) { return offsets[x.buffer] + (rows > 0 ? spaced(sizes[x.buffer] * rows) : sizes[x.buffer]); };
+  const auto end_of = [&](const Lifetime& x) {
+    return offsets[x.buffer] + (rows > 0 ? spaced(sizes[x.buffer] * rows) : sizes[x.buffer]);
+  };
   std::int64_t top = base;
   std::vector<Lifetime> live;
   for (const Lifetime& next : lifetimes) {
@@ -68,7 +70,8 @@ struct Cost {
 Cost cost_of(const RowPlan& plan, Slots& slots) {
   Cost cost;
   for (const RowInstruction& instruction : plan.instructions) {
-    const RowView& largest = instruction.operands.empty() || instruction.op == RowOp::map ? instruction.result : instruction.operands[0];
+    const RowView& largest =
+        instruction.operands.empty() || instruction.op == RowOp::map ? instruction.result : instruction.operands[0];
     const std::int64_t height = slots.size(largest.height)();
     const std::int64_t width = slots.size(largest.width)();
     if (instruction.op != RowOp::product && instruction.op != RowOp::accumulate_outer) {
@@ -111,7 +114,8 @@ RowLayout::RowLayout(const RowPlan& plan, Slots& slots, int threads)
   if (const std::int64_t row_size = place(chunk_buffers, sizes, 0, 0, offsets); row_size > 0 || plan.loop != nullptr) {
     // Weights that don't stay in the cache are read once for each chunk, so then chunks must be long.
     const std::int64_t fewest = cost.weights > second_cache / 2 ? 256 : cost.weights > 0 ? 48 : 1;
-    const std::int64_t wanted = std::clamp<std::int64_t>(chunk_budget / std::max<std::int64_t>(1, row_size), fewest, 1024);
+    const std::int64_t wanted =
+        std::clamp<std::int64_t>(chunk_budget / std::max<std::int64_t>(1, row_size), fewest, 1024);
     const std::int64_t chunks = std::max<std::int64_t>(1, (all_rows + wanted / 2) / wanted);
     const std::int64_t step_rows = plan.loop != nullptr ? std::max<std::int64_t>(1, part_rows) : 1;
     chunk_rows = ((all_rows + chunks - 1) / chunks + step_rows - 1) / step_rows * step_rows;
@@ -149,7 +153,8 @@ RowLayout::RowLayout(const RowPlan& plan, Slots& slots, int threads)
   append(Storage::state, part_rows);
   append(Storage::converted, 1);
   outer_scratch_offset = top;
-  if (std::ranges::count(plan.instructions, RowOp::accumulate_outer, &RowInstruction::op) > 0) top += team * outer_scratch_size;
+  if (std::ranges::count(plan.instructions, RowOp::accumulate_outer, &RowInstruction::op) > 0)
+    top += team * outer_scratch_size;
   memory_of_first = top;
   append(Storage::accumulator, 1);
   memory = top;

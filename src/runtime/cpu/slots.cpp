@@ -10,7 +10,8 @@ std::int64_t Size::evaluate() const {
   bool overflows = false;
   for (const Term& term : terms_) {
     std::int64_t product = term.factor;
-    for (const Slot* atom : term.atoms) overflows |= __builtin_mul_overflow(product, integer_at(atom->tensor), &product);
+    for (const Slot* atom : term.atoms)
+      overflows |= __builtin_mul_overflow(product, integer_at(atom->tensor), &product);
     overflows |= __builtin_add_overflow(total, product, &total);
   }
   if (overflows) fail("a size is too large");

@@ -68,7 +68,7 @@ HWY_INLINE hn::Vec<D> exp(D d, hn::Vec<D> x) {
   // Halved, so that the largest results have a scale that fits. At the limits it is 0 and then overflows.
   split_exponential<1>(d, limit(d, x, -87.4F, 89.0F), half_scale, rest);
   const auto two = hn::Set(d, 2.0F);
- return hn::Mul(half_scale, hn::MulAdd(rest, two, two));
+  return hn::Mul(half_scale, hn::MulAdd(rest, two, two));
 }
 
 template <class D>
