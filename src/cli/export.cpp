@@ -3,6 +3,7 @@
 #include "cli/commands.hpp"
 #include "cli/model_arguments.hpp"
 #include "core/message.hpp"
+#include "exchange/onnx.hpp"
 #include "exchange/weights.hpp"
 
 namespace gyre {
@@ -26,19 +27,35 @@ bool has_scaler(const std::vector<Field>& fields) {
   return std::ranges::any_of(fields, [](const Field& field) { return !field.scale.empty() || !field.offset.empty(); });
 }
 
-std::string write_safetensors_format(const Request& request) {
+std::string report_weights(const Request& request, const char* where_scalers_are) {
   const SavedModel& model = request.model;
-  export_safetensors(model, request.path);
   if (has_scaler(model.signature.inputs) || has_scaler(model.signature.targets)) {
-    CommandContext::warn(
-        R"(these weights work on scaled values; each column's offset and scale are in the file's metadata, under "signature")");
+    CommandContext::warn(message("these weights work on scaled values; each column's offset and scale are in ",
+                                 where_scalers_are, R"(, under "signature")"));
   }
   return message("wrote ", model.weights.size() + model.aliases.size(), " tensors to ", request.path);
+}
+
+std::string write_safetensors_format(const Request& request) {
+  export_safetensors(request.model, request.path);
+  return report_weights(request, "the file's metadata");
+}
+
+std::string write_npz_format(const Request& request) {
+  export_npz(request.model, request.path);
+  return report_weights(request, "the metadata of a safetensors export");
+}
+
+std::string write_onnx_format(const Request& request) {
+  export_onnx(request.model, request.path, request.stream);
+  return "wrote " + request.path;
 }
 
 const std::vector<Format>& formats() {
   static const std::vector<Format> all{
       {"safetensors", "the weights, under PyTorch's names", write_safetensors_format},
+      {"npz", "the same, for NumPy", write_npz_format},
+      {"onnx", "the whole model, from raw units to raw units", write_onnx_format, true},
   };
   return all;
 }

@@ -11,6 +11,13 @@
 namespace gyre {
 namespace {
 
+/// Such as `the lstm "encoder" at model[1]`. It leaves out the config's path, which a model file does not keep.
+std::string describe_layer(const Options& layer) {
+  const std::string place = layer.place();
+  const std::string name = layer.given("name") ? " " + layer.filled().at("name").dump() : "";
+  return message("the ", layer.type(), name, " at ", place.substr(place.rfind(' ') + 1));
+}
+
 /// One element of "loss".
 struct LossEntry {
   LossEntry(const Options& of, const std::string& type, const Registry& registry)
@@ -137,6 +144,7 @@ class Assembly {
                        "later steps or a whole sequence at once");
     }
     network.causal = not_causal == nullptr;
+    if (not_causal != nullptr) network.non_causal_layer = describe_layer(*not_causal);
     for (std::size_t i = 0; i < losses_.size(); ++i) add_head(network, i, values.at(outputs_[i]), *targets[i]);
 
     initializers_.require_used();

@@ -65,6 +65,8 @@ struct Network {
   std::vector<Tie> ties;
   /// Whether chunks with carried state give what one run does.
   bool causal = false;
+  /// The first layer that is not, in words for a message.
+  std::string non_causal_layer;
   std::vector<LayerSummary> layers;
 };
 

@@ -26,6 +26,7 @@ TensorFile to_file(const SavedModel& model) {
                 {"measures", Json::object()},
                 {"state", Json::array()},
                 {"aliases", Json::object()}};
+  if (!model.non_causal_layer.empty()) roles["non_causal_layer"] = model.non_causal_layer;
   for (const SavedModel::Output& output : model.outputs) {
     Json json = {{"name", output.name},
                  {"value", result(output.value)},
@@ -75,6 +76,7 @@ void read_roles(const Json& roles, const std::vector<Expr>& results, SavedModel&
     return results[index.as_integer()];
   };
   model.causal = roles.at("causal").as_bool();
+  if (const Json* layer = roles.find("non_causal_layer")) model.non_causal_layer = layer->as_string();
   for (const Json& output : roles.at("outputs").items()) {
     const Json* lengths = output.find("lengths");
     model.outputs.push_back({output.at("name").as_string(), result(output.at("value")), output.at("per_step").as_bool(),
@@ -130,6 +132,12 @@ SavedModel from_file(const TensorFile& file) {
 }
 
 }  // namespace
+
+std::string why_not_causal(const SavedModel& model) {
+  return message("the model cannot run step by step, since ",
+                 model.non_causal_layer.empty() ? "a layer of it" : model.non_causal_layer,
+                 " needs the whole sequence");
+}
 
 void save_model(const std::string& path, const SavedModel& model) {
   const TensorFile file = to_file(model);

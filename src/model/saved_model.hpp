@@ -50,7 +50,12 @@ struct SavedModel {
   std::map<std::string, std::string> aliases;
   /// Whether a run in chunks with `state` carried equals a whole run, so that the model can stream and generate.
   bool causal = false;
+  /// The first layer that is not causal, in words for a message. May be empty.
+  std::string non_causal_layer;
 };
+
+/// For a model that is not causal: why it cannot run step by step, as a clause.
+std::string why_not_causal(const SavedModel& model);
 
 /// Whole or not at all.
 void save_model(const std::string& path, const SavedModel& model);

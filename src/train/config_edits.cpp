@@ -55,8 +55,14 @@ std::vector<ConfigEdit> config_edits(const Json& before, const Json& after) {
 
 bool can_resume_with(const ConfigEdit& edit) {
   // These have had their effect, or give the checkpoint's state its meaning.
-  constexpr std::array settled{"train.init",         "train.optimizer.type",      "train.optimizer.initial_accumulator",
-                               "train.average.type", "train.average.after_steps", "train.best_metric"};
+  constexpr std::array settled{"train.init",
+                               "train.init_rename",
+                               "train.init_partial",
+                               "train.optimizer.type",
+                               "train.optimizer.initial_accumulator",
+                               "train.average.type",
+                               "train.average.after_steps",
+                               "train.best_metric"};
   if (std::ranges::any_of(settled, [&](const char* section) { return edit.within(section); })) return false;
   return edit.within("train") || edit.within("data") || edit.within("data_dir");
 }

@@ -1,11 +1,15 @@
 #include "train/initial_weights.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <filesystem>
+#include <set>
 
 #include "core/message.hpp"
 #include "core/safetensors.hpp"
+#include "core/suggest.hpp"
 #include "model/saved_model.hpp"
+#include "numpy/numpy.hpp"
 #include "train/weights.hpp"
 
 namespace gyre {
@@ -21,6 +25,14 @@ bool means_the_same(const Signature& before, const Signature& now) {
 
 Weights read_weights(const std::string& path, const Signature& signature, const Callbacks& callbacks) {
   if (!std::filesystem::is_directory(path)) {
+    std::string extension = std::filesystem::path(path).extension().string();
+    for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    if (extension == ".npz") return read_npz(path);
+    if (extension == ".pt" || extension == ".pth") {
+      fail<InputError>(path,
+                       ": PyTorch's own files can hold code, so Gyre does not read them; save the weights with "
+                       "safetensors.torch.save_model(model, path)");
+    }
     TensorFile file = read_safetensors(path);
     if (!file.metadata.contains("gyre_model_version")) return std::move(file.tensors);
   }
@@ -43,36 +55,110 @@ void untie(Weights& weights, const std::vector<Tie>& ties, std::vector<std::stri
   }
 }
 
+std::string_view without_last_dot(std::string_view name) {
+  return name.substr(0, name.size() - (name.ends_with('.') ? 1 : 0));
+}
+
+/// Whether `start` is all of `name`, or whole parts at its beginning.
+bool starts_name(std::string_view start, std::string_view name) {
+  return start.empty() || name == start || (name.starts_with(start) && name[start.size()] == '.');
+}
+
+/// For each tensor, the longest key that fits is replaced.
+Weights renamed(const Weights& weights, const InitialWeights& init) {
+  if (init.renames.is_null()) return weights;
+  Weights result;
+  std::set<std::string> unused(init.renames.keys().begin(), init.renames.keys().end());
+  std::string names;
+  for (const auto& [name, value] : weights) {
+    const std::string* key = nullptr;
+    for (const std::string& other : init.renames.keys()) {
+      if (starts_name(without_last_dot(other), name) && (key == nullptr || other.size() > key->size())) key = &other;
+    }
+    std::string fresh = name;
+    if (key != nullptr) {
+      unused.erase(*key);
+      const std::string_view start = without_last_dot(init.renames.at(*key).as_string());
+      std::string rest = name.substr(without_last_dot(*key).size());
+      if (rest.starts_with('.')) rest.erase(0, 1);
+      fresh = message(start, start.empty() || rest.empty() ? "" : ".", rest);
+    }
+    if (!result.emplace(fresh, value).second) {
+      init.section.fail("init_rename", message("two tensors would be named ", in_quotes(fresh)));
+    }
+    names += "\n  " + name;
+  }
+  if (!unused.empty()) {
+    init.section.fail("init_rename", message(in_quotes(*unused.begin()), " renames no tensor. The file has:", names));
+  }
+  return result;
+}
+
+std::string as_list(const std::vector<std::string>& lines) {
+  std::string list;
+  for (const std::string& line : lines) list += "\n  " + line;
+  return list;
+}
+
 }  // namespace
 
-void load_initial_weights(const std::string& path, const Network& network, const Signature& signature,
-                          const std::string& place, const Callbacks& callbacks) {
-  Weights unused = read_weights(path, signature, callbacks);
-  std::vector<std::string> faults;
-  untie(unused, network.ties, faults);
+InitialWeights::InitialWeights(const Options& train)
+    : section(train),
+      file(train.optional<std::string>(
+          "init", "A safetensors file, an npz file or a run folder with the weights to start from.")),
+      renames(train
+                  .optional<Json>("init_rename",
+                                  R"(The starts of names in that file, each with what it is here: {"fc": "head"}.)")
+                  .value_or(Json())),
+      partial(train.get("init_partial", false, "Loads the tensors that fit, and only warns of the others.")) {}
+
+void InitialWeights::check() const {
+  if (!file && (partial || !renames.is_null())) {
+    section.fail(partial ? "init_partial" : "init_rename",
+                 R"(there is no "init" for it to act on; give one, or leave this out)");
+  }
+  if (!renames.is_null() && (!renames.is_object() || !std::ranges::all_of(renames.items(), &Json::is_string))) {
+    section.fail("init_rename", R"(give an object from names in the file to names here, such as {"fc": "head"})");
+  }
+}
+
+void InitialWeights::load(const std::string& path, const Network& network, const Signature& signature,
+                          const Callbacks& callbacks) const {
+  Weights unused = renamed(read_weights(path, signature, callbacks), *this);
+  std::vector<std::string> damage;
+  std::vector<std::string> misfits;
+  untie(unused, network.ties, damage);
+  std::size_t loaded = 0;
   for (const Parameter& parameter : network.parameters) {
     const std::string& name = parameter.variable.name();
     const Tensor wanted = parameter.variable.value();
     const auto found = unused.extract(name);
     if (found.empty()) {
-      faults.push_back(message("missing: ", name, ' ', wanted.shape()));
+      misfits.push_back(message("missing: ", name, ' ', wanted.shape()));
     } else if (found.mapped().shape() != wanted.shape()) {
-      faults.push_back(
+      misfits.push_back(
           message("misshapen: ", name, " is ", found.mapped().shape(), " in the file and ", wanted.shape(), " here"));
     } else if (const Tensor value = found.mapped().cast(wanted.dtype()); all_finite(value)) {
       parameter.variable.set(value);
+      ++loaded;
     } else {
-      faults.push_back(message("not finite: ", name));
+      damage.push_back(message("not finite: ", name));
     }
   }
   for (const auto& [name, tensor] : unused) {
     // PyTorch's batch norm saves this count, which a fixed momentum does not use.
-    if (!name.ends_with(".num_batches_tracked")) faults.push_back(message("unused: ", name, ' ', tensor.shape()));
+    if (!name.ends_with(".num_batches_tracked")) misfits.push_back(message("unused: ", name, ' ', tensor.shape()));
   }
-  if (faults.empty()) return;
-  std::string list;
-  for (const std::string& fault : faults) list += "\n  " + fault;
-  fail<InputError>(place, ": ", path, " does not fit the model. Give the layers the file's names and sizes.", list);
+  if (damage.empty() && misfits.empty()) return;
+  if (!damage.empty() || !partial || loaded == 0) {
+    const char* remedy = misfits.empty() ? "" : " Give the layers the file's sizes, and its names or \"init_rename\".";
+    const char* or_else = damage.empty() && loaded > 0 ? " To load only what fits, set \"init_partial\"." : "";
+    section.fail("init", message(path, " does not fit the model.", remedy, or_else, as_list(damage), as_list(misfits)));
+  }
+  if (callbacks.on_warning) {
+    callbacks.on_warning(message("loaded ", loaded, " of the model's ", network.parameters.size(), " tensors from ",
+                                 path, as_list(misfits)));
+  }
 }
 
 }  // namespace gyre

@@ -39,9 +39,8 @@ struct PreparedRun {
         network(config.network.build(
             graph, data.signature,
             {.carry_state = data.signature.carry_state, .preload = first_weights, .folder = config.data_dir})) {
-    if (config.init && first_weights) {
-      load_initial_weights(path_in(config.data_dir, *config.init), network, data.signature, config.train.place("init"),
-                           callbacks);
+    if (config.init.file && first_weights) {
+      config.init.load(path_in(config.data_dir, *config.init.file), network, data.signature, callbacks);
     }
     auto test_graph = std::make_shared<Graph>(config.seed);
     const Network test =

@@ -17,13 +17,14 @@ RunConfig::RunConfig(const Options& options, const Registry& registry)
       network(root, registry),
       train(root.section("train", "How to learn it.")),
       settings(read_train_settings(train)),
-      init(train.optional<std::string>("init", "A safetensors file or a run folder with the weights to start from.")) {}
+      init(train) {}
 
 RunConfig RunConfig::load(const ConfigSource& source, const Registry& registry) {
   namespace fs = std::filesystem;
   RunConfig config(Options(read_config(source.file, source.overrides), source.file), registry);
   config.root.finish();
   config.network.check();
+  config.init.check();
   check_train_settings(config.settings, config.train);
 
   const fs::path folder =

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "gyre/train/settings.hpp"
 #include "layers/network.hpp"
+#include "train/initial_weights.hpp"
 
 namespace gyre {
 
@@ -33,7 +33,7 @@ struct RunConfig {
   NetworkConfig network;
   Options train;
   TrainSettings settings;
-  std::optional<std::string> init;
+  InitialWeights init;
 };
 
 /// Declares every option of a config, for the schema.

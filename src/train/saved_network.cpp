@@ -42,6 +42,7 @@ SavedModel saved_model_of(std::shared_ptr<Graph> graph, const Network& network, 
   model.inputs = network.inputs;
   model.state = model.graph->get_updates("test");
   model.causal = network.causal;
+  model.non_causal_layer = network.non_causal_layer;
   model.weights = variables_of(network, /*only_trainable=*/false);
   for (const Tie& tie : network.ties) model.aliases[tie.alias] = tie.variable.name();
   for (const Head& head : network.heads) {

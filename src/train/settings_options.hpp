@@ -5,7 +5,7 @@
 
 namespace gyre {
 
-/// Declares the options of a config's "train" section, apart from "init".
+/// Declares the options of a config's "train" section, apart from those of `InitialWeights`.
 TrainSettings read_train_settings(const Options& train);
 
 /// Throws for options that contradict each other. Call it after `Options::finish`.

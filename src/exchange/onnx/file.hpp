@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/node.hpp"
+
+// An ONNX file as plain data, which keeps the protobuf classes, slow to compile, in one source.
+namespace gyre {
+
+struct OnnxGraph;
+
+struct OnnxAttribute {
+  std::string name;
+  std::variant<std::int64_t, Sizes, DType, std::string, std::vector<std::string>, std::shared_ptr<OnnxGraph>> value;
+};
+
+struct OnnxNode {
+  std::string op;
+  std::string name;
+  /// An empty name leaves an optional input out.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::vector<OnnxAttribute> attributes;
+};
+
+struct OnnxValue {
+  std::string name;
+  Type type;
+};
+
+struct OnnxGraph {
+  std::string name;
+  std::vector<OnnxValue> inputs;
+  std::vector<OnnxValue> outputs;
+  /// In an order in which they can run.
+  std::vector<OnnxNode> nodes;
+};
+
+struct OnnxFile {
+  OnnxGraph graph;
+  /// Seen by the graph and by all graphs inside it.
+  std::map<std::string, Tensor> constants;
+  std::map<std::string, std::string> metadata;
+};
+
+/// In opset 17. Throws `InputError` past the format's limit of 2 GiB.
+std::string onnx_bytes(const OnnxFile& file);
+
+}  // namespace gyre

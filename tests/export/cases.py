@@ -1,0 +1,156 @@
+"""The models that ONNX Runtime is compared on. Together they hold every layer."""
+
+from dataclasses import dataclass, field
+
+RECURRENT_OPS = ("LSTM", "GRU", "RNN", "Loop")
+ACTIVATIONS = ["identity", "sigmoid", "tanh", "relu", "leaky_relu", "elu", "selu", "gelu", "silu", "softplus", "softsign", "hard_sigmoid", "hard_tanh", "softmax", "log_softmax", "prelu"]
+
+
+@dataclass
+class Case:
+    model: list
+    # The recurrent ops that the file must hold, in alphabetical order.
+    ops: str = ""
+    causal: bool = True
+    # For `Workspace.train`.
+    options: dict = field(default_factory=dict)
+
+
+def layer(type, **options):
+    return {"type": type} | options
+
+
+def case(*layers, ops="", causal=True, **options):
+    return Case([*layers, "dense"], ops, causal, options)
+
+
+def cell(type, op, **options):
+    causal = not (options.get("bidirectional") or options.get("reverse"))
+    target = "row" if options.get("output") == "last" else "steps"
+    return case(layer(type, size=5, **options), ops=op, causal=causal, target=target)
+
+
+def side_by_side(*layers, **options):
+    branches = [branch | {"name": f"branch{i}", "inputs": "input"} for i, branch in enumerate(layers)]
+    return case(*branches, layer("concatenate", inputs=[branch["name"] for branch in branches]), **options)
+
+
+SITE = {"inputs": ["input", "site"], "static": "site"}
+EVERY_FUNCTION = [
+    "a = dense('a', x, h)",
+    "b = sin(a) + cos(a) * erf(a) + log1p(abs(a)) - log(1 + square(a)) + sqrt(exp(-abs(a))) + rsqrt(2 + a * a)",
+    "c = clamp(minimum(b, c), -1, 1) / 2 + maximum(a, 0) / 4 + sign(sum(x)) * pow(1 + abs(a), 0.3) + floor(sum(x)) / 9",
+    "h = tanh(layer_norm('n', b) + vector('v') * mean(c) + select(sum(x) > 0, c, batch_norm('m', a))) / 2",
+]
+
+CASES = {
+    "rnn": cell("rnn", "RNN"),
+    "rnn_relu": cell("rnn", "RNN RNN", activation="relu", bidirectional=True),
+    "rnn_last": cell("rnn", "RNN RNN", bidirectional=True, output="last", initial_state="learned"),
+    "rnn_softsign": cell("rnn", "Loop", activation="softsign"),
+    "lstm": cell("lstm", "LSTM LSTM", layers=2, dropout=0.2, recurrent_dropout=0.2),
+    "lstm_both_ways": cell("lstm", "LSTM LSTM", bidirectional=True, peepholes=True),
+    "lstm_peepholes": cell("lstm", "LSTM", peepholes=True, initial_state="learned"),
+    "lstm_last": cell("lstm", "LSTM LSTM", bidirectional=True, output="last", initial_state="learned"),
+    "lstm_of_one_unit": case(layer("lstm", size=1, peepholes=True), ops="LSTM"),
+    "lstm_projection": cell("lstm", "Loop", projection=3, reverse=True),
+    "lstm_layer_norm": case(layer("lstm", size=16, layer_norm=True), ops="Loop"),
+    "lstm_states": cell("lstm", "Loop", output="states"),
+    "lstm_zoneout": cell("lstm", "Loop", zoneout=0.2),
+    "gru": cell("gru", "GRU", initial_state="learned"),
+    "gru_last": cell("gru", "GRU", output="last"),
+    "gru_both_ways": cell("gru", "GRU GRU GRU GRU", bidirectional=True, layers=2),
+    "gru_reset_before": cell("gru", "GRU", reset="before"),
+    "gru_reset_before_last": cell("gru", "GRU", reset="before", reverse=True, output="last", initial_state="learned"),
+    "min_gru": cell("min_gru", "Loop Loop", bidirectional=True, output="last"),
+    "slstm": case(layer("slstm", size=6, heads=2), ops="Loop"),
+    "cell": cell(
+        "cell",
+        "Loop",
+        step=["f = sigmoid(dense('f', x, h))", "h = (1 - f) * h + f * tanh(dense('c', x, f * h))"],
+        initial_state="learned",
+    ),
+    "cell_of_every_function": cell("cell", "Loop", state=["h", "c"], step=EVERY_FUNCTION),
+    "cell_that_is_standard": cell("cell", "RNN", step=["h = tanh(linear('a', h) + dense('b', x))"]),
+    "cell_with_a_false_tag": cell("nearly_rnn", "Loop"),
+    "given_state": case(
+        layer("dense", name="start", size=5, inputs="site"),
+        layer("lstm", size=5, inputs=["input", "start", "start"]),
+        ops="LSTM",
+        data=SITE,
+    ),
+    "decoder": case(
+        layer("gru", size=4, output="last"),
+        layer("lstm", size=4, steps=3),
+        layer("pool", mode="mean"),
+        ops="GRU Loop",
+        causal=False,
+        target="row",
+    ),
+    "activations": side_by_side(*map(layer, ACTIVATIONS)),
+    "feed_forward": side_by_side(
+        layer("maxout", size=4), *map(layer, ["bias", "highway", "dropout", "layer_norm", "batch_norm"])
+    ),
+    "groups": case(
+        layer("block", name="residual", layers=[layer("gru", size=3), "skip"]),
+        layer("shared", name="again", layer="residual"),
+        layer("chain", name="group", layers=[layer("dense", size=3), "tanh"]),
+        layer("add", inputs=["group", "again"]),
+        ops="GRU GRU",
+    ),
+    "embedding": case(layer("embedding", size=4), layer("lstm", size=4), ops="LSTM", inputs="words", target="tags"),
+    "one_hot": case("one_hot", layer("pool", mode="max"), causal=False, inputs="words", target="label"),
+    "attention": side_by_side(layer("attention"), layer("attention", score="additive", size=2), causal=False),
+    "attention_to_the_past": case(layer("attention", size=4, mask_future=True), causal=False),
+    "attention_for_one_query": case(
+        layer("gru", name="query", size=3, output="last"),
+        layer("attention", inputs=["query", "input"]),
+        ops="GRU",
+        causal=False,
+        target="row",
+    ),
+    "conv1d_causal": case(layer("conv1d", size=4, kernel=3, dilation=2, padding="causal")),
+    "conv1d_same": case(layer("conv1d", size=4, kernel=4), "reverse", causal=False),
+    "conv1d_shortening": case(
+        layer("conv1d", name="short", size=4, kernel=3, stride=2, padding="valid"),
+        layer("lstm", name="standard", size=3),
+        layer("min_gru", name="other", size=3, reverse=True, inputs="short"),
+        layer("add", inputs=["standard", "other"]),
+        layer("pool", mode="last"),
+        ops="LSTM Loop",
+        causal=False,
+        target="row",
+    ),
+    "pool": side_by_side(*(layer("pool", mode=mode) for mode in ("last", "mean", "max")), causal=False, target="row"),
+    "images": case(
+        layer("dense", size=40),
+        layer("reshape", shape=[2, 4, 5]),
+        layer("conv2d", size=3, kernel=[3, 2]),
+        layer("pool2d", kernel=2),
+        layer("pool2d", kernel=[2, 1], mode="mean"),
+        layer("transpose", order=[0, 1, 4, 2, 3]),
+        "flatten",
+    ),
+    "standard_scaler": case(layer("gru", size=4), ops="GRU", data={"scale": "standard"}, loss="gaussian"),
+    "min_max_scaler": case(layer("dense", size=4), data={"scale": "min_max"}, loss="huber"),
+    "two_outputs": Case(
+        [
+            layer("gru", name="rnn", size=4),
+            layer("dense", name="values"),
+            layer("pool", inputs="rnn"),
+            layer("dense", name="class"),
+        ],
+        "GRU",
+        False,
+        {
+            "data": {"targets": ["target", "kind"]},
+            "loss": [
+                layer("mse", output="values", target="target"),
+                layer("cross_entropy", output="class", target="kind"),
+            ],
+        },
+    ),
+    "while_and_cond": case("newton_root", ops="Loop"),
+    "arrays": case("through_arrays", ops="Loop Loop"),
+    "integers": case("with_integers"),
+}

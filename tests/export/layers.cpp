@@ -1,0 +1,76 @@
+// A plugin with what no built-in layer does, for the tests of exports.
+#include "gyre/core/arrays.hpp"
+#include "gyre/core/grad.hpp"
+#include "gyre/core/loops.hpp"
+#include "gyre/layers/recurrent.hpp"
+#include "gyre/layers/registry.hpp"
+
+namespace {
+
+using namespace gyre;
+
+/// Claims to be a standard cell, and differs from it only for an input that no random trial would meet.
+class NearlyRnn : public RecurrentLayer {
+ public:
+  using RecurrentLayer::RecurrentLayer;
+
+ private:
+  std::string standard_name() const override { return "rnn_tanh"; }
+  State step(const NeuralVariable& x, const State& state) override {
+    const NeuralVariable from_input = linear(select(x == 7.25, 0, x), weight("weight_ih", {size(), x.dim()}));
+    return {tanh(from_input + linear(state[0], weight("weight_hh", {size(), size()})))};
+  }
+};
+
+/// A function of each element, or of each vector along the last axis.
+template <Expr (*Compute)(const Expr&)>
+class Formula : public Layer {
+ public:
+  using Layer::Layer;
+
+  bool causal() const override { return true; }
+
+ private:
+  Expr compute_tensor(const Expr& x) override { return Compute(x); }
+};
+
+/// A loop with no bound, with a branch inside it.
+Expr newton_root(const Expr& x) {
+  const Expr square = x * x + 1;
+  const auto unfinished = [&](const Expr& root) { return max(abs(root * root / square - 1)) > 1e-6; };
+  const auto improve = [&](const Expr& root) {
+    return cond(
+        max(root) > 2, [&] { return (root + square / root) / 2; }, [&] { return root / 2 + square / root / 2; });
+  };
+  return while_loop(unfinished, improve, square);
+}
+
+/// Writes an array out of order in a loop, and takes a gradient through it.
+Expr through_arrays(const Expr& x) {
+  const TensorArray empty(x.graph(), 4, x.dtype(), x.shape());
+  const auto write = [&](const TensorArray& array, const Expr& i) {
+    return array.write((i + 2) % 3, tanh(x + array.read(2)) * sigmoid(array.read(0) - x));
+  };
+  const Expr total = sum(foldl(write, empty, x.graph().iota(int64, 3)).stack(), {0});
+  return total + grad(sum(total), x);
+}
+
+Expr with_integers(const Expr& x) {
+  const Expr whole = cast(floor(x * 2), int32);
+  const Expr flag = select(x > 0, whole / 2 == 0, (whole % 3 == 1) < (x < -1));
+  const Expr places = x.graph().constant(Tensor::of<std::int64_t>({2, 0, 2}));
+  return scatter_add(flip(x, -1), places, x, -1) + cast(flag || whole / -3 == 1, float32) +
+         cast(expand_dims(argmax(x), -1), float32);
+}
+
+Expr in_float64(const Expr& x) { return cast(erf(cast(x, float64)), float32); }
+
+}  // namespace
+
+GYRE_PLUGIN(registry) {
+  registry.add<NearlyRnn>("nearly_rnn", "For tests.");
+  registry.add<Formula<newton_root>>("newton_root", "For tests.");
+  registry.add<Formula<through_arrays>>("through_arrays", "For tests.");
+  registry.add<Formula<with_integers>>("with_integers", "For tests.");
+  registry.add<Formula<in_float64>>("in_float64", "For tests.");
+}

@@ -1,0 +1,70 @@
+"""Runs gyre in a temporary folder, on made-up data."""
+
+import json
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+import numpy as np
+
+WORDS = ["ash", "elm", "fir", "oak", "yew"]
+
+
+def example(random, length, inputs="numbers", target="steps"):
+    """Numbers have three columns, which are off centre so that a lost scaler shows."""
+
+    def numbers(*shape):
+        return (np.round(random.normal(size=shape) * 8) / 4 + 1).tolist()
+
+    def words(count):
+        return random.choice(WORDS, count).tolist()
+
+    return {
+        "input": words(length) if inputs == "words" else numbers(length, 3),
+        "site": numbers(4),
+        "kind": words(1)[0],
+        "target": {"steps": numbers(length, 3), "row": numbers(3), "label": words(1)[0], "tags": words(length)}[target],
+    }
+
+
+class Workspace(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def gyre(self, *arguments, status=0):
+        environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+        done = subprocess.run(
+            [os.environ["GYRE"], *arguments], cwd=self.folder, env=environment, capture_output=True, text=True
+        )
+        self.assertEqual(done.returncode, status, done.stderr)
+        return done
+
+    def write_lines(self, name, examples):
+        (self.folder / name).write_text("".join(json.dumps(line) + "\n" for line in examples))
+
+    def train(self, model, inputs="numbers", target="steps", data=None, loss=None, train=None, out="run", status=0):
+        """A few large steps, so that no gain, bias or statistic keeps its first value."""
+        random = np.random.default_rng(1)
+        self.write_lines("train.jsonl", [example(random, 4 + i % 5, inputs, target) for i in range(24)])
+        config = {
+            "data": {"type": "jsonl", "train": "train.jsonl", "batch_size": 8} | (data or {}),
+            "model": model,
+            "loss": loss or ("cross_entropy" if target in ("label", "tags") else "mse"),
+            "train": {"epochs": 1, "optimizer": {"type": "adam", "learning_rate": 0.03}} | (train or {}),
+        }
+        (self.folder / "config.json").write_text(json.dumps(config))
+        options = ["--out", out, "--overwrite", "--threads", "1", "--plugin", os.environ["GYRE_PLUGIN"]]
+        return self.gyre("train", "config.json", *options, status=status)
+
+    def export(self, format, *options, run="run"):
+        self.gyre("export", run, "--format", format, "-o", f"model.{format}", *options)
+        return str(self.folder / f"model.{format}")
+
+    def predict(self, file, run="run"):
+        return [json.loads(line) for line in self.gyre("predict", run, file, "--threads", "1").stdout.splitlines()]
+
+    def assert_mentions(self, text, *parts):
+        for part in parts:
+            self.assertIn(part, text)
