@@ -24,6 +24,10 @@ bool means_the_same(const Signature& before, const Signature& now) {
 }
 
 Weights read_weights(const std::string& path, const Signature& signature, const Callbacks& callbacks) {
+  const auto compare = [&](const Signature& before) {
+    if (means_the_same(before, signature) || !callbacks.on_warning) return;
+    callbacks.on_warning(path + " was trained with another vocabulary, other labels or other scaling than this data's");
+  };
   if (!std::filesystem::is_directory(path)) {
     std::string extension = std::filesystem::path(path).extension().string();
     for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
@@ -34,12 +38,14 @@ Weights read_weights(const std::string& path, const Signature& signature, const 
                        "safetensors.torch.save_model(model, path)");
     }
     TensorFile file = read_safetensors(path);
-    if (!file.metadata.contains("gyre_model_version")) return std::move(file.tensors);
+    if (!file.metadata.contains("gyre_model_version")) {
+      const bool is_our_export = file.metadata.contains("tied") && file.metadata.contains("signature");
+      if (is_our_export) compare(Signature::from_json(Json::parse(file.metadata["signature"], path)));
+      return std::move(file.tensors);
+    }
   }
   const SavedModel model = load_model(path);
-  if (!means_the_same(model.signature, signature) && callbacks.on_warning) {
-    callbacks.on_warning(path + " was trained with another vocabulary, other labels or other scaling than this data's");
-  }
+  compare(model.signature);
   return values_of(model.weights);
 }
 
