@@ -156,9 +156,10 @@ class AudioReader : public Reader {
   }
 
   Signature signature_for(const std::vector<Labelled>& items, const DataContext& context) const {
+    const std::int64_t sample_rate = read_sound(items[0].item).sample_rate;
     return {.inputs = {{.name = "input", .ragged = true, .shape = {bands_}}},
             .targets = {class_field(items, context)},
-            .details = {{"sample_rate", read_sound(items[0].item).sample_rate}}};
+            .details = {{"sample_rate", sample_rate}, {"log_mel", analyser(sample_rate).to_json()}}};
   }
 
   LogMel analyser(std::int64_t sample_rate) const {

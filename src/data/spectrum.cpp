@@ -16,6 +16,8 @@ namespace {
 using Plan = std::unique_ptr<kiss_fftr_state, void (*)(void*)>;
 using Spectrum = std::vector<std::complex<float>>;
 
+constexpr double silence = 1e-8;
+
 Plan make_plan(std::int64_t size, bool inverse) {
   Plan plan(kiss_fftr_alloc(static_cast<int>(size), inverse ? 1 : 0, nullptr, nullptr), std::free);
   if (!plan) throw std::bad_alloc();
@@ -113,7 +115,6 @@ bool LogMel::has_empty_band() const {
 }
 
 std::vector<float> LogMel::frames(std::span<const float> samples) const {
-  constexpr double silence = 1e-8;
   ShortTimeTransform transform(window_, transform_size_);
   const std::int64_t beyond_first = std::max<std::int64_t>(0, std::ssize(samples) - settings_.window);
   const std::int64_t count = 1 + (beyond_first + settings_.hop - 1) / settings_.hop;
@@ -129,6 +130,16 @@ std::vector<float> LogMel::frames(std::span<const float> samples) const {
     }
   }
   return rows;
+}
+
+Json LogMel::to_json() const {
+  Json bands = Json::array();
+  for (const Band& band : bands_) bands.push_back({{"first_bin", band.first_bin}, {"weights", band.weights}});
+  return {{"window", settings_.window},
+          {"hop", settings_.hop},
+          {"transform_size", transform_size_},
+          {"silence", silence},
+          {"bands", bands}};
 }
 
 std::optional<std::int64_t> find_delay(std::span<const float> input, std::span<const float> output,

@@ -5,6 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "gyre/core/json.hpp"
+
 namespace gyre {
 
 /// The logarithms of the power in triangular bands that are evenly spaced on HTK's mel scale.
@@ -27,6 +29,8 @@ class LogMel {
   bool has_empty_band() const;
   /// A row of `bands` numbers for each frame. Frames start at sample 0, and zeros fill the last.
   std::vector<float> frames(std::span<const float> samples) const;
+  /// All that another program needs to compute the same frames.
+  Json to_json() const;
 
  private:
   struct Band {

@@ -8,9 +8,10 @@
 #include "core/message.hpp"
 #include "core/op.hpp"
 #include "core/rows.hpp"
+#include "exchange/onnx/short_rows.hpp"
 #include "exchange/onnx/translate.hpp"
+#include "exchange/sound_frames.hpp"
 #include "gyre/core/ops.hpp"
-#include "model/model_copier.hpp"
 
 namespace gyre {
 namespace {
@@ -34,7 +35,11 @@ std::string state_name(const Variable& variable) {
 class Interface {
  public:
   Interface(const SavedModel& model, bool stream) : model_(model), stream_(stream), copier_(model, program.graph) {
-    for (const Field& field : model.signature.inputs) add_field(field);
+    if (const Json* analysis = model.signature.details.find("log_mel")) {
+      add_sound(model.signature.inputs[0], SoundFrames(*analysis));
+    } else {
+      for (const Field& field : model.signature.inputs) add_field(field);
+    }
     for (const Update& state : model.state) {
       const Expr stored = state.variable.stored();
       copier_.bind(stored, stream ? add_input(state_name(state.variable), stored.dtype(), copier_.shape_of(stored))
@@ -42,6 +47,7 @@ class Interface {
     }
     for (const SavedModel::Output& output : model.outputs) add_prediction(output);
     if (!stream) return;
+    for (const auto& [name, value] : sound_state_) add_output("next_" + name, value);
     for (const Update& state : model.state) add_output("next_" + state_name(state.variable), copy(state.value));
   }
 
@@ -84,15 +90,38 @@ class Interface {
     copier_.bind(placeholder, has_lengths ? without_padding(x, lengths_of(field, x)) : x);
   }
 
+  /// Samples, in place of the frames that the model's own graph takes.
+  void add_sound(const Field& field, const SoundFrames& analysis) {
+    const Expr x = add_input(field.name, float32, {program.graph.size("steps"), program.graph.size("batch"), 1});
+    const Dim& batch = x.shape(1);
+    const Expr lengths = check_index(add_input(field.lengths_name(), int32, {batch}), x.shape(0) + 1, "a length");
+    const Expr samples = without_padding(squeeze(x, 2), lengths);
+    SoundFrames::Frames frames;
+    if (stream_) {
+      SoundFrames::State state{add_input("state.sound.samples", float32, {batch, analysis.window()}),
+                               add_input("state.sound.waiting", float32, {batch, 1})};
+      frames = analysis.of_stream(samples, lengths, state);
+      sound_state_ = {{"state.sound.samples", state.samples}, {"state.sound.waiting", state.waiting}};
+    } else {
+      frames = analysis.of_recording(samples, lengths);
+    }
+    const Expr placeholder = copier_.placeholder(field.name);
+    std::vector<Expr> steps;
+    collect_atoms(placeholder.shape(0), steps);
+    copier_.bind(steps.at(0), program.graph.value_of(frames.values.shape(0)));
+    copier_.bind(placeholder, without_padding(frames.values, frames.lengths));
+    copier_.bind(copier_.placeholder(field.lengths_name()), frames.lengths);
+  }
+
   Expr lengths_of(const Field& field, const Expr& x) {
     Expr& lengths = lengths_[field.lengths_name()];
     if (lengths.defined()) return lengths;
     const Expr given = add_input(field.lengths_name(), int32, {x.shape(1)});
+    lengths = check_index(given, x.shape(0) + 1, "a length");
     if (field.ragged) {
-      lengths = check_index(given, x.shape(0) + 1, "a length");
       copier_.bind(copier_.placeholder(field.lengths_name()), lengths);
-    } else if (ignores_later_steps(field)) {
-      lengths = added_lengths_ = check_index(given, x.shape(0) + 1, "a length");
+    } else if (copier_.end_loops_at(lengths, stream_) || ignores_later_steps(field)) {
+      added_lengths_ = lengths;
     } else {
       const Expr steps = cast(program.graph.value_of(x.shape(0)), int32);
       lengths = steps + check_index(given - steps, 1, "this model takes only full rows: a length");
@@ -102,7 +131,7 @@ class Interface {
 
   void add_prediction(const SavedModel::Output& output) {
     const Expr value = cast(copy(output.value), float32);
-    const Expr lengths = output.per_step && output.lengths.defined() ? copy(output.lengths) : added_lengths_;
+    const Expr lengths = !output.per_step ? Expr() : output.lengths.defined() ? copy(output.lengths) : added_lengths_;
     add_output(output.name, lengths.defined() ? without_padding(value, lengths) : value);
     const bool is_given = std::ranges::any_of(lengths_, [&](const auto& entry) { return entry.second.is(lengths); });
     if (lengths.defined() && !is_given) add_output(output.name + "_lengths", cast(lengths, int32));
@@ -110,14 +139,21 @@ class Interface {
 
   const SavedModel& model_;
   bool stream_;
-  ModelCopier copier_;
+  ShortRowCopier copier_;
   std::map<std::string, Expr> lengths_;
-  /// Lengths that the model's own graph does not take, and that apply to all its outputs.
+  /// Lengths that the model's own graph does not take, and that apply to all its sequences.
   Expr added_lengths_;
+  /// The next values, by the name of their input.
+  std::map<std::string, Expr> sound_state_;
 };
 
 std::map<std::string, std::string> metadata_of(const SavedModel& model) {
   std::map<std::string, std::string> metadata{{"signature", model.signature.to_json().dump()}};
+  if (const Json* data = model.config.find("data")) {
+    Json options = *data;
+    for (const char* files : {"train", "valid", "test"}) options.erase(files);
+    metadata["data"] = options.dump();
+  }
   for (const Field& field : model.signature.inputs) {
     if (!field.is_label()) continue;
     metadata[field.name == "input" ? "vocabulary" : field.name + ".vocabulary"] = Json(field.labels).dump();

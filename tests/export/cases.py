@@ -3,7 +3,24 @@
 from dataclasses import dataclass, field
 
 RECURRENT_OPS = ("LSTM", "GRU", "RNN", "Loop")
-ACTIVATIONS = ["identity", "sigmoid", "tanh", "relu", "leaky_relu", "elu", "selu", "gelu", "silu", "softplus", "softsign", "hard_sigmoid", "hard_tanh", "softmax", "log_softmax", "prelu"]
+ACTIVATIONS = [
+    "identity",
+    "sigmoid",
+    "tanh",
+    "relu",
+    "leaky_relu",
+    "elu",
+    "selu",
+    "gelu",
+    "silu",
+    "softplus",
+    "softsign",
+    "hard_sigmoid",
+    "hard_tanh",
+    "softmax",
+    "log_softmax",
+    "prelu",
+]
 
 
 @dataclass
@@ -99,6 +116,15 @@ CASES = {
         ops="GRU GRU",
     ),
     "embedding": case(layer("embedding", size=4), layer("lstm", size=4), ops="LSTM", inputs="words", target="tags"),
+    "spelling": case(
+        layer("embedding", name="words", size=3),
+        layer("spelling", size=3, inputs="characters"),
+        layer("concatenate", inputs=["words", "spelling"]),
+        ops="LSTM LSTM",
+        inputs="words",
+        target="tags",
+        data={"type": "tagged", "characters": 6},
+    ),
     "one_hot": case("one_hot", layer("pool", mode="max"), causal=False, inputs="words", target="label"),
     "attention": side_by_side(layer("attention"), layer("attention", score="additive", size=2), causal=False),
     "attention_to_the_past": case(layer("attention", size=4, mask_future=True), causal=False),
@@ -153,4 +179,5 @@ CASES = {
     "while_and_cond": case("newton_root", ops="Loop"),
     "arrays": case("through_arrays", ops="Loop Loop"),
     "integers": case("with_integers"),
+    "float64": case("in_float64"),
 }

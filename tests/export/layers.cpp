@@ -63,7 +63,14 @@ Expr with_integers(const Expr& x) {
          cast(expand_dims(argmax(x), -1), float32);
 }
 
-Expr in_float64(const Expr& x) { return cast(erf(cast(x, float64)), float32); }
+Expr in_float64(const Expr& narrow) {
+  const Expr x = cast(narrow, float64);
+  const Expr mixed = matmul(tanh(x), x.graph().full(float64, {3, 3}, 0.3)) + sin(x) * cos(x) + sign(x) * floor(x) / 9;
+  const Expr bent = softmax(mixed) + softplus(x) * sigmoid(-x) + pow(rsqrt(1 + abs(x)), 0.3) + log(maximum(x, 1));
+  return cast(bent + cast(expand_dims(argmax(x), -1), float64), float32);
+}
+
+Expr erf_in_float64(const Expr& x) { return cast(erf(cast(x, float64)), float32); }
 
 }  // namespace
 
@@ -73,4 +80,5 @@ GYRE_PLUGIN(registry) {
   registry.add<Formula<through_arrays>>("through_arrays", "For tests.");
   registry.add<Formula<with_integers>>("with_integers", "For tests.");
   registry.add<Formula<in_float64>>("in_float64", "For tests.");
+  registry.add<Formula<erf_in_float64>>("erf_in_float64", "For tests.");
 }

@@ -69,6 +69,11 @@ class Weights(Workspace):
         refusal = self.train(model, train={"init": "in.npz", "init_partial": True}, status=2, **options).stderr
         self.assert_mentions(refusal, "unequal: head.weight and embedding.weight")
 
+    def test_weights_for_other_scaling_get_a_warning(self):
+        self.train(MODEL, data={"scale": "standard"})
+        self.assertIn("other scaling", self.start_from(self.export("safetensors")))
+        self.assertNotIn("other scaling", self.start_from(self.export("safetensors")))
+
     def test_renaming(self):
         theirs = {"module." + name.replace("head.", "rnn_out."): value for name, value in weights().items()}
         np.savez(self.folder / "in.npz", **theirs)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-WORDS = ["ash", "elm", "fir", "oak", "yew"]
+WORDS = ["alder", "elm", "larch", "oak", "pine"]
 
 
 def example(random, length, inputs="numbers", target="steps"):
@@ -44,12 +44,18 @@ class Workspace(unittest.TestCase):
     def write_lines(self, name, examples):
         (self.folder / name).write_text("".join(json.dumps(line) + "\n" for line in examples))
 
+    def write_tagged(self, name, examples):
+        sentences = ["".join(map("{}\t{}\n".format, line["input"], line["target"])) for line in examples]
+        (self.folder / name).write_text("\n".join(sentences))
+
     def train(self, model, inputs="numbers", target="steps", data=None, loss=None, train=None, out="run", status=0):
         """A few large steps, so that no gain, bias or statistic keeps its first value."""
         random = np.random.default_rng(1)
-        self.write_lines("train.jsonl", [example(random, 4 + i % 5, inputs, target) for i in range(24)])
+        data = {"type": "jsonl", "train": "examples", "batch_size": 8} | (data or {})
+        write = self.write_tagged if data["type"] == "tagged" else self.write_lines
+        write("examples", [example(random, 4 + i % 5, inputs, target) for i in range(24)])
         config = {
-            "data": {"type": "jsonl", "train": "train.jsonl", "batch_size": 8} | (data or {}),
+            "data": data,
             "model": model,
             "loss": loss or ("cross_entropy" if target in ("label", "tags") else "mse"),
             "train": {"epochs": 1, "optimizer": {"type": "adam", "learning_rate": 0.03}} | (train or {}),

@@ -10,6 +10,23 @@ namespace {
 
 using Name = OnnxBuilder::Name;
 
+/// ONNX Runtime's standard ops crash if there are no rows. Where rows are not the caller's batch, but such as the words
+/// of sentences that may all be empty, this adds one.
+class SpareRow {
+ public:
+  SpareRow(OnnxBuilder& onnx, const Expr& sequence)
+      : onnx_(onnx), rows_(sequence.shape(1)), needed_(rows_ != sequence.graph().size("batch")) {}
+
+  /// `pads` are as for ONNX's Pad.
+  Name add(const Name& x, const Sizes& pads) const { return needed_ ? onnx_.add("Pad", {x, onnx_.integers(pads)}) : x; }
+  Name drop(const Name& x, std::int64_t axis) const { return needed_ ? onnx_.slice(x, axis, 0, rows_) : x; }
+
+ private:
+  OnnxBuilder& onnx_;
+  Dim rows_;
+  bool needed_;
+};
+
 /// Runtimes disagree on what the standard ops do with an empty row, and some refuse an empty sequence. So every row
 /// runs for at least one step, and the results of the empty ones are then put right.
 void translate_standard_cell(OnnxBuilder& onnx, const Node& node, StandardCell cell) {
@@ -23,14 +40,16 @@ void translate_standard_cell(OnnxBuilder& onnx, const Node& node, StandardCell c
   const Name has_steps = onnx.add("Unsqueeze", {onnx.cast(counts, boolean), onnx.integers({1})});
   const Name zero = onnx.number(float32, 0);
   const Name spare_step = onnx.add("Expand", {zero, onnx.sizes({1, source.shape(1), source.shape(2)})});
+  const SpareRow spare(onnx, source);
 
   OnnxNode run{cell.op, onnx.fresh_name(cell.op)};
-  run.inputs = {onnx.add("Concat", {onnx(source), spare_step}, {{"axis", 0}}), onnx.constant(cell.input_weights, "W"),
-                onnx.constant(cell.state_weights, "R"), onnx.constant(cell.biases, "B"),
-                onnx.add("Max", {counts, onnx.number(int32, 1)})};
+  run.inputs = {spare.add(onnx.add("Concat", {onnx(source), spare_step}, {{"axis", 0}}), {0, 0, 0, 0, 1, 0}),
+                onnx.constant(cell.input_weights, "W"), onnx.constant(cell.state_weights, "R"),
+                onnx.constant(cell.biases, "B"), onnx.add("Max", {spare.add(counts, {0, 1}), onnx.number(int32, 1)})};
   run.outputs = {onnx.fresh_name("sequence")};
   for (const std::size_t state : cell.states) {
-    run.inputs.push_back(onnx.add("Unsqueeze", {onnx(loop.carries[state].initial), onnx.integers({0})}));
+    run.inputs.push_back(
+        onnx.add("Unsqueeze", {spare.add(onnx(loop.carries[state].initial), {0, 0, 1, 0}), onnx.integers({0})}));
     run.outputs.push_back(onnx.fresh_name("final"));
   }
   if (cell.peepholes.size() > 0) run.inputs.push_back(onnx.constant(cell.peepholes, "P"));
@@ -40,13 +59,13 @@ void translate_standard_cell(OnnxBuilder& onnx, const Node& node, StandardCell c
 
   const LoopResults results(node);
   for (std::size_t i = 0; i < cell.states.size(); ++i) {
-    const Name last = onnx.add("Squeeze", {run.outputs[i + 1], onnx.integers({0})});
+    const Name last = spare.drop(onnx.add("Squeeze", {run.outputs[i + 1], onnx.integers({0})}), 0);
     const Name initial = onnx(loop.carries[cell.states[i]].initial);
     onnx.bind(results.finals[cell.states[i]], onnx.add("Where", {has_steps, last, initial}));
   }
   for (const Expr& stack : results.stacks) {
     const Name all = onnx.slice(onnx.add("Squeeze", {run.outputs[0], onnx.integers({1})}), 0, 0, steps);
-    onnx.bind(stack, onnx.add("Where", {has_steps, all, zero}));
+    onnx.bind(stack, onnx.add("Where", {has_steps, spare.drop(all, 1), zero}));
   }
   onnx.bind(results.steps_taken, onnx.size(steps));
 }

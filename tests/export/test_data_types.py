@@ -1,0 +1,114 @@
+"""A model of each type of data in ONNX Runtime, from the data's own units."""
+
+import json
+import wave
+
+from cases import layer
+from workspace import Workspace
+
+import numpy as np
+from runtime import Runtime, assert_rows
+
+TEXT = {"data": {"type": "text", "train": "text.txt"}, "loss": "cross_entropy"}
+
+
+class DataTypes(Workspace):
+    def assert_exports(self, examples, wanted, chunks=()):
+        whole = Runtime(self.export("onnx"))
+        assert_rows(whole.run(whole.inputs(examples))["output"], wanted)
+        stream = Runtime(self.export("onnx", "--stream")) if chunks else None
+        for chunk in chunks:
+            assert_rows(stream.streamed(examples, chunk), wanted)
+        return whole
+
+    def train_on_text(self, *layers):
+        (self.folder / "text.txt").write_text("the quick brown fox jumps over the lazy dog\n" * 20)
+        self.train([layer("embedding", size=6), *layers, layer("dense", tie="embedding")], **TEXT)
+        lines = ["the lazy fox", "dog", "q"]
+        (self.folder / "new.txt").write_text("\n".join(lines))
+        return [{"input": list(line)} for line in [*lines, ""]], [*self.predict("new.txt"), {"output": []}]
+
+    def test_text_gets_lengths_and_keeps_its_tie(self):
+        examples, wanted = self.train_on_text(layer("lstm", size=6), layer("min_gru", size=6, initial_state="learned"))
+        whole = self.assert_exports(examples, wanted, [1, 5])
+        shape = sorted([6, len(json.loads(whole.metadata["vocabulary"]))])
+        tables = [tensor.name for tensor in whole.graph.initializer if sorted(tensor.dims) == shape]
+        self.assertEqual(tables, ["embedding.weight"])
+
+    def test_a_stream_of_text_keeps_the_state_of_each_rows_own_end(self):
+        examples, wanted = self.train_on_text(layer("gru", size=6))
+        stream = Runtime(self.export("onnx", "--stream"))
+        cuts = [7, 0]
+        heads = [{"input": examples[0]["input"][:cut]} for cut in cuts]
+        tails = [{"input": examples[0]["input"][cut:]} for cut in cuts]
+        state = {
+            "state.gru.h_l0": stream.run(stream.inputs(heads, 0, 9) | stream.first_state(2))["next_state.gru.h_l0"]
+        }
+        output = stream.run(stream.inputs(tails) | state)["output"]
+        assert_rows(output, [{"output": wanted[0]["output"][cut:]} for cut in cuts])
+
+    def test_a_length_that_cannot_be_honoured_fails_the_run(self):
+        examples, wanted = self.train_on_text(layer("conv1d", size=6, kernel=3, padding="causal"))
+        self.assert_exports(examples, wanted)
+        stream = Runtime(self.export("onnx", "--stream"))
+        assert_rows(stream.streamed(examples[:1], 4), wanted[:1])
+        with self.assertRaisesRegex(Exception, "only full rows"):
+            stream.streamed(examples, 4)
+
+    def test_lines(self):
+        (self.folder / "lines.txt").write_text("good,A Fine day\nbad,a dull DAY\n" * 8)
+        data = {"type": "lines", "train": "lines.txt", "lowercase": True}
+        self.train(
+            [layer("embedding", size=4), layer("gru", size=4, output="last"), "dense"], target="label", data=data
+        )
+        (self.folder / "new.txt").write_text("Fine\nwhat a dull day\n")
+        examples = [{"input": line.split()} for line in ("fine", "what a dull day")]
+        whole = self.assert_exports(examples, self.predict("new.txt"), [1])
+        self.assertEqual(json.loads(whole.metadata["labels"]), ["bad", "good"])
+        options = json.loads(whole.metadata["data"])
+        self.assertTrue(options["lowercase"])
+        self.assertNotIn("train", options)
+
+    def write_sound(self, name, samples):
+        """Gives what the file holds, as `[samples, 1]`."""
+        whole_numbers = np.round(samples * 32768).astype("<i2")
+        with wave.open(str(self.folder / name), "wb") as file:
+            file.setparams((1, 2, 8000, 0, "NONE", ""))
+            file.writeframes(whole_numbers.tobytes())
+        return whole_numbers[:, None] / 32768
+
+    def write_tones(self, counts):
+        random = np.random.default_rng(4)
+        tones = [np.sin(np.arange(n) * (1 + i % 2) / 2) / 4 + random.normal(0, 0.05, n) for i, n in enumerate(counts)]
+        return [{"input": self.write_sound(f"{i}_{'ab'[i % 2]}.wav", tone)} for i, tone in enumerate(tones)]
+
+    def test_audio_goes_in_as_samples(self):
+        # The second has gaps between its frames.
+        for window, hop in [(200, 80), (100, 130)]:
+            ends = [window, window + 3 * hop, window + 40 * hop]
+            examples = self.write_tones([*ends, 1, window - 1, window + 1, 1234])
+            data = {"type": "audio", "train": "*.wav", "label": "*_{label}", "bands": 12}
+            data |= {"window_seconds": window / 8000, "hop_seconds": hop / 8000}
+            self.train([layer("gru", size=4, output="last"), "dense"], target="label", data=data)
+            wanted = self.predict(".")
+            self.assert_exports(examples, wanted)
+            self.assert_exports(examples[3:4], wanted[3:4])
+            # A stream gives only whole frames.
+            self.assert_exports(examples[:3], wanted[:3], [1, 77, 500])
+
+    def test_audio_pair(self):
+        dry = self.write_sound("dry.wav", np.random.default_rng(5).normal(0, 0.1, 4000))
+        self.write_sound("wet.wav", np.tanh(dry[:, 0] * 3) / 2)
+        pairs = [{"input": "dry.wav", "target": "wet.wav", "controls": {"gain": gain}} for gain in (0.2, 0.8)]
+        data = {"type": "audio_pair", "train": pairs, "steps": 100, "warm_up": 10, "delay": 0}
+        self.train([layer("lstm", size=4), "dense", layer("skip", channels=[0])], data=data, loss="error_to_signal")
+        line = json.loads(self.gyre("predict", "run", "dry.wav", "--control", "gain=0.5").stdout)
+        steps = np.hstack([dry, np.full_like(dry, 0.5)])
+        wanted = [line, {"output": line["output"][:300]}]
+        self.assert_exports([{"input": steps}, {"input": steps[:300]}], wanted, [256])
+
+    def test_every_type_of_data_is_here(self):
+        choices = json.loads(self.gyre("schema").stdout)["$defs"]["data"]["anyOf"]
+        registered = {choice["properties"]["type"]["const"] for choice in choices if "properties" in choice}
+        # The first three are the data of the layers' cases, or have its form.
+        self.assertEqual(registered, {"jsonl", "tagged", "adding", "text", "lines", "audio", "audio_pair"})
