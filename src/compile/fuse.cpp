@@ -84,6 +84,12 @@ class Fuser {
     return entry != nullptr && entry->rows && !sums_rows(*entry->node, *entry->rows);
   }
 
+  bool is_total(Expr x) const {
+    while (made_by(x, op::reshape)) x = x.node()->operands[0];
+    const Entry* entry = producer(x);
+    return entry != nullptr && entry->rows && !gives_rows(entry);
+  }
+
   std::optional<RowRange> choose_rows(const Node& node) const {
     if (node.op == &op::outer_sum || node.op == &op::loop || node.operands.empty()) return std::nullopt;
     const Expr x = row_bearer(node);
@@ -126,6 +132,9 @@ class Fuser {
       link(node.operands[i], i < ranges.size() && !ranges[i].shared);
     for (const Expr& size : node.sizes) link(size, false);
     positions_[&node] = index;
+    // A scalar such as the mean loss must not hold back others, such as the factor that starts its gradient.
+    const auto is_total = [&](const Expr& x) { return this->is_total(x); };
+    if (rows && element_count(row_bearer(node).shape()) == 1 && std::ranges::any_of(node.operands, is_total)) return;
     // The latest first: it is the likeliest to be where the work is.
     std::ranges::sort(partners, std::greater());
     for (const std::size_t partner : partners) try_to_merge(cluster(partner), cluster(index));

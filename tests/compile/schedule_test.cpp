@@ -160,6 +160,18 @@ TEST(Schedule, AStateIsStoredOnceForEachStep) {
   EXPECT_EQ(count(schedule, "after: store\n"), 1) << schedule;
 }
 
+TEST(Schedule, ALossAndItsGradientShareOneBlock) {
+  Graph graph;
+  const Expr x = graph.input("x", float32, {"steps", "batch", 7});
+  const Expr labels = graph.input("labels", int32, {"steps", "batch"});
+  Dense head(30);
+  const Expr loss = CrossEntropy()(head(NeuralVariable(x)), labels).mean().train();
+  const std::string schedule = compile({x, labels}, {loss, grad(loss, x)}).schedule();
+  const std::size_t forward = schedule.find("product [7, 30]");
+  ASSERT_NE(forward, std::string::npos) << schedule;
+  EXPECT_LT(schedule.find("product [30, 7]", forward), schedule.find('\n', forward)) << schedule;
+}
+
 TEST(Schedule, PlainDescentOnATableTouchesOnlyTheRowsUsed) {
   Graph graph;
   const Variable table = graph.variable("table", Tensor::full(float32, {5, 2}, 1));

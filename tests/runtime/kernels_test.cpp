@@ -133,8 +133,8 @@ TEST_P(Kernels, ProductsAgreeAtEveryShape) {
   outputs.push_back(y);
   const Function function = compile({x, w, b}, outputs, {.threads = 2});
   const Function reference = compile({x, w, b}, outputs, {.backend = Backend::reference});
-  std::vector<Sizes> shapes{{0, 3, 4},     {3, 0, 4},     {3, 4, 0},     {1, 600, 530},
-                            {300, 530, 3}, {270, 2, 300}, {210, 520, 70}};
+  std::vector<Sizes> shapes{{0, 3, 4},     {3, 0, 4},      {3, 4, 0},   {1, 600, 530}, {300, 530, 3},
+                            {270, 2, 300}, {210, 520, 70}, {2, 9, 150}, {40, 260, 307}};
   for (std::int64_t rows = 1; rows <= 13; ++rows) {
     for (const std::int64_t columns : {1, 4, 16, 23, 48, 64, 70}) shapes.push_back({rows, 5 * rows % 37 + 1, columns});
   }
