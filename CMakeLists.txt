@@ -19,6 +19,7 @@ endif()
 if(GYRE_BUILD_PROGRAMS)
   add_subdirectory(apps)
   add_subdirectory(bench/loops)
+  add_subdirectory(bench/products)
   add_subdirectory(examples/loops)
 endif()
 
