@@ -15,7 +15,9 @@ std::string full_name(const SavedModel& model, const SavedModel::Output& output,
 bool applies(const Metric& metric, const SavedModel& model, const SavedModel::Output& output, bool usual) {
   const Field* target = model.signature.find(output.target);
   if (target == nullptr) return false;
-  if (metric.evidence == Evidence::predicted_labels) return target->is_label();
+  const bool decoded = decoder_kind(model, output) != nullptr;
+  if (metric.evidence == Evidence::decoded_sequences) return decoded && !(usual && metric.name == "bleu");
+  if (metric.evidence == Evidence::predicted_labels) return target->is_label() && !decoded;
   if (metric.name == "error_to_signal" && model.signature.details.find("sample_rate") == nullptr) return false;
   if (metric.evidence == Evidence::predicted_numbers) {
     return !target->is_label() && !(usual && metric.name == "scaled_mse" && target->scale.empty());
@@ -72,6 +74,10 @@ Evaluator::Evaluator(const SavedModel& model, const std::vector<std::string>& me
       const std::string name = full_name(model, source, metric);
       if (std::ranges::find(metrics, name) == metrics.end()) continue;
       output.metrics.emplace_back(name, &metric);
+      if (metric.evidence == Evidence::decoded_sequences) {
+        if (!output.decode) output.decode = decoder_kind(model, source)->make(model, source, threads);
+        continue;
+      }
       const bool of_surprise = metric.evidence == Evidence::surprise;
       std::optional<std::size_t>& position = of_surprise ? output.surprise : output.predicted;
       if (!position) position = add_result(of_surprise ? measure::surprise : measure::predicted);
@@ -100,6 +106,10 @@ Scores Evaluator::run(const Split& split, Cluster& cluster) const {
       const Cluster::Rows rows = cluster.share_of(batch_rows(batch, model_.signature));
       if (rows.begin == rows.end) continue;
       batch = take_rows(batch, model_.signature, rows.begin, rows.end);
+    }
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      if (!outputs_[i].decode) continue;
+      for (const DecodedExample& example : outputs_[i].decode(batch)) tallies[i].add_sequence(example);
     }
     const std::vector<Tensor> results = function_.call(arguments_of(batch, model_.inputs));
     for (std::size_t i = 0; i < outputs_.size(); ++i) {

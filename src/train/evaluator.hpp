@@ -6,6 +6,7 @@
 
 #include "gyre/runtime/function.hpp"
 #include "gyre/train/callbacks.hpp"
+#include "train/decoders.hpp"
 #include "train/metrics.hpp"
 #include "train/saved_network.hpp"
 
@@ -32,6 +33,7 @@ class Evaluator {
     std::size_t loss;
     std::optional<std::size_t> predicted;
     std::optional<std::size_t> surprise;
+    BatchDecoder decode;
   };
 
   void reset_state() const;

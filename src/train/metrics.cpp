@@ -22,6 +22,9 @@ constexpr std::array metrics{
     Metric{"scaled_mse", Evidence::predicted_numbers, false, &Tally::scaled_mse},
     Metric{"r2", Evidence::predicted_numbers, true, &Tally::r2},
     Metric{"error_to_signal", Evidence::predicted_numbers, false, &Tally::error_to_signal},
+    Metric{"sequence_error", Evidence::decoded_sequences, false, &Tally::sequence_error},
+    Metric{"token_error", Evidence::decoded_sequences, false, &Tally::token_error},
+    Metric{"bleu", Evidence::decoded_sequences, true, &Tally::bleu},
 };
 
 std::string without_output(const std::string& name) { return name.substr(name.rfind('.') + 1); }
@@ -61,6 +64,11 @@ void Tally::add_numbers(std::span<const float> predicted, std::span<const float>
     at(value, column) += target;
     at(square, column) += target * target;
   }
+}
+
+void Tally::share(Cluster& cluster) {
+  cluster.sum(std::span(sums_));
+  cluster.sum(sequences_.sums());
 }
 
 double Tally::total(Sum sum) const {

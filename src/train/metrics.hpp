@@ -8,6 +8,7 @@
 
 #include "gyre/core/signature.hpp"
 #include "train/cluster.hpp"
+#include "train/sequence_metrics.hpp"
 
 namespace gyre {
 
@@ -16,7 +17,8 @@ enum class Evidence : std::uint8_t {
   predicted_labels,
   /// The negative log-likelihood of the targets.
   surprise,
-  predicted_numbers
+  predicted_numbers,
+  decoded_sequences
 };
 
 /// Sums over the targets of one output, from which all of its metrics follow. Missing targets are left out.
@@ -27,8 +29,9 @@ class Tally {
   void add_labels(std::span<const std::int32_t> predicted, std::span<const std::int32_t> targets);
   void add_surprise(double total, double targets);
   void add_numbers(std::span<const float> predicted, std::span<const float> targets);
+  void add_sequence(const DecodedExample& example) { sequences_.add(example); }
   /// Adds the other ranks' sums.
-  void share(Cluster& cluster) { cluster.sum(std::span(sums_)); }
+  void share(Cluster& cluster);
 
   double accuracy() const;
   /// Over the classes that occur as a target or as a prediction.
@@ -42,6 +45,9 @@ class Tally {
   /// The mean over the columns.
   double r2() const;
   double error_to_signal() const { return total(squared_error) / total(square); }
+  double sequence_error() const { return sequences_.sequence_error(); }
+  double token_error() const { return sequences_.token_error(); }
+  double bleu() const { return sequences_.bleu(); }
 
  private:
   /// Each has an element per class or column.
@@ -54,6 +60,7 @@ class Tally {
   std::size_t width_;
   std::vector<double> scale_;
   std::vector<double> sums_;
+  SequenceTally sequences_;
 };
 
 struct Metric {
