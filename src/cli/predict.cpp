@@ -3,11 +3,13 @@
 
 #include "cli/commands.hpp"
 #include "cli/model_arguments.hpp"
+#include "cli/predict_sequences.hpp"
 #include "cli/predict_sound.hpp"
 #include "core/files.hpp"
 #include "core/message.hpp"
 #include "data/batch.hpp"
 #include "gyre/model/model.hpp"
+#include "model/decode.hpp"
 #include "model/saved_model.hpp"
 
 namespace gyre {
@@ -94,6 +96,8 @@ class Predict : public Command {
                   {.placeholder = "FILE"});
     arguments.add("--control", controls_, "The setting of a knob, for a model of audio pairs",
                   {.placeholder = "NAME=VALUE"});
+    add_beam_size_argument(arguments, decoding_);
+    arguments.add("--best", decoding_.best, "Also lists so many hypotheses, up to the beam size", {.placeholder = "N"});
     arguments.add_threads();
     arguments.add_plugin();
     arguments.add_quiet();
@@ -106,6 +110,11 @@ class Predict : public Command {
     }
     check_output_path(output_, {file_, model_file_at(model_)});
     const Model model = Model::load(model_, {.threads = context.threads});
+    const bool decodes = !model.outputs()[0].decoding.empty();
+    check_decode_options(decoding_);
+    if (!decodes && decoding_.beam_size != 1) {
+      fail<InputError>("--beam-size: ", model_, " writes no sequences, so there is nothing to search");
+    }
     if (names_wav(output_)) {
       write_sound(output_, predict_sound(model, sound_input(model, file_, controls_)));
       context.note(message("wrote ", output_));
@@ -117,6 +126,14 @@ class Predict : public Command {
     std::int64_t not_finite = 0;
     for (std::int64_t index = 0; index < examples->batches(); ++index) {
       const Batch batch = examples->batch(0, index);
+      if (decodes) {
+        for (const std::vector<Hypothesis>& hypotheses : model.decode(batch, decoding_)) {
+          out.write(decoded_line(hypotheses, decoding_).dump() + '\n');
+          not_finite += std::isnan(hypotheses[0].score) ? 1 : 0;
+          ++written;
+        }
+        continue;
+      }
       const Batch results = model.predict(batch);
       std::vector<OutputWriter> writers;
       for (const Model::Output& output : model.outputs()) writers.emplace_back(model, output, results);
@@ -151,6 +168,7 @@ class Predict : public Command {
   std::string file_;
   std::string output_ = "-";
   std::vector<std::string> controls_;
+  DecodeOptions decoding_;
 };
 
 }  // namespace

@@ -13,6 +13,8 @@ namespace gyre {
 constexpr std::string_view end_of_line_token = "<eos>";
 /// Stands for any token outside a vocabulary that has it.
 constexpr std::string_view unknown_token = "<unk>";
+/// The first label of a target that holds transcripts.
+constexpr std::string_view blank_token = "<blank>";
 
 /// The offset of the first byte that is zero or is not UTF-8; `npos` if there is none.
 std::size_t find_bad_text(std::string_view text);

@@ -10,6 +10,8 @@
 #include "data/scaler.hpp"
 #include "data/sound.hpp"
 #include "data/spectrum.hpp"
+#include "data/text_file.hpp"
+#include "data/transcripts.hpp"
 #include "data/words.hpp"
 
 namespace gyre {
@@ -65,14 +67,19 @@ class AudioReader : public Reader {
   explicit AudioReader(const Options& options)
       : options_(options),
         files_(options),
-        label_(options.get("label", "folder",
-                           "Where a file that no list names has its label: `folder`, or a pattern for its name such as "
-                           "`{label}_*`.")),
+        label_(options.get(
+            "label", "folder",
+            "Where a file that no list names has its label: `folder`, `text_file` (the same name with `.txt`), "
+            "or a pattern for its name such as `{label}_*`.")),
+        target_unit_(target_unit_option(options)),
+        transcripts_(options.optional<Json>(
+            "transcripts", "With `target_unit`, the text that each label stands for, such as `{\"7\": \"seven\"}`.")),
         layout_{
             {options, "file_column", "In a list, its name or number from 1; by default `file`, or the first of two."},
             {options, "label_column", "In a list, its name or number; by default `label`, or the second of two."},
             {"file", "path", "filename", "file_name"},
-            false},
+            /*label_first=*/false,
+            /*label_is_text=*/target_unit_ && !transcripts_},
         bands_(options.get<std::int64_t>("bands", 40, "The mel bands of a frame.", between(1, 1024))),
         window_(options.get("window_seconds", 0.025, "The length of a frame.", between(1e-4, 1))),
         hop_(options.get("hop_seconds", 0.01, "The time from one frame to the next.", between(1e-4, 1))),
@@ -81,8 +88,14 @@ class AudioReader : public Reader {
             "max_frequency", "Where the highest band ends; by default, at half the sample rate.", above(0))),
         scale_(scale_option(options, "standard")),
         batching_(options) {
-    if (label_ != "folder" && label_.find(label_mark) == std::string::npos) {
-      options.fail("label", R"(must be "folder" or a pattern such as "{label}_*"; for a list, name it in "train")");
+    if (label_ != "folder" && label_ != "text_file" && label_.find(label_mark) == std::string::npos) {
+      options.fail("label",
+                   R"(must be "folder", "text_file" or a pattern such as "{label}_*"; name a list in "train")");
+    }
+    if (!transcripts_) return;
+    if (!target_unit_) options.fail("transcripts", R"(needs "target_unit": "char" or "word")");
+    if (!transcripts_->is_object() || !std::ranges::all_of(transcripts_->items(), &Json::is_string)) {
+      options.fail("transcripts", R"(must give a text for each label, such as {"7": "seven"})");
     }
   }
 
@@ -94,10 +107,10 @@ class AudioReader : public Reader {
     for (const SplitFiles::Part part : files_.parts(context)) {
       const SplitFiles::Part origin = files_.origin(part);
       if (all[origin].empty()) all[origin] = recordings(files_.paths(origin, context), nullptr);
-      const std::vector<Labelled> items = share_of_each_class(all[origin], files_, part);
+      const std::vector<Labelled> items = share_of(all[origin], part);
       const bool fits = part == SplitFiles::train && context.fitted == nullptr;
       if (fits) dataset.signature = signature_for(items, context);
-      Examples examples = encode(items, dataset.signature, Purpose::evaluate);
+      Examples examples = encode(items, dataset.signature, Purpose::evaluate, context);
       if (fits) fit_scaler(dataset.signature.inputs[0], examples.columns[0].numbers, scale_);
       SplitFiles::slot(dataset, part) = part == SplitFiles::train
                                             ? batching_.shuffled(std::move(examples), context.seed)
@@ -120,7 +133,7 @@ class AudioReader : public Reader {
     const std::vector<Labelled> items =
         recordings(fs::is_directory(path) ? sounds_in(path) : std::vector{path},
                    purpose == Purpose::predict ? &context.fitted->targets.at(0).labels : nullptr);
-    return batching_.in_order(encode(items, *context.fitted, purpose));
+    return batching_.in_order(encode(items, *context.fitted, purpose, context));
   }
 
  private:
@@ -149,6 +162,9 @@ class AudioReader : public Reader {
   std::string label_of(const std::string& path) const {
     const fs::path file = fs::absolute(path).lexically_normal();
     if (label_ == "folder") return file.parent_path().filename().string();
+    if (label_ == "text_file") {
+      return std::string(without_margins(read_text(fs::path(path).replace_extension(".txt").string())));
+    }
     for (const fs::path& name : {file.stem(), file.filename()}) {
       if (const std::optional<std::string> label = match_label(label_, name.string())) return *label;
     }
@@ -157,9 +173,38 @@ class AudioReader : public Reader {
 
   Signature signature_for(const std::vector<Labelled>& items, const DataContext& context) const {
     const std::int64_t sample_rate = read_sound(items[0].item).sample_rate;
-    return {.inputs = {{.name = "input", .ragged = true, .shape = {bands_}}},
-            .targets = {class_field(items, context)},
-            .details = {{"sample_rate", sample_rate}, {"log_mel", analyser(sample_rate).to_json()}}};
+    Signature signature{.inputs = {{.name = "input", .ragged = true, .shape = {bands_}}},
+                        .details = {{"sample_rate", sample_rate}, {"log_mel", analyser(sample_rate).to_json()}}};
+    if (!target_unit_) {
+      signature.targets = {class_field(items, context)};
+      return signature;
+    }
+    if (items.size() > 1 && std::ranges::count(items, items[0].label, &Labelled::label) == std::ssize(items)) {
+      fail<InputError>(items[0].place, ": the transcript is ", in_quotes(items[0].label),
+                       R"(, and so is every other in training; name a list in "train", or set "label")");
+    }
+    add_transcript_field(signature, "target", *target_unit_, transcripts_of(items));
+    return signature;
+  }
+
+  std::vector<Labelled> share_of(const std::vector<Labelled>& all, SplitFiles::Part part) const {
+    if (!layout_.label_is_text) return share_of_each_class(all, files_, part);
+    const auto [begin, end] = files_.range(part, all.size(), "examples");
+    const auto share = std::span(all).subspan(begin, end - begin);
+    return {share.begin(), share.end()};
+  }
+
+  std::vector<Transcript> transcripts_of(const std::vector<Labelled>& items) const {
+    std::vector<Transcript> result;
+    for (const Labelled& item : items) {
+      const Json* text = transcripts_ ? transcripts_->find(item.label) : nullptr;
+      if (transcripts_ && text == nullptr) {
+        fail<InputError>(item.place, ": \"transcripts\" has no text for the label ", in_quotes(item.label));
+      }
+      result.push_back(
+          {transcript_tokens(text != nullptr ? text->as_string() : item.label, target_unit_.value_or("")), item.place});
+    }
+    return result;
   }
 
   LogMel analyser(std::int64_t sample_rate) const {
@@ -175,11 +220,16 @@ class AudioReader : public Reader {
     return result;
   }
 
-  Examples encode(const std::vector<Labelled>& items, const Signature& signature, Purpose purpose) const {
+  Examples encode(const std::vector<Labelled>& items, const Signature& signature, Purpose purpose,
+                  const DataContext& context) const {
     const std::int64_t sample_rate = signature.details.at("sample_rate").as_integer();
     const LogMel log_mel = analyser(sample_rate);
     Examples examples(signature, purpose);
-    if (purpose == Purpose::evaluate) examples.columns.back().labels = class_numbers(items, signature.targets.at(0));
+    if (purpose == Purpose::evaluate && target_unit_) {
+      add_transcripts(examples, transcripts_of(items), context);
+    } else if (purpose == Purpose::evaluate) {
+      examples.columns.back().labels = class_numbers(items, signature.targets.at(0));
+    }
     std::vector<float>& numbers = examples.columns[0].numbers;
     for (const Labelled& item : items) {
       const Sound sound = read_sound(item.item);
@@ -194,6 +244,8 @@ class AudioReader : public Reader {
   Options options_;
   SplitFiles files_;
   std::string label_;
+  std::optional<std::string> target_unit_;
+  std::optional<Json> transcripts_;
   ListLayout layout_;
   std::int64_t bands_;
   double window_;

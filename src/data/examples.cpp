@@ -10,7 +10,7 @@
 namespace gyre {
 namespace {
 
-class ExampleSplit : public Split {
+class ExampleSplit : public NamedSplit {
  public:
   ExampleSplit(Examples examples, std::int64_t batch_size, std::optional<std::uint64_t> shuffle_seed,
                std::int64_t bucket = 1)
@@ -22,13 +22,13 @@ class ExampleSplit : public Split {
   Batch batch(std::int64_t epoch, std::int64_t index) const override {
     if (index < 0 || index >= batches()) fail("there is no batch ", index, " among ", batches());
     const std::vector<std::int64_t> rows = rows_of(epoch, index);
-    std::vector<std::int32_t> lengths;
-    for (const std::int64_t row : rows) {
-      lengths.push_back(static_cast<std::int32_t>(examples_.first_steps[row + 1] - examples_.first_steps[row]));
-    }
     Batch result;
     for (const Examples::Column& column : examples_.columns) {
       const Field& field = column.field;
+      const std::vector<std::int64_t>& first = first_steps(column);
+      std::vector<std::int32_t> lengths;
+      lengths.reserve(rows.size());
+      for (const std::int64_t row : rows) lengths.push_back(static_cast<std::int32_t>(first[row + 1] - first[row]));
       constexpr float missing_number = std::numeric_limits<float>::quiet_NaN();
       result[field.name] = field.is_label() ? padded(column, column.labels, Field::missing_label, rows, lengths)
                                             : padded(column, column.numbers, missing_number, rows, lengths);
@@ -37,7 +37,15 @@ class ExampleSplit : public Split {
     return result;
   }
 
+  std::string place(std::int64_t epoch, std::int64_t index, std::int64_t row) const override {
+    return examples_.places.empty() ? "" : examples_.places[rows_of(epoch, index).at(row)];
+  }
+
  private:
+  const std::vector<std::int64_t>& first_steps(const Examples::Column& column) const {
+    return column.first_steps.empty() ? examples_.first_steps : column.first_steps;
+  }
+
   std::vector<std::int64_t> rows_of(std::int64_t epoch, std::int64_t index) const {
     std::vector<std::int64_t> rows(std::min(batch_size_, examples() - index * batch_size_));
     std::iota(rows.begin(), rows.end(), index * batch_size_);
@@ -81,7 +89,7 @@ class ExampleSplit : public Split {
     const std::span<T> out = result.mutable_values<T>();
     if (column.is_target) std::ranges::fill(out, missing);
     for (std::int64_t b = 0; b < count; ++b) {
-      const T* source = values.data() + width * (field.per_step() ? examples_.first_steps[rows[b]] : rows[b]);
+      const T* source = values.data() + width * (field.per_step() ? first_steps(column)[rows[b]] : rows[b]);
       for (std::int64_t step = 0; step < (field.per_step() ? lengths[b] : 1); ++step) {
         std::copy_n(source + step * width, width, out.data() + (step * count + b) * width);
       }

@@ -9,7 +9,7 @@
 
 namespace gyre {
 
-/// Independent examples in memory. The fields that have steps share one axis.
+/// Independent examples in memory. The fields that have steps share one axis, unless a column has its own.
 struct Examples {
   /// One field's values, example after example, in the vector that suits it.
   struct Column {
@@ -17,6 +17,8 @@ struct Examples {
     bool is_target = false;
     std::vector<float> numbers;
     std::vector<std::int32_t> labels;
+    /// If not empty, replaces the examples' `first_steps`.
+    std::vector<std::int64_t> first_steps;
 
     /// The elements of one step, or of one example if it has no steps.
     std::int64_t row_size() const;
@@ -31,6 +33,15 @@ struct Examples {
   std::vector<Column> columns;
   /// For each example and for the end, the number of steps before it.
   std::vector<std::int64_t> first_steps = {0};
+  /// Where each example is from, such as "clips.tsv:12". May be empty.
+  std::vector<std::string> places;
+};
+
+/// A split that can name its examples.
+class NamedSplit : public Split {
+ public:
+  /// Of one row of `batch(epoch, index)`. Empty if it is not known.
+  virtual std::string place(std::int64_t epoch, std::int64_t index, std::int64_t row) const = 0;
 };
 
 /// Batches padded to their longest example. With a seed, the order is new in each epoch.

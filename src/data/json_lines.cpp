@@ -28,7 +28,8 @@ class ColumnWriter {
     if (!value.is_array()) fail<InputError>("expected a list with an item for each step, not ", excerpt(value));
     if (steps < 0) steps = std::ssize(value.items());
     if (std::ssize(value.items()) != steps)
-      fail<InputError>("has ", value.items().size(), " steps, but the input has ", steps);
+      fail<InputError>("has ", value.items().size(), " steps, but the input has ", steps,
+                       column_.is_target && column_.field.is_label() ? R"(; a transcript needs "target_unit")" : "");
     for (std::int64_t step = 0; step < steps; ++step) {
       try {
         add_row(value.items()[step]);
@@ -146,6 +147,26 @@ Examples read_examples(std::span<const JsonLines::Line> lines, const Signature& 
     examples.end_example(std::max<std::int64_t>(steps, 0));
   }
   return examples;
+}
+
+std::vector<Transcript> read_transcripts(std::span<const JsonLines::Line> lines, const std::string& key,
+                                         const std::string& unit) {
+  const auto is_token = [](const Json& item) { return item.is_integer() || item.is_string(); };
+  std::vector<Transcript> transcripts;
+  for (const JsonLines::Line& line : lines) {
+    const Json object = line.parse();
+    const Json& value = line.value(object, key);
+    Transcript& transcript = transcripts.emplace_back(Transcript{.place = line.place()});
+    if (value.is_string()) {
+      transcript.tokens = transcript_tokens(value.as_string(), unit);
+    } else if (value.is_array() && std::ranges::all_of(value.items(), is_token)) {
+      for (const Json& item : value.items()) transcript.tokens.push_back(label_text(item));
+    } else {
+      fail<InputError>(line.place(), ": ", in_quotes(key), ": expected a text or a list of tokens, not ",
+                       excerpt(value));
+    }
+  }
+  return transcripts;
 }
 
 std::shared_ptr<const Split> read_json_lines(const std::string& path, const Signature& signature,

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "data/examples.hpp"
+#include "data/transcripts.hpp"
 
 namespace gyre {
 
@@ -41,6 +42,10 @@ std::string label_text(const Json& value);
 
 /// An example from each line, which holds each field under its name.
 Examples read_examples(std::span<const JsonLines::Line> lines, const Signature& signature, Reader::Purpose purpose);
+
+/// What each line holds under `key`: a text, which is cut into `unit`s, or a list of tokens.
+std::vector<Transcript> read_transcripts(std::span<const JsonLines::Line> lines, const std::string& key,
+                                         const std::string& unit);
 
 /// `Reader::read` for any model whose examples can be written as JSON Lines.
 std::shared_ptr<const Split> read_json_lines(const std::string& path, const Signature& signature,

@@ -9,6 +9,7 @@
 #include "data/readers.hpp"
 #include "data/scaler.hpp"
 #include "data/split_files.hpp"
+#include "data/transcripts.hpp"
 
 namespace gyre {
 namespace {
@@ -92,6 +93,7 @@ class JsonlReader : public Reader {
         labels_(
             options.get("labels", Names(),
                         "The classes of the only target, in order. By default, those of the training split, sorted.")),
+        target_unit_(target_unit_option(options)),
         scale_(scale_option(options, "none")),
         batch_size_(batch_size_option(options)),
         shuffle_(options.get("shuffle", true, "Whether training takes the examples in a new order in each epoch.")) {
@@ -109,7 +111,7 @@ class JsonlReader : public Reader {
       const std::span<const JsonLines::Line> lines = files[origin]->lines().subspan(begin, end - begin);
       const bool fits = part == SplitFiles::train && context.fitted == nullptr;
       if (fits) dataset.signature = infer_signature(lines, context);
-      Examples examples = read_examples(lines, dataset.signature, Purpose::evaluate);
+      Examples examples = labelled_examples(lines, dataset.signature, context);
       if (fits) fit_scalers(dataset.signature, examples, context);
       const bool shuffles = shuffle_ && part == SplitFiles::train;
       SplitFiles::slot(dataset, part) =
@@ -120,10 +122,23 @@ class JsonlReader : public Reader {
 
   std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,
                                     const DataContext& context) const override {
-    return read_json_lines(path, *context.fitted, purpose, batch_size_);
+    if (!target_unit_ || purpose == Purpose::predict)
+      return read_json_lines(path, *context.fitted, purpose, batch_size_);
+    const JsonLines file({path});
+    if (file.lines().empty()) fail<InputError>(path, ": the file holds no examples");
+    return batched(labelled_examples(file.lines(), *context.fitted, context), batch_size_);
   }
 
  private:
+  Examples labelled_examples(std::span<const JsonLines::Line> lines, const Signature& signature,
+                             const DataContext& context) const {
+    if (!target_unit_) return read_examples(lines, signature, Purpose::evaluate);
+    Examples examples = read_examples(lines, signature, Purpose::predict);
+    examples.columns.push_back({.field = signature.targets.at(0), .is_target = true});
+    add_transcripts(examples, read_transcripts(lines, targets_[0], *target_unit_), context);
+    return examples;
+  }
+
   Names keys() const {
     Names all = inputs_;
     all.insert(all.end(), targets_.begin(), targets_.end());
@@ -145,13 +160,14 @@ class JsonlReader : public Reader {
       if (!has(all, key))
         options_.fail("categories", message(in_quotes(key), " is not an input or a target; ", suggestion(key, all)));
     }
+    if (target_unit_ && targets_.size() > 1) options_.fail("target_unit", "is for data with one target");
     if (!labels_.empty() && targets_.size() > 1) options_.fail("labels", "is for data with one target");
     if (std::set(labels_.begin(), labels_.end()).size() < labels_.size())
       options_.fail("labels", "holds a label twice");
   }
 
   Signature infer_signature(std::span<const JsonLines::Line> lines, const DataContext& context) const {
-    const Names all = keys();
+    const Names all = target_unit_ ? inputs_ : keys();
     std::vector<Survey> surveys(all.size());
     for (const JsonLines::Line& line : lines) {
       const Json object = line.parse();
@@ -181,6 +197,10 @@ class JsonlReader : public Reader {
       (is_input ? signature.inputs : signature.targets).push_back(field);
       if (!is_input && field.is_label() && !survey.is_text && labels_.empty())
         signature.details["unquoted_labels"].push_back(field.name);
+    }
+    if (target_unit_) {
+      add_transcript_field(signature, targets_[0], *target_unit_, read_transcripts(lines, targets_[0], *target_unit_),
+                           labels_);
     }
     return signature;
   }
@@ -238,6 +258,7 @@ class JsonlReader : public Reader {
   Names static_;
   Names categories_;
   Names labels_;
+  std::optional<std::string> target_unit_;
   std::string scale_;
   std::int64_t batch_size_;
   bool shuffle_;

@@ -77,6 +77,11 @@ std::size_t column_in(const Row& header, const ColumnChoice& choice, const std::
   return choice.number - 1;
 }
 
+std::vector<std::string> usual_label_names(const ListLayout& layout) {
+  if (layout.label_is_text) return {"transcript", "transcription", "text", "sentence", "label", "target"};
+  return {"label", "class", "category", "target"};
+}
+
 /// A title may stand above the header.
 std::optional<Table> table_with_header(std::string_view text, const ListLayout& layout, bool predicts) {
   constexpr std::size_t most_rows_above = 10;
@@ -84,8 +89,7 @@ std::optional<Table> table_with_header(std::string_view text, const ListLayout& 
     const std::vector<Row> rows = rows_of(text, separator, most_rows_above + 1);
     for (std::size_t i = 0; i < rows.size(); ++i) {
       const Table table{separator, i + 1, column_in(rows[i], layout.item, layout.usual_item_names),
-                        column_in(rows[i], layout.label, {"label", "class", "category", "target"}),
-                        rows[i].fields.size()};
+                        column_in(rows[i], layout.label, usual_label_names(layout)), rows[i].fields.size()};
       const bool names_one = layout.item.number == 0 || (layout.label.number == 0 && table.label != absent);
       if (names_one && table.item != absent && (table.label != absent || (predicts && i == 0))) return table;
     }
@@ -112,18 +116,20 @@ Table table_without_header(std::string_view text, const ListLayout& layout) {
   return table;
 }
 
-std::vector<Labelled> items_of(const std::vector<Row>& rows, const Table& table, const std::string& path,
-                               bool predicts) {
+std::vector<Labelled> items_of(const std::vector<Row>& rows, const Table& table, const ListLayout& layout,
+                               const std::string& path, bool predicts) {
+  // Free text in the last column may hold the separator.
+  const std::size_t text = layout.label_is_text ? table.label : table.item;
   std::vector<Labelled> items;
   for (std::size_t i = table.first_row; i < rows.size(); ++i) {
     std::vector<std::string> fields = rows[i].fields;
     const std::string place = message(path, ':', rows[i].line);
-    if (fields.size() > table.width && table.item + 1 != table.width) {
+    if (fields.size() > table.width && text + 1 != table.width) {
       fail<InputError>(place, ": has ", fields.size(), " fields, not ", table.width,
                        "; put text that holds the separator in quotes");
     }
     for (std::size_t extra = table.width; extra < fields.size(); ++extra) {
-      fields[table.item].append(1, table.separator).append(fields[extra]);
+      fields[text].append(1, table.separator).append(fields[extra]);
     }
     const auto field = [&](std::size_t column) {
       return column < fields.size() ? std::string(without_margins(fields[column])) : std::string();
@@ -178,7 +184,7 @@ std::vector<Labelled> read_labelled_list(const std::string& path, const ListLayo
   const std::string text = read_text(path);
   if (without_margins(text).starts_with(fasttext_mark)) return items_by_line(text, path, predicts != nullptr);
   if (const std::optional<Table> table = table_with_header(text, layout, predicts != nullptr)) {
-    return items_of(rows_of(text, table->separator), *table, path, predicts != nullptr);
+    return items_of(rows_of(text, table->separator), *table, layout, path, predicts != nullptr);
   }
 
   Table table = table_without_header(text, layout);
@@ -191,17 +197,18 @@ std::vector<Labelled> read_labelled_list(const std::string& path, const ListLayo
   if (predicts != nullptr) {
     const Vocabulary known(*predicts);
     const auto has_label = [&](const Row& row) {
-      return row.fields.size() >= table.width && known.find(without_margins(row.fields[table.label])) >= 0;
+      return row.fields.size() >= table.width &&
+             (layout.label_is_text || known.find(without_margins(row.fields[table.label])) >= 0);
     };
     if (2 * std::ranges::count_if(rows, has_label) <= std::ssize(rows)) return items_by_line(text, path, true);
   } else if (!layout.item.name.empty() || !layout.label.name.empty() || (narrowest > 2 && !numbered)) {
     fail<InputError>(path, ':', rows[0].line, ": no header has the columns ",
                      in_quotes(layout.item.name.empty() ? layout.usual_item_names.at(0) : layout.item.name), " and ",
-                     in_quotes(layout.label.name.empty() ? "label" : layout.label.name),
+                     in_quotes(layout.label.name.empty() ? usual_label_names(layout)[0] : layout.label.name),
                      "; give their names or numbers in ", in_quotes(layout.item.option), " and ",
                      in_quotes(layout.label.option));
   }
-  return items_of(rows, table, path, predicts != nullptr);
+  return items_of(rows, table, layout, path, predicts != nullptr);
 }
 
 std::vector<Labelled> share_of_each_class(const std::vector<Labelled>& all, const SplitFiles& files,

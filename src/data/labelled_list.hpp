@@ -35,6 +35,8 @@ struct ListLayout {
   std::vector<std::string> usual_item_names;
   /// The order of two columns without a header.
   bool label_first = true;
+  /// Whether the label is free text, such as a transcript.
+  bool label_is_text = false;
 };
 
 /// A table with tabs, commas or semicolons, with or without a header, or fastText's `__label__` lines. With

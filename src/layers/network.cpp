@@ -5,6 +5,7 @@
 #include "core/message.hpp"
 #include "core/node.hpp"
 #include "core/suggest.hpp"
+#include "core/tokens.hpp"
 #include "layers/common.hpp"
 #include "layers/layer_graph.hpp"
 
@@ -46,7 +47,9 @@ TypeFamily loss_family(const Registry& registry) {
 /// The losses that take logits would train badly, and say nothing, on probabilities.
 void refuse_probabilities(const LossEntry& entry, const Options& layer) {
   const std::string& loss = entry.options.type();
-  const char* applied = loss == "cross_entropy" ? "softmax" : loss == "binary_cross_entropy" ? "sigmoid" : nullptr;
+  const char* applied = loss == "cross_entropy" || loss == "ctc" ? "softmax"
+                        : loss == "binary_cross_entropy"         ? "sigmoid"
+                                                                 : nullptr;
   const Json filled = layer.filled();
   const Json* activation = filled.find("activation");
   if (applied == nullptr || (layer.type() != applied && (activation == nullptr || *activation != Json(applied))))
@@ -68,6 +71,12 @@ const Field& target_of(const LossEntry& entry, const std::string& layer, const S
 
 void check_target(const LossEntry& entry, const Field& target) {
   const std::string name = in_quotes(target.name);
+  const bool transcripts = target.is_label() && target.labels[0] == blank_token && target.steps != "steps";
+  if (transcripts != (entry.options.type() == "ctc")) {
+    entry.options.fail({}, transcripts
+                               ? message(name, " holds transcripts, which are not aligned with the steps; use ctc")
+                               : R"(ctc needs transcripts; set "target_unit" in data of type audio or jsonl)");
+  }
   if (entry.loss->targets() == Loss::Targets::labels && !target.is_label()) {
     entry.options.fail({}, message(entry.options.type(), " needs labels, but ", name, " holds numbers; use mse"));
   }

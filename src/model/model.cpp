@@ -24,7 +24,7 @@ void add_full_lengths(const Signature& signature, std::map<std::string, Tensor>&
 
 Model::State::State(SavedModel model, const ModelOptions& options) : saved(std::move(model)), threads(options.threads) {
   for (const SavedModel::Output& output : saved.outputs)
-    outputs.push_back({output.name, output.per_step, output.target});
+    outputs.push_back({output.name, output.per_step, output.target, output.decoding});
 }
 
 const Predictor& Model::State::predictor() {

@@ -33,6 +33,7 @@ TensorFile to_file(const SavedModel& model) {
                  {"per_step", output.per_step},
                  {"target", output.target}};
     if (output.lengths.defined()) json["lengths"] = result(output.lengths);
+    if (!output.decoding.empty()) json["decoding"] = output.decoding;
     roles["outputs"].push_back(std::move(json));
   }
   for (const SavedModel::Measure& measure : model.measures) roles["measures"][measure.name] = result(measure.value);
@@ -67,6 +68,11 @@ void check_output(const SavedModel::Output& output, SavedModel& model) {
   if (output.lengths.defined() && (!is_integer(output.lengths.dtype()) || output.lengths.shape() != Shape{batch})) {
     fail("the lengths of ", in_quotes(output.name), " are ", output.lengths);
   }
+  const Field* target = model.signature.find(output.target);
+  if (output.decoding == "ctc" && (target == nullptr || !target->is_label() || !target->ragged || !output.per_step ||
+                                   output.value.rank() != 3 || output.value.shape(2) != target->width())) {
+    fail("the output ", in_quotes(output.name), " is ", output.value, ", which does not suit its transcripts");
+  }
 }
 
 void read_roles(const Json& roles, const std::vector<Expr>& results, SavedModel& model) {
@@ -81,6 +87,7 @@ void read_roles(const Json& roles, const std::vector<Expr>& results, SavedModel&
     const Json* lengths = output.find("lengths");
     model.outputs.push_back({output.at("name").as_string(), result(output.at("value")), output.at("per_step").as_bool(),
                              lengths == nullptr ? Expr() : result(*lengths), output.at("target").as_string()});
+    if (const Json* decoding = output.find("decoding")) model.outputs.back().decoding = decoding->as_string();
     check_output(model.outputs.back(), model);
   }
   if (model.outputs.empty() || model.signature.inputs.empty()) fail("it has no input or no output");

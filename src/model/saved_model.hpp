@@ -26,6 +26,8 @@ struct SavedModel {
     Expr lengths;
     /// The target that it predicts, whose labels name the classes. May be empty.
     std::string target;
+    /// As `Model::Output::decoding`.
+    std::string decoding;
   };
   struct Measure {
     std::string name;

@@ -2,10 +2,33 @@
 
 #include <array>
 
+#include "gyre/runtime/function.hpp"
+#include "model/ctc_search.hpp"
+#include "train/saved_network.hpp"
+
 namespace gyre {
 namespace {
 
-constexpr std::array<DecoderKind, 0> kinds{};
+bool is_ctc(const SavedModel& /*model*/, const SavedModel::Output& output) { return output.decoding == "ctc"; }
+
+BatchDecoder make_ctc_decoder(const SavedModel& model, const SavedModel::Output& output, const DecodeOptions& options,
+                              int threads) {
+  std::vector<Expr> results{cast(output.value, float32)};
+  if (output.lengths.defined()) results.push_back(cast(output.lengths, int32));
+  const Function function = compile(expressions_of(model.inputs), results, {.threads = threads});
+  return [&model, target = model.signature.find(output.target), function, options](const Batch& batch) {
+    const std::vector<Tensor> values = function.call(arguments_of(batch, model.inputs));
+    const auto rows = ctc_search(
+        values[0], values.size() > 1 ? values[1].values<std::int32_t>() : std::span<const std::int32_t>(), options);
+    std::vector<DecodedExample> examples;
+    for (std::vector<std::int32_t>& reference : target_tokens(batch, *target)) {
+      examples.push_back({rows[examples.size()][0].tokens, {std::move(reference)}});
+    }
+    return examples;
+  };
+}
+
+constexpr std::array kinds{DecoderKind{is_ctc, make_ctc_decoder}};
 
 }  // namespace
 

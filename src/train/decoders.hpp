@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "gyre/data/reader.hpp"
+#include "gyre/model/decoding.hpp"
 #include "model/saved_model.hpp"
 #include "train/sequence_metrics.hpp"
 
@@ -16,7 +17,8 @@ using BatchDecoder = std::function<std::vector<DecodedExample>(const Batch&)>;
 struct DecoderKind {
   bool (*decodes)(const SavedModel& model, const SavedModel::Output& output);
   /// The model outlives the decoder.
-  BatchDecoder (*make)(const SavedModel& model, const SavedModel::Output& output, int threads);
+  BatchDecoder (*make)(const SavedModel& model, const SavedModel::Output& output, const DecodeOptions& options,
+                       int threads);
 };
 
 /// Null for an output that is compared with its target element by element.

@@ -60,7 +60,9 @@ std::vector<std::string> metric_names(const SavedModel& model, bool usual) {
   return names;
 }
 
-Evaluator::Evaluator(const SavedModel& model, const std::vector<std::string>& metrics, int threads) : model_(model) {
+Evaluator::Evaluator(const SavedModel& model, const std::vector<std::string>& metrics, int threads,
+                     const DecodeOptions& decoding)
+    : model_(model) {
   std::vector<Expr> results;
   for (const SavedModel::Output& source : model.outputs) {
     const auto add_result = [&](std::string_view kind) {
@@ -75,7 +77,7 @@ Evaluator::Evaluator(const SavedModel& model, const std::vector<std::string>& me
       if (std::ranges::find(metrics, name) == metrics.end()) continue;
       output.metrics.emplace_back(name, &metric);
       if (metric.evidence == Evidence::decoded_sequences) {
-        if (!output.decode) output.decode = decoder_kind(model, source)->make(model, source, threads);
+        if (!output.decode) output.decode = decoder_kind(model, source)->make(model, source, decoding, threads);
         continue;
       }
       const bool of_surprise = metric.evidence == Evidence::surprise;

@@ -20,7 +20,8 @@ std::vector<std::string> metric_names(const SavedModel& model, bool usual);
 class Evaluator {
  public:
   /// The model must outlive this. `metrics` are some of `metric_names`.
-  Evaluator(const SavedModel& model, const std::vector<std::string>& metrics, int threads);
+  Evaluator(const SavedModel& model, const std::vector<std::string>& metrics, int threads,
+            const DecodeOptions& decoding = {});
 
   /// "loss", "count" and the metrics. Each rank takes its share of the rows.
   Scores run(const Split& split, Cluster& cluster) const;

@@ -7,11 +7,13 @@
 #include <thread>
 
 #include "core/message.hpp"
+#include "model/decode.hpp"
 #include "train/evaluator.hpp"
 #include "train/initial_weights.hpp"
 #include "train/report/run_report.hpp"
 #include "train/report/wording.hpp"
 #include "train/run_folder.hpp"
+#include "train/transcript_fit.hpp"
 
 namespace gyre {
 namespace {
@@ -47,6 +49,9 @@ struct PreparedRun {
         config.network.build(*test_graph, data.signature, {.carry_state_if_causal = true, .folder = config.data_dir});
     model = saved_model_of(test_graph, test, data.signature, config.root.filled());
     set_values(model.weights, values_of(variables_of(network, /*only_trainable=*/false)));
+    for (const std::shared_ptr<const Split>& split : {data.train, data.valid, data.test}) {
+      if (split) check_transcripts_fit(model, *split, callbacks.on_warning);
+    }
   }
 
   Dataset data;
@@ -166,9 +171,16 @@ std::string run_check_job(const ConfigSource& source, const Registry& registry, 
 
 std::string run_eval_job(const EvalJob& job, const Registry& registry, const Callbacks& callbacks) {
   const SavedModel model = load_model(job.model);
-  const Evaluator evaluator(model, metric_names(model, /*usual=*/false), job.threads);
+  check_decode_options(job.decoding);
+  const auto is_decoded = [&](const SavedModel::Output& output) { return decoder_kind(model, output) != nullptr; };
+  if (job.decoding.beam_size != 1 && std::ranges::none_of(model.outputs, is_decoded)) {
+    fail<InputError>("--beam-size: ", job.model, " writes no sequences, so there is nothing to search");
+  }
+  const Evaluator evaluator(model, metric_names(model, /*usual=*/false), job.threads, job.decoding);
+  const std::shared_ptr<const Split> split = split_to_evaluate(job, model, registry, callbacks);
+  check_transcripts_fit(model, *split, callbacks.on_warning);
   Cluster alone;
-  return to_json(evaluator.run(*split_to_evaluate(job, model, registry, callbacks), alone)).dump();
+  return to_json(evaluator.run(*split, alone)).dump();
 }
 
 }  // namespace gyre

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "gyre/model/decoding.hpp"
 #include "gyre/train/callbacks.hpp"
 #include "gyre/train/settings.hpp"
 #include "train/run_config.hpp"
@@ -40,6 +41,7 @@ struct EvalJob {
   std::string file;
   std::string split;
   std::string data_dir;
+  DecodeOptions decoding;
   int threads = 0;
 };
 

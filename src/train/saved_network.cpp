@@ -17,6 +17,7 @@ void add_measures(SavedModel& model, const Head& head) {
   add(measure::loss_sum, head.loss_weight * head.loss.sum.test());
   add(measure::loss_divisor, head.loss.weight);
   add(measure::count, head.loss.count);
+  if (head.loss_type == "ctc") return;
   if (!model.signature.find(head.target)->is_label()) {
     add(measure::predicted, head.point_prediction);
     return;
@@ -47,6 +48,7 @@ SavedModel saved_model_of(std::shared_ptr<Graph> graph, const Network& network, 
   for (const Tie& tie : network.ties) model.aliases[tie.alias] = tie.variable.name();
   for (const Head& head : network.heads) {
     model.outputs.push_back({head.name, head.prediction, head.per_step, head.output.lengths(), head.target});
+    if (head.loss_type == "ctc") model.outputs.back().decoding = "ctc";
     add_measures(model, head);
   }
   return model;

@@ -35,7 +35,15 @@ class SequenceTally {
  private:
   static constexpr std::size_t orders = 4;
   /// `matches` and `n_grams` each start an element per order.
-  enum Sum : std::uint8_t { examples, wrong, edits, nearest_tokens, closest_length, matches, n_grams = matches + orders };
+  enum Sum : std::uint8_t {
+    examples,
+    wrong,
+    edits,
+    nearest_tokens,
+    closest_length,
+    matches,
+    n_grams = matches + orders
+  };
 
   void add_edits(const DecodedExample& example);
   void add_n_grams(const DecodedExample& example);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/message.hpp"
+#include "gyre/layers/ctc.hpp"
 #include "gyre/layers/losses.hpp"
 #include "train/evaluator.hpp"
 #include "train/example_split.hpp"
@@ -48,6 +49,7 @@ Network network_of(Graph& graph, Layer& model, const Loss& loss, const Signature
   Head& head = network.heads.emplace_back(make_head(loss, model(inputs), target, placeholder(network, target.name)));
   head.name = "output";
   if (dynamic_cast<const CrossEntropy*>(&loss) != nullptr) head.loss_type = "cross_entropy";
+  if (dynamic_cast<const Ctc*>(&loss) != nullptr) head.loss_type = "ctc";
   network.loss = head.loss.mean();
   network.parameters = model.parameters();
   network.causal = model.causal();

@@ -1,2 +1,2 @@
-gyre_tests(cli gyre_cli gyre_model)
+gyre_tests(cli gyre_cli gyre_model gyre_data)
 target_sources(cli_tests PRIVATE ../model/allocations.cpp)

@@ -1,9 +1,11 @@
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <cstdio>
 #include <sstream>
 
 #include "core/safetensors.hpp"
+#include "data/sound.hpp"
 #include "gyre/cli/command_line.hpp"
 #include "gyre/data/reader.hpp"
 #include "gyre/inference.hpp"
@@ -110,6 +112,116 @@ TEST_F(Commands, TheReadmesExampleLearnsAndPredictsInOrder) {
   expect_refusal("predict runs/moves moves.jsonl -o ./moves.jsonl", "also read");
   expect_refusal("export runs/moves --format safetensors -o runs/moves/model.safetensors", "also read");
   expect_refusal("generate runs/moves", "text");
+}
+
+TEST_F(Commands, RunTheManualOfTextAndAudio) {
+  const std::string page = source_file("docs/text-and-audio.md");
+  const std::vector<std::string> configs = code_blocks(page, "json");
+  const auto learn = [&](std::size_t which, const std::string& settings) {
+    scratch.write("job.json", configs.at(which));
+    succeed("train job.json --out run --overwrite --threads 1 --quiet " + settings +
+            R"( --set train.optimizer={"type":"adam","learning_rate":0.02})");
+  };
+  const auto label_of = [&](const std::string& file) {
+    return Json::parse(succeed("predict run " + file)).at("label");
+  };
+
+  std::string reviews;
+  std::string sentences;
+  for (int i = 0; i < 10; ++i) {
+    reviews += "good\tA fine film\nbad\tA dull film\n";
+    sentences += "the D\ncat N\nsat V\n\n";
+  }
+  scratch.write("reviews.tsv", reviews);
+  learn(0, "");
+  EXPECT_EQ(label_of(scratch.write("new.txt", "a DULL film\n")), Json("bad"));
+  scratch.write("train.conllu", sentences);
+  learn(1, "");
+  EXPECT_EQ(label_of(scratch.write("new.txt", "the cat sat\n")), Json::parse(R"(["D", "N", "V"])"));
+
+  const auto save_tone = [&](const std::string& path, double pitch, double level, int frames) {
+    Sound tone{8000, 1, {}};
+    for (int i = 0; i < frames; ++i) tone.samples.push_back(static_cast<float>(level * std::sin(pitch * i)));
+    write_sound(path, tone);
+  };
+  for (const char* folder : {"sounds/low", "sounds/high"}) std::filesystem::create_directories(folder);
+  for (int i = 0; i < 5; ++i) {
+    save_tone("sounds/low/" + std::to_string(i) + ".wav", 0.3 + 0.01 * i, 0.5, 400);
+    save_tone("sounds/high/" + std::to_string(i) + ".wav", 2 + 0.01 * i, 0.5, 500);
+  }
+  learn(2, "");
+  EXPECT_EQ(label_of("sounds/high/4.wav"), Json("high"));
+  EXPECT_EQ(Json::parse(succeed("eval run sounds")).at("accuracy"), Json(1));
+  expect_refusal("predict run sounds/high/4.wav -o x.wav", "audio_pair");
+
+  save_tone("dry.wav", 0.1, 0.5, 16000);
+  save_tone("gain2.wav", 0.1, 0.2, 16000);
+  save_tone("gain8.wav", 0.1, 0.8, 16000);
+  save_tone("gain7.wav", 0.1, 0.7, 16000);
+  learn(3, "--set data.delay=0 --set data.steps=50");
+  std::filesystem::create_directory("runs");
+  std::filesystem::rename("run", "runs/amp");
+  scratch.write("pairs.json", R"([{"input": "dry.wav", "target": "gain7.wav", "controls": {"gain": 0.7}}])");
+  for (const std::string& line : lines(code_blocks(page, "sh").at(0))) succeed(line.substr(line.find(' ')));
+  // The score is that of the sound that was written.
+  const Sound wet = read_sound("wet.wav");
+  const Sound wanted = read_sound("gain7.wav");
+  ASSERT_EQ(wet.frames(), 16000);
+  double error = 0;
+  double signal = 0;
+  for (std::size_t i = 200; i < 16000; ++i) {
+    error += std::pow(wet.samples[i] - wanted.samples[i], 2);
+    signal += std::pow(wanted.samples[i], 2);
+  }
+  EXPECT_NEAR(Json::parse(out).at("error_to_signal").as_number(), error / signal, 1e-5);
+  EXPECT_LT(error / signal, 0.02);
+  expect_refusal("predict runs/amp dry.wav -o x.wav", "give a value for the control \"gain\"");
+  expect_refusal("predict runs/amp dry.wav -o x.wav --control gain=loud", "such as gain=0.7");
+}
+
+TEST_F(Commands, RunTheManualOfCtc) {
+  const std::string page = source_file("docs/ctc.md");
+  const std::string good = code_blocks(page, "json").at(0);
+  scratch.write("strokes.jsonl", good);
+  scratch.write("strokes.json", code_blocks(page, "json").at(1));
+  std::vector<std::string> results;
+  for (const std::string& line : lines(code_blocks(page, "sh").at(0)))
+    results.push_back(succeed(line.substr(line.find(' ')) + " --threads 1"));
+  const Json scores = Json::parse(results.at(1));
+  EXPECT_EQ(scores.at("sequence_error"), Json(0));
+  // The search and the loss add up the same alignments.
+  double total = 0;
+  for (const std::string& line : lines(results.at(2))) total -= Json::parse(line).at("score").as_number();
+  EXPECT_NEAR(total / 3, scores.at("loss").as_number(), 1e-4);
+  EXPECT_EQ(Json::parse(lines(results[2]).at(1)).at("best").items().at(0).at("output"), Json("bba"));
+  EXPECT_NE(scratch.read("runs/strokes/report.html").find("bba"), std::string::npos);
+  const Tensor frames = Tensor::of<float>({3, 1, 2}, {1, 0, 1, 0, 0, 1});
+  EXPECT_EQ(Model::load("runs/strokes").decode({{"input", frames}}, {.beam_size = 8})[0][0].text, "ab");
+
+  const std::string impossible = R"({"input": [[1, 0], [1, 0]], "target": "aa"})"
+                                 "\n";
+  scratch.write("odd.jsonl", good + impossible + R"({"input": [[1, 0], [1, 0], [0, 1]], "target": "ax"})");
+  const Json odd = Json::parse(succeed("eval runs/strokes odd.jsonl"));
+  EXPECT_NE(err.find("odd.jsonl:4: the transcript needs 3 steps, and the model's output has 2"), std::string::npos);
+  EXPECT_NE(err.find(R"(odd.jsonl:5: "x")"), std::string::npos) << err;
+  EXPECT_NEAR(odd.at("loss").as_number(), scores.at("loss").as_number(), 1e-6);
+  EXPECT_EQ(odd.at("count"), Json(3));
+  EXPECT_NEAR(odd.at("token_error").as_number(), 2.0 / 10, 1e-6);
+
+  scratch.write("none.jsonl", impossible);
+  expect_refusal("check strokes.json --set data.train=none.jsonl", "none.jsonl:1: the transcript needs 3");
+  succeed(R"(check strokes.json --set model.0={"type":"conv1d","size":4,"kernel":2,"stride":2})");
+  EXPECT_NE(err.find("strokes.jsonl:2: the transcript needs 4 steps, and the model's output has 2"), std::string::npos);
+  expect_refusal("check strokes.json --set loss=cross_entropy", "use ctc");
+  expect_refusal("predict runs/strokes strokes.jsonl --best 2", "beam size of 1");
+
+  // The weights that are kept are those of the least error.
+  succeed("train strokes.json --out best --threads 1 --set data.valid=odd.jsonl --set train.best_metric=token_error");
+  double least = 1;
+  for (const std::string& line : lines(scratch.read("best/metrics.jsonl")))
+    least = std::min(least, Json::parse(line).at("valid").at("token_error").as_number());
+  EXPECT_LT(least, 0.3);
+  EXPECT_EQ(Json::parse(succeed("eval best")).at("token_error").as_number(), least);
 }
 
 TEST_F(Commands, TheInferencePagesExamplesAgreeWithPredict) {

@@ -241,6 +241,32 @@ TEST_F(Signals, SoundsAreLabelledByFolderNameOrList) {
   expect_refusal("audio", R"("train": "*/*.wav")", "fast.wav: cannot be read as sound");
 }
 
+TEST_F(Signals, TranscriptsComeFromAListTextFilesOrLabels) {
+  write_sound(scratch.path("1.wav"), {8000, 1, noise(900, 1)});
+  write_sound(scratch.path("2.wav"), {8000, 1, noise(500, 2)});
+  const auto expect_transcripts = [&](const std::string& keys) {
+    const Batch batch = load("audio", R"("bands": 8, "target_unit": "char", )" + keys).valid->batch(0, 0);
+    EXPECT_EQ(data.signature.targets[0].labels, (Strings{"<blank>", " ", ",", "a", "é"})) << keys;
+    EXPECT_EQ(batch.at("target").to_vector<int>(), (std::vector{3, 4, 2, -1, 1, -1, 4, -1})) << keys;
+    EXPECT_EQ(batch.at("target_steps_lengths").to_vector<int>(), (std::vector{4, 1})) << keys;
+    EXPECT_EQ(batch.at("lengths").to_vector<int>(), (std::vector{10, 5})) << keys;
+  };
+  for (const char* list : {"1.wav\ta, é\n2.wav\té\n", "1.wav,a,  é\r\n2.wav,é",
+                           "Clips\n\nid;Sentence;Path;age\n7;a, é;1.wav;\n8; é ;2.wav;30\n"}) {
+    const std::string path = scratch.write("list.csv", list);
+    expect_transcripts(R"("train": "list.csv", "valid": "list.csv")");
+    EXPECT_EQ(reader->read(path, Reader::Purpose::predict, context)->examples(), 2) << list;
+  }
+  scratch.write("1.txt", "a,\r\né\r\n");
+  scratch.write("2.txt", "é");
+  expect_transcripts(R"("train": "*.wav", "valid": "*.wav", "label": "text_file")");
+  expect_transcripts(
+      R"("train": "*.wav", "valid": "*.wav", "label": "{label}", "transcripts": {"1": "a, é", "2": "é"})");
+  expect_refusal("audio", R"("train": "*.wav", "target_unit": "char", "label": "{label}", "transcripts": {"1": "a"})",
+                 R"(2.wav: "transcripts" has no text for the label "2")");
+  expect_refusal("audio", R"("train": "*.wav", "target_unit": "char")", "so is every other");
+}
+
 TEST(Delay, IsFoundThroughDistortionAndNotInUnrelatedSound) {
   const std::vector<float> input = noise(8000, 1);
   for (const std::int64_t delay : {0, 1, 37, -120, 1500}) {

@@ -6,6 +6,7 @@
 #include "gyre/layers/cells.hpp"
 #include "gyre/layers/containers.hpp"
 #include "gyre/layers/convolution.hpp"
+#include "gyre/layers/ctc.hpp"
 #include "gyre/layers/dense.hpp"
 #include "gyre/layers/dropout.hpp"
 #include "gyre/layers/embedding.hpp"

@@ -36,8 +36,8 @@ class Loss {
   virtual ~Loss() = default;
 
   /// `output` is `[..., width]`. Labels are integers `[...]`, -1 if missing; numbers are `[..., columns]`, NaN if
-  /// missing.
-  LossValue operator()(const NeuralVariable& output, const Expr& target) const;
+  /// missing. A loss on whole sequences replaces this.
+  virtual LossValue operator()(const NeuralVariable& output, const Expr& target) const;
 
   virtual Targets targets() const { return Targets::numbers; }
   /// False if it needs numbers in the data's own units.

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "gyre/core/signature.hpp"
+#include "gyre/model/decoding.hpp"
 #include "gyre/model/stream.hpp"
 
 namespace gyre {
@@ -37,6 +38,8 @@ class Model {
     bool per_step = true;
     /// The field of the signature that it predicts. For labels it holds probabilities.
     std::string target;
+    /// How `decode` makes sequences of it, such as "ctc". Empty if it does not.
+    std::string decoding;
   };
 
   /// From a model file or a run folder. Throws `InputError` if it is damaged.
@@ -55,6 +58,10 @@ class Model {
   std::map<std::string, Tensor> predict(const std::map<std::string, Tensor>& inputs) const;
   /// For a model with one input and one output, on full rows.
   Tensor predict(const Tensor& input) const;
+
+  /// For a model that writes sequences: each row's hypotheses, the best first. `inputs` are as for `predict`.
+  std::vector<std::vector<Hypothesis>> decode(const std::map<std::string, Tensor>& inputs,
+                                              const DecodeOptions& options = {}) const;
 
   /// Whether no output depends on later steps, which `stream` needs.
   bool causal() const;

@@ -7,6 +7,8 @@
 #include "core/message.hpp"
 #include "data/batch.hpp"
 #include "gyre/runtime/function.hpp"
+#include "model/decode.hpp"
+#include "train/decoders.hpp"
 #include "train/report/chart.hpp"
 #include "train/report/html.hpp"
 #include "train/saved_network.hpp"
@@ -123,8 +125,24 @@ std::string numbers_by_example(const Field& field, const std::vector<Sample>& sa
   return chart_grid(charts);
 }
 
+std::string decoded_examples(const Signature& signature, const Field& field, std::vector<DecodedExample> examples) {
+  constexpr std::size_t max_rows = 20;
+  std::erase_if(examples, [](const DecodedExample& example) { return example.references.empty(); });
+  Table table{{"target", "decoded", "edits"}, {}, 2};
+  for (const DecodedExample& example : std::span(examples).first(std::min(max_rows, examples.size()))) {
+    const auto edits = [&](const auto& reference) { return edit_distance(example.hypothesis, reference); };
+    const auto& nearest = *std::ranges::min_element(example.references, {}, edits);
+    table.rows.push_back(
+        {text_of(nearest, signature, field), text_of(example.hypothesis, signature, field), message(edits(nearest))});
+  }
+  return table.html();
+}
+
 std::string view_output(const SavedModel& model, const SavedModel::Output& output, const Split& split, int threads) {
   const Field& field = *model.signature.find(output.target);
+  if (const DecoderKind* kind = decoder_kind(model, output)) {
+    return decoded_examples(model.signature, field, kind->make(model, output, {}, threads)(split.batch(0, 0)));
+  }
   const Function predict =
       compile(expressions_of(model.inputs), {find_measure(model, measure::predicted, output)}, {.threads = threads});
   std::vector<Sample> samples;
