@@ -170,7 +170,7 @@ std::optional<std::vector<RowRange>> operand_rows(const Node& node, RowRange row
   return checked;
 }
 
-RowView RowLowering::new_buffer(RowView part, Storage storage, const Expr& tensor) {
+RowView RowLowering::new_buffer(const RowView& part, Storage storage, const Expr& tensor) {
   plan_.buffers.push_back({storage, part.height * part.width, tensor});
   return {static_cast<int>(plan_.buffers.size()) - 1, 0, part.height, part.width, part.width};
 }

@@ -55,7 +55,7 @@ class RowLowering {
   RowView bring_in_shared(const Expr& x, const RowView& part);
 
   /// `part` as the whole of a new buffer.
-  RowView new_buffer(RowView part, Storage storage = Storage::chunk, const Expr& tensor = {});
+  RowView new_buffer(const RowView& part, Storage storage = Storage::chunk, const Expr& tensor = {});
   RowInstruction& emit(RowOp op, const RowView& result, std::vector<RowView> operands = {});
   /// For a tensor that holds `x` for each step if `has_steps`, and else once.
   static Transfer transfer_for(const Expr& tensor, const Expr& x, RowRange rows, bool has_steps);

@@ -66,14 +66,15 @@ class Scheduler {
   void find_last_uses(std::vector<Step>& steps, std::span<const Expr> results, const Scope* scope) const {
     std::unordered_set<Expr> needed(results.begin(), results.end());
     std::vector<Step> kept;
-    for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-      if (std::ranges::none_of(step->writes, [&](const Expr& x) { return needed.contains(x); })) continue;
-      for (const auto* values : {&step->writes, &step->reads}) {
+    for (; !steps.empty(); steps.pop_back()) {
+      Step& step = steps.back();
+      if (std::ranges::none_of(step.writes, [&](const Expr& x) { return needed.contains(x); })) continue;
+      for (const auto* values : {&step.writes, &step.reads}) {
         for (const Expr& x : *values) {
-          if (needed.insert(x).second && x.node()->scope == scope && passes_.plan_memory) step->last_uses.push_back(x);
+          if (needed.insert(x).second && x.node()->scope == scope && passes_.plan_memory) step.last_uses.push_back(x);
         }
       }
-      kept.push_back(std::move(*step));
+      kept.push_back(std::move(step));
     }
     steps.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
   }

@@ -222,10 +222,11 @@ class Simplifier : public Rewriter {
     }
     if (!is_filled_with(operand_of(x), 0) || x.shape() != node.types[0].shape) return {};
     Expr values = operand_of(x, 2);
-    for (auto scaling = scalings.rbegin(); scaling != scalings.rend(); ++scaling) {
-      std::vector<Expr> operands = scaling->first->operands;
-      operands[scaling->second] = values;
-      values = make(*scaling->first->op, operands);
+    for (; !scalings.empty(); scalings.pop_back()) {
+      const auto [scaling, scaled] = scalings.back();
+      std::vector<Expr> operands = scaling->operands;
+      operands[scaled] = values;
+      values = make(*scaling->op, operands);
     }
     if (node.op == &op::subtract) values = make(op::negate, {values});
     return make(op::scatter_add, {node.operands[0], operand_of(x, 1), values}, attributes_behind(x));

@@ -2,10 +2,9 @@
 
 import json
 
+import numpy as np
 import onnx
 import onnxruntime
-
-import numpy as np
 
 
 class Runtime:

@@ -3,11 +3,10 @@
 import json
 import wave
 
-from cases import layer
-from workspace import Workspace
-
 import numpy as np
+from cases import layer
 from runtime import Runtime, assert_rows
+from workspace import Workspace
 
 TEXT = {"data": {"type": "text", "train": "text.txt"}, "loss": "cross_entropy"}
 

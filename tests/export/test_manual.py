@@ -6,11 +6,10 @@ import re
 import shlex
 from pathlib import Path
 
+import numpy as np
 from cases import layer
 from safetensors.numpy import save_file
 from workspace import Workspace
-
-import numpy as np
 
 MANUAL = (Path(__file__).parents[2] / "docs/export.md").read_text()
 MODEL = [layer("lstm", name="rnn", size=4), layer("dense", name="head")]

@@ -4,11 +4,10 @@ import json
 import re
 from pathlib import Path
 
-from cases import CASES, RECURRENT_OPS, layer
-from workspace import WORDS, Workspace, example
-
 import numpy as np
+from cases import CASES, RECURRENT_OPS, layer
 from runtime import Runtime, assert_rows, assert_same
+from workspace import WORDS, Workspace, example
 
 # The lengths of the examples. The first three are also run as full batches.
 LENGTHS = [1, 5, 400, 0, 2, 3, 400, 5, 1, 37]

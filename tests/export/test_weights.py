@@ -2,12 +2,11 @@
 
 import json
 
+import numpy as np
 from cases import layer
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 from workspace import Workspace
-
-import numpy as np
 
 MODEL = [layer("gru", name="rnn", size=4, bidirectional=True), layer("dense", name="head")]
 RECURRENT = {"weight_ih": (12, 3), "weight_hh": (12, 4), "bias_ih": (12,), "bias_hh": (12,)}
