@@ -20,13 +20,31 @@ target_link_libraries(gyre_inference INTERFACE gyre_model)
 set_target_properties(gyre_inference PROPERTIES EXPORT_NAME inference)
 add_library(gyre::inference ALIAS gyre_inference)
 
+# From the shared libraries' objects, which are position-independent already. Its dependencies are named by their files,
+# so that the installed package need not find them.
+find_library(HWY_LIBRARY hwy REQUIRED)
+add_library(gyre_inference_static STATIC)
+foreach(folder core compile runtime model)
+  target_sources(gyre_inference_static PRIVATE $<TARGET_OBJECTS:gyre_${folder}>)
+  add_dependencies(gyre_inference_static gyre_${folder})
+endforeach()
+target_compile_features(gyre_inference_static INTERFACE cxx_std_20)
+target_include_directories(gyre_inference_static INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                                           $<INSTALL_INTERFACE:include>)
+target_link_libraries(gyre_inference_static INTERFACE ${ARMADILLO_LIBRARIES} ${BLAS_LIBRARIES} ${HWY_LIBRARY}
+                                                      ${OpenMP_CXX_LIBRARIES} ${ZLIB_LIBRARIES})
+# A host may load several plug-ins with different versions of Gyre, so none may export its symbols.
+target_link_options(gyre_inference_static INTERFACE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,libgyre_inference_static.a>)
+set_target_properties(gyre_inference_static PROPERTIES EXPORT_NAME inference_static LINKER_LANGUAGE CXX)
+add_library(gyre::inference_static ALIAS gyre_inference_static)
+
 if(NOT GYRE_INSTALL)
   return()
 endif()
 
 # The libraries and programs find each other wherever the prefix is moved.
 set_target_properties(${libraries} PROPERTIES INSTALL_RPATH $ORIGIN)
-install(TARGETS ${libraries} gyre_all gyre_inference EXPORT gyre-targets)
+install(TARGETS ${libraries} gyre_all gyre_inference gyre_inference_static EXPORT gyre-targets)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/gyre TYPE INCLUDE)
 if(TARGET gyre_mpi)
   set_target_properties(gyre_mpi PROPERTIES INSTALL_RPATH $ORIGIN)

@@ -2,31 +2,24 @@
 
 import contextlib
 import json
-import re
 import shlex
-from pathlib import Path
 
 import numpy as np
 from cases import layer
 from safetensors.numpy import save_file
-from workspace import Workspace
+from workspace import Workspace, manual_blocks
 
-MANUAL = (Path(__file__).parents[2] / "docs/export.md").read_text()
 MODEL = [layer("lstm", name="rnn", size=4), layer("dense", name="head")]
-
-
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)
 
 
 class Manual(Workspace):
     def test_examples(self):
         self.train(MODEL, out="runs/mine")
-        for command in "".join(blocks("sh")).splitlines():
+        for command in "".join(manual_blocks("export.md", "sh")).splitlines():
             self.gyre(*shlex.split(command)[1:])
         names = {}
         with contextlib.chdir(self.folder):
-            for block in blocks("python"):
+            for block in manual_blocks("export.md", "python"):
                 exec(block, names)
         self.write_lines("new.jsonl", [{"input": names["x"][:, 0].tolist()}])
         wanted = self.predict("new.jsonl", "runs/mine")[0]["output"]
@@ -36,5 +29,5 @@ class Manual(Workspace):
 
         theirs = {name.replace("rnn.", "lstm.").replace("head.", "fc."): a for name, a in names["weights"].items()}
         save_file(theirs, self.folder / "pytorch.safetensors")
-        self.train(MODEL, train=json.loads(blocks("json")[0])["train"])
+        self.train(MODEL, train=json.loads(manual_blocks("export.md", "json")[0])["train"])
         self.assertEqual(self.predict("new.jsonl")[0]["output"], wanted)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import tempfile
 import unittest
@@ -29,6 +30,10 @@ def example(random, length, inputs="numbers", target="steps"):
     }
 
 
+def manual_blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text(), re.DOTALL)
+
+
 class Workspace(unittest.TestCase):
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
@@ -40,6 +45,11 @@ class Workspace(unittest.TestCase):
         )
         self.assertEqual(done.returncode, status, done.stderr)
         return done
+
+    def run_program(self, *command, input=None):
+        done = subprocess.run(command, cwd=self.folder, input=input, capture_output=True)
+        self.assertEqual(done.returncode, 0, done.stderr.decode())
+        return done.stdout
 
     def write_lines(self, name, examples):
         (self.folder / name).write_text("".join(json.dumps(line) + "\n" for line in examples))
