@@ -4,7 +4,7 @@ build_packages=(g++ cmake ninja-build libarmadillo-dev libopenblas-dev libspdlog
                 librandom123-dev libcli11-dev zlib1g-dev libicu-dev libgtest-dev libsndfile1-dev libkissfft-dev
                 libonnx-dev libprotobuf-dev
                 pkg-config libzip-dev libcsv-dev libhowardhinnant-date-dev)
-test_packages=(git python3-venv libopenmpi-dev openmpi-bin)
+test_packages=(git python3-venv libopenmpi-dev openmpi-bin clang-19 libnewlib-dev)
 demo_packages=(fortunes fortunes-min)
 lint_packages=(git python3-venv clang-format-19 clang-tidy-19 libomp-19-dev)
 

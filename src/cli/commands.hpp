@@ -10,6 +10,7 @@ std::shared_ptr<Command> make_eval_command();
 std::shared_ptr<Command> make_predict_command();
 std::shared_ptr<Command> make_generate_command();
 std::shared_ptr<Command> make_export_command();
+std::shared_ptr<Command> make_import_command();
 std::shared_ptr<Command> make_schema_command();
 std::shared_ptr<Command> make_report_command();
 

@@ -3,6 +3,8 @@
 #include "cli/commands.hpp"
 #include "cli/model_arguments.hpp"
 #include "core/message.hpp"
+#include "exchange/audio/formats.hpp"
+#include "exchange/c/export.hpp"
 #include "exchange/onnx.hpp"
 #include "exchange/weights.hpp"
 
@@ -13,6 +15,7 @@ struct Request {
   const SavedModel& model;
   const std::string& path;
   bool stream;
+  std::int64_t steps;
 };
 
 struct Format {
@@ -51,11 +54,25 @@ std::string write_onnx_format(const Request& request) {
   return "wrote " + request.path;
 }
 
+std::string write_c_format(const Request& request) {
+  return export_c(request.model, request.path, {.stream = request.stream, .steps = request.steps});
+}
+
+template <ExportNotes (*Write)(const SavedModel&, const std::string&)>
+std::string write_audio_format(const Request& request) {
+  const ExportNotes notes = Write(request.model, request.path);
+  for (const std::string& warning : notes.warnings) CommandContext::warn(warning);
+  return notes.summary;
+}
+
 const std::vector<Format>& formats() {
   static const std::vector<Format> all{
       {"safetensors", "the weights, under PyTorch's names", write_safetensors_format},
       {"npz", "the same, for NumPy", write_npz_format},
       {"onnx", "the whole model, from raw units to raw units", write_onnx_format, true},
+      {"c", "a C99 source and its header", write_c_format, true},
+      {"rtneural", "RTNeural's JSON", write_audio_format<export_rtneural>},
+      {"guitarml", "the JSON of GuitarML's plug-ins", write_audio_format<export_guitarml>},
   };
   return all;
 }
@@ -72,7 +89,10 @@ class Export : public Command {
     add_model_argument(arguments, model_);
     arguments.add("--format", format_, help, {.required = true, .choices = names});
     arguments.add("-o,--output", output_, "The file to write", {.required = true, .placeholder = "FILE"});
-    arguments.add_flag("--stream", stream_, "With onnx: makes the state an input and an output");
+    arguments.add_flag("--stream", stream_,
+                       "With onnx: makes the state an input and an output. With c: adds a step function");
+    arguments.add("--steps", steps_, "With c: the length of the window; by default, that of the training data",
+                  {.placeholder = "N"});
     arguments.add_quiet();
   }
 
@@ -81,8 +101,9 @@ class Export : public Command {
     if (stream_ && !format.takes_stream) {
       fail<InputError>("--stream has no effect with --format ", format_, "; leave it out");
     }
+    if (steps_ > 0 && format_ != "c") fail<InputError>("--steps has an effect only with --format c; leave it out");
     check_output_path(output_, {model_file_at(model_)});
-    context.note(format.write({load_model(model_), output_, stream_}));
+    context.note(format.write({load_model(model_), output_, stream_, steps_}));
     return 0;
   }
 
@@ -91,6 +112,7 @@ class Export : public Command {
   std::string format_;
   std::string output_;
   bool stream_ = false;
+  std::int64_t steps_ = 0;
 };
 
 }  // namespace

@@ -169,6 +169,7 @@ class JsonlReader : public Reader {
   Signature infer_signature(std::span<const JsonLines::Line> lines, const DataContext& context) const {
     const Names all = target_unit_ ? inputs_ : keys();
     std::vector<Survey> surveys(all.size());
+    std::set<std::int64_t> lengths;
     for (const JsonLines::Line& line : lines) {
       const Json object = line.parse();
       std::int64_t steps = -1;
@@ -182,8 +183,10 @@ class JsonlReader : public Reader {
           fail<InputError>(line.place(), ": ", in_quotes(all[i]), ": ", error.what());
         }
       }
+      lengths.insert(steps);
     }
     Signature signature;
+    if (lengths.size() == 1 && *lengths.begin() > 0) signature.details["steps"] = *lengths.begin();
     for (std::size_t i = 0; i < all.size(); ++i) {
       const Survey& survey = surveys[i];
       const std::string place = message(lines.front().place(), ": ", in_quotes(all[i]));

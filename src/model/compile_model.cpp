@@ -35,24 +35,39 @@ Predictor compile_predictor(const SavedModel& model, int threads) {
   return predictor;
 }
 
-Function compile_step(const SavedModel& model, int threads) {
-  Graph graph;
+FixedModel fix_sizes(const SavedModel& model, std::int64_t steps, bool with_state) {
+  FixedModel fixed;
+  Graph& graph = fixed.graph;
   ModelCopier copier(model, graph);
-  std::vector<Expr> inputs;
   for (const Field& field : model.signature.inputs) {
     const Expr placeholder = copier.placeholder(field.name);
-    for (const Expr& size : placeholder.node()->sizes) copier.bind(size, graph.value_of(1));
-    inputs.push_back(copier.replace_by_input(placeholder, field.name));
-    if (field.ragged)
-      copier.bind(copier.placeholder(field.lengths_name()), graph.constant(Tensor::full(int32, {1}, 1)));
+    for (const Expr& size : placeholder.node()->sizes)
+      copier.bind(size, graph.value_of(size.node()->attributes.text == "batch" ? 1 : steps));
+    fixed.inputs.push_back(copier.replace_by_input(placeholder, field.name));
+    if (field.ragged) {
+      copier.bind(copier.placeholder(field.lengths_name()),
+                  graph.constant(Tensor::full(int32, {1}, static_cast<double>(steps))));
+    }
   }
-  for (const Update& state : model.state)
-    inputs.push_back(copier.replace_by_input(state.variable.stored(), state.variable.name()));
-  std::vector<Expr> outputs;
+  for (const Update& state : model.state) {
+    const Expr stored = state.variable.stored();
+    if (with_state) {
+      fixed.inputs.push_back(copier.replace_by_input(stored, state.variable.name()));
+    } else {
+      copier.bind(stored, graph.zeros(stored.dtype(), copier.shape_of(stored)));
+    }
+  }
   for (const SavedModel::Output& output : model.outputs)
-    outputs.push_back(cast(copier.copy_all({output.value})[0], float32));
-  for (const Update& state : model.state) outputs.push_back(copier.copy_all({state.value})[0]);
-  return compile(inputs, outputs, {.threads = threads});
+    fixed.outputs.push_back(cast(copier.copy_all({output.value})[0], float32));
+  if (with_state) {
+    for (const Update& state : model.state) fixed.outputs.push_back(copier.copy_all({state.value})[0]);
+  }
+  return fixed;
+}
+
+Function compile_step(const SavedModel& model, int threads) {
+  const FixedModel step = fix_sizes(model, 1, /*with_state=*/true);
+  return compile(step.inputs, step.outputs, {.threads = threads});
 }
 
 }  // namespace gyre

@@ -15,6 +15,16 @@ struct Predictor {
 /// Each row starts from the initial state.
 Predictor compile_predictor(const SavedModel& model, int threads);
 
+struct FixedModel {
+  Graph graph;
+  std::vector<Expr> inputs;
+  std::vector<Expr> outputs;
+};
+
+/// The model on one full row of `steps` steps. With `with_state`, the state follows the signature's inputs and the next
+/// state follows the outputs; without, the row starts from the initial state.
+FixedModel fix_sizes(const SavedModel& model, std::int64_t steps, bool with_state);
+
 /// One step of one row, from the signature's inputs and then the state, to the outputs and then the next state.
 Function compile_step(const SavedModel& model, int threads);
 

@@ -301,7 +301,7 @@ TEST_F(Runs, CheckCountsTheParametersOfEachLayer) {
 }
 
 TEST_F(Runs, TheShippedConfigsAndTheManualsExampleAreValid) {
-  for (const char* name : {"adding", "amp", "ptb", "shakespeare", "spoken_digits", "tagger"}) {
+  for (const char* name : {"adding", "amp", "proteus", "ptb", "shakespeare", "spoken_digits", "tagger"}) {
     EXPECT_NO_THROW(RunConfig::load({path_in(GYRE_ROOT "/configs", name) + ".json"}, registry_with_readers())) << name;
   }
   const std::string manual = read_file(GYRE_ROOT "/docs/training.md");

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "model/saved_model.hpp"
+
+// The JSON files of RTNeural and of GuitarML's plug-ins. Both list layers of a few fixed kinds, so they are written
+// from a model's config and weights.
+namespace gyre {
+
+inline bool is_rtneural_activation(const std::string& name) {
+  return name == "tanh" || name == "relu" || name == "sigmoid" || name == "softmax" || name == "elu";
+}
+
+struct ExportNotes {
+  /// What the file holds, or what can load it.
+  std::string summary;
+  std::vector<std::string> warnings;
+};
+
+/// Each throws `InputError`, with the layer and the reason, for a model that the format cannot hold.
+ExportNotes export_rtneural(const SavedModel& model, const std::string& path);
+ExportNotes export_guitarml(const SavedModel& model, const std::string& path);
+
+struct ImportedModel {
+  /// A config's "model".
+  Json layers = Json::array();
+  /// Under Gyre's names.
+  std::map<std::string, Tensor> weights;
+  Signature signature;
+  std::vector<std::string> warnings;
+};
+
+/// From a file of either format. Throws `InputError` with the file and the place in it.
+ImportedModel import_audio_model(const std::string& path);
+
+}  // namespace gyre

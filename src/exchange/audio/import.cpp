@@ -1,0 +1,256 @@
+#include <algorithm>
+#include <numeric>
+
+#include "core/files.hpp"
+#include "core/message.hpp"
+#include "core/suggest.hpp"
+#include "exchange/audio/formats.hpp"
+#include "exchange/audio/tensors.hpp"
+
+namespace gyre {
+namespace {
+
+constexpr std::size_t max_file_bytes = std::size_t{64} << 20;
+constexpr std::int64_t max_size = 1 << 16;
+constexpr std::int64_t max_convolution_numbers = 1 << 24;
+constexpr std::size_t max_layers = 1000;
+
+/// A value of the file, with its path for errors.
+struct Place {
+  const Json& value;
+  std::string path;
+
+  [[noreturn]] void refuse(const std::string& reason) const { fail<InputError>(path, ": ", reason); }
+  bool has(const std::string& key) const { return value.find(key) != nullptr; }
+  Place at(const std::string& key) const {
+    if (!has(key)) refuse(message("expected an object with the key ", in_quotes(key)));
+    return {value.at(key), message(path, '/', key)};
+  }
+  std::size_t count() const {
+    if (!value.is_array()) refuse("expected a list, not " + excerpt(value));
+    return value.items().size();
+  }
+  Place item(std::size_t index) const {
+    if (index >= count()) refuse(message("expected at least ", index + 1, " elements"));
+    return {value.items()[index], message(path, '/', index)};
+  }
+  std::string text() const {
+    if (!value.is_string()) refuse("expected a string, not " + excerpt(value));
+    return value.as_string();
+  }
+  /// A number, or the last of a list.
+  std::int64_t size(std::int64_t least = 1) const {
+    if (value.is_array() && count() > 3) refuse("layers on images cannot be imported");
+    const Json& number = value.is_array() && count() > 0 ? value.items().back() : value;
+    if (!number.is_integer() || number.as_integer() < least || number.as_integer() > max_size)
+      refuse(message("expected a whole number from ", least, " to ", max_size, ", not ", excerpt(number)));
+    return number.as_integer();
+  }
+  Tensor tensor(const Sizes& shape) const { return from_lists(value, shape, path); }
+};
+
+/// How many of the input's first channels are added to the output.
+std::int64_t skip_of(const Place& holder, const char* key, std::int64_t otherwise) {
+  if (!holder.has(key)) return otherwise;
+  const Place skip = holder.at(key);
+  return skip.value.is_bool() ? static_cast<std::int64_t>(skip.value == Json(true)) : skip.size(0);
+}
+
+/// Adds the skip, if there is one, and the signature.
+void finish(ImportedModel& model, std::int64_t inputs, std::int64_t outputs, std::int64_t skip, const Place& holder) {
+  if (skip > 0) {
+    if (skip > inputs || (skip != 1 && skip != outputs))
+      holder.refuse(message("a skip of ", skip, " of ", inputs, " inputs cannot be added to ", outputs, " outputs"));
+    Sizes channels(outputs);
+    if (skip > 1) std::iota(channels.begin(), channels.end(), 0);
+    model.layers.push_back({{"type", "skip"}, {"channels", channels}});
+  }
+  model.signature.inputs = {{.name = "input", .ragged = true, .shape = {inputs}}};
+  model.signature.targets = {{.name = "target", .ragged = true, .shape = {outputs}}};
+  // As in amplifier models, the inputs past the output's channels are taken for knobs.
+  if (inputs < outputs) return;
+  std::vector<std::string> controls;
+  for (std::int64_t i = outputs; i < inputs; ++i) controls.push_back(message("control_", controls.size() + 1));
+  model.signature.details = {{"channels", outputs}, {"controls", controls}};
+}
+
+class RTNeuralReader {
+ public:
+  explicit RTNeuralReader(const Place& file) : width_(file.at("in_shape").size()) {
+    const std::int64_t inputs = width_;
+    const Place layers = file.at("layers");
+    if (layers.count() == 0 || layers.count() > max_layers)
+      layers.refuse(message("expected 1 to ", max_layers, " layers"));
+    for (std::size_t i = 0; i < layers.count(); ++i) read_layer(layers.item(i), i);
+    finish(model, inputs, width_, skip_of(file, "in_skip", 0), file.has("in_skip") ? file.at("in_skip") : file);
+    if (const Json* rate = file.value.find("samplerate"); rate != nullptr && rate->is_integer())
+      model.signature.details["sample_rate"] = rate->as_integer();
+    for (const char* gain : {"in_gain", "out_gain"}) {
+      if (file.has(gain) && file.value.at(gain) != Json(0))
+        model.warnings.push_back(
+            message(in_quotes(gain), " is a plug-in's setting; like RTNeural, the model leaves it out"));
+    }
+  }
+
+  ImportedModel model;
+
+ private:
+  Json& add(const std::string& type) {
+    model.layers.push_back({{"type", type}, {"name", name_}});
+    return model.layers.items().back();
+  }
+  void set(const char* weight, const Tensor& value) { model.weights[message(name_, '.', weight)] = value; }
+
+  void read_recurrent(const std::string& type, const Place& weights, std::int64_t size) {
+    add(type)["size"] = size;
+    const bool is_gru = type == "gru";
+    const std::int64_t gates = (is_gru ? 3 : 4) * size;
+    const auto ours = [&](const Place& place, const Sizes& shape) {
+      const Tensor turned = with_axes_reversed(place.tensor(shape));
+      return is_gru ? with_first_gates_swapped(turned) : turned;
+    };
+    set("weight_ih_l0", ours(weights.item(0), {width_, gates}));
+    set("weight_hh_l0", ours(weights.item(1), {size, gates}));
+    const Place biases = weights.item(2);
+    if (is_gru && biases.count() != 2) biases.refuse("expected two rows of biases, as Keras has with reset_after=True");
+    set("bias_ih_l0", ours(is_gru ? biases.item(0) : biases, {gates}));
+    set("bias_hh_l0", is_gru ? ours(biases.item(1), {gates}) : Tensor::zeros(float32, {gates}));
+  }
+
+  /// Gyre's convolution has one group, so the weights between groups are zeros.
+  Tensor read_kernel(const Place& layer, std::int64_t size, Json& options) {
+    const std::int64_t kernel = layer.at("kernel_size").size();
+    const std::int64_t dilation = layer.at("dilation").size();
+    const std::int64_t groups = layer.has("groups") ? layer.at("groups").size() : 1;
+    if (width_ % groups != 0 || size % groups != 0) layer.at("groups").refuse("must divide both widths");
+    convolution_numbers_ += kernel * width_ * (dilation + size);
+    if (convolution_numbers_ > max_convolution_numbers)
+      layer.refuse(
+          message("the convolutions' weights and past inputs may be ", max_convolution_numbers, " numbers in all"));
+    options["kernel"] = kernel;
+    options["dilation"] = dilation;
+    options["padding"] = "causal";
+    const std::int64_t seen = width_ / groups;
+    const Tensor given = with_axes_reversed(layer.at("weights").item(0).tensor({kernel, seen, size}));
+    Tensor whole = Tensor::zeros(float32, {size, width_, kernel});
+    for (std::int64_t output = 0; output < size; ++output) {
+      const std::int64_t first_input = output / (size / groups) * seen;
+      std::ranges::copy(given.values<float>().subspan(output * seen * kernel, seen * kernel),
+                        whole.mutable_values<float>().begin() + (output * width_ + first_input) * kernel);
+    }
+    return whole;
+  }
+
+  void read_linear(const Place& layer, bool is_convolution, std::int64_t size) {
+    Json& options = add(is_convolution ? "conv1d" : "dense");
+    options["size"] = size;
+    const Place weights = layer.at("weights");
+    set("weight", is_convolution ? read_kernel(layer, size, options)
+                                 : with_axes_reversed(weights.item(0).tensor({width_, size})));
+    set("bias", weights.count() > 1 ? weights.item(1).tensor({size}) : Tensor::zeros(float32, {size}));
+  }
+
+  void read_prelu(const Place& weights) {
+    const Place slopes = weights.item(0).item(0);
+    const bool per_channel = slopes.count() > 1;
+    add("prelu")["per_channel"] = per_channel;
+    set("weight", slopes.tensor({per_channel ? width_ : 1}));
+  }
+
+  void read_batch_norm(const Place& layer) {
+    add("batch_norm")["epsilon"] = layer.at("epsilon").value;
+    const Place weights = layer.at("weights");
+    const bool affine = weights.count() > 2;
+    set("weight", affine ? weights.item(0).tensor({width_}) : Tensor::full(float32, {width_}, 1));
+    set("bias", affine ? weights.item(1).tensor({width_}) : Tensor::zeros(float32, {width_}));
+    set("running_mean", weights.item(affine ? 2 : 0).tensor({width_}));
+    set("running_var", weights.item(affine ? 3 : 1).tensor({width_}));
+  }
+
+  void read_layer(const Place& layer, std::size_t index) {
+    const std::string type = layer.at("type").text();
+    const std::int64_t size = layer.at("shape").size();
+    const std::string activation = layer.has("activation") ? layer.at("activation").text() : "";
+    name_ = message("layer_", index);
+    const bool is_linear = type == "dense" || type == "time-distributed-dense" || type == "conv1d";
+    const bool is_recurrent = type == "lstm" || type == "gru";
+    if (is_linear) {
+      read_linear(layer, type == "conv1d", size);
+    } else if (is_recurrent) {
+      read_recurrent(type, layer.at("weights"), size);
+    } else if (type == "prelu") {
+      read_prelu(layer.at("weights"));
+    } else if (type == "batchnorm") {
+      read_batch_norm(layer);
+    } else if (type != "activation") {
+      layer.at("type").refuse(
+          message("a layer of the type ", in_quotes(type),
+                  " cannot be imported; dense, conv1d, lstm, gru, prelu, batchnorm and activation can"));
+    }
+    if (!is_linear && !is_recurrent && size != width_) layer.at("shape").refuse(message("expected the width ", width_));
+    width_ = size;
+    // A recurrent layer's "tanh" is the one inside its cell.
+    if (activation.empty() || (is_recurrent && activation == "tanh")) return;
+    if ((!is_linear && type != "activation") || !is_rtneural_activation(activation))
+      layer.at("activation").refuse(message("RTNeural does not apply ", in_quotes(activation), " to this layer"));
+    model.layers.push_back({{"type", activation}});
+  }
+
+  std::int64_t width_;
+  std::int64_t convolution_numbers_ = 0;
+  std::string name_;
+};
+
+ImportedModel read_guitarml(const Place& file) {
+  const Place data = file.at("model_data");
+  const Place weights = file.at("state_dict");
+  if (data.has("model") && data.at("model").text() != "SimpleRNN")
+    data.at("model").refuse("only SimpleRNN can be imported");
+  const std::map<std::string, std::pair<const char*, int>> units{
+      {"LSTM", {"lstm", 4}}, {"GRU", {"gru", 3}}, {"RNN", {"rnn", 1}}};
+  const auto unit = units.find(data.at("unit_type").text());
+  if (unit == units.end()) data.at("unit_type").refuse("expected LSTM, GRU or RNN");
+  const std::int64_t inputs = data.at("input_size").size();
+  const std::int64_t outputs = data.at("output_size").size();
+  const std::int64_t size = data.at("hidden_size").size();
+  const std::int64_t levels = data.has("num_layers") ? data.at("num_layers").size() : 1;
+  const std::int64_t gates = unit->second.second * size;
+
+  ImportedModel model;
+  const auto read = [&](const std::string& name, const Sizes& shape) {
+    model.weights[name] = weights.at(name).tensor(shape);
+  };
+  for (std::int64_t level = 0; level < levels; ++level) {
+    read(message("rec.weight_ih_l", level), {gates, level == 0 ? inputs : size});
+    read(message("rec.weight_hh_l", level), {gates, size});
+    read(message("rec.bias_ih_l", level), {gates});
+    read(message("rec.bias_hh_l", level), {gates});
+  }
+  read("lin.weight", {outputs, size});
+  const bool has_bias = weights.has("lin.bias") || !data.has("bias_fl") || data.value.at("bias_fl") != Json(false);
+  if (has_bias) read("lin.bias", {outputs});
+  for (const std::string& name : weights.value.keys()) {
+    if (!model.weights.contains(name)) weights.refuse(message("\"model_data\" has no place for ", in_quotes(name)));
+  }
+  model.layers.push_back({{"type", unit->second.first}, {"name", "rec"}, {"size", size}, {"layers", levels}});
+  model.layers.push_back({{"type", "dense"}, {"name", "lin"}, {"size", outputs}, {"bias", has_bias}});
+  const std::int64_t skip = skip_of(data, "skip", 1);
+  finish(model, inputs, outputs, skip, data);
+  if (skip == 0)
+    model.warnings.emplace_back(
+        "the file has no skip connection, so this model has none, but GuitarML's plug-ins would add one");
+  return model;
+}
+
+}  // namespace
+
+ImportedModel import_audio_model(const std::string& path) {
+  const Json json = Json::parse(read_file(path, max_file_bytes), path);
+  const Place file{json, path + ": "};
+  if (file.has("model_data")) return read_guitarml(file);
+  if (file.has("in_shape")) return RTNeuralReader(file).model;
+  fail<InputError>(
+      path, R"(: this is neither RTNeural's JSON, which has "in_shape", nor GuitarML's, which has "model_data")");
+}
+
+}  // namespace gyre

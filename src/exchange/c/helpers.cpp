@@ -1,0 +1,122 @@
+// The functions that generated code calls. Those on floats have no branches: unless told that floating-point operations
+// never trap, a compiler will not vectorise a loop that does some of them only under a condition.
+#include <ranges>
+
+#include "core/message.hpp"
+#include "exchange/c/text.hpp"
+
+namespace gyre::c {
+namespace {
+
+struct Helper {
+  std::string name;
+  std::string definition;
+};
+
+/// Each comes after those that it calls.
+std::vector<Helper> all_helpers() {
+  std::vector<Helper> helpers{
+      {"$_bits", R"(typedef union {
+  float real;
+  unsigned whole;
+} $_bits;
+typedef char $_bits_need_32[sizeof(unsigned) == 4 && sizeof(float) == 4 ? 1 : -1];
+)"},
+      {"$_select_float(", R"(static inline float $_select_float(int condition, float a, float b) {
+  const unsigned mask = 0u - (unsigned)condition;
+  $_bits x, y;
+  x.real = a;
+  y.real = b;
+  x.whole = (x.whole & mask) | (y.whole & ~mask);
+  return x.real;
+}
+)"},
+      {"$_limit(", R"(/* Keeps x between -bound and bound, and leaves NaN as it is. */
+static inline float $_limit(float x, float bound) {
+  return $_select_float(fabsf(x) > bound, copysignf(bound, x), x);
+}
+)"},
+      {"$_power_of_two(", R"(static inline float $_power_of_two(unsigned biased_exponent) {
+  $_bits power;
+  power.whole = biased_exponent << 23;
+  return power.real;
+}
+)"},
+      {"$_exponent(",
+       R"(/* The whole number nearest to x / ln 2, plus 256. The large term rounds it into the low bits. */
+static inline unsigned $_exponent(float x) {
+  $_bits sum;
+  sum.real = x * 1.44269504f + 12583168.0f;
+  return sum.whole & 511u;
+}
+)"},
+      {"$_rest(", R"(/* e^x / 2^(exponent - 256) - 1 */
+static inline float $_rest(float x, unsigned exponent) {
+  const float n = (float)((int)exponent - 256);
+  const float r = x - n * 0.693359375f + n * 2.12194440e-4f;
+  const float r2 = r * r;
+  return r + r2 * (0.5f + r * 0.166665405f + r2 * (0.0416663513f + r * 0.00836682785f + r2 * 0.00139412156f));
+}
+)"},
+      {"$_exp(", R"(static inline float $_exp(float x) {
+  const float y = $_limit(x, 110.0f);
+  const unsigned n = $_exponent(y);
+  /* In two factors, so that each fits where the result overflows or underflows. */
+  const float half = $_power_of_two(n / 2 - 1);
+  return (half + half * $_rest(y, n)) * $_power_of_two(n - n / 2 - 1);
+}
+)"},
+      {"$_sigmoid(", R"(static inline float $_sigmoid(float x) {
+  const float y = $_limit(-x, 80.0f);
+  const unsigned n = $_exponent(y);
+  const float scale = $_power_of_two(n - 129);
+  return 1.0f / (scale * $_rest(y, n) + (scale + 1.0f));
+}
+)"},
+      {"$_tanh(", R"(static inline float $_tanh(float x) {
+  const float y = $_limit(x + x, 20.0f);
+  const unsigned n = $_exponent(y);
+  const float scale = $_power_of_two(n - 129);
+  const float part = scale * $_rest(y, n);
+  return (part + (scale - 1.0f)) / (part + (scale + 1.0f));
+}
+)"}};
+  for (const DType dtype : {float32, float64, int32, int64}) {
+    const std::string_view type = type_name(dtype);
+    const std::string suffix = plain_word(type);
+    const auto add = [&](const char* function, const char* parameters, const std::string& result) {
+      const std::string name = message("$_", function, '_', suffix, '(');
+      helpers.push_back(
+          {name, replaced(message("static inline T ", name, parameters, ") { return ", result, "; }\n"), 'T', type)});
+    };
+    const std::string select = message("$_select_", suffix);
+    const char* is_nan = is_floating(dtype) ? " | (a != a)" : "";
+    if (dtype != float32) add("select", "int condition, T a, T b", "condition ? a : b");
+    add("maximum", "T a, T b", message(select, "((a > b)", is_nan, ", a, b)"));
+    add("minimum", "T a, T b", message(select, "((a < b)", is_nan, ", a, b)"));
+    add("sign", "T a", message(select, "(a > 0, 1, ", select, "(a < 0, -1, a))"));
+    if (is_floating(dtype)) {
+      add("tanh_slope", "T g, T y", "g * (1 - y * y)");
+      add("sigmoid_slope", "T g, T y", "g * (y * (1 - y))");
+    } else {
+      add("abs", "T a", "a < 0 ? -a : a");
+      add("floor_divide", "T a, T b", "a / b - (a % b != 0 && (a < 0) != (b < 0))");
+    }
+  }
+  return helpers;
+}
+
+}  // namespace
+
+std::string helpers_for(const std::string& code) {
+  const std::vector<Helper> helpers = all_helpers();
+  std::string definitions;
+  for (const Helper& helper : std::views::reverse(helpers)) {
+    if (code.find(helper.name) != std::string::npos || definitions.find(helper.name) != std::string::npos) {
+      definitions.insert(0, helper.definition + '\n');
+    }
+  }
+  return definitions;
+}
+
+}  // namespace gyre::c

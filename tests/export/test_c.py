@@ -1,0 +1,221 @@
+"""The C export, compiled and run, against `gyre predict`."""
+
+import json
+import os
+import re
+import shlex
+import wave
+from pathlib import Path
+
+import numpy as np
+from cases import CASES, case, layer
+from safetensors import safe_open
+from workspace import WORDS, Workspace, example, manual_blocks
+
+CC = shlex.split(os.environ["CC"])
+STRICT = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"]
+CORTEX_M4 = ["clang-19", "--target=thumbv7em-none-eabihf", "-mcpu=cortex-m4", "-isystem", "/usr/include/newlib"]
+DRIVER = Path(__file__).with_name("driver.c")
+WINDOW = 7
+# Wide enough for every path of the products and sums.
+WIDE = case(layer("lstm", size=35), layer("gru", size=48), "layer_norm", layer("dense", size=24), "softmax")
+
+
+def encoded(field, steps):
+    labels = field.get("labels")
+    if field["name"] == "characters":
+        return [[*map(labels.index, word), *[0] * (field["shape"][0] - len(word))] for word in steps]
+    return [*map(labels.index, steps)] if labels else steps
+
+
+class Export(Workspace):
+    def export_c(self, *options, name="model"):
+        self.report = self.gyre("export", "run", "--format", "c", "-o", f"{name}.c", *options).stderr
+        self.header = (self.folder / f"{name}.h").read_text()
+        return set(re.findall(r"_(step|window)\(", self.header))
+
+    def build(self, *flags):
+        has_step = ["-DHAS_STEP"] * ("model_step(" in self.header)
+        self.run_program(*CC, *STRICT, *flags, *has_step, "-I.", DRIVER, "model.c", "-o", "driver", "-lm")
+
+    def drive(self, numbers, *arguments):
+        output = self.run_program("./driver", *arguments, input=np.array(numbers, np.float32).tobytes())
+        return np.frombuffer(output, np.float32)
+
+    def c_program(self, body, *sources, header="model.h"):
+        text = f'#include <stdio.h>\n#include "{header}"\nint main(void) {{ {body} return 0; }}\n'
+        (self.folder / "main.c").write_text(text)
+        self.run_program(*CC, *STRICT, "main.c", *sources, "-o", "main", "-lm")
+        return self.run_program("./main").decode()
+
+    def assert_close(self, got, wanted):
+        np.testing.assert_allclose(got, np.ravel(wanted), rtol=0, atol=1e-5, equal_nan=False)
+
+
+class Layers(Export):
+    def compare(self, case, *flags):
+        self.train(case.model, **case.options)
+        random = np.random.default_rng(2)
+        examples = [example(random, length, case.options.get("inputs")) for length in (WINDOW, WINDOW, 400)]
+        lines = [{key: line[key] for key in ("input", "site")} for line in examples]
+        if case.options.get("data", {}).get("type") == "tagged":
+            (self.folder / "new").write_text("".join(" ".join(line["input"]) + "\n" for line in lines))
+        else:
+            self.write_lines("new", lines)
+        wanted = [[value for name, value in line.items() if "label" not in name] for line in self.predict("new")]
+        functions = self.export_c("--steps", str(WINDOW))
+        self.assertEqual(functions, {"step", "window"} if case.causal else {"window"})
+        self.build(*flags)
+
+        def numbers(line, steps):
+            parts = [line["site"] if field["name"] == "site" else encoded(field, steps) for field in fields]
+            return np.concatenate([np.ravel(part) for part in parts])
+
+        with safe_open(self.folder / "run/model.safetensors", "numpy") as file:
+            fields = json.loads(file.metadata()["signature"])["inputs"]
+        windows = self.drive([numbers(line, line["input"]) for line in examples[:2]], "window")
+        self.assert_close(windows, np.concatenate([np.ravel(output) for line in wanted[:2] for output in line]))
+        if case.causal:
+            passes = self.drive([numbers(examples[2], [step]) for step in examples[2]["input"]])
+            for steps in passes.reshape(2, -1):
+                self.assert_close(steps[-np.size(wanted[2]) :], wanted[2])
+        self.cross_compile(uses_double="in_float64" in case.model)
+
+    def cross_compile(self, uses_double):
+        self.run_program(*CORTEX_M4, *STRICT, "-c", "model.c")
+        needed = set(self.run_program("nm", "--undefined-only", "--format=just-symbols", "model.o").decode().split())
+        # The chip has no unit for doubles. The names with __aeabi are the compiler's own helpers.
+        allowed = r"(sqrt|log|log1p|sin|cos|erf|pow|floor|__fpclassify)f|__aeabi_[^d].*"
+        allowed += r"|sqrt|log|log1p|sin|cos|pow|floor|exp|tanh|__fpclassifyd|__aeabi_d.*" if uses_double else ""
+        self.assertEqual([name for name in needed if not re.fullmatch(allowed, name)], [])
+
+    def test_wide_layers_at_full_optimisation(self):
+        self.compare(WIDE, "-O3", "-march=native")
+
+    def test_static_scratch_within_bounds(self):
+        self.compare(CASES["images"], "-DMODEL_STATIC_SCRATCH", "-fsanitize=undefined", "-fno-sanitize-recover")
+
+    def test_arrays(self):
+        self.train(CASES["arrays"].model)
+        refusal = self.gyre("export", "run", "--format", "c", "-o", "no.c", status=2).stderr
+        self.assert_mentions(refusal, '"through_arrays"', "no heap")
+        self.assertEqual(list(self.folder.glob("no.*")), [])
+
+
+for name, each in CASES.items():
+    if not hasattr(Layers, f"test_{name}"):
+        setattr(Layers, f"test_{name}", lambda self, each=each: self.compare(each))
+
+
+class Interface(Export):
+    def train_on(self, lines, model, loss="mse", **data):
+        self.write_lines("own.jsonl", lines)
+        self.train(model, data={"train": "own.jsonl"} | data, loss=loss)
+
+    def test_the_functions_follow_from_the_model_and_its_data(self):
+        last, both_ways = CASES["gru_last"].model, CASES["rnn_last"].model
+        self.train(last, target="row")
+        self.assertEqual(self.export_c(), {"step"})
+        self.train(both_ways, target="row")
+        for options, remedy in [([], "--steps"), (["--steps", "4", "--stream"], "leave it out")]:
+            refusal = self.gyre("export", "run", "--format", "c", "-o", "no.c", *options, status=2).stderr
+            self.assert_mentions(refusal, "model[0]", remedy)
+        equal = [example(np.random.default_rng(seed), 6, target="row") for seed in range(4)]
+        for model, functions in [(last, {"step", "window"}), (both_ways, {"window"})]:
+            self.train_on(equal, model)
+            self.assertEqual(self.export_c(), functions)
+            self.assertIn("#define MODEL_WINDOW_STEPS 6\n", self.header)
+
+    def test_users_text_stays_text(self):
+        labels = ['a"; int x; "', "*/ #error /*", "back\\", "??/", "$_step @ # %s", "new\nline", "été1"]
+        name = "*/ #error $ /*"
+        lines = [{name: [label], "target": label} for label in labels]
+        model = [layer("embedding", size=2), layer("gru", name="a*/b$@#/*", size=2, output="last"), "dense"]
+        self.train_on(lines, model, "cross_entropy", inputs=[name], labels=labels)
+        self.export_c(name="2 my-$model")
+        printed = self.c_program(
+            """const char* labels[] = MODEL_2_MY__MODEL_OUTPUT_LABELS;
+            for (int i = 0; i < MODEL_2_MY__MODEL_OUTPUT_LABEL_COUNT; ++i) printf("%s|", labels[i]);
+            printf("%s|%d", MODEL_2_MY__MODEL_INPUT_NAME, model_2_my__model_self_test());""",
+            "2 my-$model.c",
+            header="2 my-$model.h",
+        )
+        self.assertEqual(printed.split("|"), [*labels, name, "0"])
+        for file, reason in [('a"b.c', "quotes"), ("model.h", "ends in .c")]:
+            self.assertIn(reason, self.gyre("export", "run", "--format", "c", "-o", file, status=2).stderr)
+
+    def test_a_bad_token_gives_nan_and_keeps_the_state(self):
+        self.train(CASES["embedding"].model, **CASES["embedding"].options)
+        self.export_c()
+        self.build()
+        bad = [-1, 0.5, len(WORDS) + 1, 1e30, np.nan]
+        outputs = self.drive([1, *bad, 2]).reshape(2, -1, len(WORDS))[0]
+        self.assertTrue(np.isnan(outputs[1:-1]).all())
+        self.assert_close(outputs[[0, -1]].ravel(), self.drive([1, 2]).reshape(2, -1)[0])
+
+    def test_activations_hold_at_any_size_of_input(self):
+        names = ["sigmoid", "tanh", "elu", "softplus", "silu"]
+        model = [
+            *(layer(name, inputs="input") for name in names),
+            layer("concatenate", inputs=names),
+            layer("bias", bias_initializer="constant"),
+        ]
+        self.write_lines("own.jsonl", [{"input": [[1.0]], "target": [[1.0] * 5]}])
+        self.train(model, data={"train": "own.jsonl"}, train={"epochs": 0})
+        self.export_c()
+        self.build("-O2")
+        sizes = np.concatenate([np.geomspace(1e-30, 1e25, 300), np.linspace(0, 120, 1000)]).astype(np.float32)
+        x = np.concatenate([sizes, -sizes]).astype(np.float64)
+        sigmoid = np.exp(-np.logaddexp(0, -x))
+        wanted = np.stack(
+            [sigmoid, np.tanh(x), np.maximum(x, 0) + np.expm1(np.minimum(x, 0)), np.logaddexp(0, x), x * sigmoid], 1
+        )
+        got = self.drive([*x, np.nan]).reshape(2, -1, 5)[0]
+        np.testing.assert_allclose(got[:-1], wanted, rtol=5e-7, atol=2e-7)
+        self.assertTrue(np.isnan(got[-1]).all())
+
+    def test_the_self_test_notices_a_fault_and_the_report_is_true(self):
+        self.train([layer("lstm", size=4), "dense"])
+        self.export_c()
+        size, result = self.c_program(
+            'printf("%d %d", (int)sizeof(model_state), model_self_test());', "model.c"
+        ).split()
+        self.assertEqual(result, "0")
+        # The LSTM's two biases may be added in advance.
+        self.assertIn(int(re.search(r"(\d+) bytes of weights", self.report)[1]) // 4, (143, 159))
+        self.assertIn(f"{size} bytes of state", self.report)
+        source = self.folder / "model.c"
+        source.write_text(source.read_text().replace("model_tanh(v", "model_sigmoid(v"))
+        self.assertEqual(self.c_program('printf("%d", model_self_test());', "model.c"), "1")
+
+    def test_sound_goes_in_as_samples(self):
+        random = np.random.default_rng(4)
+        for name in ("a_1", "b_2"):
+            samples = np.round(np.sin(np.arange(600) * random.random()) * 8000 + random.normal(0, 1600, 600))
+            with wave.open(str(self.folder / f"{name}.wav"), "wb") as file:
+                file.setparams((1, 2, 8000, 0, "NONE", ""))
+                file.writeframes(samples.astype("<i2").tobytes())
+        data = {"type": "audio", "train": "*.wav", "label": "{label}_*", "bands": 12}
+        self.train([layer("gru", size=4, output="last"), "dense"], target="label", data=data)
+        self.export_c()
+        printed = self.c_program(
+            f"""static const float samples[] = {{{", ".join(map(str, samples / 32768))}}};
+            float frame[MODEL_INPUT_SIZE], output[2];
+            model_state state;
+            model_reset(&state);
+            for (int at = 0; at + MODEL_FRAME_SAMPLES <= 600; at += MODEL_FRAME_HOP) {{
+              model_frame(samples + at, frame);
+              model_step(&state, frame, output);
+            }}
+            printf("[%d, %d, %f, %f]", model_self_test(), MODEL_SAMPLE_RATE, output[0], output[1]);""",
+            "model.c",
+        )
+        self.assert_close(json.loads(printed), [0, 8000, *self.predict("b_2.wav")[0]["output"]])
+
+    def test_the_manuals_program(self):
+        self.train([layer("gru", size=4), "dense"])
+        self.export_c()
+        (self.folder / "main.c").write_text(manual_blocks("embedded.md", "c")[0])
+        self.run_program(*CC, *STRICT, "main.c", "model.c", "-o", "main", "-lm")
+        self.write_lines("new.jsonl", [{"input": [[0.5, 0, 0]] * 3}])
+        self.assert_close([json.loads(self.run_program("./main"))], self.predict("new.jsonl")[0]["output"][2][0])
