@@ -143,7 +143,7 @@ class AudioReader : public Reader {
     std::vector<Labelled> items;
     for (const std::string& path : paths) {
       if (!has_extension(path, {".csv", ".tsv", ".txt", ".gz"})) {
-        items.push_back({path, predicts != nullptr ? "" : label_of(path), path});
+        items.push_back({path, predicts != nullptr ? "" : composed(label_of(path)), path});
         continue;
       }
       for (Labelled& item : read_labelled_list(path, layout_, predicts)) {

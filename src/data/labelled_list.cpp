@@ -134,12 +134,13 @@ std::vector<Labelled> items_of(const std::vector<Row>& rows, const Table& table,
     const auto field = [&](std::size_t column) {
       return column < fields.size() ? std::string(without_margins(fields[column])) : std::string();
     };
-    items.push_back({field(table.item), field(table.label), place});
+    items.push_back({field(table.item), composed(field(table.label)), place});
     if (!predicts && (items.back().label.empty() || items.back().item.empty())) {
       fail<InputError>(place, ": column ", (items.back().label.empty() ? table.label : table.item) + 1,
                        " is empty; each row needs a label and what it labels, with a tab, comma or semicolon between");
     }
   }
+  if (items.empty()) fail<InputError>(path, ": holds no examples");
   return items;
 }
 
@@ -154,7 +155,7 @@ std::vector<Labelled> items_by_line(std::string_view text, const std::string& pa
     Labelled& item = items.emplace_back(Labelled{.place = message(path, ':', number)});
     if (line.starts_with(fasttext_mark)) {
       const std::size_t end = std::min(line.find_first_of(" \t"), line.size());
-      item.label = line.substr(fasttext_mark.size(), end - fasttext_mark.size());
+      item.label = composed(line.substr(fasttext_mark.size(), end - fasttext_mark.size()));
       line = without_margins(line.substr(end));
     }
     if (!predicts && (item.label.empty() || line.starts_with(fasttext_mark))) {
@@ -177,6 +178,14 @@ ColumnChoice::ColumnChoice(const Options& options, const std::string& key, std::
   } else {
     options.fail(key, "must be a column's name, or its number from 1");
   }
+}
+
+std::vector<std::string> cells_of(std::string_view line, char separator) {
+  std::vector<std::string> cells;
+  for (const Row& row : rows_of(line, separator)) {
+    for (const std::string& field : row.fields) cells.emplace_back(without_margins(field));
+  }
+  return cells;
 }
 
 std::vector<Labelled> read_labelled_list(const std::string& path, const ListLayout& layout,

@@ -39,6 +39,9 @@ struct ListLayout {
   bool label_is_text = false;
 };
 
+/// The fields of one line of a table, without their quotes and margins, and without the empty ones at the end.
+std::vector<std::string> cells_of(std::string_view line, char separator);
+
 /// A table with tabs, commas or semicolons, with or without a header, or fastText's `__label__` lines. With
 /// `predicts`, the labels that the model knows, it may also be an item on each line.
 std::vector<Labelled> read_labelled_list(const std::string& path, const ListLayout& layout,

@@ -58,10 +58,11 @@ class LinesReader : public Reader {
     std::vector<Sentence> sentences;
     for (const Labelled& item : items) {
       Sentence& tokens = sentences.emplace_back();
+      const std::string text = composed(item.item);
       if (by_word_) {
-        tokens = words_of(item.item, /*punctuation=*/true);
+        tokens = words_of(text, /*punctuation=*/true);
       } else {
-        for_each_token(item.item, "char", [&](std::string_view character) { tokens.emplace_back(character); });
+        for_each_token(text, "char", [&](std::string_view character) { tokens.emplace_back(character); });
       }
       if (max_steps_ && std::ssize(tokens) > *max_steps_) tokens.resize(*max_steps_);
     }

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "core/message.hpp"
 #include "core/suggest.hpp"
 #include "core/tokens.hpp"
+#include "data/column_file.hpp"
 #include "data/labelled_list.hpp"
 #include "data/readers.hpp"
 #include "data/text_file.hpp"
@@ -19,56 +21,11 @@ struct TaggedSentence {
   std::string place;
 };
 
-struct Line {
-  std::int64_t number = 0;
-  std::string_view text;
-  /// Empty between sentences.
-  Sentence fields;
-};
-
-/// Cuts at tabs if there are any, so that a word may hold a space, and else at spaces.
-Sentence fields_of(std::string_view line) {
-  if (without_margins(line).find('\t') == std::string_view::npos) return words_of(line, /*punctuation=*/false);
-  line = without_margins(line);
-  Sentence fields;
-  for (std::size_t at = 0; at <= line.size();) {
-    const std::size_t end = std::min(line.find('\t', at), line.size());
-    fields.emplace_back(without_margins(line.substr(at, end - at)));
-    at = end + 1;
-  }
-  return fields;
-}
-
 bool is_number(std::string_view text) {
   return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
 }
 
-/// The lines of a file of words in columns, without its comments.
-struct ColumnFile {
-  explicit ColumnFile(const std::string& path) : text(read_text(path)) {
-    for (const std::string_view line : lines_of(text)) lines.push_back({std::ssize(lines) + 1, line, fields_of(line)});
-    const auto starts_with_hash = [](const Line& line) { return without_margins(line.text).starts_with('#'); };
-    const auto first =
-        std::ranges::find_if(lines, [&](const Line& line) { return !line.fields.empty() && !starts_with_hash(line); });
-    if (first == lines.end()) fail<InputError>(path, ": holds no words");
-    width = first->fields.size();
-    is_conllu = width == 10 && first->text.find('\t') != std::string_view::npos &&
-                (first->fields[0] == "1" || first->fields[0].starts_with("1-") || first->fields[0].starts_with("0."));
-    // Outside CoNLL-U, "#" is a word too, so only a line that does not fit the columns is a comment.
-    const bool tabs = first->text.find('\t') != std::string_view::npos;
-    std::erase_if(lines, [&](const Line& line) {
-      const bool fits = line.fields.size() == width && (!tabs || line.text.find('\t') != std::string_view::npos);
-      return (starts_with_hash(line) && (is_conllu || !fits)) || line.text.starts_with("-DOCSTART-");
-    });
-  }
-  ColumnFile(const ColumnFile&) = delete;
-  ColumnFile& operator=(const ColumnFile&) = delete;
-
-  std::string text;
-  std::vector<Line> lines;
-  std::size_t width = 0;
-  bool is_conllu = false;
-};
+using Line = ColumnFile::Line;
 
 class TaggedReader : public Reader {
  public:
@@ -86,7 +43,8 @@ class TaggedReader : public Reader {
       const SplitFiles::Part origin = files_.origin(part);
       if (all[origin].empty()) {
         for (const std::string& path : files_.paths(origin, context)) {
-          std::ranges::move(sentences_of(ColumnFile(path), path, true), std::back_inserter(all[origin]));
+          std::ranges::move(sentences_of(ColumnFile(path, word_.name, tag_.name), path, true),
+                            std::back_inserter(all[origin]));
         }
       }
       const auto [begin, end] = files_.range(part, all[origin].size(), "sentences");
@@ -102,7 +60,7 @@ class TaggedReader : public Reader {
 
   std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,
                                     const DataContext& context) const override {
-    const ColumnFile file(path);
+    const ColumnFile file(path, word_.name, tag_.name);
     std::vector<TaggedSentence> sentences;
     if (purpose == Purpose::evaluate || is_in_columns(file, context.fitted->targets.at(0))) {
       sentences = sentences_of(file, path, purpose == Purpose::evaluate);
@@ -118,7 +76,7 @@ class TaggedReader : public Reader {
  private:
   /// Whether a file to predict on has a word on each line, and not a sentence.
   static bool is_in_columns(const ColumnFile& file, const Field& target) {
-    if (file.is_conllu) return true;
+    if (file.is_conllu || file.is_table) return true;
     const Vocabulary tags(target.labels);
     std::int64_t lines = 0;
     std::int64_t fitting = 0;
@@ -144,19 +102,10 @@ class TaggedReader : public Reader {
   }
 
   std::vector<TaggedSentence> sentences_of(const ColumnFile& file, const std::string& path, bool with_tags) const {
-    auto line = std::ranges::find_if(file.lines, [](const Line& each) { return !each.fields.empty(); });
-    if (line == file.lines.end()) fail<InputError>(path, ": holds no words");
-    Sentence names = {"id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"};
-    if (!file.is_conllu) {
-      names.clear();
-      for (const std::string& field : line->fields) names.push_back(lower_case(field));
-      const auto has = [&](const std::string& name) { return !name.empty() && std::ranges::count(names, name) > 0; };
-      if (has(word_.name) || has(tag_.name) || ((has("word") || has("token")) && (has("tag") || has("label")))) ++line;
-    }
-    const auto usual = [&](const char* name, const char* other, std::size_t fallback) -> std::size_t {
-      const auto found = std::ranges::find_if(names, [&](const auto& each) { return each == name || each == other; });
-      const bool has_header = file.is_conllu || (line != file.lines.begin() && !std::prev(line)->fields.empty());
-      return has_header && found != names.end() ? found - names.begin() : fallback;
+    const Sentence& names = file.names;
+    const auto usual = [&](std::string_view name, std::string_view other, std::size_t fallback) -> std::size_t {
+      const auto found = std::ranges::find_first_of(names, std::array{name, other});
+      return found != names.end() ? found - names.begin() : fallback;
     };
     const std::size_t word =
         file.width == 1 ? 0 : position(word_, names, usual("word", "token", file.is_conllu ? 1 : 0), file.width, path);
@@ -164,26 +113,40 @@ class TaggedReader : public Reader {
         with_tags ? position(tag_, names, usual("tag", "label", file.is_conllu ? 3 : file.width - 1), file.width, path)
                   : word;
     if (with_tags && tag == word) {
-      fail<InputError>(path, ": needs a word and its tag on each line, with a tab or a space between them");
+      fail<InputError>(
+          path,
+          ": needs a word and its tag on each line, with a tab or a space between them, or a header such as word,tag");
     }
 
+    const std::size_t mark = usual("sentence_id", "sentence #", usual("sentence", "sent_id", file.width));
+    return gather_sentences(file, path, word, tag, mark);
+  }
+
+  /// A new value in the column `mark`, if the file has it, starts a sentence as an empty line does.
+  static std::vector<TaggedSentence> gather_sentences(const ColumnFile& file, const std::string& path, std::size_t word,
+                                                      std::size_t tag, std::size_t mark) {
     std::vector<TaggedSentence> sentences;
-    for (bool open = false; line != file.lines.end(); ++line) {
-      const Sentence& fields = line->fields;
+    std::string_view current;
+    bool open = false;
+    for (const Line& line : file.lines) {
+      const Sentence& fields = line.fields;
       open = open && !fields.empty();
       if (fields.empty()) continue;
-      if (fields.size() != file.width) {
-        fail<InputError>(path, ':', line->number, ": has ", fields.size(), " columns, where the first word has ",
-                         file.width, "; each line is one word, and an empty line ends a sentence");
+      if (fields.size() > file.width || fields.size() < (file.is_table ? std::max(word, tag) + 1 : file.width)) {
+        fail<InputError>(path, ':', line.number, ": has ", fields.size(), " columns, not ", file.width,
+                         "; each line is one word, and an empty line ends a sentence");
       }
       // Lines such as "3-4" and "5.1" are not words of the sentence.
       if (file.is_conllu && !is_number(fields[0])) continue;
+      if (mark < fields.size() && !fields[mark].empty() && std::exchange(current, fields[mark]) != fields[mark])
+        open = false;
       if (!open || (file.is_conllu && fields[0] == "1"))
-        sentences.push_back({.place = message(path, ':', line->number)});
+        sentences.push_back({.place = message(path, ':', line.number)});
       open = true;
       sentences.back().words.push_back(fields[word]);
       sentences.back().tags.push_back(fields[tag] == "_" ? "" : fields[tag]);
     }
+    if (sentences.empty()) fail<InputError>(path, ": holds no words");
     return sentences;
   }
 

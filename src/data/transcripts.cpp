@@ -22,9 +22,10 @@ std::optional<std::string> target_unit_option(const Options& options) {
 }
 
 std::vector<std::string> transcript_tokens(std::string_view text, const std::string& unit) {
-  if (unit == "word") return words_of(text, /*punctuation=*/false);
+  std::vector<std::string> words = words_of(composed(text), /*punctuation=*/false);
+  if (unit == "word") return words;
   std::vector<std::string> characters;
-  for (const std::string& word : words_of(text, /*punctuation=*/false)) {
+  for (const std::string& word : words) {
     if (!characters.empty()) characters.emplace_back(" ");
     for_each_token(word, "char", [&](std::string_view character) { characters.emplace_back(character); });
   }

@@ -1,12 +1,14 @@
 #include "data/words.hpp"
 
 #include <unicode/locid.h>
+#include <unicode/normalizer2.h>
 #include <unicode/uchar.h>
 #include <unicode/unistr.h>
 
 #include <algorithm>
 #include <random>
 
+#include "core/message.hpp"
 #include "core/tokens.hpp"
 
 namespace gyre {
@@ -71,6 +73,16 @@ class RareAsUnknown : public Split {
 std::string lower_case(std::string_view text) {
   std::string result;
   unicode(text).toLower(icu::Locale::getRoot()).toUTF8String(result);
+  return result;
+}
+
+std::string composed(std::string_view text) {
+  UErrorCode status = U_ZERO_ERROR;
+  std::string result;
+  if (const icu::Normalizer2* form = icu::Normalizer2::getNFCInstance(status)) {
+    form->normalize(unicode(text), status).toUTF8String(result);
+  }
+  if (status > U_ZERO_ERROR) fail("text cannot be normalised: ", u_errorName(status));
   return result;
 }
 

@@ -110,6 +110,9 @@ TEST_F(Signals, LinesReadAlikeHoweverTheyAreSaved) {
   }
   EXPECT_EQ(rows(read("bad, really\nnew\n", Reader::Purpose::predict), "input"), (Strings{"bad , really", "<unk>"}));
   EXPECT_THROW(read("sideways\tbad\n"), InputError);
+  scratch.write("train", "s\u00ED\tcaf\u00E9\nno\ttea\n");
+  load("lines", R"("train": "train")");
+  EXPECT_EQ(rows(read("si\u0301\tcafe\u0301\n"), "input"), Strings{"caf\u00E9"});
 }
 
 TEST_F(Signals, LinesThatCouldBeMisreadAreRefused) {
@@ -171,6 +174,8 @@ TEST_F(Signals, TagsComeFromConlluOrColumns) {
                word("2.1", "gap", "V") + '\n' + word("1", "#", "_") + word("2", "do", "V"),
            "-DOCSTART- -X- O\n\ndo x V\nn't x P\n\n\n# x _\ndo x V\n",
            "Tag\tWord\r\nV\tdo\r\nP\tn't\r\n\t\r\n# a comment\r\n_\t#\r\nV\tdo",
+           "My words\n\n\"word\"\t\"tag\"\tnote\n\"do\"\t\"V\"\nn't\tP\tx\n\t\t\n#\t_\ndo\tV\n",
+           "Sentence #;Word;Tag\nfirst;do;V\n;\"n't\";P\nsecond;#;_\nsecond;do;V\n",
        }) {
     SCOPED_TRACE(contents);
     scratch.write("train", contents);
