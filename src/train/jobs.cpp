@@ -100,6 +100,9 @@ std::string describe_profile(const std::vector<Function>& functions) {
 }
 
 std::string describe_field(const Field& field) {
+  if (field.is_label() && field.steps == "target_steps") {
+    return message(field.name, ": ", grouped(field.width()), " labels, a sequence of them per example\n");
+  }
   return message(field.name, ": ", grouped(field.width()), field.is_label() ? " label" : " number",
                  field.width() == 1 ? "" : "s", field.is_label() ? ", one" : "",
                  field.per_step() ? " per step\n" : " per example\n");

@@ -39,18 +39,16 @@ void check_output(const SavedModel& model, const SavedModel::Output& output, con
     const auto steps = steps_of.call(arguments_of(batch, model.inputs))[0].to_vector<std::int64_t>();
     std::int64_t row = 0;
     for (const std::vector<std::int32_t>& tokens : target_tokens(batch, *model.signature.find(output.target))) {
-      if (std::ranges::any_of(tokens, [](std::int32_t token) { return token < 0; })) {
-        // The reader has named it.
-      } else if (steps_needed(tokens) > steps[row]) {
+      if (steps_needed(tokens) > steps[row]) {
         problems.push_back(message(place_of(split, index, row), ": the transcript needs ", steps_needed(tokens),
                                    " steps, and the model's output has ", steps[row]));
-      } else {
+      } else if (std::ranges::all_of(tokens, [](std::int32_t token) { return token >= 0; })) {
         ++usable;
       }
       ++row;
     }
   }
-  // Training is shuffled. This gives a file's order, near enough.
+  // Training is shuffled. Shorter places come first, so that line 9 is before line 10.
   std::ranges::sort(problems, {}, [](const std::string& text) { return std::pair(text.find(": the"), text); });
   if (usable == 0) {
     fail<InputError>(
@@ -61,7 +59,8 @@ void check_output(const SavedModel& model, const SavedModel::Output& output, con
     warn(problems[i] + ", so it adds nothing to the loss or the gradient");
   }
   if (warn && problems.size() > max_warnings) {
-    warn(message("so it is with ", problems.size() - max_warnings, " more of the ", split.examples(), " examples"));
+    warn(message(problems.size() - max_warnings, " more of these ", split.examples(),
+                 " examples are too short for their transcripts"));
   }
 }
 
