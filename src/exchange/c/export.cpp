@@ -145,6 +145,8 @@ class Files {
     }
     for (std::size_t i = 0; i < model_.outputs.size(); ++i) {
       const SavedModel::Output& output = model_.outputs[i];
+      if (output.decoding == "ctc")
+        text += "/* For the text, take each step's likeliest label, merge equal neighbours, and drop label 0. */\n";
       text += describe("OUTPUT", i, model_.outputs.size(), output.name, output.per_step, function.output_shapes[i],
                        model_.signature.find(output.target));
     }

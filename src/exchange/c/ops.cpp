@@ -204,12 +204,12 @@ std::optional<Value> write_layout_op(Code& code, const Node& node, const std::ve
   if (op == &op::flip) return x[0].flipped(axis);
   if (op == &op::slice) return x[0].sliced(axis, begin_of_part(node, shape[axis], x[0].shape[axis]), shape[axis]);
   if (op == &op::pad) {
-    const Value result = code.copy(number(x[0].dtype, 0).broadcast(shape));
+    Value result = code.copy(number(x[0].dtype, 0).broadcast(shape));
     code.assign(result.sliced(axis, begin_of_part(node, x[0].shape[axis], shape[axis]), x[0].shape[axis]), x[0]);
     return result;
   }
   if (op == &op::concat) {
-    const Value result = code.allocate(x[0].dtype, shape);
+    Value result = code.allocate(x[0].dtype, shape);
     std::int64_t begin = 0;
     for (const Value& part : x) {
       code.assign(result.sliced(axis, begin, part.shape[axis]), part);
@@ -218,12 +218,12 @@ std::optional<Value> write_layout_op(Code& code, const Node& node, const std::ve
     return result;
   }
   if (op == &op::gather) {
-    const Value result = code.allocate(x[0].dtype, shape);
+    Value result = code.allocate(x[0].dtype, shape);
     for_each_index(code, x[0], x[1], result, axis, [&](const Value& row, const Value& to) { code.assign(to, row); });
     return result;
   }
   if (op == &op::scatter_add) {
-    const Value result = code.copy(x[0]);
+    Value result = code.copy(x[0]);
     for_each_index(code, result, x[1], x[2], axis,
                    [&](const Value& row, const Value& term) { code.for_each("# += #;", {row, term}); });
     return result;
