@@ -56,7 +56,7 @@ def build(gyre: Path, cell: str, shape: Shape, folder: Path) -> ctypes.CDLL:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--gyre", type=Path, default=Path(__file__).parents[1] / "build/bin/gyre")
     parser.add_argument("--cells", nargs="+", choices=LAYERS, default=list(LAYERS))
     parser.add_argument("--shapes", choices=["stream"], default="stream")
