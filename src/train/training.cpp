@@ -19,6 +19,8 @@ namespace gyre {
 namespace {
 
 constexpr double seconds_between_reports = 10;
+/// Where epochs are tiny, syncing files after each would take longer than training.
+constexpr double least_seconds_between_saves = 1;
 
 class Stopwatch {
  public:
@@ -67,6 +69,7 @@ class Run {
       while (!(reason = stop_reason())) advance();
       return finish(*reason);
     } catch (const Error& error) {
+      if (model_is_stale_ && folder_) write_model(best_);
       write_report(message("Failed: ", error.what()));
       throw;
     }
@@ -141,11 +144,13 @@ class Run {
     const auto vote = [](bool yes) { return yes ? 1.0 : 0.0; };
     std::array votes{vote(training_.callbacks.should_stop && training_.callbacks.should_stop()),
                      vote(settings_.time_budget_seconds && seconds() >= *settings_.time_budget_seconds),
-                     vote(since_checkpoint_.seconds() >= settings_.checkpoint_seconds)};
+                     vote(since_checkpoint_.seconds() >= settings_.checkpoint_seconds),
+                     vote(since_checkpoint_.seconds() >= least_seconds_between_saves)};
     cluster_.sum(std::span<double>(votes));
     stop_requested_ = votes[0] > 0;
     out_of_time_ = votes[1] > 0;
     checkpoint_due_ = votes[2] > 0;
+    may_save_ = votes[3] > 0;
   }
 
   std::optional<StopReason> stop_reason() const {
@@ -165,7 +170,7 @@ class Run {
                                     : epoch_ended && state_.epoch % settings_.validate_every == 0;
     if (evaluation_due) evaluate(/*scheduled=*/true);
     agree_on_signals();
-    if (epoch_ended || checkpoint_due_ || model_is_stale_) save();
+    if (checkpoint_due_ || (may_save_ && (epoch_ended || model_is_stale_))) save();
     if (since_report_.seconds() >= seconds_between_reports) write_report({});
   }
 
@@ -390,6 +395,7 @@ class Run {
   bool stop_requested_ = false;
   bool out_of_time_ = false;
   bool checkpoint_due_ = false;
+  bool may_save_ = false;
 };
 
 void require_validation(const TrainSettings& settings, const Dataset& data) {
