@@ -4,6 +4,7 @@
 #include "layers/common.hpp"
 #include "layers/equation_cell.hpp"
 #include "layers/layer_graph.hpp"
+#include "layers/windows.hpp"
 
 namespace gyre {
 namespace {
@@ -40,6 +41,9 @@ void add_layers(Registry& registry) {
   registry.add<Concatenate>("concatenate", "Joins its inputs along the last axis. A vector is repeated at each step.");
   registry.add<Add>("add", "Adds inputs of one width. A vector is repeated at each step.");
   registry.add<Skip>("skip", "Adds channels of the model's input, or of a second one that it names.");
+  registry.add<Segments>("segments", "Joins each run of steps into one wider step.");
+  registry.add<WindowNorm>("window_norm", "Runs its layers on windows without their level, and adds it to the output.");
+  registry.add<EachColumn>("each_column", "Runs its layers on each column apart, with the same weights.");
   registry.add<NumberedGroup>("chain", "Layers that are numbered from 0 unless named, as in PyTorch's Sequential.");
   registry.add<LayerGroup>("block", "A model within the model, whose own input is \"input\", then \"input_2\".");
 

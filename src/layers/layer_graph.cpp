@@ -155,7 +155,7 @@ void LayerGraph::set_output_size(const std::string& output, std::int64_t size) {
   for (std::size_t i = 0; i < layers_.size(); ++i) {
     if (!last[i]) continue;
     const Placed& placed = layers_[layers_[i].origin];
-    if (LayerGraph* inner = inner_graph(placed)) inner->set_output_size(inner->layers_.back().name, size);
+    if (auto* group = dynamic_cast<LayerGroup*>(placed.layer)) group->set_output_size(size);
     auto* dense = dynamic_cast<Dense*>(placed.layer);
     if (dense == nullptr || placed.entry.options.given("size")) continue;
     dense->set_size(size);
@@ -223,7 +223,8 @@ const Options* LayerGraph::not_causal() const {
     if (placed.spreads_summary) return &placed.entry.options;
     if (placed.layer->causal()) continue;
     const LayerGraph* inner = inner_graph(placed);
-    return inner != nullptr ? inner->not_causal() : &placed.entry.options;
+    const Options* within = inner != nullptr ? inner->not_causal() : nullptr;
+    return within != nullptr ? within : &placed.entry.options;
   }
   return nullptr;
 }

@@ -88,6 +88,8 @@ class LayerGroup : public Layer {
   LayerGroup(const Options& options, const Registry& registry) : LayerGroup(options, registry, false) {}
 
   LayerGraph& inner() { return inner_; }
+  /// Gives a width to the last dense layers that have none.
+  virtual void set_output_size(std::int64_t size) { inner_.set_output_size(inner_.names().back(), size); }
   /// For the next call.
   void share(Provenance& provenance) { shared_ = &provenance; }
 
@@ -96,9 +98,10 @@ class LayerGroup : public Layer {
  protected:
   LayerGroup(const Options& options, const Registry& registry, bool numbered);
 
+  NeuralVariable combine(const std::vector<NeuralVariable>& inputs) override;
+
  private:
   bool takes_labels() const override { return true; }
-  NeuralVariable combine(const std::vector<NeuralVariable>& inputs) override;
 
   LayerGraph inner_;
   Provenance* shared_ = nullptr;

@@ -1,0 +1,93 @@
+#include "layers/windows.hpp"
+
+#include "core/message.hpp"
+#include "layers/common.hpp"
+
+namespace gyre {
+
+Segments::Segments(const Options& options)
+    : ShapingLayer(options),
+      steps_(options.required<std::int64_t>("steps", "The steps that become one.", between(1, max_units))) {}
+
+NeuralVariable Segments::compute(const NeuralVariable& x) {
+  require_sequence(x, "segments");
+  const Dim steps = x.train().shape(0);
+  const Dim rows = x.train().shape(1);
+  const Dim count = (steps + (steps_ - 1)) / steps_;
+  const NeuralVariable whole = slice(pad(x.with_lengths({}), 0, 0, steps_ - 1), 0, 0, count * steps_);
+  const NeuralVariable grouped = transpose(reshape(whole, {count, steps_, rows, x.dim()}), {0, 2, 1, 3});
+  return reshape(grouped, {count, rows, steps_ * x.dim()})
+      .with_lengths(x.lengths().defined() ? (x.lengths() + (steps_ - 1)) / steps_ : Expr());
+}
+
+WindowNorm::WindowNorm(const Options& options, const Registry& registry)
+    : LayerGroup(options, registry),
+      center_(options.get("center", "last", "What is subtracted from each column.", one_of({"last", "mean"}))),
+      scales_(options.get("scale", false, "Whether each column is also divided by its deviation in the window.")),
+      channels_(options.get("channels", Sizes(),
+                            "The input's channels that the output predicts, from 0; by default, all. Only these are "
+                            "normalised.",
+                            at_least(0))) {}
+
+NeuralVariable WindowNorm::combine(const std::vector<NeuralVariable>& inputs) {
+  require_sequence(inputs.at(0), "window_norm");
+  const NeuralVariable x = clear_padding(inputs[0]);
+  std::vector<std::int32_t> is_chosen(static_cast<std::size_t>(x.dim()), channels_.empty() ? 1 : 0);
+  for (const std::int64_t channel : channels_) {
+    if (channel >= x.dim()) fail("window_norm: the input has channels 0 to ", x.dim() - 1, ", not ", channel);
+    is_chosen[channel] = 1;
+  }
+  const Expr chosen = x.graph().constant(Tensor::of(is_chosen)) > 0;
+  const auto pooled = [](const NeuralVariable& sequence, const std::string& mode) {
+    return Pool(Options{{"mode", mode}})(sequence);
+  };
+  const NeuralVariable all = x.with_lengths({});
+  const NeuralVariable center = select(chosen, pooled(x, center_), 0);
+  NeuralVariable spread;
+  if (scales_) {
+    constexpr double least_variance = 1e-5;
+    const NeuralVariable squares = square(all - pooled(x, "mean")).with_lengths(x.lengths());
+    spread = select(chosen, sqrt(pooled(squares, "mean") + least_variance), 1);
+  }
+  std::vector<NeuralVariable> normalised = inputs;
+  normalised[0] = (scales_ ? (all - center) / spread : all - center).with_lengths(x.lengths());
+  const NeuralVariable output = LayerGroup::combine(normalised);
+
+  const std::int64_t columns = channels_.empty() ? x.dim() : std::ssize(channels_);
+  if (output.dim() % columns != 0) {
+    fail("window_norm: an output of width ", output.dim(), " cannot be rows of ", columns,
+         " columns; name the predicted ones in \"channels\"");
+  }
+  std::vector<std::int32_t> sources(static_cast<std::size_t>(output.dim()));
+  for (std::int64_t i = 0; i < output.dim(); ++i)
+    sources[i] = static_cast<std::int32_t>(channels_.empty() ? i % columns : channels_[i % columns]);
+  const Expr source = x.graph().constant(Tensor::of(sources));
+  const NeuralVariable values = clear_padding(output).with_lengths({});
+  return ((scales_ ? values * gather(spread, source, 1) : values) + gather(center, source, 1))
+      .with_lengths(output.lengths());
+}
+
+NeuralVariable EachColumn::combine(const std::vector<NeuralVariable>& inputs) {
+  if (inputs.size() != 1) fail("each_column takes one input, not ", inputs.size());
+  const NeuralVariable& x = inputs[0];
+  require_sequence(x, "each_column");
+  const Dim rows = x.train().shape(1);
+  const std::int64_t columns = x.dim();
+  if (output_size_ % columns != 0) {
+    fail("each_column: ", columns, " columns cannot share an output of width ", output_size_,
+         "; make the data's inputs the same as its targets");
+  }
+  if (output_size_ > 0) LayerGroup::set_output_size(output_size_ / columns);
+
+  Expr lengths = x.lengths();
+  if (lengths.defined()) lengths = reshape(broadcast_to(expand_dims(lengths, 1), {rows, columns}), {rows * columns});
+  const NeuralVariable apart = reshape(x.with_lengths({}), {x.train().shape(0), rows * columns, 1});
+  const NeuralVariable output = LayerGroup::combine({apart.with_lengths(lengths)});
+  if (output.rank() != 2) {
+    fail("each_column: its layers must give one row for each sequence, not ", output.train(),
+         R"(; set "output": "last" on the recurrent layer, or add a pool layer)");
+  }
+  return reshape(transpose(reshape(output, {rows, columns, output.dim()})), {rows, output.dim() * columns});
+}
+
+}  // namespace gyre

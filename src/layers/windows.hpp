@@ -1,0 +1,52 @@
+#pragma once
+
+#include "gyre/layers/shaping.hpp"
+#include "layers/layer_graph.hpp"
+
+// The layers that forecasting needs. A forecast is one row: all columns of the next step, then of the one after.
+namespace gyre {
+
+/// Joins each run of steps into one wider step. The last may be filled up with zeros.
+class Segments final : public ShapingLayer {
+ public:
+  explicit Segments(const Options& options);
+
+  bool causal() const override { return false; }
+
+ private:
+  NeuralVariable compute(const NeuralVariable& x) override;
+
+  std::int64_t steps_;
+};
+
+/// Runs its layers on windows whose level is removed, and gives the level back to their output.
+class WindowNorm final : public LayerGroup {
+ public:
+  WindowNorm(const Options& options, const Registry& registry);
+
+  bool causal() const override { return false; }
+
+ private:
+  NeuralVariable combine(const std::vector<NeuralVariable>& inputs) override;
+
+  std::string center_;
+  bool scales_;
+  Sizes channels_;
+};
+
+/// Runs its layers on each column as a sequence of its own, with the same weights.
+class EachColumn final : public LayerGroup {
+ public:
+  EachColumn(const Options& options, const Registry& registry) : LayerGroup(options, registry) {}
+
+  bool causal() const override { return false; }
+  /// A column's share is known only once the input is.
+  void set_output_size(std::int64_t size) override { output_size_ = size; }
+
+ private:
+  NeuralVariable combine(const std::vector<NeuralVariable>& inputs) override;
+
+  std::int64_t output_size_ = 0;
+};
+
+}  // namespace gyre
