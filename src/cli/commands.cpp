@@ -4,6 +4,7 @@ namespace gyre {
 
 std::vector<CommandEntry> all_commands() {
   return {
+      {"init", "Write a commented config for a data file", make_init_command()},
       {"train", "Train a model from a config", make_train_command()},
       {"check", "Check a config and its data, and list the layers", make_check_command()},
       {"eval", "Score a trained model, as one JSON object", make_eval_command()},

@@ -4,6 +4,7 @@
 
 namespace gyre {
 
+std::shared_ptr<Command> make_init_command();
 std::shared_ptr<Command> make_train_command();
 std::shared_ptr<Command> make_check_command();
 std::shared_ptr<Command> make_eval_command();

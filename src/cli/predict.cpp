@@ -5,6 +5,7 @@
 #include "cli/model_arguments.hpp"
 #include "cli/predict_sequences.hpp"
 #include "cli/predict_sound.hpp"
+#include "cli/predict_table.hpp"
 #include "core/files.hpp"
 #include "core/message.hpp"
 #include "data/batch.hpp"
@@ -92,7 +93,7 @@ class Predict : public Command {
     add_model_argument(arguments, model_);
     arguments.add("FILE", file_, "Examples in the format of the model's training data, without the need for targets",
                   {.required = true});
-    arguments.add("-o,--output", output_, "Where to write a line for each example, or a .wav file for sound",
+    arguments.add("-o,--output", output_, "Where to write a line for each example, or a .csv, .tsv or .wav file",
                   {.placeholder = "FILE"});
     arguments.add("--control", controls_, "The setting of a knob, for a model of audio pairs",
                   {.placeholder = "NAME=VALUE"});
@@ -104,9 +105,10 @@ class Predict : public Command {
   }
 
   int run(const CommandContext& context) override {
-    for (const char* extension : {".csv", ".tsv", ".npy", ".gz", ".flac", ".mp3"}) {
+    for (const char* extension : {".xlsx", ".npy", ".gz", ".flac", ".mp3"}) {
       if (output_.ends_with(extension))
-        fail<InputError>("-o ", output_, ": predictions are JSON Lines, not ", extension, "; name a .jsonl file");
+        fail<InputError>("-o ", output_, ": predictions are not written as ", extension,
+                         "; name a .jsonl or .csv file");
     }
     check_output_path(output_, {file_, model_file_at(model_)});
     const Model model = Model::load(model_, {.threads = context.threads});
@@ -121,6 +123,10 @@ class Predict : public Command {
       return 0;
     }
     const std::shared_ptr<const Split> examples = read_examples(model, context.registry);
+    if (names_table(output_)) {
+      context.note(message("wrote ", write_prediction_table(model, *examples, output_), " rows to ", output_));
+      return 0;
+    }
     OutputFile out(output_);
     std::int64_t written = 0;
     std::int64_t not_finite = 0;

@@ -29,7 +29,7 @@ bool has_extension(const fs::path& path, std::initializer_list<std::string_view>
 std::vector<std::string> sounds_in(const std::string& folder) {
   std::vector<std::string> paths;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
-    if (has_extension(entry.path(), {".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf"}) &&
+    if (std::ranges::count(sound_extensions, lower_case(entry.path().extension().string())) > 0 &&
         !entry.path().filename().string().starts_with('.')) {
       paths.push_back(entry.path().string());
     }

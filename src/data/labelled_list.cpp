@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "core/message.hpp"
 #include "core/suggest.hpp"
 #include "core/tokens.hpp"
+#include "data/classes.hpp"
 #include "data/text_file.hpp"
 #include "data/words.hpp"
 
@@ -220,20 +220,27 @@ std::vector<Labelled> read_labelled_list(const std::string& path, const ListLayo
   return items_of(rows, table, layout, path, predicts != nullptr);
 }
 
-std::vector<Labelled> share_of_each_class(const std::vector<Labelled>& all, const SplitFiles& files,
-                                          SplitFiles::Part part) {
+std::vector<std::size_t> share_of_each_class(std::span<const std::string_view> labels, const SplitFiles& files,
+                                             SplitFiles::Part part) {
   std::map<std::string_view, double> sizes;
-  for (const Labelled& item : all) ++sizes[item.label];
+  for (const std::string_view label : labels) ++sizes[label];
   std::map<std::string_view, double> seen;
   std::vector<std::pair<double, std::size_t>> by_progress;
-  for (std::size_t i = 0; i < all.size(); ++i) by_progress.emplace_back(seen[all[i].label]++ / sizes[all[i].label], i);
+  for (std::size_t i = 0; i < labels.size(); ++i) by_progress.emplace_back(seen[labels[i]]++ / sizes[labels[i]], i);
   std::ranges::sort(by_progress);
-  const auto [begin, end] = files.range(part, all.size(), "examples");
-  std::set<std::size_t> chosen;
-  for (std::size_t i = begin; i < end; ++i) chosen.insert(by_progress[i].second);
+  const auto [begin, end] = files.range(part, labels.size(), "examples");
+  std::vector<std::size_t> chosen;
+  for (std::size_t i = begin; i < end; ++i) chosen.push_back(by_progress[i].second);
+  std::ranges::sort(chosen);
+  return chosen;
+}
+
+std::vector<Labelled> share_of_each_class(const std::vector<Labelled>& all, const SplitFiles& files,
+                                          SplitFiles::Part part) {
+  std::vector<std::string_view> labels(all.size());
+  std::ranges::transform(all, labels.begin(), &Labelled::label);
   std::vector<Labelled> result;
-  result.reserve(chosen.size());
-  for (const std::size_t i : chosen) result.push_back(all[i]);
+  for (const std::size_t i : share_of_each_class(labels, files, part)) result.push_back(all[i]);
   return result;
 }
 
@@ -252,10 +259,7 @@ Field class_field(std::span<const Labelled> items, const DataContext& context) {
   }
   Field field{.name = "target", .steps = ""};
   for (const auto& [label, count] : counts) field.labels.push_back(label);
-  if (std::ranges::all_of(field.labels,
-                          [](const auto& label) { return label.find_first_not_of("0123456789") == absent; })) {
-    std::ranges::stable_sort(field.labels, {}, [](const std::string& label) { return label.size(); });
-  }
+  sort_classes(field.labels);
   return field;
 }
 

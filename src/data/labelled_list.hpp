@@ -51,6 +51,10 @@ std::vector<Labelled> read_labelled_list(const std::string& path, const ListLayo
 std::vector<Labelled> share_of_each_class(const std::vector<Labelled>& all, const SplitFiles& files,
                                           SplitFiles::Part part);
 
+/// The same as positions, in order, among items that have these labels.
+std::vector<std::size_t> share_of_each_class(std::span<const std::string_view> labels, const SplitFiles& files,
+                                             SplitFiles::Part part);
+
 /// The target whose classes are the labels of the training items: by value if all are whole numbers, else by bytes.
 Field class_field(std::span<const Labelled> items, const DataContext& context);
 

@@ -10,6 +10,12 @@ std::vector<ReaderType> builtin_readers() {
           {"audio_pair", "Recordings of what went into an amplifier or effect, and of what came out.",
            make_audio_pair_reader},
           {"jsonl", "JSON Lines: an object on each line, with a sequence and its target.", make_jsonl_reader},
+          {"csv", "Tables, with any delimiter: to forecast, to predict at each row, or to classify series.",
+           make_csv_reader},
+          {"ts", "Series with a class or a number each: the UEA archive's .ts files, or the UCR archive's .tsv.",
+           make_ts_reader},
+          {"numpy", "Arrays of sequences and of their targets, in .npz or .npy files.", make_numpy_reader},
+          {"idx", "Labelled images in the format of MNIST.", make_idx_reader},
           {"adding", "The adding problem, made from the seed: give the sum of the two marked numbers of a sequence.",
            make_adding_reader}};
 }

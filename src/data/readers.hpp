@@ -15,6 +15,10 @@ std::unique_ptr<Reader> make_tagged_reader(const Options& options);
 std::unique_ptr<Reader> make_audio_reader(const Options& options);
 std::unique_ptr<Reader> make_audio_pair_reader(const Options& options);
 std::unique_ptr<Reader> make_jsonl_reader(const Options& options);
+std::unique_ptr<Reader> make_csv_reader(const Options& options);
+std::unique_ptr<Reader> make_ts_reader(const Options& options);
+std::unique_ptr<Reader> make_numpy_reader(const Options& options);
+std::unique_ptr<Reader> make_idx_reader(const Options& options);
 std::unique_ptr<Reader> make_adding_reader(const Options& options);
 
 }  // namespace gyre

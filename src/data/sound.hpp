@@ -1,10 +1,15 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace gyre {
+
+inline constexpr std::array<std::string_view, 9> sound_extensions{".wav", ".flac", ".ogg", ".opus", ".mp3",
+                                                                  ".aif", ".aiff", ".au",  ".caf"};
 
 struct Sound {
   std::int64_t sample_rate = 0;

@@ -68,14 +68,20 @@ std::vector<SplitFiles::Part> SplitFiles::parts(const DataContext& context) cons
   return result;
 }
 
+std::vector<std::string> required_matches(const Options& options, std::string_view key, const std::string& pattern,
+                                          const DataContext& context) {
+  std::vector<std::string> found = pattern == "-" ? std::vector{pattern} : matches(context.folder, pattern);
+  if (found.empty()) {
+    options.fail(key, message("there is no file ", (fs::path(context.folder) / pattern).string(),
+                              "; paths start at the config's folder, or at --data-dir"));
+  }
+  return found;
+}
+
 std::vector<std::string> SplitFiles::paths(Part part, const DataContext& context) const {
   std::vector<std::string> result;
   for (const std::string& pattern : patterns_[part]) {
-    const std::vector<std::string> found = pattern == "-" ? std::vector{pattern} : matches(context.folder, pattern);
-    if (found.empty()) {
-      options_.fail(names[part], message("there is no file ", (fs::path(context.folder) / pattern).string(),
-                                         "; paths start at the config's folder, or at --data-dir"));
-    }
+    const std::vector<std::string> found = required_matches(options_, names[part], pattern, context);
     if (fs::is_directory(found.front())) {
       options_.fail(names[part], message(found.front(), " is a folder; name its files with a glob, such as ",
                                          in_quotes((fs::path(pattern) / "*").string())));

@@ -9,6 +9,10 @@
 
 namespace gyre {
 
+/// What a path or a glob of the option `key` stands for, in order of name. Throws if that is nothing.
+std::vector<std::string> required_matches(const Options& options, std::string_view key, const std::string& pattern,
+                                          const DataContext& context);
+
 /// A reader's option "split".
 class SplitShares {
  public:

@@ -18,29 +18,6 @@ namespace {
 constexpr std::size_t freely_unpacked_bytes = std::size_t{128} << 20;
 constexpr std::size_t max_growth = 100;
 
-std::string read_unpacked(const std::string& path) {
-  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(
-      path == "-" ? gzdopen(::dup(STDIN_FILENO), "rb") : gzopen(path.c_str(), "rb"), gzclose);
-  if (!file) fail<InputError>(path, ": cannot be read: ", std::generic_category().message(errno));
-  constexpr int piece_size = 1 << 18;
-  std::string piece(piece_size, '\0');
-  std::string bytes;
-  int count = 0;
-  while ((count = gzread(file.get(), piece.data(), piece_size)) > 0) {
-    bytes.append(piece, 0, static_cast<std::size_t>(count));
-    if (bytes.size() > freely_unpacked_bytes && gzdirect(file.get()) == 0 &&
-        bytes.size() / max_growth > static_cast<std::size_t>(gzoffset(file.get()))) {
-      fail<InputError>(path, ": unpacks to more than ", max_growth,
-                       " times its size; if that is right, unpack it first");
-    }
-  }
-  int status = Z_OK;
-  gzerror(file.get(), &status);
-  if (status == Z_ERRNO) fail<InputError>(path, ": cannot be read: ", std::generic_category().message(errno));
-  if (status != Z_OK) fail<InputError>(path, ": the gzip file is damaged or cut short");
-  return bytes;
-}
-
 void unify_line_ends(std::string& text) {
   std::size_t end = 0;
   for (std::size_t i = 0; i < text.size(); ++i) {
@@ -54,6 +31,35 @@ void unify_line_ends(std::string& text) {
 }
 
 }  // namespace
+
+void read_pieces(const std::string& path, const std::function<void(std::string_view)>& take) {
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(
+      path == "-" ? gzdopen(::dup(STDIN_FILENO), "rb") : gzopen(path.c_str(), "rb"), gzclose);
+  if (!file) fail<InputError>(path, ": cannot be read: ", std::generic_category().message(errno));
+  constexpr int piece_size = 1 << 18;
+  std::string piece(piece_size, '\0');
+  std::size_t total = 0;
+  int count = 0;
+  while ((count = gzread(file.get(), piece.data(), piece_size)) > 0) {
+    total += static_cast<std::size_t>(count);
+    take({piece.data(), static_cast<std::size_t>(count)});
+    if (total > freely_unpacked_bytes && gzdirect(file.get()) == 0 &&
+        total / max_growth > static_cast<std::size_t>(gzoffset(file.get()))) {
+      fail<InputError>(path, ": unpacks to more than ", max_growth,
+                       " times its size; if that is right, unpack it first");
+    }
+  }
+  int status = Z_OK;
+  gzerror(file.get(), &status);
+  if (status == Z_ERRNO) fail<InputError>(path, ": cannot be read: ", std::generic_category().message(errno));
+  if (status != Z_OK) fail<InputError>(path, ": the gzip file is damaged or cut short");
+}
+
+std::string read_unpacked(const std::string& path) {
+  std::string bytes;
+  read_pieces(path, [&](std::string_view piece) { bytes += piece; });
+  return bytes;
+}
 
 std::string read_text(const std::string& path) {
   std::string text = read_unpacked(path);

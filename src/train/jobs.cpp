@@ -8,6 +8,7 @@
 
 #include "core/message.hpp"
 #include "model/decode.hpp"
+#include "train/baseline.hpp"
 #include "train/evaluator.hpp"
 #include "train/initial_weights.hpp"
 #include "train/report/run_report.hpp"
@@ -183,7 +184,11 @@ std::string run_eval_job(const EvalJob& job, const Registry& registry, const Cal
   const std::shared_ptr<const Split> split = split_to_evaluate(job, model, registry, callbacks);
   check_transcripts_fit(model, *split, callbacks.on_warning);
   Cluster alone;
-  return to_json(evaluator.run(*split, alone)).dump();
+  const Scores scores = evaluator.run(*split, alone);
+  Json result = to_json(scores);
+  const Scores baseline = baseline_scores(*split, model.signature, scores);
+  if (!baseline.empty()) result["baseline"] = to_json(baseline);
+  return result.dump();
 }
 
 }  // namespace gyre

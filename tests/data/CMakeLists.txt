@@ -1,1 +1,1 @@
-gyre_tests(data gyre_data ZLIB::ZLIB)
+gyre_tests(data gyre_data gyre_numpy ZLIB::ZLIB)

@@ -7,15 +7,12 @@
 #include <random>
 #include <set>
 
-#include "data/readers.hpp"
+#include "data/reading.hpp"
 #include "data/sound.hpp"
 #include "data/spectrum.hpp"
-#include "support/scratch.hpp"
 
 namespace gyre::testing {
 namespace {
-
-using Strings = std::vector<std::string>;
 
 std::vector<float> noise(std::size_t count, unsigned seed) {
   std::mt19937 random(seed);
@@ -35,33 +32,8 @@ std::vector<float> distorted(const std::vector<float>& input, std::int64_t delay
   return output;
 }
 
-class Signals : public ::testing::Test {
+class Signals : public Reading {
  protected:
-  Signals() {
-    context.folder = scratch.folder();
-    context.warn = [this](const std::string& text) { warnings += text + '\n'; };
-  }
-
-  const Dataset& load(const std::string& type, const std::string& keys) {
-    const Options options(Json::parse("{" + keys + "}"), "c.json", "data");
-    const std::vector<ReaderType> types = builtin_readers();
-    reader = std::ranges::find(types, type, &ReaderType::name)->make(options);
-    options.finish();
-    context.fitted = nullptr;
-    data = reader->load(context);
-    context.fitted = &data.signature;
-    return data;
-  }
-
-  void expect_refusal(const std::string& type, const std::string& keys, const std::string& words) {
-    try {
-      load(type, keys);
-      ADD_FAILURE() << "accepted " << keys;
-    } catch (const InputError& error) {
-      EXPECT_NE(std::string(error.what()).find(words), std::string::npos) << error.what();
-    }
-  }
-
   /// Each row of a field of labels, with spaces between them.
   Strings rows(const Batch& batch, const std::string& name) const {
     const Field& field = *data.signature.find(name);
@@ -85,12 +57,6 @@ class Signals : public ::testing::Test {
     std::filesystem::create_directories(std::filesystem::path(scratch.path(name)).parent_path());
     write_sound(scratch.path(name), {rate, 1, std::move(samples)});
   }
-
-  Scratch scratch;
-  DataContext context;
-  std::string warnings;
-  std::unique_ptr<Reader> reader;
-  Dataset data;
 };
 
 TEST_F(Signals, LinesReadAlikeHoweverTheyAreSaved) {

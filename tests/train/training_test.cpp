@@ -301,8 +301,8 @@ TEST_F(Runs, CheckCountsTheParametersOfEachLayer) {
 }
 
 TEST_F(Runs, TheShippedConfigsAndTheManualsExampleAreValid) {
-  for (const char* name : {"adding", "amp", "proteus", "ptb", "shakespeare", "spoken_digits", "tagger"}) {
-    EXPECT_NO_THROW(RunConfig::load({path_in(GYRE_ROOT "/configs", name) + ".json"}, registry_with_readers())) << name;
+  for (const fs::path file : fs::directory_iterator(GYRE_ROOT "/configs")) {
+    EXPECT_NO_THROW(RunConfig::load({file.string()}, registry_with_readers())) << file;
   }
   const std::string manual = read_file(GYRE_ROOT "/docs/training.md");
   const std::size_t start = manual.find('\n', manual.find("```json"));

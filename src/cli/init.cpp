@@ -1,0 +1,169 @@
+#include <algorithm>
+#include <filesystem>
+
+#include "cli/commands.hpp"
+#include "core/config.hpp"
+#include "core/files.hpp"
+#include "core/message.hpp"
+#include "data/guess/draft.hpp"
+#include "gyre/data/reader.hpp"
+
+namespace gyre {
+namespace {
+
+namespace fs = std::filesystem;
+using Entries = std::vector<Draft::Entry>;
+
+/// The lines of an object, or of a list if the keys are empty.
+std::string commented(const Entries& entries) {
+  std::string text;
+  for (const Draft::Entry& entry : entries) {
+    text += message("    ", entry.key.empty() ? "" : Json(entry.key).dump() + ": ", entry.value.dump(),
+                    &entry == &entries.back() ? "" : ",", entry.comment.empty() ? "" : "  // ", entry.comment, '\n');
+  }
+  return text;
+}
+
+Entries model_for(const Signature& signature, bool is_amplifier) {
+  const Field& input = signature.inputs.at(0);
+  const Field& target = signature.targets.at(0);
+  Entries layers;
+  const auto add = [&](const char* layer, const char* comment) { layers.push_back({"", Json::parse(layer), comment}); };
+  if (input.is_label())
+    add(R"({"type": "embedding", "name": "tokens", "size": 32})", "a learned vector for each token");
+  if (signature.find("characters") != nullptr) {
+    add(R"({"type": "spelling", "inputs": ["characters"], "size": 32})", "another, made from its characters");
+    add(R"({"type": "concatenate", "inputs": ["tokens", "spelling"]})", "");
+  }
+  if (!input.is_label() && input.shape.size() > 1) add(R"({"type": "flatten"})", "");
+  if (!input.per_step()) {
+    add(R"({"type": "dense", "size": 128, "activation": "relu"})", "");
+  } else if (is_amplifier) {
+    add(R"({"type": "lstm", "name": "rnn", "size": 16})", "larger is closer, and slower to play");
+  } else if (!signature.text_unit.empty()) {
+    add(R"({"type": "lstm", "name": "rnn", "size": 128})", R"(for more capacity, raise "size" or add "layers": 2)");
+  } else if (target.is_label() && !signature.carry_state) {
+    add(R"({"type": "gru", "name": "rnn", "size": 48, "bidirectional": true})", "reads each sequence both ways");
+    if (!target.per_step()) add(R"({"type": "pool", "mode": "mean"})", "one vector for the whole sequence");
+  } else if (target.per_step()) {
+    add(R"({"type": "gru", "name": "rnn", "size": 32})", "an output at each step");
+  } else {
+    add(R"({"type": "gru", "name": "rnn", "size": 32, "output": "last"})", "keeps only the last step's output");
+  }
+  add(R"({"type": "dense", "name": "head"})", "its size comes from the data");
+  if (is_amplifier)
+    add(R"({"type": "skip", "channels": [0]})", "so the network learns only what the amplifier changes");
+  return layers;
+}
+
+std::string config_text(const Draft& draft, const Dataset& data) {
+  const bool is_amplifier = draft.entries.at(0).value == Json("audio_pair");
+  const char* loss = is_amplifier                              ? "error_to_signal"
+                     : data.signature.targets.at(0).is_label() ? "cross_entropy"
+                                                               : "mse";
+  constexpr std::int64_t usual_updates = 2000;
+  const Entries train{
+      {"optimizer", Json{{"type", "adam"}, {"learning_rate", 0.005}}, ""},
+      {"schedule", "cosine", "the rate falls to 0 by the last epoch"},
+      {"clip_norm", 1, "guards against exploding gradients"},
+      {"epochs", std::clamp<std::int64_t>(usual_updates / data.train->batches(), 1, 60), "a first, short run"}};
+  return message("// A first guess by gyre init. `gyre schema --format markdown` lists every option.\n",
+                 "{\n  \"seed\": 1,\n  \"data\": {\n", commented(draft.entries), "  },\n  \"model\": [\n",
+                 commented(model_for(data.signature, is_amplifier)), "  ],\n  \"loss\": \"", loss,
+                 "\",\n  \"train\": {\n", commented(train), "  }\n}\n");
+}
+
+class Init final : public Command {
+ public:
+  void declare(Arguments& arguments) override {
+    arguments.add("FILE", file_, "A data file, or a folder of tables or sounds", {.required = true});
+    arguments.add("TARGET", target_, "If FILE is what went into an amplifier, the recording of what came out", {});
+    arguments.add("-o,--output", output_, "Where to write the config; a file that exists is kept",
+                  {.placeholder = "FILE"});
+    arguments.add("--set", settings_, "Settle an option of the data, such as data.targets=load",
+                  {.placeholder = "PATH=VALUE"});
+    arguments.add_quiet();
+  }
+
+  int run(const CommandContext& context) override {
+    if (!fs::exists(file_)) fail<InputError>(file_, ": there is no such file or folder");
+    if (output_ != "-" && fs::is_regular_file(output_))
+      fail<InputError>(output_, " exists; remove it, or name another file");
+    Json given{{"data", Json::object()}};
+    for (const std::string& setting : settings_) {
+      if (!setting.starts_with("data."))
+        fail<InputError>("--set ", setting, ": init takes only paths that start with data.");
+      apply_setting(given, setting);
+    }
+    try {
+      Draft draft = draft_data(absolute(file_), absolute(target_), given.at("data"));
+      const Dataset data = load_or_amend(draft, context.registry);
+      start_paths_at_config(draft.entries.at(1).value);
+      write_file(output_, config_text(draft, data));
+    } catch (const InputError& error) {
+      const bool names_option = std::string_view(error.what()).find("set \"") != std::string_view::npos;
+      fail<InputError>(error.what(), names_option ? " (here: --set data.OPTION=VALUE)" : "");
+    }
+    if (output_ != "-") context.note(message("wrote ", output_, "; look it over, then run: gyre train ", output_));
+    return 0;
+  }
+
+ private:
+  static std::string absolute(const std::string& path) {
+    return path.empty() ? path : fs::absolute(path).lexically_normal().string();
+  }
+
+  static Dataset load(const Draft& draft, const Registry& registry) {
+    const Options root(Json{{"data", draft.to_json()}}, "gyre init");
+    const Options data = root.required_typed("data", "", registry.family<Reader>());
+    root.finish();
+    DataContext context;
+    if (!draft.whole_numbers_are_classes) context.takes_labels = [](const std::string&) { return false; };
+    return registry.make<Reader>(data)->load(context);
+  }
+
+  /// Tries the fallbacks one by one, and then all of them.
+  static Dataset load_or_amend(Draft& draft, const Registry& registry) {
+    std::vector<Draft> attempts{draft};
+    Draft with_all = draft;
+    for (const Draft::Entry& fallback : draft.fallbacks) {
+      attempts.emplace_back(draft).set(fallback);
+      with_all.set(fallback);
+    }
+    for (const Draft& attempt : attempts) {
+      try {
+        Dataset data = load(attempt, registry);
+        draft = attempt;
+        return data;
+      } catch (const InputError&) {
+        continue;
+      }
+    }
+    draft = with_all;
+    return load(draft, registry);
+  }
+
+  /// A path stays absolute unless it lies in or under the config's folder.
+  void start_paths_at_config(Json& train) const {
+    const auto shorten = [&](Json& path) {
+      if (output_ == "-" || !path.is_string()) return;
+      const fs::path relative =
+          fs::path(path.as_string()).lexically_relative(fs::path(absolute(output_)).parent_path());
+      if (!relative.empty() && *relative.begin() != "..") path = relative.string();
+    };
+    shorten(train);
+    if (target_.empty() || !train.is_array()) return;
+    for (Json& path : train.items().at(0).items()) shorten(path);
+  }
+
+  std::string file_;
+  std::string target_;
+  std::string output_ = "-";
+  std::vector<std::string> settings_;
+};
+
+}  // namespace
+
+std::shared_ptr<Command> make_init_command() { return std::make_shared<Init>(); }
+
+}  // namespace gyre

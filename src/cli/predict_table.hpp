@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "gyre/data/reader.hpp"
+#include "gyre/model/model.hpp"
+
+namespace gyre {
+
+/// Whether the path ends in .csv or .tsv.
+bool names_table(const std::string& path);
+
+/// A row for each example, for each of its steps if the model has an output per step, and for each row of a forecast.
+/// Returns the number of rows.
+std::int64_t write_prediction_table(const Model& model, const Split& examples, const std::string& path);
+
+}  // namespace gyre

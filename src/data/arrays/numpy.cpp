@@ -1,0 +1,227 @@
+// The "numpy" reader.
+#include "numpy/numpy.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <limits>
+
+#include "core/message.hpp"
+#include "core/suggest.hpp"
+#include "data/arrays/sequences.hpp"
+#include "data/readers.hpp"
+#include "data/table/cells.hpp"
+#include "data/text_file.hpp"
+
+namespace gyre {
+namespace {
+
+using Names = std::vector<std::string>;
+
+struct Array {
+  Tensor tensor;
+  /// The file, with the array's name if it has several.
+  std::string place;
+};
+
+/// The arrays of an .npz file, or an .npy file and those beside it whose names differ by a word.
+class ArraySource {
+ public:
+  ArraySource(std::string path, SplitFiles::Part part, Names input_names)
+      : path_(std::move(path)), part_(part), input_names_(std::move(input_names)) {
+    if (!is_archive()) return;
+    read_npz(path_, [&](const std::string& name) {
+      members_.push_back(name);
+      return false;
+    });
+  }
+
+  Array input() const {
+    if (!is_archive()) return npy(path_);
+    return members_.size() == 1 ? member(members_[0]) : required(input_names_, "input");
+  }
+
+  Array required(const Names& names, const std::string& option) const {
+    std::optional<Array> array = find(names);
+    if (array) return std::move(*array);
+    if (is_archive()) {
+      fail<InputError>(path_, ": no array is named ", in_quotes(names[0]), "; give its name in ", in_quotes(option),
+                       ": ", suggestion(names[0], members_));
+    }
+    fail<InputError>(
+        path_, ": no file beside it has its name with ", in_quotes(names[0]), " for ", in_quotes(input_names_[0]),
+        R"(; name the files such as x_train.npy and y_train.npy, or give those words in "input" and "target")");
+  }
+
+  std::optional<Array> find(const Names& names) const {
+    for (const std::string& name : names) {
+      for (const std::string& form : is_archive() ? forms_of(name) : Names()) {
+        if (const int position = find_name(members_, form); position >= 0) return member(members_[position]);
+      }
+      for (const std::string& word : is_archive() ? Names() : input_names_) {
+        const std::string path = with_word_replaced(path_, word, name);
+        if (!path.empty() && std::filesystem::exists(path)) return npy(path);
+      }
+    }
+    return {};
+  }
+
+ private:
+  bool is_archive() const { return ascii_lower_case(path_).ends_with(".npz"); }
+
+  /// One file may hold all splits, as x_train and x_test.
+  Names forms_of(const std::string& name) const {
+    Names forms{name};
+    for (const std::string& part : part_ == SplitFiles::valid ? Names{"valid", "val"} : Names{SplitFiles::names[part_]})
+      forms.insert(forms.end(), {message(name, '_', part), message(part, '_', name)});
+    return forms;
+  }
+
+  static Array npy(const std::string& path) { return {parse_npy(read_unpacked(path), path), path}; }
+
+  Array member(const std::string& name) const {
+    return {read_npz(path_, [&](const std::string& other) { return other == name; }).at(name),
+            message(path_, ": ", in_quotes(name))};
+  }
+
+  std::string path_;
+  SplitFiles::Part part_;
+  Names input_names_;
+  Names members_;
+};
+
+Tensor as_floats(const Array& array) {
+  Tensor floats = array.tensor.cast(float32);
+  if (std::ranges::any_of(floats.values<float>(), [](float value) { return std::isinf(value); }))
+    fail<InputError>(array.place, ": holds a number that is infinite, or too large for float32");
+  return floats;
+}
+
+std::vector<std::int64_t> lengths_of(const std::optional<Array>& array, std::int64_t count, std::int64_t steps) {
+  if (!array) return std::vector(count, steps);
+  const auto lengths = array->tensor.cast(float64).to_vector<double>();
+  const auto is_length = [&](double value) {
+    return value >= 0 && value <= static_cast<double>(steps) && value == std::floor(value);
+  };
+  if (std::ssize(lengths) != count || !std::ranges::all_of(lengths, is_length))
+    fail<InputError>(array->place, ": expected ", count, " lengths from 0 to ", steps);
+  return {lengths.begin(), lengths.end()};
+}
+
+/// The position of the 1 in each row, if all rows are one-hot.
+std::optional<std::vector<double>> hot_positions(const std::vector<double>& values, std::int64_t width) {
+  std::vector<double> positions;
+  for (auto row = values.begin(); row != values.end(); row += width) {
+    if (std::count(row, row + width, 1) != 1 || std::count(row, row + width, 0) != width - 1) return {};
+    positions.push_back(static_cast<double>(std::find(row, row + width, 1) - row));
+  }
+  return positions;
+}
+
+/// The positions in an array of targets that are not padding.
+std::vector<std::int64_t> real_positions(const Sequences& file, std::int64_t steps, std::int64_t width) {
+  std::vector<std::int64_t> positions;
+  const bool per_step = file.target.per_step();
+  for (std::int64_t example = 0; example < std::ssize(file); ++example) {
+    for (std::int64_t i = 0; i < (per_step ? file.steps(example) : 1) * width; ++i)
+      positions.push_back(example * (per_step ? steps : 1) * width + i);
+  }
+  return positions;
+}
+
+void add_targets(Sequences& file, const Array& array, std::int64_t steps, std::optional<bool> wants_labels) {
+  Sizes shape = array.tensor.shape();
+  const auto refuse = [&](const char* expected) {
+    fail<InputError>(array.place, ": has the shape ", array.tensor.shape(), ", but ", file.size(), " examples of ",
+                     steps, " steps need ", expected);
+  };
+  if (shape.empty() || shape.size() > 3 || shape[0] != std::ssize(file) || array.tensor.size() == 0)
+    refuse("a target each");
+  const bool is_real = array.tensor.dtype() == float32 || array.tensor.dtype() == float64;
+  const bool labels = wants_labels.value_or(!is_real && (shape.size() == 1 || shape.back() == 1));
+  std::vector<double> values = (labels ? array.tensor : as_floats(array)).cast(float64).to_vector<double>();
+  if (labels && shape.size() > 1) {
+    const auto positions = shape.back() == 1 ? values : hot_positions(values, shape.back());
+    if (positions) shape.pop_back();
+    if (positions) values = *positions;
+  }
+  const bool per_step = shape.size() > (labels ? 1 : 2);
+  if (labels && (shape.size() > 2 || (per_step && shape[1] != steps)))
+    refuse("classes as [examples] or [examples, steps], or one-hot");
+  if (per_step && shape[1] != steps) refuse("numbers as [examples], [examples, width] or [examples, steps, width]");
+  const std::int64_t width = labels || shape.size() == 1 ? 1 : shape.back();
+  file.target = {
+      .name = "target", .steps = per_step ? "steps" : "", .ragged = per_step, .shape = labels ? Sizes() : Sizes{width}};
+  for (const std::int64_t position : real_positions(file, steps, width)) {
+    const double value = values[position];
+    if (!labels || std::isnan(value)) {
+      file.targets.push_back(static_cast<float>(value));
+    } else if (value == std::floor(value) && std::abs(value) < 1e15) {
+      file.add_label(std::to_string(std::llround(value)));
+    } else {
+      fail<InputError>(array.place, ": the loss needs classes, but ", value, " is not a whole number; use mse");
+    }
+  }
+}
+
+class NumpyReader final : public SequenceReader {
+ public:
+  explicit NumpyReader(const Options& options)
+      : SequenceReader(options, /*of_images=*/false),
+        input_(names(options, "input",
+                     "The name of the inputs' array, or the word in an .npy file's name. By default x, input, "
+                     "features, data or images.",
+                     {"x", "X", "input", "inputs", "features", "data", "images"})),
+        target_(names(options, "target", "The same for the targets. By default y, target or labels.",
+                      {"y", "Y", "target", "targets", "label", "labels"})),
+        channels_first_(
+            options.get("channels_first", false,
+                        "Whether inputs are [examples, channels, steps], and not [examples, steps, channels].")) {}
+
+ private:
+  static Names names(const Options& options, const char* key, const char* help, const Names& usual) {
+    const std::optional<std::string> name = options.optional<std::string>(key, help);
+    return name ? Names{*name} : usual;
+  }
+
+  Sequences read_file(const Request& request) const override {
+    const ArraySource source(request.path, request.part, input_);
+    const Array input = source.input();
+    const Sizes& shape = input.tensor.shape();
+    if (shape.size() < 2 || input.tensor.size() == 0 || (channels_first_ && shape.size() != 3)) {
+      fail<InputError>(
+          input.place, ": has the shape ", shape, "; expected ",
+          channels_first_ ? "[examples, channels, steps]" : "[examples, steps, channels] or [examples, steps]");
+    }
+    Sequences file;
+    file.path = request.path;
+    file.input.shape = shape.size() == 2 ? Sizes{1}
+                       : channels_first_ ? Sizes{shape[1]}
+                                         : Sizes(shape.begin() + 2, shape.end());
+    const std::int64_t steps = shape[channels_first_ ? 2 : 1];
+    const std::int64_t width = input.tensor.size() / shape[0] / steps;
+    const Tensor floats = as_floats(input);
+    const float* example = floats.values<float>().data();
+    file.values.reserve(floats.size());
+    for (const std::int64_t length : lengths_of(source.find({"lengths"}), shape[0], steps)) {
+      for (std::int64_t step = 0; step < length; ++step) {
+        for (std::int64_t i = 0; i < width; ++i)
+          file.values.push_back(example[channels_first_ ? i * steps + step : step * width + i]);
+      }
+      file.end_example();
+      example += steps * width;
+    }
+    if (request.needs_targets) add_targets(file, source.required(target_, "target"), steps, request.labels);
+    return file;
+  }
+
+  Names input_;
+  Names target_;
+  bool channels_first_;
+};
+
+}  // namespace
+
+std::unique_ptr<Reader> make_numpy_reader(const Options& options) { return std::make_unique<NumpyReader>(options); }
+
+}  // namespace gyre

@@ -1,0 +1,271 @@
+#include "data/arrays/sequences.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <numeric>
+#include <set>
+#include <utility>
+
+#include "core/message.hpp"
+#include "core/suggest.hpp"
+#include "data/classes.hpp"
+#include "data/labelled_list.hpp"
+#include "data/missing.hpp"
+#include "data/scaler.hpp"
+
+namespace gyre {
+namespace {
+
+using Chosen = std::vector<std::pair<const Sequences*, std::size_t>>;
+
+bool is_nan(float value) { return std::isnan(value); }
+
+std::int64_t size_of(const Sizes& shape) {
+  return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
+}
+
+std::span<const float> part_of(const std::vector<float>& values, const Field& field, const Sequences& file,
+                               std::size_t example) {
+  const std::int64_t width = size_of(field.shape);
+  if (!field.per_step()) return std::span(values).subspan(example * width, width);
+  return std::span(values).subspan(file.first_steps[example] * width, file.steps(example) * width);
+}
+
+std::span<const float> inputs_of(const Sequences& file, std::size_t example) {
+  return part_of(file.values, file.input, file, example);
+}
+
+std::span<const float> targets_of(const Sequences& file, std::size_t example) {
+  return part_of(file.targets, file.target, file, example);
+}
+
+void require_form(const Sequences& file, const Field& found, const Field& wanted) {
+  const auto form = [](const Field& field) {
+    return message(field.shape.empty() ? "a class" : message("numbers of shape ", field.shape), " for each ",
+                   field.per_step() ? "step" : "example");
+  };
+  if (form(found) != form(wanted))
+    fail<InputError>(file.path, ": the ", found.name, " has ", form(found), ", but training has ", form(wanted));
+}
+
+void require_forms(const Chosen& chosen, const Signature& signature, Reader::Purpose purpose) {
+  const Sequences* checked = nullptr;
+  const Json* steps = signature.details.find("steps");
+  for (const auto& [file, example] : chosen) {
+    if (steps != nullptr && file->steps(example) != steps->as_integer())
+      fail<InputError>(file->place(example), ": has ", file->steps(example), " steps, but training has ",
+                       steps->dump());
+    if (std::exchange(checked, file) == file) continue;
+    require_form(*file, file->input, signature.inputs.at(0));
+    if (purpose == Reader::Purpose::evaluate) require_form(*file, file->target, signature.targets.at(0));
+  }
+}
+
+/// Of each element of a step.
+std::vector<double> input_means(const Chosen& chosen, std::size_t width) {
+  std::vector<double> means(width);
+  std::vector<double> counts(width);
+  for (const auto& [file, example] : chosen) {
+    const std::span<const float> values = inputs_of(*file, example);
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (!is_nan(values[i])) means[i % width] += (values[i] - means[i % width]) / ++counts[i % width];
+    }
+  }
+  return means;
+}
+
+Signature signature_of(const Chosen& chosen, bool needs_means) {
+  const auto& [first, first_example] = chosen.front();
+  Signature signature{.inputs = {first->input}, .targets = {first->target}};
+  if (first->input.per_step() && !first->input.ragged) signature.details["steps"] = first->steps(first_example);
+  require_forms(chosen, signature, Reader::Purpose::evaluate);
+  if (needs_means) signature.details["means"] = input_means(chosen, size_of(first->input.shape));
+  if (!first->target.shape.empty()) return signature;
+  std::set<std::string> seen;
+  for (const auto& [file, example] : chosen) {
+    for (const float position : targets_of(*file, example)) {
+      if (!is_nan(position)) seen.insert(file->classes[static_cast<std::size_t>(position)]);
+    }
+  }
+  if (seen.size() < 2) fail<InputError>(first->path, ": the training split has fewer than two classes");
+  signature.targets[0].labels.assign(seen.begin(), seen.end());
+  sort_classes(signature.targets[0].labels);
+  return signature;
+}
+
+/// Adds examples to a data set, with their missing inputs dealt with.
+class Encoder {
+ public:
+  Encoder(const Signature& signature, Reader::Purpose purpose, const std::string& missing)
+      : examples(signature, purpose), missing_(missing), width_(examples.columns[0].row_size()) {
+    if (const Json* means = signature.details.find("means")) means_ = means->as<std::vector<float>>();
+    means_.resize(width_);
+  }
+
+  void add(const Sequences& file, std::size_t example) {
+    const bool has_targets = examples.columns.size() > 1;
+    if (has_targets && std::exchange(file_, &file) != &file)
+      classes_ = class_positions(file.classes, examples.columns[1].field.labels);
+    std::int64_t kept = 0;
+    for (std::int64_t step = 0; step < file.steps(example); ++step) {
+      if (!add_step(file, example, step)) continue;
+      ++kept;
+      if (has_targets && file.target.per_step()) add_target(file, example, step);
+    }
+    if (has_targets && !file.target.per_step()) add_target(file, example, 0);
+    examples.end_example(kept);
+  }
+
+  Examples examples;
+
+ private:
+  bool add_step(const Sequences& file, std::size_t example, std::int64_t step) {
+    std::vector<float>& out = examples.columns[0].numbers;
+    const std::span<const float> row = inputs_of(file, example).subspan(step * width_, width_);
+    if (std::ranges::none_of(row, is_nan)) {
+      out.insert(out.end(), row.begin(), row.end());
+      return true;
+    }
+    if (missing_ == "error")
+      fail<InputError>(file.place(example), ": an input is missing at step ", step, missing_remedy);
+    for (std::size_t i = 0; i < width_ && missing_ != "drop"; ++i)
+      out.push_back(!is_nan(row[i])                      ? row[i]
+                    : missing_ == "previous" && step > 0 ? out[out.size() - width_]
+                                                         : means_[i]);
+    return missing_ != "drop";
+  }
+
+  void add_target(const Sequences& file, std::size_t example, std::int64_t step) {
+    Examples::Column& column = examples.columns[1];
+    const auto row = targets_of(file, example).subspan(step * column.row_size(), column.row_size());
+    if (!column.field.is_label()) {
+      column.numbers.insert(column.numbers.end(), row.begin(), row.end());
+    } else if (is_nan(row[0])) {
+      column.labels.push_back(Field::missing_label);
+    } else if (const auto position = static_cast<std::size_t>(row[0]); classes_[position] >= 0) {
+      column.labels.push_back(classes_[position]);
+    } else {
+      fail<InputError>(file.place(example), ": the class ", in_quotes(file.classes[position]),
+                       " is not in the training split; ", suggestion(file.classes[position], column.field.labels));
+    }
+  }
+
+  const std::string& missing_;
+  std::size_t width_;
+  std::vector<float> means_;
+  const Sequences* file_ = nullptr;
+  std::vector<int> classes_;
+};
+
+}  // namespace
+
+std::string Sequences::place(std::size_t example) const {
+  return lines.empty() ? message(path, ": example ", example) : message(path, ':', lines[example]);
+}
+
+void Sequences::end_example() {
+  const std::int64_t width = size_of(input.shape);
+  while (std::ssize(values) > first_steps.back() * width && std::ranges::all_of(std::span(values).last(width), is_nan))
+    values.resize(values.size() - width);
+  first_steps.push_back(std::ssize(values) / width);
+}
+
+void Sequences::add_label(const std::string& name) {
+  const auto [entry, is_new] = class_positions_.try_emplace(name, classes.size());
+  if (is_new) classes.push_back(name);
+  targets.push_back(static_cast<float>(entry->second));
+}
+
+SequenceReader::SequenceReader(const Options& options, bool of_images)
+    : files_(options),
+      of_images_(of_images),
+      missing_(of_images ? "error" : missing_option(options)),
+      scale_(scale_option(options, "standard")),
+      batch_size_(batch_size_option(options)),
+      shuffle_(options.get("shuffle", true, "Whether training takes the examples in a new order in each epoch.")) {}
+
+Dataset SequenceReader::load(const DataContext& context) const {
+  Dataset dataset;
+  if (context.fitted != nullptr) dataset.signature = *context.fitted;
+  std::array<std::vector<Sequences>, 3> files;
+  for (const SplitFiles::Part part : files_.parts(context)) {
+    const bool fits = dataset.signature.targets.empty();
+    const SplitFiles::Part origin = files_.origin(part);
+    if (files[origin].empty()) {
+      const auto labels = fits ? context.takes_labels("target") : dataset.signature.targets[0].is_label();
+      for (const std::string& path : files_.paths(origin, context))
+        files[origin].push_back(read_file({path, origin, true, labels}));
+    }
+    const Chosen chosen = share(files[origin], part);
+    if (fits) dataset.signature = signature_of(chosen, missing_ == "mean" || missing_ == "previous");
+    Examples examples = encode(chosen, dataset.signature, Purpose::evaluate);
+    if (fits) fit_scalers(dataset.signature, examples, context);
+    const bool shuffles = shuffle_ && part == SplitFiles::train;
+    SplitFiles::slot(dataset, part) =
+        batched(std::move(examples), batch_size_, shuffles ? std::optional(context.seed) : std::nullopt);
+  }
+  return dataset;
+}
+
+std::shared_ptr<const Split> SequenceReader::read(const std::string& path, Purpose purpose,
+                                                  const DataContext& context) const {
+  const Sequences file =
+      read_file({path, SplitFiles::test, purpose == Purpose::evaluate, context.fitted->targets.at(0).is_label()});
+  Chosen all;
+  for (std::size_t example = 0; example < file.size(); ++example) all.emplace_back(&file, example);
+  return batched(encode(all, *context.fitted, purpose), batch_size_);
+}
+
+Chosen SequenceReader::share(const std::vector<Sequences>& files, SplitFiles::Part part) const {
+  Chosen all;
+  std::vector<std::string_view> labels;
+  for (const Sequences& file : files) {
+    const bool by_class = file.target.shape.empty() && !file.target.per_step();
+    for (std::size_t i = 0; i < file.size(); ++i) {
+      all.emplace_back(&file, i);
+      labels.emplace_back();
+      if (by_class && !is_nan(file.targets[i])) labels.back() = file.classes[static_cast<std::size_t>(file.targets[i])];
+    }
+  }
+  Chosen chosen;
+  for (const std::size_t i : share_of_each_class(labels, files_, part)) chosen.push_back(all[i]);
+  return chosen;
+}
+
+Examples SequenceReader::encode(const Chosen& chosen, const Signature& signature, Purpose purpose) const {
+  require_forms(chosen, signature, purpose);
+  Encoder encoder(signature, purpose, missing_);
+  std::size_t size = 0;
+  for (const auto& [file, example] : chosen) size += inputs_of(*file, example).size();
+  encoder.examples.columns[0].numbers.reserve(size);
+  for (const auto& [file, example] : chosen) encoder.add(*file, example);
+  return std::move(encoder.examples);
+}
+
+void SequenceReader::fit_scalers(Signature& signature, const Examples& examples, const DataContext& context) const {
+  Field& input = signature.inputs[0];
+  Field fitted{.shape = of_images_ ? Sizes{1} : input.shape};
+  fit_scaler(fitted, examples.columns[0].numbers, scale_);
+  for (std::size_t i = 0; i < static_cast<std::size_t>(input.width()) && !fitted.scale.empty(); ++i) {
+    input.offset.push_back(fitted.offset[i % fitted.offset.size()]);
+    input.scale.push_back(fitted.scale[i % fitted.scale.size()]);
+  }
+  // To a loss that could take labels, numbers are probabilities.
+  if (context.takes_labels("target") == std::optional(false))
+    fit_scaler(signature.targets[0], examples.columns[1].numbers, scale_);
+}
+
+std::string with_word_replaced(const std::string& path, const std::string& from, const std::string& to) {
+  std::string name = std::filesystem::path(path).filename().string();
+  const auto is_letter = [&](std::size_t at) {
+    return at < name.size() && ((name[at] >= 'a' && name[at] <= 'z') || (name[at] >= 'A' && name[at] <= 'Z'));
+  };
+  for (std::size_t at = name.find(from); at != std::string::npos; at = name.find(from, at + 1)) {
+    if (!is_letter(at - 1) && !is_letter(at + from.size()))
+      return std::filesystem::path(path).replace_filename(name.replace(at, from.size(), to)).string();
+  }
+  return {};
+}
+
+}  // namespace gyre

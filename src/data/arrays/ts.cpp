@@ -1,0 +1,212 @@
+// The "ts" reader: the formats of the UEA and UCR archives.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "core/message.hpp"
+#include "core/suggest.hpp"
+#include "data/arrays/sequences.hpp"
+#include "data/readers.hpp"
+#include "data/table/cells.hpp"
+#include "data/table/times.hpp"
+#include "data/text_file.hpp"
+#include "data/words.hpp"
+
+namespace gyre {
+namespace {
+
+using Pieces = std::vector<std::string_view>;
+using Channels = std::vector<std::vector<float>>;
+
+constexpr float missing = std::numeric_limits<float>::quiet_NaN();
+/// Channels of very unequal lengths or times are filled up to so many values at most.
+constexpr std::size_t max_filled_values = 1 << 26;
+
+/// Nothing is cut within parentheses, where a time may hold colons.
+Pieces cut(std::string_view text, char separator) {
+  Pieces pieces;
+  std::size_t begin = 0;
+  bool enclosed = false;
+  for (std::size_t i = 0; i <= text.size(); ++i) {
+    if (i < text.size() && (text[i] == '(' || text[i] == ')')) enclosed = text[i] == '(';
+    if (i < text.size() && (enclosed || text[i] != separator)) continue;
+    pieces.push_back(trimmed(text.substr(begin, i - begin)));
+    begin = i + 1;
+  }
+  return pieces;
+}
+
+float number_of(std::string_view text) {
+  std::optional<double> value = parse_plain_number(text);
+  if (const auto written = value ? std::nullopt : parse_number(text); written && !written->ambiguous)
+    value = written->value;
+  if (value && std::abs(*value) <= std::numeric_limits<float>::max()) return static_cast<float>(*value);
+  if (!is_missing(text)) fail<InputError>(in_quotes(text), " is not a number that float32 holds, with a decimal point");
+  return missing;
+}
+
+std::vector<float> numbers_of(std::span<const std::string_view> pieces) {
+  std::vector<float> values(pieces.size());
+  std::ranges::transform(pieces, values.begin(), number_of);
+  return values;
+}
+
+void require_room(std::size_t channels, std::size_t steps) {
+  if (channels * steps > max_filled_values)
+    fail<InputError>("a series may hold ", max_filled_values, " values at most, with the missing ones counted");
+}
+
+/// There is a step for each time that any channel has.
+Channels aligned_by_time(const Pieces& channels) {
+  std::vector<std::map<double, float>> stamped(channels.size());
+  std::map<double, std::size_t> steps;
+  for (std::size_t i = 0; i < channels.size(); ++i) {
+    for (const std::string_view pair : channels[i].empty() ? Pieces() : cut(channels[i], ',')) {
+      const std::size_t comma = pair.rfind(',');
+      if (!pair.starts_with('(') || !pair.ends_with(')') || comma == std::string_view::npos)
+        fail<InputError>("expected (time,value), since @timeStamps is true, but found ", in_quotes(pair));
+      const std::string_view stamp = trimmed(pair.substr(1, comma - 1));
+      const std::optional<Time> time = parse_time(stamp, "auto");
+      if (!time || time->order == Time::Order::ambiguous)
+        fail<InputError>(in_quotes(stamp), " is neither a number nor a time such as 2024-01-31 12:00:00");
+      if (!stamped[i].emplace(time->value, number_of(trimmed(pair.substr(comma + 1, pair.size() - comma - 2)))).second)
+        fail<InputError>("a channel has the time ", in_quotes(stamp), " twice");
+      steps[time->value];
+    }
+  }
+  require_room(channels.size(), steps.size());
+  std::size_t count = 0;
+  for (auto& [time, step] : steps) step = count++;
+  Channels result(channels.size(), std::vector(count, missing));
+  for (std::size_t i = 0; i < channels.size(); ++i) {
+    for (const auto& [time, value] : stamped[i]) result[i][steps.at(time)] = value;
+  }
+  return result;
+}
+
+class TsParser {
+ public:
+  TsParser(const std::string& path, bool needs_targets, std::optional<bool> labels)
+      : needs_targets_(needs_targets), labels_(labels.value_or(true)) {
+    result.path = path;
+  }
+
+  void take(std::string_view line, std::int64_t number) {
+    if (line.find_first_not_of(" \t,;") == std::string_view::npos || line[0] == '#' || line[0] == '%') return;
+    if (line[0] == '@') return take_tag(words_of(ascii_lower_case(line), /*punctuation=*/false));
+    if (has_tags_ && !in_data_) fail<InputError>("expected a line that starts with @, or @data before the series");
+    result.lines.push_back(number);
+    has_tags_ ? take_uea(line) : take_ucr(line);
+  }
+
+  Sequences result;
+
+ private:
+  void take_tag(const Sentence& words) {
+    if (in_data_ || result.size() > 0) fail<InputError>("the lines that start with @ must come before the series");
+    has_tags_ = true;
+    const std::string& tag = words[0];
+    const bool is_set = words.size() > 1 && words[1] == "true";
+    if (tag == "@timestamps") stamped_ = is_set;
+    if ((tag == "@classlabel" || tag == "@targetlabel") && is_set) {
+      has_target_ = true;
+      labels_ = tag == "@classlabel";
+      declared_.assign(words.begin() + 2, words.end());
+    }
+    if (tag == "@attribute") fail<InputError>("this is ARFF or .tsf; use the data set's .ts or .tsv files");
+    in_data_ = tag == "@data";
+    if (in_data_ && needs_targets_ && !has_target_)
+      fail<InputError>("the series have no targets: neither @classLabel nor @targetLabel is true");
+  }
+
+  void take_uea(std::string_view line) {
+    Pieces pieces = cut(line, ':');
+    if (has_target_) {
+      if (pieces.size() < 2) fail<InputError>("expected a colon and then the target, at the end of the line");
+      add_target(pieces.back());
+      pieces.pop_back();
+    }
+    if (stamped_) return add_series(aligned_by_time(pieces));
+    Channels channels;
+    for (const std::string_view channel : pieces) channels.push_back(numbers_of(cut(channel, ',')));
+    add_series(channels);
+  }
+
+  /// The class, and then the values.
+  void take_ucr(std::string_view line) {
+    constexpr std::string_view separators = "\t;, ";
+    const auto* separator = std::ranges::find_if(separators, [&](char c) { return line.find(c) != line.npos; });
+    if (separator == separators.end()) fail<InputError>("expected a class and then numbers, with tabs between them");
+    Pieces pieces = cut(line, *separator);
+    if (*separator == ' ') std::erase(pieces, "");
+    for (std::string_view& piece : pieces) {
+      if (piece.size() > 1 && piece.starts_with('"') && piece.ends_with('"')) piece = piece.substr(1, piece.size() - 2);
+    }
+    const std::optional<double> number = parse_plain_number(pieces[0]);
+    // The archive's older files write the class 1 as 1.0000000e+00.
+    add_target(number && labels_ ? Clock().text(*number) : std::string(pieces[0]));
+    add_series({numbers_of(std::span(pieces).subspan(1))});
+  }
+
+  void add_target(std::string_view text) {
+    if (!needs_targets_) return;
+    if (!labels_) {
+      result.target.shape = {1};
+      result.targets.push_back(number_of(text));
+    } else if (text.empty() || text == "?") {
+      result.targets.push_back(missing);
+    } else if (declared_.empty() || std::ranges::count(declared_, ascii_lower_case(text)) > 0) {
+      result.add_label(std::string(text));
+    } else {
+      fail<InputError>("the line ends in ", in_quotes(text), ", which @classLabel does not list");
+    }
+  }
+
+  void add_series(const Channels& channels) {
+    if (result.size() == 0) result.input.shape = {std::ssize(channels)};
+    if (result.input.width() != std::ssize(channels))
+      fail<InputError>("expected ", result.input.width(), " channels, as in the first series, but found ",
+                       channels.size());
+    std::size_t steps = 0;
+    for (const std::vector<float>& channel : channels) steps = std::max(steps, channel.size());
+    require_room(channels.size(), steps);
+    for (std::size_t step = 0; step < steps; ++step) {
+      for (const std::vector<float>& channel : channels)
+        result.values.push_back(step < channel.size() ? channel[step] : missing);
+    }
+    result.end_example();
+  }
+
+  bool needs_targets_;
+  bool labels_;
+  bool has_tags_ = false;
+  bool in_data_ = false;
+  bool stamped_ = false;
+  bool has_target_ = false;
+  Sentence declared_;
+};
+
+class TsReader final : public SequenceReader {
+ public:
+  explicit TsReader(const Options& options) : SequenceReader(options, /*of_images=*/false) {}
+
+ private:
+  Sequences read_file(const Request& request) const override {
+    const std::string text = read_text(request.path);
+    TsParser parser(request.path, request.needs_targets, request.labels);
+    std::int64_t number = 0;
+    try {
+      for (const std::string_view line : lines_of(text)) parser.take(trimmed(line), ++number);
+    } catch (const InputError& error) {
+      fail<InputError>(request.path, ':', number, ": ", error.what());
+    }
+    if (parser.result.size() == 0) fail<InputError>(request.path, ": holds no series");
+    return std::move(parser.result);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Reader> make_ts_reader(const Options& options) { return std::make_unique<TsReader>(options); }
+
+}  // namespace gyre

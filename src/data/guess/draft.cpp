@@ -1,0 +1,220 @@
+// Guesses the type of a data file.
+#include "data/guess/draft.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "core/message.hpp"
+#include "data/guess/survey.hpp"
+#include "data/table/cells.hpp"
+#include "data/text_file.hpp"
+#include "data/words.hpp"
+
+namespace gyre {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t sample_bytes = 1 << 18;
+
+std::string extension_of(const std::string& path) {
+  const fs::path name = ascii_lower_case(fs::path(path).filename().string());
+  return (name.extension() == ".gz" ? name.stem() : name).extension().string();
+}
+
+bool names_table(const std::string& path) { return extension_of(path) == ".csv" || extension_of(path) == ".tsv"; }
+
+/// Whole lines from the start of a file.
+std::string sample_of(const std::string& path) {
+  std::string sample;
+  read_pieces(path, [&](std::string_view piece) {
+    if (sample.size() < sample_bytes) sample += piece;
+  });
+  if (sample.size() >= sample_bytes) sample.resize(std::min(sample.rfind('\n'), sample.size()));
+  if (constexpr std::string_view mark = "\uFEFF"; sample.starts_with(mark)) sample.erase(0, mark.size());
+  std::erase(sample, '\r');
+  return sample;
+}
+
+/// Whether there is a word on each line, with one of few tags last, and empty lines part the sentences.
+bool looks_tagged(const std::string& sample) {
+  std::set<std::size_t> widths;
+  std::set<std::string> tags;
+  std::size_t words = 0;
+  for (const std::string_view line : lines_of(sample)) {
+    const Sentence fields = words_of(line, /*punctuation=*/false);
+    if (fields.empty() || line.starts_with('#') || line.starts_with("-DOCSTART-")) continue;
+    if (fields[0] == "1" && std::ranges::count(line, '\t') == 9 && !parse_number(fields[3]) &&
+        sample.find("\t_\t") != std::string::npos)
+      return true;
+    if (fields.size() < 2 || parse_number(fields.back())) return false;
+    widths.insert(fields.size());
+    tags.insert(fields.back());
+    ++words;
+  }
+  return widths.size() == 1 && 2 * tags.size() <= words && sample.find("\n\n") < sample.size() - 2;
+}
+
+/// The type, if the name or the first lines settle it.
+std::string evident_type(const std::string& path) {
+  const std::string extension = extension_of(path);
+  if (extension == ".npy" || extension == ".npz") return "numpy";
+  if (extension == ".ts") return "ts";
+  const std::string sample = sample_of(path);
+  const std::string_view text = without_margins(sample);
+  if (sample.starts_with(std::string_view("\0\0\x08", 3))) return "idx";
+  if (extension == ".jsonl" || extension == ".ndjson" || text.starts_with("{\"")) return "jsonl";
+  if (text.starts_with("__label__")) return "lines";
+  if (extension.starts_with(".conll") || (extension != ".csv" && looks_tagged(sample))) return "tagged";
+  return {};
+}
+
+/// Whether it is a list of texts or sound files with their labels, which `draft` then describes.
+bool draft_list(const TableSurvey& survey, Draft& draft) {
+  const auto& columns = survey.columns;
+  const auto is_sound = [&](const ColumnSurvey& column) { return column.sounds == survey.rows(); };
+  if (std::ranges::any_of(columns, is_sound)) {
+    draft.set({"type", "audio", "classifies sound files"});
+    return true;
+  }
+  const auto text = std::ranges::find_if(columns, [&](const ColumnSurvey& column) {
+    return column.numbers + column.dates < column.present / 2 &&
+           (column.is_named({"text", "sentence"}) || column.spaces >= 2 * survey.rows());
+  });
+  const auto is_class = [&](const ColumnSurvey& column) {
+    return &column != std::to_address(text) && column.different > 1 && 2 * column.different <= survey.rows() &&
+           column.different <= 200;
+  };
+  auto label = std::ranges::find_if(columns, [](const ColumnSurvey& column) { return column.is_named({"label"}); });
+  if (label == columns.end()) label = std::ranges::find_if(columns, is_class);
+  const auto is_amount = [](const ColumnSurvey& column) {
+    return column.whole_numbers < column.numbers && column.is_numeric();
+  };
+  if (text == columns.end() || label == columns.end() || std::ranges::any_of(columns, is_amount)) return false;
+  draft.set({"type", "lines", "classifies texts"});
+  // A first row of data, taken for a header, has a label that other rows have too.
+  const bool has_header =
+      survey.has_header && std::ranges::count(label->cells, std::hash<std::string>()(label->name)) == 0;
+  draft.set({"text_column", has_header ? Json(text->name) : Json(1 + (text - columns.begin())), ""});
+  draft.set({"label_column", has_header ? Json(label->name) : Json(1 + (label - columns.begin())), ""});
+  return true;
+}
+
+/// As in the UCR archive: no header, and a class before each series.
+bool looks_like_series(const TableSurvey& survey) {
+  const ColumnSurvey& first = survey.columns[0];
+  return !survey.has_header && survey.columns.size() > 8 && first.whole_numbers == survey.rows() &&
+         2 * first.different <= survey.rows();
+}
+
+void draft_by_columns(const std::string& path, const Json& given, bool must_be_table, Draft& draft) {
+  std::optional<TableSurvey> survey;
+  try {
+    survey.emplace(path, given);
+  } catch (const InputError&) {
+    // Its rows differ in width, as those of prose do, or of texts that are not quoted.
+    if (must_be_table) throw;
+  }
+  if (survey && given.find("type") == nullptr && draft_list(*survey, draft)) return;
+  if (survey && given.find("type") == nullptr && looks_like_series(*survey)) return draft.set({"type", "ts", ""});
+  if (survey && (must_be_table || std::ranges::any_of(survey->columns, &ColumnSurvey::is_numeric))) {
+    draft.set({"type", "csv", ""});
+    return draft_table(*survey, given, /*several_files=*/false, draft);
+  }
+  draft.set({"type", "text", "learns to predict the next token"});
+}
+
+void draft_file(const std::string& path, const Json& given, Draft& draft) {
+  const Json* chosen = given.find("type");
+  const std::string type = chosen != nullptr ? chosen->as_string() : evident_type(path);
+  if (!type.empty() && type != "csv") return draft.set({"type", type, ""});
+  draft_by_columns(path, given, type == "csv" || names_table(path), draft);
+}
+
+void draft_folder(const fs::path& folder, Json given, Draft& draft) {
+  std::vector<fs::path> files;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+    if (!entry.path().filename().string().starts_with('.')) files.push_back(entry.path());
+  }
+  const bool of_sounds = std::ranges::any_of(files, [](const fs::path& file) { return names_sound(file.string()); });
+  std::erase_if(files, [&](const fs::path& file) {
+    return of_sounds ? !names_sound(file.string()) : !names_table(file.string());
+  });
+  if (files.empty()) fail<InputError>(folder.string(), ": holds no sound files, .csv or .tsv; name one data file");
+  std::ranges::sort(files);
+  const bool by_folder = files.front().parent_path() != files.back().parent_path();
+  draft.set({"type", of_sounds ? "audio" : "csv", ""});
+  if (by_folder && given.find("targets") == nullptr && given.find("label") == nullptr) {
+    given["label"] = "folder";
+    if (!of_sounds) draft.set({"label", "folder", "a file's class is the name of its folder"});
+  }
+  if (!of_sounds) return draft_table(TableSurvey(files[0].string(), given), given, files.size() > 1, draft);
+  fs::path glob = folder;
+  for (const fs::path& step : files[0].lexically_relative(folder))
+    glob /= step == files[0].filename() ? "*" + step.extension().string() : "*";
+  draft.set({"train", glob.string(), by_folder ? "a file's class is the name of its folder" : ""});
+  if (!by_folder) draft.set({"label", "{label}_*", "where a file's name has its class"});
+}
+
+void add_usual_options(Draft& draft) {
+  const std::string type = draft.entries.at(0).value.as_string();
+  if (type == "text") {
+    draft.set({"unit", "char", R"(or "word")"});
+    draft.set({"steps", 50, "the tokens that a gradient flows back through"});
+    draft.set({"batch_size", 32, ""});
+    draft.fallbacks.push_back({"batch_size", 1, "the text is short"});
+  }
+  if (type == "lines" || type == "tagged") draft.set({"lowercase", true, ""});
+  if (type == "tagged") draft.set({"characters", 12, "spelling helps with words that training never saw"});
+  if (type == "idx") draft.set({"unit", "row", R"(what a step is; or "pixel")"});
+  if (type == "ts" || type == "numpy")
+    draft.fallbacks.push_back(
+        {"missing", "previous", R"(a missing input takes the value before it; or "mean" or "drop")"});
+  draft.set({"split", Json{{"valid", 0.1}}, "held out, to choose the best weights"});
+  draft.fallbacks.push_back({"split", Json(), ""});
+}
+
+}  // namespace
+
+void Draft::set(const Entry& entry) {
+  const auto found = std::ranges::find(entries, entry.key, &Entry::key);
+  if (found == entries.end()) {
+    if (!entry.value.is_null()) entries.push_back(entry);
+  } else if (entry.value.is_null()) {
+    entries.erase(found);
+  } else {
+    *found = entry;
+  }
+}
+
+Json Draft::to_json() const {
+  Json object = Json::object();
+  for (const Entry& entry : entries) object[entry.key] = entry.value;
+  return object;
+}
+
+Draft draft_data(const std::string& path, const std::string& target, const Json& given) {
+  Draft draft{.entries = {{"type", "audio_pair", ""}, {"train", path, ""}}};
+  if (!target.empty()) {
+    draft.set(
+        {"train", Json::array({Json{{"input", path}, {"target", target}}}), R"(add pairs, with "controls" for knobs)"});
+    draft.set({"steps", 200, "the samples that a gradient flows back through"});
+    draft.set({"batch_size", 16, ""});
+  } else if (fs::is_directory(path)) {
+    draft_folder(path, given, draft);
+  } else if (names_sound(path)) {
+    fail<InputError>(
+        path, ": to classify sounds, name their folder; to model an amplifier, name the recording of its output too");
+  } else {
+    draft_file(path, given, draft);
+  }
+  add_usual_options(draft);
+  for (const std::string& key : given.keys()) {
+    draft.set({key, given.at(key), ""});
+    std::erase_if(draft.fallbacks, [&](const Draft::Entry& entry) { return entry.key == key; });
+  }
+  return draft;
+}
+
+}  // namespace gyre

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "gyre/core/json.hpp"
+
+namespace gyre {
+
+/// A guess at the "data" of a config, for `gyre init`.
+struct Draft {
+  struct Entry {
+    std::string key;
+    Json value;
+    std::string comment;
+  };
+
+  /// Adds or replaces an entry. Null removes it.
+  void set(const Entry& entry);
+  Json to_json() const;
+
+  std::vector<Entry> entries;
+  /// Changes to make, one after another, as long as the data gives no examples.
+  std::vector<Entry> fallbacks;
+  /// Whether whole numbers among the targets are classes.
+  bool whole_numbers_are_classes = true;
+};
+
+/// Looks at a file or a folder. `given` holds the options that the user has set, which the guess builds on. With a
+/// `target`, the two are recordings of an amplifier's input and output.
+Draft draft_data(const std::string& path, const std::string& target, const Json& given);
+
+}  // namespace gyre

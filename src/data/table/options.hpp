@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/table/csv_file.hpp"
+#include "gyre/core/options.hpp"
+
+namespace gyre {
+
+/// The options of the "csv" reader.
+struct TableOptions {
+  using Names = std::vector<std::string>;
+
+  explicit TableOptions(const Options& source);
+
+  bool is_category(const std::string& name) const;
+  /// Whether the label is found in a file's path.
+  bool label_in_path() const { return label == "folder" || label.find("{label}") != std::string::npos; }
+  /// The column by whose values the data is split, or empty.
+  std::string group() const { return split_by == "time" || split_by == "rows" || split_by == "series" ? "" : split_by; }
+  /// Every column that an option names.
+  Names named_columns() const;
+
+  Options options;
+  /// Of train, valid and test.
+  std::array<Names, 3> patterns;
+  Options split;
+  /// Where valid and test begin, and where the data ends: null, a share, a row or a time.
+  std::array<Json, 3> cuts;
+  std::string split_by;
+  /// Whether `split_by` is only the default.
+  bool split_by_default = true;
+
+  CsvDialect dialect;
+  std::string decimal;
+  Names time;
+  std::string time_format;
+  std::string series;
+  Names inputs;
+  Names known;
+  Names statics;
+  Names calendar;
+  Names targets;
+  std::string label;
+  Names categories;
+
+  /// 0 for whole series.
+  std::int64_t steps = 0;
+  std::int64_t horizon = 0;
+  std::optional<std::int64_t> stride;
+  bool last_row_only = false;
+  bool carry_state = false;
+  std::string missing;
+  std::string gaps;
+  std::string duplicates;
+  std::string scale;
+  std::int64_t batch_size = 0;
+  bool shuffle = true;
+
+ private:
+  void read_split();
+  void check() const;
+};
+
+}  // namespace gyre

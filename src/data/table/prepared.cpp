@@ -1,0 +1,230 @@
+#include "data/table/prepared.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "core/message.hpp"
+#include "core/suggest.hpp"
+#include "data/classes.hpp"
+#include "data/missing.hpp"
+#include "data/table/cells.hpp"
+
+namespace gyre {
+namespace {
+
+bool is_nan(float value) { return std::isnan(value); }
+
+}  // namespace
+
+const ColumnFit& TableFit::of(const std::string& name) const {
+  const auto found = std::ranges::find(columns, name, &ColumnFit::name);
+  if (found == columns.end()) fail<InputError>("the model was not trained with a column ", in_quotes(name));
+  return *found;
+}
+
+Json TableFit::to_json() const {
+  Json list = Json::array();
+  for (const ColumnFit& column : columns) {
+    list.push_back({{"name", column.name},
+                    {"values", column.values},
+                    {"mean", column.mean},
+                    {"offset", column.offset},
+                    {"scale", column.scale}});
+  }
+  return {{"inputs", inputs},
+          {"columns", list},
+          {"is_date", clock.is_date},
+          {"step", clock.step},
+          {"only_weekdays", clock.only_weekdays},
+          {"habits", habits}};
+}
+
+TableFit TableFit::from_json(const Json& json) {
+  using Names = std::vector<std::string>;
+  const Clock clock{.is_date = json.at("is_date").as_bool(),
+                    .step = json.at("step").as_number(),
+                    .only_weekdays = json.at("only_weekdays").as_bool()};
+  TableFit fit{json.at("inputs").as<Names>(), {}, clock, json.at("habits")};
+  for (const Json& item : json.at("columns").items()) {
+    fit.columns.push_back({item.at("name").as_string(), item.at("values").as<Names>(), item.at("mean").as_number(),
+                           item.at("offset").as_number(), item.at("scale").as_number()});
+  }
+  return fit;
+}
+
+void spread_static_columns(DataTable& table, const TableOptions& options) {
+  std::vector<std::string> names = options.statics;
+  names.push_back(options.group());
+  if (options.steps == 0) names.push_back(options.label);
+  for (DataTable::Column& column : table.columns) {
+    if (std::ranges::find(names, column.name) == names.end()) continue;
+    for (const DataTable::Series& series : table.series) {
+      float only = std::numeric_limits<float>::quiet_NaN();
+      for (std::int64_t row = series.begin; row < series.end; ++row) {
+        const float value = column.values[row];
+        if (is_nan(only)) only = value;
+        if (is_nan(value) || value == only) continue;
+        fail<InputError>(
+            table.place(series, row), ": ", in_quotes(column.name),
+            R"( changes here, but must have one value in a series; name the column that tells series apart in "series")",
+            column.name == options.label ? R"(, or set "steps")" : "");
+      }
+      std::fill(column.values.begin() + series.begin, column.values.begin() + series.end, only);
+    }
+  }
+}
+
+PreparedTable::PreparedTable(DataTable from, RowParts row_parts, const TableOptions& options, TableFit fitted,
+                             const DataContext& context)
+    : table(std::move(from)), parts(std::move(row_parts)), fit(std::move(fitted)) {
+  if (table.clock.is_date != fit.clock.is_date) {
+    fail<InputError>(table.place(table.series[0], 0), ": the time is a ", table.clock.is_date ? "date" : "number",
+                     ", but those of training were ", fit.clock.is_date ? "dates" : "numbers",
+                     "; write it as they were");
+  }
+  if (!table.times.empty() && table.rows() > std::ssize(table.series) &&
+      std::abs(table.clock.step / fit.clock.step - 1) > 0.2) {
+    context.warn(message(table.paths[0], ": rows are ", table.clock.step, " apart in time, but those of training were ",
+                         fit.clock.step, " apart"));
+  }
+  table.clock.step = fit.clock.step;
+  table.clock.only_weekdays = fit.clock.only_weekdays;
+  encode_texts(options, context);
+  find_runs(options, find_missing(options), context);
+  fill(options);
+}
+
+const std::vector<float>& PreparedTable::filled(const std::string& name) const {
+  const auto found = filled_.find(name);
+  return found != filled_.end() ? found->second : table.column(name).values;
+}
+
+void PreparedTable::encode_texts(const TableOptions& options, const DataContext& context) {
+  for (DataTable::Column& column : table.columns) {
+    if (!column.is_text || std::ranges::count(fit.columns, column.name, &ColumnFit::name) == 0) continue;
+    const std::vector<int> positions = class_positions(column.texts, fit.of(column.name).values);
+    const bool is_target = column.name == options.label || find_name(options.targets, column.name) >= 0;
+    bool warned = column.unread;
+    for (const DataTable::Series& series : table.series) {
+      for (std::int64_t row = series.begin; row < series.end; ++row) {
+        float& value = column.values[row];
+        if (is_nan(value)) continue;
+        const auto code = static_cast<std::size_t>(value);
+        value = static_cast<float>(positions[code]);
+        if (value >= 0 || warned || parts[row] == no_part) continue;
+        const std::string problem = message(table.place(series, row), ": training never saw ",
+                                            in_quotes(column.texts[code]), " in ", in_quotes(column.name));
+        if (is_target) fail<InputError>(problem, "; every class must be in the training split");
+        context.warn(problem + "; such values set none of its channels");
+        warned = true;
+      }
+    }
+  }
+}
+
+std::int64_t PreparedTable::inputs_end(const DataTable::Series& series, const TableOptions& options) const {
+  const auto is_blank = [&](std::int64_t row) {
+    const auto lacks = [&](const std::string& name) {
+      return find_name(options.known, name) >= 0 || is_nan(table.column(name).values[row]);
+    };
+    return std::ranges::all_of(fit.inputs, lacks) && std::ranges::all_of(options.targets, lacks);
+  };
+  std::int64_t end = series.end;
+  const bool observes =
+      std::ranges::any_of(fit.inputs, [&](const std::string& name) { return find_name(options.known, name) < 0; });
+  while (options.horizon > 0 && observes && end > series.begin && is_blank(end - 1)) --end;
+  return end;
+}
+
+std::vector<bool> PreparedTable::find_missing(const TableOptions& options) const {
+  std::vector<bool> dropped(table.lines.size());
+  if (options.missing != "error" && options.missing != "drop") return dropped;
+  for (const DataTable::Series& series : table.series) {
+    const std::int64_t observed_end = inputs_end(series, options);
+    for (const std::vector<std::string>* names : {&fit.inputs, &options.statics, &options.known}) {
+      for (const std::string& name : *names) {
+        const std::vector<float>& values = table.column(name).values;
+        for (std::int64_t row = series.begin; row < (names == &options.known ? series.end : observed_end); ++row) {
+          if (!is_nan(values[row])) continue;
+          if (options.missing == "drop") {
+            dropped[row] = true;
+          } else if (parts[row] != no_part) {
+            fail<InputError>(table.place(series, row), ": the input ", in_quotes(name), " is missing", missing_remedy);
+          }
+        }
+      }
+    }
+  }
+  return dropped;
+}
+
+void PreparedTable::find_runs(const TableOptions& options, const std::vector<bool>& dropped,
+                              const DataContext& context) {
+  const bool whole_series = options.steps == 0;
+  const std::vector<float>* labels = options.label.empty() ? nullptr : &table.column(options.label).values;
+  const auto label_changes = [&](std::int64_t row) {
+    return labels != nullptr && (*labels)[row] != (*labels)[row - 1] &&
+           !(is_nan((*labels)[row]) && is_nan((*labels)[row - 1]));
+  };
+  const auto dropped_count = std::count(dropped.begin(), dropped.end(), true);
+  std::vector<std::uint32_t> kept;
+  std::int64_t count = 0;
+  std::int64_t gaps = 0;
+  std::string first_gap;
+  for (DataTable::Series& series : table.series) {
+    const std::int64_t observed_end = inputs_end(series, options);
+    const std::int64_t begin = count;
+    bool open = false;
+    for (std::int64_t row = series.begin; row < series.end; ++row) {
+      const bool is_gap = options.gaps != "ignore" && row > series.begin && !table.times.empty() &&
+                          table.clock.is_gap(table.times[row - 1], table.times[row]);
+      if (is_gap && gaps++ == 0) {
+        first_gap = message(table.place(series, row), ": there is a gap in time from ",
+                            table.clock.text(table.times[row - 1]), " to ", table.clock.text(table.times[row]));
+        if (options.gaps == "error") fail<InputError>(first_gap, R"(; fill it, or set "gaps" to "split" or "ignore")");
+      }
+      if (!whole_series && (is_gap || dropped[row] || (row > series.begin && label_changes(row)))) open = false;
+      if (dropped[row]) continue;
+      if (!std::exchange(open, true))
+        runs.push_back({static_cast<std::size_t>(&series - table.series.data()), count, count, count});
+      runs.back().end = ++count;
+      if (row < observed_end) runs.back().inputs_end = count;
+      if (dropped_count == 0) continue;
+      kept.push_back(static_cast<std::uint32_t>(row));
+      positions_.push_back(row - series.begin);
+    }
+    series.begin = begin;
+    series.end = count;
+  }
+  if (gaps > 0) {
+    context.warn(message(first_gap, " (", gaps, " in all); ",
+                         whole_series ? "whole series run over gaps" : "no window spans one",
+                         R"(. To take rows as they come, set "gaps": "ignore")"));
+  }
+  if (dropped_count == 0) return;
+  context.warn(message(table.paths[0], ": dropped ", dropped_count, " rows with missing inputs"));
+  table.select_rows(kept);
+  for (std::size_t i = 0; i < kept.size(); ++i) parts[i] = parts[kept[i]];
+  parts.resize(kept.size());
+}
+
+void PreparedTable::fill(const TableOptions& options) {
+  for (const ColumnFit& column : fit.columns) {
+    const std::vector<float>& values = table.column(column.name).values;
+    const bool is_input = find_name(fit.inputs, column.name) >= 0 || find_name(options.known, column.name) >= 0 ||
+                          find_name(options.statics, column.name) >= 0;
+    if (!is_input || std::ranges::none_of(values, is_nan)) continue;
+    std::vector<float>& result = filled_[column.name] = values;
+    const float neutral = column.values.empty() ? static_cast<float>(column.mean) : -1;
+    for (const DataTable::Series& series : table.series) {
+      for (std::int64_t row = series.begin; row < series.end; ++row) {
+        if (is_nan(result[row]))
+          result[row] = options.missing == "previous" && row > series.begin ? result[row - 1] : neutral;
+      }
+    }
+  }
+}
+
+}  // namespace gyre

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "data/table/table.hpp"
+
+namespace gyre {
+
+/// What was learned of a column from the training rows.
+struct ColumnFit {
+  std::string name;
+  /// Sorted; empty for numbers.
+  std::vector<std::string> values;
+  double mean = 0;
+  double offset = 0;
+  double scale = 1;
+};
+
+/// All that a model keeps of its training table.
+struct TableFit {
+  const ColumnFit& of(const std::string& name) const;
+  Json to_json() const;
+  static TableFit from_json(const Json& json);
+
+  std::vector<std::string> inputs;
+  std::vector<ColumnFit> columns;
+  Clock clock;
+  Json habits;
+};
+
+/// Which split each row of a table belongs to.
+using RowParts = std::vector<std::uint8_t>;
+constexpr std::uint8_t no_part = 3;
+
+RowParts split_rows(const DataTable& table, const TableOptions& options);
+
+/// A table whose text has the fitted positions, and whose missing inputs are dealt with.
+struct PreparedTable {
+  /// Rows that a window may span. Those from `inputs_end` on hold only what is known in advance.
+  struct Run {
+    std::size_t series = 0;
+    std::int64_t begin = 0;
+    std::int64_t inputs_end = 0;
+    std::int64_t end = 0;
+  };
+
+  PreparedTable(DataTable from, RowParts row_parts, const TableOptions& options, TableFit fitted,
+                const DataContext& context);
+
+  /// An input column with nothing missing.
+  const std::vector<float>& filled(const std::string& name) const;
+
+  /// A row's number in its series, from 0, with dropped rows counted.
+  std::int64_t position(const DataTable::Series& series, std::int64_t row) const {
+    return positions_.empty() ? row - series.begin : positions_[row];
+  }
+
+  DataTable table;
+  RowParts parts;
+  TableFit fit;
+  std::vector<Run> runs;
+
+ private:
+  void encode_texts(const TableOptions& options, const DataContext& context);
+  std::int64_t inputs_end(const DataTable::Series& series, const TableOptions& options) const;
+  /// Returns the rows that are to be dropped.
+  std::vector<bool> find_missing(const TableOptions& options) const;
+  void find_runs(const TableOptions& options, const std::vector<bool>& dropped, const DataContext& context);
+  void fill(const TableOptions& options);
+
+  std::map<std::string, std::vector<float>> filled_;
+  /// Empty unless rows were dropped.
+  std::vector<std::int64_t> positions_;
+};
+
+/// Gives each row of a series the one value that a static column has in it.
+void spread_static_columns(DataTable& table, const TableOptions& options);
+
+}  // namespace gyre

@@ -1,0 +1,258 @@
+// The "csv" reader.
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <numeric>
+#include <set>
+
+#include "core/message.hpp"
+#include "core/suggest.hpp"
+#include "data/classes.hpp"
+#include "data/readers.hpp"
+#include "data/scaler.hpp"
+#include "data/split_files.hpp"
+#include "data/table/cells.hpp"
+#include "data/table/windows.hpp"
+
+namespace gyre {
+namespace {
+
+namespace fs = std::filesystem;
+using Names = std::vector<std::string>;
+
+constexpr std::size_t max_categories = 10'000;
+
+/// A folder stands for all the tables in and under it.
+Names tables_at(const std::string& path) {
+  if (!fs::is_directory(path)) return {path};
+  Names found;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(path)) {
+    const fs::path name = ascii_lower_case(entry.path().filename().string());
+    const fs::path extension = (name.extension() == ".gz" ? name.stem() : name).extension();
+    if (!name.string().starts_with('.') && (extension == ".csv" || extension == ".tsv"))
+      found.push_back(entry.path().string());
+  }
+  if (found.empty()) fail<InputError>(path, ": the folder holds no .csv or .tsv files; name others with a glob");
+  std::ranges::sort(found);
+  return found;
+}
+
+/// Empty if the name does not fit the pattern. Of several fits, the first and shortest is taken.
+std::string label_in(const std::string& path, const std::string& pattern) {
+  if (pattern == "folder") return fs::absolute(path).lexically_normal().parent_path().filename().string();
+  constexpr std::string_view slot = "{label}";
+  const std::string before = pattern.substr(0, pattern.find(slot));
+  const std::string after = pattern.substr(before.size() + slot.size());
+  const std::string name = fs::path(path).filename().string();
+  const auto fits = [](const std::string& glob, const std::string& text) {
+    return ::fnmatch(glob.c_str(), text.c_str(), FNM_CASEFOLD) == 0;
+  };
+  for (std::size_t begin = 0; begin < name.size(); ++begin) {
+    for (std::size_t end = begin + 1; end <= name.size() && fits(before, name.substr(0, begin)); ++end) {
+      if (fits(after, name.substr(end)) || fits(after + ".*", name.substr(end))) return name.substr(begin, end - begin);
+    }
+  }
+  return {};
+}
+
+class CsvReader final : public Reader {
+ public:
+  explicit CsvReader(const Options& options) : options_(options) {}
+
+  Dataset load(const DataContext& context) const override {
+    require_task();
+    Dataset dataset;
+    std::optional<TableFit> fit;
+    if (context.fitted != nullptr) fit = fit_of(*context.fitted);
+    std::shared_ptr<const PreparedTable> training;
+    for (const SplitFiles::Part part : {SplitFiles::train, SplitFiles::valid, SplitFiles::test}) {
+      const bool is_cut = part == SplitFiles::train || !options_.cuts[part - 1].is_null();
+      if ((!is_cut && options_.patterns[part].empty()) || !SplitFiles::is_wanted(part, context)) continue;
+      if (is_cut && !training)
+        training = prepare(paths(SplitFiles::train, context), fit, true, Purpose::evaluate, context);
+      const auto data = is_cut ? training : prepare(paths(part, context), fit, false, Purpose::evaluate, context);
+      const auto seed = part == SplitFiles::train ? std::optional(context.seed) : std::nullopt;
+      const auto& split = SplitFiles::slot(dataset, part) =
+          table_windows(data, options_, is_cut ? part : 0, Purpose::evaluate, seed);
+      if (split->examples() == 0) {
+        options_.options.fail({}, message("the ", SplitFiles::names[part], " split has ",
+                                          std::ranges::count(data->parts, is_cut ? part : 0), " rows",
+                                          why_no_examples(), R"(; change "split", "steps" or "gaps")"));
+      }
+    }
+    dataset.signature = context.fitted != nullptr ? *context.fitted : table_signature(options_, fit.value());
+    return dataset;
+  }
+
+  std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,
+                                    const DataContext& context) const override {
+    std::optional<TableFit> fit = fit_of(*context.fitted);
+    const auto data = prepare(tables_at(path), fit, false, purpose, context);
+    std::shared_ptr<const Split> split = table_windows(data, options_, 0, purpose);
+    if (split->examples() == 0) fail<InputError>(path, ": has ", data->table.rows(), " rows", why_no_examples());
+    const PreparedTable::Run& last = data->runs.back();
+    if (purpose == Purpose::predict && !options_.known.empty() && last.end - last.inputs_end < options_.horizon) {
+      context.warn(message(path, ": to forecast past its end, add ", options_.horizon,
+                           " rows that hold only the time and the columns known in advance"));
+    }
+    const std::int64_t least =
+        options_.label.empty() && options_.horizon == 0 && !options_.last_row_only ? 0 : options_.steps;
+    const auto unused =
+        std::ranges::count_if(data->runs, [&](const auto& run) { return run.inputs_end - run.begin < least; });
+    if (unused > 0 && !options_.carry_state)
+      context.warn(message(path, ": ", unused, " series or stretches are shorter than a window, and are left out"));
+    return split;
+  }
+
+ private:
+  static TableFit fit_of(const Signature& signature) { return TableFit::from_json(signature.details.at("table")); }
+
+  void require_task() const {
+    if (options_.targets.empty() && options_.label.empty())
+      options_.options.fail("targets", R"(name the columns to predict, or a "label" to classify sequences)");
+    if (options_.steps == 0 && (options_.horizon > 0 || options_.carry_state))
+      options_.options.fail("steps", R"(is required with "horizon" or "carry_state")");
+  }
+
+  std::string why_no_examples() const {
+    if (options_.steps == 0) return "";
+    return message(", and no unbroken stretch gives a window of ", options_.steps, " rows",
+                   options_.horizon > 0 ? message(" and the ", options_.horizon, " after it") : "");
+  }
+
+  Names paths(SplitFiles::Part part, const DataContext& context) const {
+    Names all;
+    for (const std::string& pattern : options_.patterns[part]) {
+      for (const std::string& path : required_matches(options_.options, SplitFiles::names[part], pattern, context))
+        std::ranges::copy(tables_at(path), std::back_inserter(all));
+    }
+    if (all.empty()) options_.options.fail(SplitFiles::names[part], "name at least one file");
+    return all;
+  }
+
+  Names chosen_inputs(const Names& header) const {
+    if (!options_.inputs.empty()) return options_.inputs;
+    if (options_.horizon > 0) return options_.targets;
+    const Names taken = options_.named_columns();
+    Names rest;
+    std::ranges::copy_if(header, std::back_inserter(rest),
+                         [&](const std::string& name) { return !name.empty() && find_name(taken, name) < 0; });
+    if (rest.empty()) options_.options.fail("inputs", R"(no column is left as an input; to forecast, set "horizon")");
+    return rest;
+  }
+
+  /// Those that the model sees or predicts, each once.
+  Names modelled_columns(const Names& inputs) const {
+    Names all;
+    for (const Names& names : {inputs, options_.known, options_.statics, options_.targets, Names{options_.label}}) {
+      for (const std::string& name : names) {
+        if (!name.empty() && std::ranges::count(all, name) == 0) all.push_back(name);
+      }
+    }
+    return all;
+  }
+
+  std::vector<DataTable::Column> columns_to_read(const Names& inputs, bool splits, Purpose purpose, const TableFit* fit,
+                                                 const DataContext& context) const {
+    const Names modelled = modelled_columns(inputs);
+    for (const std::string& name : options_.categories) {
+      if (find_name(modelled, name) < 0)
+        options_.options.fail("categories",
+                              message(in_quotes(name), " is not an input or a target; ", suggestion(name, modelled)));
+    }
+    std::vector<DataTable::Column> columns;
+    for (const std::string& name : modelled) {
+      const bool is_target = name == options_.label || find_name(options_.targets, name) >= 0;
+      const bool is_class = is_target && options_.targets.size() <= 1 && options_.horizon <= 1 &&
+                            context.takes_labels("target").value_or(false);
+      const bool is_text =
+          fit != nullptr ? !fit->of(name).values.empty()
+                         : options_.is_category(name) || name == options_.label || name == options_.series || is_class;
+      if (name != options_.label || !options_.label_in_path())
+        columns.push_back(
+            {name, is_text, purpose == Purpose::predict && is_target && std::ranges::count(inputs, name) == 0});
+    }
+    for (const std::string& name : {options_.series, splits ? options_.group() : ""}) {
+      if (!name.empty() && std::ranges::count(columns, name, &DataTable::Column::name) == 0)
+        columns.push_back({name, true});
+    }
+    return columns;
+  }
+
+  void add_labels_of_paths(DataTable& table, Purpose purpose) const {
+    DataTable::Column& column =
+        table.columns.emplace_back(DataTable::Column{options_.label, true, purpose == Purpose::predict});
+    for (const DataTable::Series& series : table.series) {
+      const std::string& path = table.paths[series.file];
+      const std::string label = label_in(path, options_.label);
+      if (label.empty() && !column.unread)
+        fail<InputError>(path, ": the name does not fit the \"label\" ", in_quotes(options_.label));
+      const auto position = std::ranges::find(column.texts, label) - column.texts.begin();
+      if (position == std::ssize(column.texts)) column.texts.push_back(label);
+      column.values.resize(series.end, static_cast<float>(position));
+    }
+  }
+
+  ColumnFit fit_column(const DataTable::Column& column, const RowParts& parts, const DataContext& context) const {
+    std::vector<float> values;
+    values.reserve(parts.size());
+    for (std::size_t row = 0; row < parts.size(); ++row) {
+      if (parts[row] == SplitFiles::train && !std::isnan(column.values[row])) values.push_back(column.values[row]);
+    }
+    if (values.empty())
+      options_.options.fail({}, message("the training split has no value of ", in_quotes(column.name)));
+    ColumnFit fit{column.name};
+    if (column.is_text) {
+      for (const float code : std::set<float>(values.begin(), values.end()))
+        fit.values.push_back(column.texts[static_cast<std::size_t>(code)]);
+      if (fit.values.size() > max_categories)
+        options_.options.fail("categories",
+                              message(in_quotes(column.name), " has more than ", max_categories, " different values"));
+      sort_classes(fit.values);
+      return fit;
+    }
+    fit.mean = std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+    // To a loss that could take labels, numbers are probabilities.
+    const bool as_it_is = find_name(options_.targets, column.name) >= 0 &&
+                          !context.takes_labels("target").has_value() &&
+                          std::ranges::all_of(values, [](float value) { return value >= 0 && value <= 1; });
+    if (options_.scale == "none" || as_it_is) return fit;
+    Field field;
+    fit_scaler(field, values, options_.scale);
+    fit.offset = field.offset[0];
+    fit.scale = field.scale[0];
+    return fit;
+  }
+
+  /// Fits, if `fit` is empty.
+  std::shared_ptr<const PreparedTable> prepare(Names files, std::optional<TableFit>& fit, bool splits, Purpose purpose,
+                                               const DataContext& context) const {
+    Names inputs;
+    DataTable table = read_table(std::move(files), options_, fit ? fit->habits : Json(), [&](const Names& header) {
+      inputs = fit ? fit->inputs : chosen_inputs(header);
+      return columns_to_read(inputs, splits, purpose, fit ? &*fit : nullptr, context);
+    });
+    if (!options_.calendar.empty() && !table.clock.is_date)
+      options_.options.fail("calendar",
+                            R"(needs dates, but the times are numbers; set "time_format" if they are Unix times)");
+    if (options_.label_in_path()) add_labels_of_paths(table, purpose);
+    spread_static_columns(table, options_);
+    RowParts parts = splits ? split_rows(table, options_) : RowParts(table.lines.size());
+    if (!fit) {
+      fit = TableFit{inputs, {}, table.clock, table.habits};
+      for (const std::string& name : modelled_columns(inputs))
+        fit->columns.push_back(fit_column(table.column(name), parts, context));
+    }
+    return std::make_shared<PreparedTable>(std::move(table), std::move(parts), options_, *fit, context);
+  }
+
+  TableOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Reader> make_csv_reader(const Options& options) { return std::make_unique<CsvReader>(options); }
+
+}  // namespace gyre

@@ -1,0 +1,122 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <map>
+
+#include "core/message.hpp"
+#include "core/suggest.hpp"
+#include "data/table/prepared.hpp"
+
+namespace gyre {
+namespace {
+
+bool is_share(const Json& cut) { return cut.is_number() && cut.as_number() < 1; }
+
+/// Where valid and test begin and end among `count` items. `locate` gives the position of a cut that is no share.
+std::array<std::int64_t, 3> borders(const TableOptions& options, std::int64_t count,
+                                    const std::function<std::int64_t(std::size_t)>& locate) {
+  const auto& cuts = options.cuts;
+  std::array<std::int64_t, 3> result{};
+  const std::int64_t end = result[2] = cuts[2].is_null() ? count : locate(2);
+  auto border = static_cast<double>(end);
+  for (const std::size_t i : {1, 0}) {
+    if (is_share(cuts[i])) {
+      border -= cuts[i].as_number() * static_cast<double>(end);
+    } else if (!cuts[i].is_null()) {
+      const auto located = static_cast<double>(locate(i));
+      if (located > border) options.split.fail({}, "valid must begin before test, and both before the end");
+      border = located;
+    }
+    // The margin keeps a share such as 0.7 of 10 from being rounded down to 6.
+    result[i] = static_cast<std::int64_t>(std::max(border, 0.0) + 1e-6);
+  }
+  return result;
+}
+
+template <class T>
+std::uint8_t part_at(const std::array<T, 3>& limits, T position) {
+  return static_cast<std::uint8_t>(std::ranges::upper_bound(limits, position) - limits.begin());
+}
+
+std::int64_t locate(const DataTable& table, const TableOptions& options, std::size_t cut, std::span<const double> times,
+                    std::int64_t count) {
+  const Json& value = options.cuts[cut];
+  if (!value.is_string()) return std::min(value.as_integer(), count);
+  std::optional<Time> time = parse_time(value.as_string(), table.clock.is_date ? "auto" : "number");
+  if (time && table.clock.is_date && !time->is_date) time = parse_time(value.as_string() + "-01", "auto");
+  if (!time || time->order == Time::Order::ambiguous) {
+    options.split.fail(std::array{"valid", "test", "end"}[cut], table.clock.is_date
+                                                                    ? R"(expected a date such as "2024-01-31")"
+                                                                    : "expected a number, as in the time column");
+  }
+  return std::ranges::lower_bound(times, time->value) - times.begin();
+}
+
+void split_each_series(const DataTable& table, const TableOptions& options, RowParts& parts) {
+  for (const DataTable::Series& series : table.series) {
+    const std::int64_t count = series.end - series.begin;
+    const auto times =
+        table.times.empty() ? std::span<const double>() : std::span(table.times).subspan(series.begin, count);
+    const auto limits =
+        borders(options, count, [&](std::size_t cut) { return locate(table, options, cut, times, count); });
+    for (std::int64_t row = 0; row < count; ++row) parts[series.begin + row] = part_at(limits, row);
+  }
+}
+
+/// All series are cut at the same moments, so that none is trained on another's future.
+void split_at_times(const DataTable& table, const TableOptions& options, RowParts& parts) {
+  std::vector<double> times = table.times;
+  std::ranges::sort(times);
+  times.erase(std::unique(times.begin(), times.end()), times.end());
+  const std::int64_t count = std::ssize(times);
+  const auto positions =
+      borders(options, count, [&](std::size_t cut) { return locate(table, options, cut, times, count); });
+  times.push_back(std::numeric_limits<double>::infinity());
+  const std::array limits{times[positions[0]], times[positions[1]], times[positions[2]]};
+  for (std::size_t row = 0; row < parts.size(); ++row) parts[row] = part_at(limits, table.times[row]);
+}
+
+/// By name, so that the order of the rows is of no account. Each class gives its share of the series.
+void split_whole_series(const DataTable& table, const TableOptions& options, RowParts& parts) {
+  const auto text_of = [&](const std::string& name, const DataTable::Series& series) {
+    const DataTable::Column& column = table.column(name);
+    const float value = column.values[series.begin];
+    return std::isnan(value) ? ""
+           : column.is_text  ? column.texts[static_cast<std::size_t>(value)]
+                             : message(static_cast<double>(value));
+  };
+  const std::string group = options.group();
+  std::map<std::string, std::map<std::pair<std::size_t, std::string>, std::vector<const DataTable::Series*>>> classes;
+  for (const DataTable::Series& series : table.series) {
+    const std::string name = group.empty() ? series.name : text_of(group, series);
+    classes[group.empty() && !options.label.empty() ? text_of(options.label, series) : ""][{name.size(), name}]
+        .push_back(&series);
+  }
+  for (const auto& [label, groups] : classes) {
+    auto limits = borders(options, std::ssize(groups), {});
+    for (std::int64_t& limit : limits) limit = std::max<std::int64_t>(limit, 1);
+    std::int64_t position = 0;
+    for (const auto& [name, members] : groups) {
+      for (const DataTable::Series* series : members)
+        std::fill(parts.begin() + series->begin, parts.begin() + series->end, part_at(limits, position));
+      ++position;
+    }
+  }
+}
+
+}  // namespace
+
+RowParts split_rows(const DataTable& table, const TableOptions& options) {
+  RowParts parts(table.lines.size());
+  if (options.split_by == "time" && !table.times.empty() && table.series.size() > 1) {
+    split_at_times(table, options, parts);
+  } else if (options.split_by == "time" || options.split_by == "rows" ||
+             (options.split_by_default && table.series.size() == 1)) {
+    split_each_series(table, options, parts);
+  } else {
+    split_whole_series(table, options, parts);
+  }
+  return parts;
+}
+
+}  // namespace gyre

@@ -1,0 +1,328 @@
+#include "data/table/windows.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "core/message.hpp"
+#include "data/batch.hpp"
+#include "data/placed_split.hpp"
+#include "data/table/cells.hpp"
+
+namespace gyre {
+namespace {
+
+bool has_target_per_step(const TableOptions& options) {
+  return options.carry_state || (options.label.empty() && options.horizon == 0 && !options.last_row_only);
+}
+
+bool is_ragged(const TableOptions& options) { return options.steps == 0 || has_target_per_step(options); }
+
+std::vector<std::string> target_names(const TableOptions& options) {
+  return options.label.empty() ? options.targets : std::vector{options.label};
+}
+
+/// Each input column, with the rows by which it is read ahead.
+std::vector<std::pair<std::string, std::int64_t>> input_sources(const TableOptions& options, const TableFit& fit) {
+  std::vector<std::pair<std::string, std::int64_t>> sources;
+  for (const std::vector<std::string>* names : {&fit.inputs, &options.known, &options.statics}) {
+    for (const std::string& name : *names) sources.emplace_back(name, names == &options.known ? options.horizon : 0);
+  }
+  return sources;
+}
+
+class TableWindows final : public PlacedSplit {
+ public:
+  TableWindows(std::shared_ptr<const PreparedTable> data, TableOptions options, std::uint8_t part,
+               Reader::Purpose purpose, std::optional<std::uint64_t> seed)
+      : data_(std::move(data)),
+        options_(std::move(options)),
+        signature_(table_signature(options_, data_->fit)),
+        predicts_(purpose == Reader::Purpose::predict),
+        streams_(options_.carry_state && !predicts_),
+        seed_(seed) {
+    std::vector<std::reference_wrapper<const PreparedTable::Run>> runs(data_->runs.begin(), data_->runs.end());
+    // By name, so that training does not depend on the order of a file's rows.
+    const auto name = [&](const PreparedTable::Run& run) -> const auto& {
+      return data_->table.series[run.series].name;
+    };
+    if (seed_) std::ranges::stable_sort(runs, {}, name);
+    for (const PreparedTable::Run& run : runs) {
+      const auto parts = std::span(data_->parts).subspan(run.begin, run.end - run.begin);
+      const auto own = std::ranges::equal_range(parts, part);
+      if (!own.empty())
+        add_windows(run, run.begin + (own.begin() - parts.begin()), run.begin + (own.end() - parts.begin()));
+    }
+    if (streams_ && seed_) cut_into_streams();
+    for (const Span& span : spans_) longest_ = std::max(longest_, span.length);
+  }
+
+  std::int64_t examples() const override { return count_; }
+  std::int64_t batches() const override {
+    return streams_ ? (longest_ + options_.steps - 1) / options_.steps
+                    : (count_ + options_.batch_size - 1) / options_.batch_size;
+  }
+
+  Batch batch(std::int64_t epoch, std::int64_t index) const override {
+    const std::vector<Window> windows = windows_of(epoch, index);
+    Batch result{{"input", inputs(windows)}};
+    if (is_ragged(options_)) {
+      std::vector<std::int32_t> lengths;
+      for (const Window& window : windows) lengths.push_back(static_cast<std::int32_t>(window.length));
+      result["lengths"] = Tensor::of(lengths);
+    }
+    if (!predicts_) result["target"] = targets(windows, false);
+    return result;
+  }
+
+  std::optional<Tensor> baseline(std::int64_t index) const override {
+    if (options_.horizon == 0) return {};
+    return targets(windows_of(0, index), true);
+  }
+
+  std::vector<std::string> place_names() const override {
+    std::vector<std::string> names;
+    if (names_series()) names.push_back(options_.series.empty() ? "file" : options_.series);
+    if (names_time())
+      names.push_back(options_.time.empty() ? "row" : options_.time.size() == 1 ? options_.time[0] : "time");
+    return names;
+  }
+
+  std::vector<std::string> place(std::int64_t example, std::int64_t step, std::int64_t ahead) const override {
+    const Window window = window_at(example);
+    const DataTable& table = data_->table;
+    const DataTable::Series& series = table.series[window.run->series];
+    const std::int64_t row = window.begin + (has_target_per_step(options_) ? step : window.length - 1) +
+                             (options_.horizon > 0 ? 1 + ahead : 0);
+    const std::int64_t last = window.run->end - 1;
+    std::vector<std::string> values;
+    if (names_series()) values.push_back(series.name);
+    if (!names_time()) return values;
+    if (table.times.empty()) {
+      values.push_back(
+          std::to_string(data_->position(series, std::min(row, last)) + std::max<std::int64_t>(row - last, 0)));
+    } else {
+      values.push_back(
+          table.clock.text(row <= last ? table.times[row] : table.clock.after(table.times[last], row - last)));
+    }
+    return values;
+  }
+
+ private:
+  struct Window {
+    const PreparedTable::Run* run = nullptr;
+    std::int64_t begin = 0;
+    std::int64_t length = 0;
+  };
+
+  /// Evenly spaced windows, none of which goes past `end`. `first` counts the examples before them.
+  struct Span : Window {
+    std::int64_t stride = 1;
+    std::int64_t end = 0;
+    std::int64_t first = 0;
+  };
+
+  bool names_series() const { return !options_.series.empty() || data_->table.series.size() > 1 || !names_time(); }
+  bool names_time() const { return options_.label.empty() || options_.steps > 0; }
+
+  void add_span(const Window& window, std::int64_t stride, std::int64_t end, std::int64_t count) {
+    if (count <= 0 || window.length <= 0) return;
+    spans_.push_back({window, stride, end, count_});
+    count_ += count;
+  }
+
+  /// For the targets in rows `from` up to `to`.
+  void add_windows(const PreparedTable::Run& run, std::int64_t from, std::int64_t to) {
+    const std::int64_t steps = options_.steps;
+    const std::int64_t horizon = options_.horizon;
+    const std::int64_t end = std::min(run.inputs_end, predicts_ && options_.known.empty() ? to : to - horizon);
+    if (steps == 0 || options_.carry_state) {
+      const std::int64_t begin = horizon > 0 ? std::max(run.begin, from - 1) : from;
+      return add_span({&run, begin, end - begin}, 1, end, 1);
+    }
+    const bool slides = horizon > 0 || options_.last_row_only;
+    const std::int64_t stride = seed_ && options_.stride ? *options_.stride : slides ? 1 : steps;
+    const std::int64_t begin = slides ? std::max(run.begin, from - steps + (horizon > 0 ? 0 : 1)) : from;
+    const std::int64_t spare = end - begin - steps;
+    if (has_target_per_step(options_)) {
+      add_span(
+          {&run, begin, steps}, stride, end,
+          std::min(1 + (std::max<std::int64_t>(spare, 0) + stride - 1) / stride, (end - begin + stride - 1) / stride));
+    } else if (spare >= 0) {
+      add_span({&run, begin, steps}, stride, end, 1 + spare / stride);
+    }
+  }
+
+  /// No stream joins two runs, since state would flow from one into the other.
+  void cut_into_streams() {
+    std::int64_t rows = 0;
+    for (const Span& span : spans_) rows += span.length;
+    const std::int64_t length = std::max(options_.steps, (rows + options_.batch_size - 1) / options_.batch_size);
+    count_ = 0;
+    for (const Span& span : std::exchange(spans_, {}))
+      add_span({span.run, span.begin, std::min(length, span.length)}, length, span.end,
+               (span.length + length - 1) / length);
+  }
+
+  Window window_at(std::int64_t example) const {
+    const Span& span = *std::prev(std::ranges::upper_bound(spans_, example, {}, &Span::first));
+    const std::int64_t begin = span.begin + (example - span.first) * span.stride;
+    return {span.run, begin, std::min(span.length, span.end - begin)};
+  }
+
+  std::vector<Window> windows_of(std::int64_t epoch, std::int64_t index) const {
+    if (index < 0 || index >= batches()) fail("there is no batch ", index, " among ", batches());
+    std::vector<Window> windows;
+    if (streams_) {
+      for (std::int64_t i = 0; i < count_; ++i) {
+        const Window stream = window_at(i);
+        const std::int64_t done = std::min(index * options_.steps, stream.length);
+        windows.push_back({stream.run, stream.begin + done, std::min(options_.steps, stream.length - done)});
+      }
+      return windows;
+    }
+    const bool shuffles = seed_ && options_.shuffle;
+    if (shuffles && std::exchange(order_epoch_, epoch) != epoch) order_ = shuffled_order(count_, *seed_, epoch);
+    for (std::int64_t i = index * options_.batch_size; i < std::min(count_, (index + 1) * options_.batch_size); ++i)
+      windows.push_back(window_at(shuffles ? order_[i] : i));
+    return windows;
+  }
+
+  static std::int64_t most_steps(const std::vector<Window>& windows) {
+    return std::ranges::max(windows, {}, &Window::length).length;
+  }
+
+  Tensor inputs(const std::vector<Window>& windows) const {
+    const std::int64_t rows = std::ssize(windows);
+    const std::int64_t width = signature_.inputs[0].width();
+    Tensor result = Tensor::zeros(float32, {most_steps(windows), rows, width});
+    float* channel = result.mutable_values<float>().data();
+    const auto write = [&](std::int64_t channels, const auto& put) {
+      for (std::int64_t b = 0; b < rows; ++b) {
+        for (std::int64_t step = 0; step < windows[b].length; ++step)
+          put(channel + (step * rows + b) * width, windows[b].begin + step);
+      }
+      channel += channels;
+    };
+    for (const auto& [name, ahead] : input_sources(options_, data_->fit)) {
+      const float* values = data_->filled(name).data() + ahead;
+      if (const std::int64_t classes = std::ssize(data_->fit.of(name).values); classes == 0) {
+        write(1, [&](float* out, std::int64_t row) { *out = values[row]; });
+      } else {
+        write(classes, [&](float* out, std::int64_t row) {
+          if (values[row] >= 0) out[static_cast<std::size_t>(values[row])] = 1;
+        });
+      }
+    }
+    for (const std::string& name : options_.calendar) {
+      const int cycle = find_name(calendar_cycles(), name);
+      write(2, [&](float* out, std::int64_t row) {
+        const auto angle = static_cast<float>(calendar_angle(data_->table.times[row], cycle));
+        out[0] = std::sin(angle);
+        out[1] = std::cos(angle);
+      });
+    }
+    return result;
+  }
+
+  /// For each row, the last value of a target that was present by then, or else the training mean.
+  const std::vector<float>& last_known(const std::string& name) const {
+    const auto [entry, is_new] = last_known_.try_emplace(name, data_->table.column(name).values);
+    std::vector<float>& values = entry->second;
+    for (std::size_t i = 0; is_new && i < data_->table.series.size(); ++i) {
+      const DataTable::Series& series = data_->table.series[i];
+      for (std::int64_t row = series.begin; row < series.end; ++row) {
+        if (std::isnan(values[row]))
+          values[row] = row > series.begin ? values[row - 1] : static_cast<float>(data_->fit.of(name).mean);
+      }
+    }
+    return values;
+  }
+
+  Tensor targets(const std::vector<Window>& windows, bool repeat_last) const {
+    const Field& field = signature_.targets[0];
+    const std::vector<std::string> names = target_names(options_);
+    const std::int64_t rows = std::ssize(windows);
+    const std::int64_t width = field.is_label() ? 1 : field.width();
+    Sizes shape = field.shape;
+    shape.insert(shape.begin(), rows);
+    if (field.per_step()) shape.insert(shape.begin(), most_steps(windows));
+    Tensor result = Tensor::full(float32, shape, std::numeric_limits<double>::quiet_NaN());
+    const std::span<float> out = result.mutable_values<float>();
+    for (std::int64_t i = 0; i < width; ++i) {
+      const std::string& name = names[i % names.size()];
+      const std::int64_t ahead = repeat_last || options_.horizon == 0 ? 0 : 1 + i / std::ssize(names);
+      const std::vector<float>& values = repeat_last ? last_known(name) : data_->table.column(name).values;
+      for (std::int64_t b = 0; b < rows; ++b) {
+        const std::int64_t first = field.per_step() ? 0 : windows[b].length - 1;
+        for (std::int64_t step = first; step < windows[b].length; ++step)
+          out[((step - first) * rows + b) * width + i] = values[windows[b].begin + step + ahead];
+      }
+    }
+    if (!field.is_label()) return result;
+    std::ranges::replace_if(
+        out, [](float value) { return std::isnan(value); }, static_cast<float>(Field::missing_label));
+    return result.cast(int32);
+  }
+
+  std::shared_ptr<const PreparedTable> data_;
+  TableOptions options_;
+  Signature signature_;
+  bool predicts_;
+  bool streams_;
+  std::optional<std::uint64_t> seed_;
+  std::vector<Span> spans_;
+  std::int64_t count_ = 0;
+  std::int64_t longest_ = 0;
+  mutable std::int64_t order_epoch_ = -1;
+  mutable std::vector<std::int64_t> order_;
+  mutable std::map<std::string, std::vector<float>> last_known_;
+};
+
+void add_channel(Field& field, const std::string& name, double offset = 0, double scale = 1) {
+  field.columns.push_back(name);
+  field.offset.push_back(offset);
+  field.scale.push_back(scale);
+  field.shape = {std::ssize(field.columns)};
+}
+
+}  // namespace
+
+Signature table_signature(const TableOptions& options, const TableFit& fit) {
+  Field input{.name = "input", .ragged = is_ragged(options)};
+  for (const auto& [name, ahead] : input_sources(options, fit)) {
+    const ColumnFit& column = fit.of(name);
+    const std::string title = ahead > 0 ? message(name, '+', ahead) : name;
+    if (column.values.empty()) add_channel(input, title, column.offset, column.scale);
+    for (const std::string& value : column.values) add_channel(input, message(title, '=', value));
+  }
+  for (const std::string& cycle : options.calendar) {
+    for (const char* wave : {"_sin", "_cos"}) add_channel(input, cycle + wave);
+  }
+  const bool per_step = has_target_per_step(options);
+  const std::vector<std::string> names = target_names(options);
+  Field target{
+      .name = "target", .steps = per_step ? "steps" : "", .ragged = per_step, .labels = fit.of(names[0]).values};
+  for (std::int64_t ahead = 1; !target.is_label() && ahead <= std::max<std::int64_t>(options.horizon, 1); ++ahead) {
+    for (const std::string& name : names)
+      add_channel(target, options.horizon > 1 ? message(name, '+', ahead) : name, fit.of(name).offset,
+                  fit.of(name).scale);
+  }
+  for (Field* field : {&input, &target}) {
+    if (options.scale == "none") field->offset = field->scale = {};
+  }
+  Json details{{"table", fit.to_json()},
+               {"horizon", options.horizon},
+               {"targets", options.label_in_path() ? std::vector<std::string>{"label"} : names}};
+  if (options.steps > 0 && !options.carry_state) details["window"] = options.steps;
+  return {.inputs = {input}, .targets = {target}, .carry_state = options.carry_state, .details = details};
+}
+
+std::shared_ptr<const Split> table_windows(std::shared_ptr<const PreparedTable> data, const TableOptions& options,
+                                           std::uint8_t part, Reader::Purpose purpose,
+                                           std::optional<std::uint64_t> seed) {
+  return std::make_shared<TableWindows>(std::move(data), options, part, purpose, seed);
+}
+
+}  // namespace gyre
