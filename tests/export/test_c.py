@@ -126,6 +126,20 @@ class Interface(Export):
             self.assertEqual(self.export_c(), functions)
             self.assertIn("#define MODEL_WINDOW_STEPS 6\n", self.header)
 
+    def test_a_model_of_a_tables_windows_steps_only_on_request(self):
+        rows = np.round(np.random.default_rng(3).normal(size=(40, 2)) * [1, 3] + [2, -5], 2)
+        for name, part in [("all.csv", rows), ("new.csv", rows[:5])]:
+            np.savetxt(self.folder / name, part, "%g", ",", header="load,wind", comments="")
+        data = {"type": "csv", "train": "all.csv", "inputs": ["wind", "load"], "targets": ["load"]}
+        self.train(CASES["gru_last"].model, data=data | {"steps": 5, "horizon": 2})
+        self.assertEqual(self.export_c(), {"window"})
+        self.assertIn('MODEL_INPUT_COLUMNS {"wind", "load"}', self.header)
+        self.assertEqual(self.export_c("--stream"), {"step", "window"})
+        self.build()
+        wanted = self.predict("new.csv")[-1]["output"]
+        self.assert_close(self.drive(rows[:5, ::-1], "window"), wanted)
+        self.assert_close(self.drive(rows[:5, ::-1])[-2:], wanted)
+
     def test_users_text_stays_text(self):
         labels = ['a"; int x; "', "*/ #error /*", "back\\", "??/", "$_step @ # %s", "new\nline", "été1"]
         name = "*/ #error $ /*"
