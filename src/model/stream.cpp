@@ -35,11 +35,7 @@ void copy_labels(std::span<const float> from, std::size_t label_count, std::span
 }  // namespace
 
 Stream Model::stream() const {
-  if (!causal()) {
-    fail<InputError>(
-        "the model cannot run step by step, since a layer of it, such as a bidirectional one, needs the whole "
-        "sequence");
-  }
+  if (!causal()) fail<InputError>(why_not_causal(state_->saved));
   auto state = std::make_unique<Stream::State>(Stream::State{
       .caller = Caller(state_->step()), .outputs = outputs().size(), .states = state_->saved.state.size()});
   for (const Field& field : signature().inputs) {

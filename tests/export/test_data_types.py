@@ -1,5 +1,6 @@
 """A model of each type of data in ONNX Runtime, from the data's own units."""
 
+import itertools
 import json
 import wave
 
@@ -94,6 +95,23 @@ class DataTypes(Workspace):
             self.assert_exports(examples[3:4], wanted[3:4])
             # A stream gives only whole frames.
             self.assert_exports(examples[:3], wanted[:3], [1, 77, 500])
+
+    def test_ctc_gives_each_frames_probabilities(self):
+        examples = self.write_tones([200 + 80 * frames for frames in (9, 30, 4, 12)])
+        data = {"type": "audio", "train": "*.wav", "label": "*_{label}", "bands": 12, "target_unit": "char"}
+        self.train([layer("gru", size=4), "dense"], data=data | {"transcripts": {"a": "no", "b": "yes"}}, loss="ctc")
+        whole = Runtime(self.export("onnx"))
+        labels = json.loads(whole.metadata["labels"])
+        outputs = whole.run(whole.inputs([*examples, {"input": []}]))
+        self.assertEqual(outputs["output_lengths"].tolist(), [10, 31, 5, 13, 0])
+        calls = list(Runtime(self.export("onnx", "--stream")).in_chunks(examples, 333))
+        for row, wanted in enumerate(self.predict(".")):
+            frames = outputs["output"][: outputs["output_lengths"][row], row]
+            text = "".join(labels[token] for token, _ in itertools.groupby(frames.argmax(1)) if token != 0)
+            self.assertEqual(text, wanted["output"])
+            self.assertAlmostEqual(np.log(frames.max(1)).sum(), wanted["score"], delta=1e-4)
+            streamed = np.concatenate([call["output"][: call["output_lengths"][row], row] for call in calls])
+            np.testing.assert_allclose(streamed, frames, rtol=0, atol=1e-5)
 
     def test_audio_pair(self):
         dry = self.write_sound("dry.wav", np.random.default_rng(5).normal(0, 0.1, 4000))
