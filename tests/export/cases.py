@@ -53,6 +53,7 @@ def side_by_side(*layers, **options):
 
 
 SITE = {"inputs": ["input", "site"], "static": "site"}
+BY_SEGMENTS = [layer("segments", steps=3), layer("gru", size=4, output="last")]
 EVERY_FUNCTION = [
     "a = dense('a', x, h)",
     "b = sin(a) + cos(a) * erf(a) + log1p(abs(a)) - log(1 + square(a)) + sqrt(exp(-abs(a))) + rsqrt(2 + a * a)",
@@ -156,6 +157,17 @@ CASES = {
         layer("pool2d", kernel=[2, 1], mode="mean"),
         layer("transpose", order=[0, 1, 4, 2, 3]),
         "flatten",
+    ),
+    "forecasting": Case(
+        [layer("window_norm", layers=[layer("each_column", layers=[*BY_SEGMENTS, "dense"])])],
+        "GRU",
+        False,
+        {"target": "row"},
+    ),
+    "window_norm": case(
+        layer("window_norm", center="mean", scale=True, channels=[2], layers=[layer("gru", size=2)]),
+        ops="GRU",
+        causal=False,
     ),
     "standard_scaler": case(layer("gru", size=4), ops="GRU", data={"scale": "standard"}, loss="gaussian"),
     "min_max_scaler": case(layer("dense", size=4), data={"scale": "min_max"}, loss="huber"),

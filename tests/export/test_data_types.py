@@ -124,8 +124,58 @@ class DataTypes(Workspace):
         wanted = [line, {"output": line["output"][:300]}]
         self.assert_exports([{"input": steps}, {"input": steps[:300]}], wanted, [256])
 
+    def write_table(self, name, rows):
+        lines = [f"{load},{wind},{'calm' if calm else 'rough'}\n" for load, wind, calm in rows]
+        (self.folder / name).write_text("load,wind,sea\n" + "".join(lines))
+
+    def test_csv(self):
+        random = np.random.default_rng(6)
+        rows = np.round(random.normal([3, -1, 0], [0.5, 2, 1], (60, 3)) * 8) / 8
+        rows[:, 2] = rows[:, 2] > 0
+        self.write_table("table.csv", rows)
+        data = {"type": "csv", "train": "table.csv", "inputs": ["load", "wind", "sea"], "categories": ["sea"]}
+        data |= {"targets": ["load"], "steps": 8, "horizon": 2}
+        self.train([layer("lstm", size=4, bidirectional=True, output="last"), "dense"], data=data, loss="quantile")
+        steps = np.column_stack([rows, 1 - rows[:, 2]])
+        wanted = self.predict("table.csv")
+        whole = self.assert_exports([{"input": steps[end - 8 : end]} for end in range(8, 61)], wanted)
+        columns = json.loads(whole.metadata["signature"])["inputs"][0]["columns"]
+        self.assertEqual(columns, ["load", "wind", "sea=calm", "sea=rough"])
+        # Both directions honour a length, though the model has met only full windows.
+        assert_rows(whole.run(whole.inputs([{"input": steps[:8]}], 0, 11))["output"], wanted[:1])
+
+        self.train([layer("gru", size=4), "pool", "dense"], data=data)
+        whole = self.assert_exports([{"input": steps[:8]}], self.predict("table.csv")[:1])
+        with self.assertRaisesRegex(Exception, "only full rows"):
+            whole.run(whole.inputs([{"input": steps[:8]}], 0, 11))
+
+        self.train([layer("gru", size=4), "dense"], data=data | {"carry_state": True})
+        self.assert_exports([{"input": steps}], self.predict("table.csv"), [1, 7])
+
+    def test_arrays_and_images(self):
+        pixels = np.random.default_rng(8).integers(0, 256, (8, 4, 5), np.uint8)
+        labels = np.arange(8, dtype=np.uint8) % 2
+        np.savez(self.folder / "arrays.npz", x=pixels, y=labels)
+        series = [":".join(",".join(map(str, channel)) for channel in image.T) for image in pixels]
+        lines = "".join(f"{channels}:{label}\n" for channels, label in zip(series, labels, strict=True))
+        (self.folder / "series.ts").write_text("@classLabel true 0 1\n@data\n" + lines)
+        for name, array in [("images-idx3-ubyte", pixels), ("labels-idx1-ubyte", labels)]:
+            header = np.array([0x800 + array.ndim, *array.shape], ">i4")
+            (self.folder / name).write_bytes(header.tobytes() + array.tobytes())
+        for type, file in [("numpy", "arrays.npz"), ("ts", "series.ts"), ("idx", "images-idx3-ubyte")]:
+            data = {"type": type, "train": file, "scale": "standard"}
+            self.train([layer("gru", size=4, output="last"), "dense"], target="label", data=data)
+            self.assert_exports([{"input": image} for image in pixels], self.predict(file), [3])
+
+        self.train(
+            [layer("conv2d", size=2, kernel=2), "flatten", "dense"], target="label", data=data | {"unit": "image"}
+        )
+        output = Runtime(self.export("onnx")).run({"input": pixels[:, None].astype(np.float32)})["output"]
+        assert_rows(output, self.predict(file))
+
     def test_every_type_of_data_is_here(self):
         choices = json.loads(self.gyre("schema").stdout)["$defs"]["data"]["anyOf"]
         registered = {choice["properties"]["type"]["const"] for choice in choices if "properties" in choice}
         # The first three are the data of the layers' cases, or have its form.
-        self.assertEqual(registered, {"jsonl", "tagged", "adding", "text", "lines", "audio", "audio_pair"})
+        tested = "jsonl tagged adding text lines audio audio_pair csv numpy ts idx"
+        self.assertEqual(registered, set(tested.split()))

@@ -43,7 +43,7 @@ class Layers(Workspace):
             self.compare_stream(examples, wanted)
         else:
             refusal = self.gyre("export", "run", "--format", "onnx", "--stream", "-o", "no.onnx", status=2).stderr
-            self.assertRegex(refusal, r"at model\[\d\] needs the whole sequence")
+            self.assertRegex(refusal, r"at model\[\d\]\S* needs the whole sequence")
             self.assertFalse((self.folder / "no.onnx").exists())
 
     def compare_stream(self, examples, wanted):
