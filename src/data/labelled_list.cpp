@@ -27,8 +27,10 @@ std::size_t quoted_end(std::string_view text, std::size_t at, char separator, st
   if (at == absent || text[at] != '"') return absent;
   // Files with tabs seldom quote, so there a stray quote must not join two lines.
   for (++at; at < text.size() && (separator != '\t' || text[at] != '\n'); ++at) {
-    if (text[at] == '"' && !text.substr(++at).starts_with('"')) {
-      at = std::min(text.find_first_not_of(' ', at), text.size());
+    if (text.substr(at).starts_with("\"\"")) {
+      ++at;
+    } else if (text[at] == '"') {
+      at = std::min(text.find_first_not_of(' ', at + 1), text.size());
       return at == text.size() || text[at] == separator || text[at] == '\n' ? at : absent;
     }
     field += text[at];

@@ -63,10 +63,10 @@ struct Transcripts {
 /// The logarithm of the sum over all alignments. Its derivative, which `grad` builds, is the backward recurrence.
 Expr log_likelihood(const Expr& logits, const Expr& lengths, const Transcripts& transcripts) {
   Graph& graph = logits.graph();
-  const Dim steps = logits.shape(0);
-  const Dim rows = logits.shape(1);
-  const Dim classes = logits.shape(2);
-  const Dim labels = transcripts.classes.shape(1);
+  const Dim& steps = logits.shape(0);
+  const Dim& rows = logits.shape(1);
+  const Dim& classes = logits.shape(2);
+  const Dim& labels = transcripts.classes.shape(1);
   const Expr real = expand_dims(graph.iota(int32, steps), 1) < lengths;
   const Expr scores = log_softmax(select(expand_dims(real, 2), logits, 0));
   const auto floored = [](const Expr& x) { return select(x < log_zero, log_zero, x); };
