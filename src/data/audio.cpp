@@ -10,7 +10,7 @@
 #include "data/scaler.hpp"
 #include "data/sound.hpp"
 #include "data/spectrum.hpp"
-#include "data/text_file.hpp"
+#include "data/text_decoder.hpp"
 #include "data/transcripts.hpp"
 #include "data/words.hpp"
 
@@ -78,6 +78,7 @@ class AudioReader : public Reader {
             {options, "file_column", "In a list, its name or number from 1; by default `file`, or the first of two."},
             {options, "label_column", "In a list, its name or number; by default `label`, or the second of two."},
             {"file", "path", "filename", "file_name"},
+            encoding_option(options),
             /*label_first=*/false,
             /*label_is_text=*/target_unit_ && !transcripts_},
         bands_(options.get<std::int64_t>("bands", 40, "The mel bands of a frame.", between(1, 1024))),
@@ -163,7 +164,8 @@ class AudioReader : public Reader {
     const fs::path file = fs::absolute(path).lexically_normal();
     if (label_ == "folder") return file.parent_path().filename().string();
     if (label_ == "text_file") {
-      return std::string(without_margins(read_text(fs::path(path).replace_extension(".txt").string())));
+      return std::string(
+          without_margins(read_encoded_text(fs::path(path).replace_extension(".txt").string(), layout_.encoding)));
     }
     for (const fs::path& name : {file.stem(), file.filename()}) {
       if (const std::optional<std::string> label = match_label(label_, name.string())) return *label;

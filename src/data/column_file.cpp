@@ -4,6 +4,7 @@
 
 #include "core/message.hpp"
 #include "data/labelled_list.hpp"
+#include "data/text_decoder.hpp"
 #include "data/text_file.hpp"
 
 namespace gyre {
@@ -44,8 +45,9 @@ Sentence table_fields(const Line& line, char separator) {
 
 }  // namespace
 
-ColumnFile::ColumnFile(const std::string& path, const std::string& word, const std::string& tag)
-    : text(composed(read_text(path))) {
+ColumnFile::ColumnFile(const std::string& path, const std::string& encoding, const std::string& word,
+                       const std::string& tag)
+    : text(composed(read_encoded_text(path, encoding))) {
   for (const std::string_view line : lines_of(text)) lines.push_back({std::ssize(lines) + 1, line, fields_of(line)});
   std::erase_if(lines, [](const Line& line) { return line.text.starts_with("-DOCSTART-"); });
   const auto first =

@@ -19,7 +19,7 @@ class ColumnFile {
   };
 
   /// `word` and `tag` are the names that the config gives those columns, or are empty.
-  ColumnFile(const std::string& path, const std::string& word, const std::string& tag);
+  ColumnFile(const std::string& path, const std::string& encoding, const std::string& word, const std::string& tag);
   ColumnFile(const ColumnFile&) = delete;
   ColumnFile& operator=(const ColumnFile&) = delete;
 

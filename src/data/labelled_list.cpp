@@ -7,6 +7,7 @@
 #include "core/suggest.hpp"
 #include "core/tokens.hpp"
 #include "data/classes.hpp"
+#include "data/text_decoder.hpp"
 #include "data/text_file.hpp"
 #include "data/words.hpp"
 
@@ -192,7 +193,7 @@ std::vector<std::string> cells_of(std::string_view line, char separator) {
 
 std::vector<Labelled> read_labelled_list(const std::string& path, const ListLayout& layout,
                                          const std::vector<std::string>* predicts) {
-  const std::string text = read_text(path);
+  const std::string text = read_encoded_text(path, layout.encoding);
   if (without_margins(text).starts_with(fasttext_mark)) return items_by_line(text, path, predicts != nullptr);
   if (const std::optional<Table> table = table_with_header(text, layout, predicts != nullptr)) {
     return items_of(rows_of(text, table->separator), *table, layout, path, predicts != nullptr);

@@ -33,6 +33,7 @@ struct ListLayout {
   ColumnChoice label;
   /// What a header may call the item's column if no option names it.
   std::vector<std::string> usual_item_names;
+  std::string encoding;
   /// The order of two columns without a header.
   bool label_first = true;
   /// Whether the label is free text, such as a transcript.

@@ -3,6 +3,7 @@
 #include "core/tokens.hpp"
 #include "data/labelled_list.hpp"
 #include "data/readers.hpp"
+#include "data/text_decoder.hpp"
 #include "data/words.hpp"
 
 namespace gyre {
@@ -14,7 +15,8 @@ class LinesReader : public Reader {
       : files_(options),
         layout_{{options, "text_column", "Its name, or its number from 1; by default `text`, or the second of two."},
                 {options, "label_column", "Its name, or its number from 1; by default `label`, or the first of two."},
-                {"text", "sentence"}},
+                {"text", "sentence"},
+                encoding_option(options)},
         by_word_(options.get("unit", "word", "What a token is.", one_of({"word", "char"})) == "word"),
         max_steps_(options.optional<std::int32_t>(
             "max_steps", "Keeps only so many tokens of each text, from its start.", at_least(1))),

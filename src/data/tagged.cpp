@@ -8,6 +8,7 @@
 #include "data/column_file.hpp"
 #include "data/labelled_list.hpp"
 #include "data/readers.hpp"
+#include "data/text_decoder.hpp"
 #include "data/text_file.hpp"
 #include "data/words.hpp"
 
@@ -33,6 +34,7 @@ class TaggedReader : public Reader {
       : files_(options),
         word_(options, "word_column", "Its number from 1, or its name; by default `form` in CoNLL-U, else the first."),
         tag_(options, "tag_column", "Its number from 1, or its name; by default `upos` in CoNLL-U, else the last."),
+        encoding_(encoding_option(options)),
         inputs_(options) {}
 
   Dataset load(const DataContext& context) const override {
@@ -43,7 +45,7 @@ class TaggedReader : public Reader {
       const SplitFiles::Part origin = files_.origin(part);
       if (all[origin].empty()) {
         for (const std::string& path : files_.paths(origin, context)) {
-          std::ranges::move(sentences_of(ColumnFile(path, word_.name, tag_.name), path, true),
+          std::ranges::move(sentences_of(ColumnFile(path, encoding_, word_.name, tag_.name), path, true),
                             std::back_inserter(all[origin]));
         }
       }
@@ -60,7 +62,7 @@ class TaggedReader : public Reader {
 
   std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,
                                     const DataContext& context) const override {
-    const ColumnFile file(path, word_.name, tag_.name);
+    const ColumnFile file(path, encoding_, word_.name, tag_.name);
     std::vector<TaggedSentence> sentences;
     if (purpose == Purpose::evaluate || is_in_columns(file, context.fitted->targets.at(0))) {
       sentences = sentences_of(file, path, purpose == Purpose::evaluate);
@@ -191,6 +193,7 @@ class TaggedReader : public Reader {
   SplitFiles files_;
   ColumnChoice word_;
   ColumnChoice tag_;
+  std::string encoding_;
   TokenInputs inputs_;
 };
 

@@ -79,6 +79,11 @@ TEST_F(Signals, LinesReadAlikeHoweverTheyAreSaved) {
   scratch.write("train", "s\u00ED\tcaf\u00E9\nno\ttea\n");
   load("lines", R"("train": "train")");
   EXPECT_EQ(rows(read("si\u0301\tcafe\u0301\n"), "input"), Strings{"caf\u00E9"});
+  scratch.write("train", "up\tcaf\xE9\ndown\ttea\n");
+  expect_refusal("lines", R"("train": "train")", R"(train:1: this is not UTF-8 text; set "encoding")");
+  EXPECT_EQ(load("lines", R"("train": "train", "encoding": "windows-1252")").signature.inputs[0].labels.at(1),
+            "caf\u00E9");
+  EXPECT_EQ(load("tagged", R"("train": "train", "encoding": "latin1")").signature.targets[0].labels.at(0), "caf\u00E9");
 }
 
 TEST_F(Signals, LinesThatCouldBeMisreadAreRefused) {

@@ -1,7 +1,6 @@
 #include "data/table/csv_file.hpp"
 
 #include <csv.h>
-#include <unicode/ucnv.h>
 
 #include <algorithm>
 #include <array>
@@ -13,6 +12,7 @@
 #include "core/message.hpp"
 #include "core/suggest.hpp"
 #include "data/table/cells.hpp"
+#include "data/text_decoder.hpp"
 #include "data/text_file.hpp"
 
 namespace gyre {
@@ -23,62 +23,6 @@ using Cells = std::span<const std::string>;
 constexpr std::size_t sample_bytes = 1 << 17;
 constexpr std::size_t sample_rows = 100;
 constexpr std::size_t max_row_bytes = 1 << 24;
-
-/// Turns pieces of a file into UTF-8 whose lines end in "\n".
-class Decoder {
- public:
-  Decoder(std::string path, const std::string& encoding)
-      : path_(std::move(path)), encoding_(encoding), from_(open(encoding)), to_(open("UTF-8")) {}
-
-  std::string_view decode(std::string_view bytes, bool is_last) {
-    text_.resize(4 * bytes.size() + 16);
-    char* end = text_.data();
-    const char* source = bytes.data();
-    UErrorCode status = U_ZERO_ERROR;
-    ucnv_convertEx(to_.get(), from_.get(), &end, end + text_.size(), &source, source + bytes.size(), pivot_.data(),
-                   &pivot_source_, &pivot_target_, pivot_.data() + pivot_.size(), 0, is_last ? 1 : 0, &status);
-    std::string_view decoded(text_.data(), end);
-    if (constexpr std::string_view mark = "\uFEFF"; std::exchange(at_start_, false) && decoded.starts_with(mark))
-      decoded.remove_prefix(mark.size());
-    std::size_t size = 0;
-    for (const char c : decoded) {
-      if (c == '\0') refuse();
-      if (std::exchange(after_return_, c == '\r') && c == '\n') continue;
-      line_ += c == '\r' || c == '\n' ? 1 : 0;
-      text_[size++] = c == '\r' ? '\n' : c;
-    }
-    if (status > U_ZERO_ERROR) refuse();
-    return {text_.data(), size};
-  }
-
- private:
-  using Converter = std::unique_ptr<UConverter, void (*)(UConverter*)>;
-
-  Converter open(const std::string& name) const {
-    UErrorCode status = U_ZERO_ERROR;
-    Converter converter(ucnv_open(name.c_str(), &status), ucnv_close);
-    ucnv_setToUCallBack(converter.get(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr, &status);
-    if (status > U_ZERO_ERROR) fail<InputError>(path_, ": the \"encoding\" ", in_quotes(name), " is unknown");
-    return converter;
-  }
-
-  [[noreturn]] void refuse() const {
-    fail<InputError>(path_, ':', line_, ": this is not ", encoding_,
-                     R"( text; set "encoding", such as to "windows-1252" or "UTF-16")");
-  }
-
-  std::string path_;
-  std::string encoding_;
-  Converter from_;
-  Converter to_;
-  std::array<UChar, 1024> pivot_{};
-  UChar* pivot_source_ = pivot_.data();
-  UChar* pivot_target_ = pivot_.data();
-  std::string text_;
-  std::int64_t line_ = 1;
-  bool at_start_ = true;
-  bool after_return_ = false;
-};
 
 /// libcsv, fed a line at a time, so that lines are counted and no exception passes through it.
 class RowParser {
@@ -184,7 +128,7 @@ CsvHeader find_header(const std::string& path, std::string_view sample, const Cs
 void read_csv(const std::string& path, const CsvDialect& dialect, std::span<const std::string> expected,
               const std::function<void(const CsvHeader&)>& take_header,
               const std::function<void(std::span<const std::string>, std::int64_t)>& take_row) {
-  Decoder decoder(path, dialect.encoding);
+  TextDecoder decoder(path, dialect.encoding);
   std::string sample;
   CsvHeader header;
   std::optional<RowParser> parser;

@@ -9,6 +9,7 @@
 #include "data/scaler.hpp"
 #include "data/table/cells.hpp"
 #include "data/table/times.hpp"
+#include "data/text_decoder.hpp"
 
 namespace gyre {
 
@@ -52,7 +53,7 @@ TableOptions::TableOptions(const Options& source) : options(source) {
   scale = scale_option(options, "standard");
   batch_size = batch_size_option(options);
   shuffle = options.get("shuffle", true, "Whether training takes the windows in a new order in each epoch.");
-  dialect = {options.get("encoding", "UTF-8", R"(Such as "windows-1252" or "UTF-16".)"),
+  dialect = {encoding_option(options),
              text("delimiter", "The character between cells; by default a comma, semicolon, tab or bar, as found."),
              names("columns", "The names of all columns, for files that have no header.")};
   decimal = options.get("decimal", "auto", "The decimal mark.", one_of({"auto", ".", ","}));

@@ -1,0 +1,61 @@
+#include "data/text_decoder.hpp"
+
+#include <unicode/ucnv.h>
+
+#include <utility>
+
+#include "core/message.hpp"
+#include "core/suggest.hpp"
+#include "data/text_file.hpp"
+
+namespace gyre {
+
+TextDecoder::TextDecoder(std::string path, const std::string& encoding)
+    : path_(std::move(path)), encoding_(encoding), from_(open(encoding)), to_(open("UTF-8")) {}
+
+std::string_view TextDecoder::decode(std::string_view bytes, bool is_last) {
+  text_.resize(4 * bytes.size() + 16);
+  char* end = text_.data();
+  const char* source = bytes.data();
+  UErrorCode status = U_ZERO_ERROR;
+  ucnv_convertEx(to_.get(), from_.get(), &end, end + text_.size(), &source, source + bytes.size(), pivot_.data(),
+                 &pivot_source_, &pivot_target_, pivot_.data() + pivot_.size(), 0, is_last ? 1 : 0, &status);
+  std::string_view decoded(text_.data(), end);
+  if (constexpr std::string_view mark = "\uFEFF"; std::exchange(at_start_, false) && decoded.starts_with(mark))
+    decoded.remove_prefix(mark.size());
+  std::size_t size = 0;
+  for (const char c : decoded) {
+    if (c == '\0') refuse();
+    if (std::exchange(after_return_, c == '\r') && c == '\n') continue;
+    line_ += c == '\r' || c == '\n' ? 1 : 0;
+    text_[size++] = c == '\r' ? '\n' : c;
+  }
+  if (status > U_ZERO_ERROR) refuse();
+  return {text_.data(), size};
+}
+
+TextDecoder::Converter TextDecoder::open(const std::string& name) const {
+  UErrorCode status = U_ZERO_ERROR;
+  Converter converter(ucnv_open(name.c_str(), &status), ucnv_close);
+  ucnv_setToUCallBack(converter.get(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr, &status);
+  if (status > U_ZERO_ERROR) fail<InputError>(path_, ": the \"encoding\" ", in_quotes(name), " is unknown");
+  return converter;
+}
+
+void TextDecoder::refuse() const {
+  fail<InputError>(path_, ':', line_, ": this is not ", encoding_,
+                   R"( text; set "encoding", such as to "windows-1252" or "UTF-16")");
+}
+
+std::string encoding_option(const Options& options) {
+  return options.get("encoding", "UTF-8", R"(Such as "windows-1252" or "UTF-16".)");
+}
+
+std::string read_encoded_text(const std::string& path, const std::string& encoding) {
+  TextDecoder decoder(path, encoding);
+  std::string text;
+  read_pieces(path, [&](std::string_view piece) { text += decoder.decode(piece, /*is_last=*/false); });
+  return text += decoder.decode("", /*is_last=*/true);
+}
+
+}  // namespace gyre
