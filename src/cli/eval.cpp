@@ -13,7 +13,7 @@ class EvalCommand final : public Command {
     arguments.add("--split", job_.split, "Without FILE, which part of the model's own data; by default, valid",
                   {.choices = {"valid", "test"}, .excludes = "FILE"});
     arguments.add("--data-dir", job_.data_dir, "Where the model's own data now is", {.placeholder = "DIR"});
-    add_beam_size_argument(arguments, job_.decoding);
+    add_search_arguments(arguments, job_.decoding);
     arguments.add_threads();
     arguments.add_plugin();
     arguments.add_quiet();

@@ -2,6 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/model_arguments.hpp"
+#include "cli/predict_sequences.hpp"
 #include "gyre/model/model.hpp"
 
 namespace gyre {
@@ -15,6 +16,7 @@ class Generate : public Command {
     arguments.add("--length", options_.length, "How many tokens to add", {.placeholder = "N"});
     arguments.add("--temperature", options_.temperature, "Lower is tamer; 0 always takes the likeliest token",
                   {.placeholder = "T"});
+    add_top_arguments(arguments, options_.top_k, options_.top_p);
     arguments.add("--seed", seed_, "The same seed gives the same text", {.placeholder = "N"});
     arguments.add_threads("1");
     arguments.add_quiet();

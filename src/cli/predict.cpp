@@ -10,7 +10,6 @@
 #include "core/message.hpp"
 #include "data/batch.hpp"
 #include "gyre/model/model.hpp"
-#include "model/decode.hpp"
 #include "model/saved_model.hpp"
 
 namespace gyre {
@@ -97,8 +96,7 @@ class Predict : public Command {
                   {.placeholder = "FILE"});
     arguments.add("--control", controls_, "The setting of a knob, for a model of audio pairs",
                   {.placeholder = "NAME=VALUE"});
-    add_beam_size_argument(arguments, decoding_);
-    arguments.add("--best", decoding_.best, "Also lists so many hypotheses, up to the beam size", {.placeholder = "N"});
+    sequences_.declare(arguments);
     arguments.add_threads();
     arguments.add_plugin();
     arguments.add_quiet();
@@ -112,10 +110,10 @@ class Predict : public Command {
     }
     check_output_path(output_, {file_, model_file_at(model_)});
     const Model model = Model::load(model_, {.threads = context.threads});
-    const bool decodes = !model.outputs()[0].decoding.empty();
-    check_decode_options(decoding_);
-    if (!decodes && decoding_.beam_size != 1) {
-      fail<InputError>("--beam-size: ", model_, " writes no sequences, so there is nothing to search");
+    sequences_.check(model);
+    if (!model.outputs()[0].decoding.empty()) {
+      sequences_.write(model, file_, output_, context, [&] { return read_examples(model, context.registry); });
+      return 0;
     }
     if (names_wav(output_)) {
       write_sound(output_, predict_sound(model, sound_input(model, file_, controls_)));
@@ -132,14 +130,6 @@ class Predict : public Command {
     std::int64_t not_finite = 0;
     for (std::int64_t index = 0; index < examples->batches(); ++index) {
       const Batch batch = examples->batch(0, index);
-      if (decodes) {
-        for (const std::vector<Hypothesis>& hypotheses : model.decode(batch, decoding_)) {
-          out.write(decoded_line(hypotheses, decoding_).dump() + '\n');
-          not_finite += std::isnan(hypotheses[0].score) ? 1 : 0;
-          ++written;
-        }
-        continue;
-      }
       const Batch results = model.predict(batch);
       std::vector<OutputWriter> writers;
       for (const Model::Output& output : model.outputs()) writers.emplace_back(model, output, results);
@@ -174,7 +164,7 @@ class Predict : public Command {
   std::string file_;
   std::string output_ = "-";
   std::vector<std::string> controls_;
-  DecodeOptions decoding_;
+  SequencePrediction sequences_;
 };
 
 }  // namespace

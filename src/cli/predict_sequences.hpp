@@ -1,14 +1,31 @@
 #pragma once
 
+#include <functional>
+
 #include "cli/command.hpp"
-#include "gyre/core/json.hpp"
-#include "gyre/model/decoding.hpp"
+#include "gyre/data/reader.hpp"
+#include "gyre/model/model.hpp"
 
 namespace gyre {
 
-void add_beam_size_argument(Arguments& arguments, DecodeOptions& options);
+/// The beam size, the length penalty and the limits on the length.
+void add_search_arguments(Arguments& arguments, DecodeOptions& options);
+void add_top_arguments(Arguments& arguments, std::int64_t& top_k, double& top_p);
 
-/// The line that `predict` writes for one example's hypotheses.
-Json decoded_line(const std::vector<Hypothesis>& hypotheses, const DecodeOptions& options);
+/// What `predict` does for a model that writes sequences.
+class SequencePrediction {
+ public:
+  void declare(Arguments& arguments);
+  /// Throws `InputError` for arguments that do not suit the model, whatever its kind.
+  void check(const Model& model);
+  /// A line for each example of `file`, which `read_examples` reads.
+  void write(const Model& model, const std::string& file, const std::string& output, const CommandContext& context,
+             const std::function<std::shared_ptr<const Split>()>& read_examples) const;
+
+ private:
+  DecodeOptions options_;
+  std::int64_t seed_ = 0;
+  bool scores_pairs_ = false;
+};
 
 }  // namespace gyre

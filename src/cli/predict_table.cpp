@@ -16,15 +16,6 @@ namespace {
 
 using Cells = std::vector<std::string>;
 
-std::string written_cell(std::string text, char delimiter) {
-  // A spreadsheet would run it as a formula.
-  if (trimmed(text).find_first_of("=+-@\r\n") == 0 && !parse_plain_number(text)) text.insert(0, "'");
-  if (text.find_first_of(delimiter == ',' ? ",;\t\"\r\n" : "\t\"\r\n") == std::string::npos) return text;
-  std::string quoted = "\"";
-  for (const char c : text) quoted.append(c == '"' ? 2 : 1, c);
-  return quoted + '"';
-}
-
 /// The endings of the names, where a loss makes several numbers of each target, such as its quantiles.
 Cells statistics_of(const Model& model, std::size_t output, std::int64_t count) {
   if (count == 1) return {""};
@@ -188,6 +179,15 @@ class PredictionTable {
 };
 
 }  // namespace
+
+std::string written_cell(std::string text, char delimiter) {
+  // A spreadsheet would run it as a formula.
+  if (trimmed(text).find_first_of("=+-@\r\n") == 0 && !parse_plain_number(text)) text.insert(0, "'");
+  if (text.find_first_of(delimiter == ',' ? ",;\t\"\r\n" : "\t\"\r\n") == std::string::npos) return text;
+  std::string quoted = "\"";
+  for (const char c : text) quoted.append(c == '"' ? 2 : 1, c);
+  return quoted + '"';
+}
 
 bool names_table(const std::string& path) {
   const std::string name = ascii_lower_case(path);

@@ -11,6 +11,9 @@ namespace gyre {
 /// Whether the path ends in .csv or .tsv.
 bool names_table(const std::string& path);
 
+/// In quotes where it needs them, and never a formula.
+std::string written_cell(std::string text, char delimiter);
+
 /// A row for each example, for each of its steps if the model has an output per step, and for each row of a forecast.
 /// Returns the number of rows.
 std::int64_t write_prediction_table(const Model& model, const Split& examples, const std::string& path);

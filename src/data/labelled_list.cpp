@@ -17,51 +17,6 @@ namespace {
 constexpr std::size_t absent = std::string_view::npos;
 constexpr std::string_view fasttext_mark = "__label__";
 
-struct Row {
-  std::int64_t line = 0;
-  std::vector<std::string> fields;
-};
-
-/// Where the field that starts at `at` ends, if it is in quotes as a whole. Other quotes are part of the text.
-std::size_t quoted_end(std::string_view text, std::size_t at, char separator, std::string& field) {
-  at = text.find_first_not_of(' ', at);
-  if (at == absent || text[at] != '"') return absent;
-  // Files with tabs seldom quote, so there a stray quote must not join two lines.
-  for (++at; at < text.size() && (separator != '\t' || text[at] != '\n'); ++at) {
-    if (text.substr(at).starts_with("\"\"")) {
-      ++at;
-    } else if (text[at] == '"') {
-      at = std::min(text.find_first_not_of(' ', at + 1), text.size());
-      return at == text.size() || text[at] == separator || text[at] == '\n' ? at : absent;
-    }
-    field += text[at];
-  }
-  return absent;
-}
-
-/// Without empty rows, and without the empty fields at the end of a row.
-std::vector<Row> rows_of(std::string_view text, char separator, std::size_t limit = absent) {
-  std::vector<Row> rows;
-  std::int64_t line = 1;
-  for (std::size_t at = 0; at < text.size() && rows.size() < limit;) {
-    Row row{line, {}};
-    const std::size_t start = at;
-    do {
-      std::string& field = row.fields.emplace_back();
-      std::size_t end = quoted_end(text, at, separator, field);
-      if (end == absent) {
-        end = std::min(text.find_first_of(std::string{separator, '\n'}, at), text.size());
-        field = text.substr(at, end - at);
-      }
-      at = end + 1;
-    } while (at <= text.size() && text[at - 1] == separator);
-    line += std::ranges::count(text.substr(start, at - start), '\n');
-    while (!row.fields.empty() && without_margins(row.fields.back()).empty()) row.fields.pop_back();
-    if (!row.fields.empty()) rows.push_back(std::move(row));
-  }
-  return rows;
-}
-
 /// How a table is laid out.
 struct Table {
   char separator = '\t';
@@ -70,15 +25,6 @@ struct Table {
   std::size_t label = absent;
   std::size_t width = 0;
 };
-
-std::size_t column_in(const Row& header, const ColumnChoice& choice, const std::vector<std::string>& usual) {
-  for (const std::string& name : choice.name.empty() ? usual : std::vector{choice.name}) {
-    for (std::size_t i = 0; i < header.fields.size(); ++i) {
-      if (lower_case(without_margins(header.fields[i])) == name) return choice.number > 0 ? choice.number - 1 : i;
-    }
-  }
-  return choice.number - 1;
-}
 
 std::vector<std::string> usual_label_names(const ListLayout& layout) {
   if (layout.label_is_text) return {"transcript", "transcription", "text", "sentence", "label", "target"};
@@ -170,18 +116,6 @@ std::vector<Labelled> items_by_line(std::string_view text, const std::string& pa
 }
 
 }  // namespace
-
-ColumnChoice::ColumnChoice(const Options& options, const std::string& key, std::string_view help) : option(key) {
-  const std::optional<Json> value = options.optional<Json>(key, help);
-  if (!value) return;
-  if (value->is_string() && !value->as_string().empty()) {
-    name = lower_case(value->as_string());
-  } else if (value->is_integer() && value->as_number() >= 1 && value->as_number() <= 1e6) {
-    number = value->as<std::size_t>();
-  } else {
-    options.fail(key, "must be a column's name, or its number from 1");
-  }
-}
 
 std::vector<std::string> cells_of(std::string_view line, char separator) {
   std::vector<std::string> cells;

@@ -5,20 +5,10 @@
 #include <vector>
 
 #include "data/split_files.hpp"
+#include "data/text_rows.hpp"
 
 // What the readers of labelled texts and labelled sound files share.
 namespace gyre {
-
-/// An option that gives a column by its name, or by its number from 1.
-struct ColumnChoice {
-  ColumnChoice(const Options& options, const std::string& key, std::string_view help);
-
-  std::string option;
-  /// In lower case. Empty unless it was given by name.
-  std::string name;
-  /// 0 unless it was given by number.
-  std::size_t number = 0;
-};
 
 /// A text or a path, with its label, which is empty if there is none.
 struct Labelled {

@@ -6,6 +6,8 @@ std::vector<ReaderType> builtin_readers() {
   return {{"text", "Running text, for a model that predicts the next character or word.", make_text_reader},
           {"lines", "A text and its label on each line.", make_lines_reader},
           {"tagged", "Sentences with a tag for each word, as CoNLL-U or in columns.", make_tagged_reader},
+          {"sequence_pairs", "Source texts and the texts that a `decoder` is to write for them.",
+           make_sequence_pairs_reader},
           {"audio", "Sound files with a label each, as log-mel frames.", make_audio_reader},
           {"audio_pair", "Recordings of what went into an amplifier or effect, and of what came out.",
            make_audio_pair_reader},

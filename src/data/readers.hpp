@@ -12,6 +12,7 @@ std::vector<ReaderType> builtin_readers();
 std::unique_ptr<Reader> make_text_reader(const Options& options);
 std::unique_ptr<Reader> make_lines_reader(const Options& options);
 std::unique_ptr<Reader> make_tagged_reader(const Options& options);
+std::unique_ptr<Reader> make_sequence_pairs_reader(const Options& options);
 std::unique_ptr<Reader> make_audio_reader(const Options& options);
 std::unique_ptr<Reader> make_audio_pair_reader(const Options& options);
 std::unique_ptr<Reader> make_jsonl_reader(const Options& options);

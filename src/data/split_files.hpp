@@ -28,6 +28,7 @@ class SplitShares {
   /// `own_valid` and `own_test` say whether the config names files for those parts.
   SplitShares(const Options& options, std::string_view help, bool own_valid, bool own_test);
 
+  double share(Part part) const { return fractions_[part]; }
   /// Whose files hold the part: `train` if it is split off them.
   Part origin(Part part) const { return fractions_[part] > 0 ? train : part; }
   /// Where the origin's files have `count` items, which `noun` names. Throws if the part would be empty.

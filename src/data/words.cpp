@@ -17,8 +17,6 @@ namespace {
 /// Fills up short words among their characters. It is label 0, which the layer "spelling" relies on.
 constexpr std::string_view padding_token = "<pad>";
 
-using Counts = std::unordered_map<std::string, std::int64_t>;
-
 icu::UnicodeString unicode(std::string_view text) {
   return icu::UnicodeString::fromUTF8({text.data(), static_cast<std::int32_t>(text.size())});
 }
@@ -27,19 +25,6 @@ std::vector<std::string_view> characters_of(std::string_view word) {
   std::vector<std::string_view> characters;
   for_each_token(word, "char", [&](std::string_view character) { characters.push_back(character); });
   return characters;
-}
-
-/// The commonest first.
-std::vector<std::string> common_tokens(const Counts& counts, std::int64_t min_count) {
-  std::vector<std::pair<std::int64_t, std::string_view>> ranked;
-  for (const auto& [token, count] : counts) {
-    if (count >= min_count && token != unknown_token) ranked.emplace_back(-count, token);
-  }
-  std::ranges::sort(ranked);
-  std::vector<std::string> tokens;
-  tokens.reserve(ranked.size());
-  for (const auto& [count, token] : ranked) tokens.emplace_back(token);
-  return tokens;
 }
 
 /// Shows the model the unknown token in place of tokens that occur once, as it would otherwise never learn it.
@@ -91,6 +76,18 @@ std::string_view without_margins(std::string_view text) {
   return text.substr(0, text.find_last_not_of(" \t\n") + 1);
 }
 
+std::vector<std::string> common_tokens(const TokenCounts& counts, std::int64_t min_count) {
+  std::vector<std::pair<std::int64_t, std::string_view>> ranked;
+  for (const auto& [token, count] : counts) {
+    if (count >= min_count && token != unknown_token) ranked.emplace_back(-count, token);
+  }
+  std::ranges::sort(ranked);
+  std::vector<std::string> tokens;
+  tokens.reserve(ranked.size());
+  for (const auto& [count, token] : ranked) tokens.emplace_back(token);
+  return tokens;
+}
+
 Sentence words_of(std::string_view text, bool punctuation) {
   Sentence words;
   for_each_token(text, "word", [&](std::string_view word) {
@@ -127,8 +124,8 @@ TokenInputs::TokenInputs(const Options& options)
       batching_(options) {}
 
 std::vector<Field> TokenInputs::fit(const std::vector<Sentence>& sentences) const {
-  Counts tokens;
-  Counts characters;
+  TokenCounts tokens;
+  TokenCounts characters;
   for (const Sentence& sentence : sentences) {
     for (const std::string& token : sentence) {
       ++tokens[lowercase_ ? lower_case(token) : token];

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "data/examples.hpp"
@@ -21,6 +22,10 @@ std::string_view without_margins(std::string_view text);
 /// Cuts at white space. With `punctuation`, each such mark is a word too, unless it stands between two letters or
 /// digits.
 Sentence words_of(std::string_view text, bool punctuation);
+
+using TokenCounts = std::unordered_map<std::string, std::int64_t>;
+/// The commonest first, without the unknown token.
+std::vector<std::string> common_tokens(const TokenCounts& counts, std::int64_t min_count);
 
 /// The options by which tokens become a model's inputs: "input", and "characters" if they are asked for.
 class TokenInputs {

@@ -34,9 +34,10 @@ Attention::Memory Attention::prepare(const NeuralVariable& keys, const NeuralVar
   require_sequence(keys, "attention");
   require_sequence(values, "attention");
   const Expr lengths = common_lengths({keys, values}, "attention, for its keys and values,");
-  Memory memory{batch_first(clear_padding(keys.with_lengths(lengths))),
-                batch_first(clear_padding(values.with_lengths(lengths))),
-                {}};
+  Memory memory{.keys = batch_first(clear_padding(keys.with_lengths(lengths)))};
+  // One node for both gives a decoder's gradient one sum to keep, not two.
+  const bool same = keys.train().is(values.train()) && keys.test().is(values.test());
+  memory.values = same ? memory.keys : batch_first(clear_padding(values.with_lengths(lengths)));
   if (lengths.defined()) memory.real = transpose(real_steps(keys.with_lengths(lengths)), {1, 2, 0});
 
   const std::int64_t size = size_.value_or(keys.dim());

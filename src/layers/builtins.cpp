@@ -2,6 +2,7 @@
 
 #include "gyre/layers/layers.hpp"
 #include "layers/common.hpp"
+#include "layers/decoder.hpp"
 #include "layers/equation_cell.hpp"
 #include "layers/layer_graph.hpp"
 #include "layers/windows.hpp"
@@ -29,6 +30,7 @@ void add_layers(Registry& registry) {
   registry.add<BatchNorm>("batch_norm", "Standardises each channel over the batch's real steps.");
   registry.add<Attention>("attention",
                           "Takes a query, keys and values; each of the last two defaults to the one before.");
+  registry.add<Decoder>("decoder", "Writes a target sequence a token at a time, from the output of an encoder.");
   registry.add<Conv1d>("conv1d", "A convolution along the steps.");
   registry.add<Conv2d>("conv2d", "A convolution over images [channels, height, width].");
   registry.add<Pool2d>("pool2d", "The largest value or the mean of each window of an image.");

@@ -11,6 +11,7 @@
 #include "gyre/layers/embedding.hpp"
 #include "gyre/layers/shaping.hpp"
 #include "layers/common.hpp"
+#include "layers/decoder.hpp"
 #include "layers/preload.hpp"
 
 namespace gyre {
@@ -102,6 +103,8 @@ const Options& LayerGraph::options_of(const std::string& name) const {
   return layers_[layers_[positions_.at(name)].origin].entry.options;
 }
 
+Layer& LayerGraph::layer_of(const std::string& name) const { return *layers_[positions_.at(name)].layer; }
+
 LayerGraph* LayerGraph::inner_graph(const Placed& placed) {
   auto* group = dynamic_cast<LayerGroup*>(placed.layer);
   return group != nullptr && !placed.entry.shared ? &group->inner() : nullptr;
@@ -109,7 +112,8 @@ LayerGraph* LayerGraph::inner_graph(const Placed& placed) {
 
 bool LayerGraph::leaves_width_open(const Placed& placed) {
   return !placed.entry.shared && !placed.entry.options.given("size") && dynamic_cast<Dense*>(placed.layer) == nullptr &&
-         dynamic_cast<LayerGroup*>(placed.layer) == nullptr && dynamic_cast<Concatenate*>(placed.layer) == nullptr;
+         dynamic_cast<LayerGroup*>(placed.layer) == nullptr && dynamic_cast<Concatenate*>(placed.layer) == nullptr &&
+         dynamic_cast<Decoder*>(placed.layer) == nullptr;
 }
 
 std::vector<bool> LayerGraph::leading_to(const std::vector<std::string>& outputs, bool (*pass)(const Placed&)) const {

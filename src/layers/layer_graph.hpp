@@ -35,6 +35,7 @@ class LayerGraph {
 
   std::vector<std::string> names() const;
   const Options& options_of(const std::string& name) const;
+  Layer& layer_of(const std::string& name) const;
 
   /// Throws for faults of the wiring that need no data. `outputs` are the layers that something outside uses, and are
   /// `sized` if the data will tell their width.

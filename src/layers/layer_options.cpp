@@ -5,6 +5,7 @@
 #include "gyre/layers/embedding.hpp"
 #include "gyre/layers/initializers.hpp"
 #include "gyre/layers/recurrent.hpp"
+#include "layers/decoder.hpp"
 #include "layers/layer_graph.hpp"
 
 namespace gyre {
@@ -76,8 +77,9 @@ LayerEntry::LayerEntry(const Options& of, const std::string& type, const Registr
   }
   if (!made->has_parameters()) return;
 
-  const bool recurrent =
-      dynamic_cast<RecurrentLayer*>(made.get()) != nullptr || dynamic_cast<LayerGroup*>(made.get()) != nullptr;
+  const bool recurrent = dynamic_cast<RecurrentLayer*>(made.get()) != nullptr ||
+                         dynamic_cast<LayerGroup*>(made.get()) != nullptr ||
+                         dynamic_cast<Decoder*>(made.get()) != nullptr;
   initializers = InitializerOptions(options, registry, recurrent);
   if (options.get("frozen", false, "Keeps its parameters as they start.")) made->freeze();
   init =

@@ -7,6 +7,7 @@
 #include "core/suggest.hpp"
 #include "core/tokens.hpp"
 #include "layers/common.hpp"
+#include "layers/decoder.hpp"
 #include "layers/layer_graph.hpp"
 
 namespace gyre {
@@ -145,7 +146,11 @@ class Assembly {
     if ((settings.carry_state || settings.carry_state_if_causal) && wiring_.not_causal() == nullptr) {
       for (const std::unique_ptr<Layer>& layer : layers_) layer->carry_state();
     }
+    Decoder* const decoder = prepare_decoder(network, *targets[0]);
     const LayerGraph::Values values = run(network, signature);
+    if (decoder != nullptr && settings.decoder_step) {
+      on_behalf_of(wiring_.options_of(outputs_[0]), [&] { network.decoder = decoder->trace_step(); });
+    }
     const Options* not_causal = wiring_.not_causal();
     if (settings.carry_state && not_causal != nullptr) {
       not_causal->fail({},
@@ -183,6 +188,25 @@ class Assembly {
       losses_[0].options.fail({}, message("no loss uses the target ", in_quotes(field.name), "; list one for each"));
     }
     return targets;
+  }
+
+  /// Gives a last decoder its target. Null if there is none.
+  Decoder* prepare_decoder(const Network& network, const Field& target) const {
+    auto* decoder = dynamic_cast<Decoder*>(&wiring_.layer_of(outputs_[0]));
+    const Options& layer = wiring_.options_of(outputs_[0]);
+    if (!Decoder::can_write(target)) {
+      if (decoder != nullptr) layer.fail({}, R"(a decoder needs the targets of the data type "sequence_pairs")");
+      return nullptr;
+    }
+    if (decoder == nullptr) {
+      layer.fail({}, R"(these targets have lengths of their own, so the last layer must be a "decoder")");
+    }
+    if (losses_.size() > 1 || losses_[0].options.type() != "cross_entropy") {
+      losses_.back().options.fail({}, "a decoder takes one loss, cross_entropy");
+    }
+    const Expr tokens = placeholder(network, target.name);
+    decoder->set_target(target, NeuralVariable(tokens, tokens, placeholder(network, target.lengths_name())));
+    return decoder;
   }
 
   LayerGraph::Values run(const Network& network, const Signature& signature) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/decoder_graph.hpp"
 #include "gyre/core/options.hpp"
 #include "gyre/core/signature.hpp"
 #include "gyre/layers/loss.hpp"
@@ -68,6 +69,8 @@ struct Network {
   /// The first layer that is not, in words for a message.
   std::string non_causal_layer;
   std::vector<LayerSummary> layers;
+  /// With `NetworkSettings::decoder_step`, if the last layer is a decoder.
+  std::optional<DecoderGraph> decoder;
 };
 
 struct NetworkSettings {
@@ -75,6 +78,8 @@ struct NetworkSettings {
   bool carry_state = false;
   /// Makes carried state if the network is causal, as for a model file.
   bool carry_state_if_causal = false;
+  /// Fills in `Network::decoder`, as for a model file. Such a graph cannot be trained.
+  bool decoder_step = false;
   /// Reads the files that layers name ("init", "vectors") from this folder. Off where weights come from elsewhere.
   bool preload = false;
   std::string folder;

@@ -5,22 +5,20 @@
 #include "core/message.hpp"
 #include "core/tokens.hpp"
 #include "gyre/model/model.hpp"
+#include "model/sampling.hpp"
 
 namespace gyre {
 namespace {
 
-/// `uniform` is from [0, 1). The standard's distributions differ between platforms, so none is used.
-std::int32_t sample(const std::vector<float>& probabilities, double temperature, double uniform) {
+std::int32_t sample(const std::vector<float>& probabilities, const GenerateOptions& options, std::mt19937_64& random) {
   if (!std::ranges::all_of(probabilities, [](float p) { return std::isfinite(p) && p >= 0; })) {
     fail("generate: the model's output is not a list of probabilities");
   }
   const auto likeliest = std::ranges::max_element(probabilities);
-  if (temperature == 0 || *likeliest == 0) return static_cast<std::int32_t>(likeliest - probabilities.begin());
-  std::vector<double> running_sums;
-  double total = 0;
-  for (const double p : probabilities) running_sums.push_back(total += std::pow(p / *likeliest, 1 / temperature));
-  return static_cast<std::int32_t>(std::upper_bound(running_sums.begin(), running_sums.end() - 1, uniform * total) -
-                                   running_sums.begin());
+  if (options.temperature == 0 || *likeliest == 0) return static_cast<std::int32_t>(likeliest - probabilities.begin());
+  std::vector<double> weights(probabilities.begin(), probabilities.end());
+  for (double& weight : weights) weight = std::pow(weight / *likeliest, 1 / options.temperature);
+  return draw(std::move(weights), options.top_k, options.top_p, random);
 }
 
 /// Joins tokens into text.
@@ -48,9 +46,8 @@ class TextWriter {
 std::string Model::generate(const GenerateOptions& options) const {
   const std::string& unit = signature().text_unit;
   if (unit.empty()) fail<InputError>(R"(only a model that was trained on "text" data can generate; use predict)");
-  if (options.length < 0 || options.temperature < 0 || !std::isfinite(options.temperature)) {
-    fail("generate: the length and the temperature must be 0 or more");
-  }
+  if (options.length < 0) fail("generate: the length must be 0 or more");
+  check_sampling(options.temperature, options.top_k, options.top_p);
   const std::vector<std::string>& labels = signature().inputs[0].labels;
   Stream steps = stream();
   if (steps.input_size() != 1 || steps.output_size() != labels.size()) {
@@ -70,7 +67,7 @@ std::string Model::generate(const GenerateOptions& options) const {
       const auto position = static_cast<float>(token);
       steps.step({&position, 1}, probabilities);
     }
-    pending = {sample(probabilities, options.temperature, static_cast<double>(random() >> 11U) * 0x1p-53)};
+    pending = {sample(probabilities, options, random)};
     writer.add(labels[pending[0]]);
   }
   return writer.text;

@@ -5,22 +5,28 @@
 #include "model/model_state.hpp"
 
 namespace gyre {
-namespace {
 
-/// Adds the lengths of ragged inputs that were given without them.
-void add_full_lengths(const Signature& signature, std::map<std::string, Tensor>& inputs) {
+std::map<std::string, Tensor> complete_inputs(const Signature& signature, std::map<std::string, Tensor> inputs) {
+  std::vector<std::string> names;
+  for (const Field& field : signature.inputs) {
+    names.push_back(field.name);
+    if (field.ragged && std::ranges::count(names, field.lengths_name()) == 0) names.push_back(field.lengths_name());
+  }
+  for (const auto& [name, value] : inputs) {
+    if (std::ranges::count(names, name) == 0)
+      fail("the model has no input ", in_quotes(name), "; ", suggestion(name, names));
+  }
   for (const Field& field : signature.inputs) {
     const auto given = inputs.find(field.name);
-    if (given == inputs.end()) fail("predict: the input ", in_quotes(field.name), " is missing");
+    if (given == inputs.end()) fail("the input ", in_quotes(field.name), " is missing");
     const Sizes& shape = given->second.shape();
     if (!field.ragged) continue;
     if (shape.size() < 2)
-      fail("predict: ", in_quotes(field.name), " must be [steps, batch, ...], but is ", given->second);
+      fail("the input ", in_quotes(field.name), " must be [steps, batch, ...], but is ", given->second);
     inputs.try_emplace(field.lengths_name(), Tensor::full(int32, {shape[1]}, static_cast<double>(shape[0])));
   }
+  return inputs;
 }
-
-}  // namespace
 
 Model::State::State(SavedModel model, const ModelOptions& options) : saved(std::move(model)), threads(options.threads) {
   for (const SavedModel::Output& output : saved.outputs)
@@ -28,6 +34,7 @@ Model::State::State(SavedModel model, const ModelOptions& options) : saved(std::
 }
 
 const Predictor& Model::State::predictor() {
+  if (saved.decoder) fail<InputError>("the model writes its output a token at a time; use decode");
   const std::scoped_lock lock(mutex_);
   if (!predictor_) predictor_ = compile_predictor(saved, threads);
   return *predictor_;
@@ -37,6 +44,13 @@ const Function& Model::State::step() {
   const std::scoped_lock lock(mutex_);
   if (!step_) step_ = compile_step(saved, threads);
   return *step_;
+}
+
+const CompiledDecoder& Model::State::decoder() {
+  if (!saved.decoder) fail<InputError>("the model has no decoder");
+  const std::scoped_lock lock(mutex_);
+  if (!decoder_) decoder_.emplace(saved, threads);
+  return *decoder_;
 }
 
 Model Model::load(const std::filesystem::path& path, const ModelOptions& options) {
@@ -58,13 +72,7 @@ bool Model::causal() const { return state_->saved.causal; }
 
 std::map<std::string, Tensor> Model::predict(const std::map<std::string, Tensor>& inputs) const {
   const Predictor& predictor = state_->predictor();
-  for (const auto& [name, value] : inputs) {
-    if (std::ranges::find(predictor.input_names, name) == predictor.input_names.end()) {
-      fail("predict: the model has no input ", in_quotes(name), "; ", suggestion(name, predictor.input_names));
-    }
-  }
-  std::map<std::string, Tensor> named = inputs;
-  add_full_lengths(signature(), named);
+  const std::map<std::string, Tensor> named = complete_inputs(signature(), inputs);
   std::vector<Tensor> arguments;
   for (const std::string& name : predictor.input_names) arguments.push_back(named.at(name));
   const std::vector<Tensor> values = predictor.function.call(arguments);

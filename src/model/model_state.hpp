@@ -5,6 +5,7 @@
 
 #include "gyre/model/model.hpp"
 #include "model/compile_model.hpp"
+#include "model/compiled_decoder.hpp"
 
 namespace gyre {
 
@@ -18,11 +19,16 @@ struct Model::State {
   /// Each is compiled at its first use.
   const Predictor& predictor();
   const Function& step();
+  const CompiledDecoder& decoder();
 
  private:
   std::mutex mutex_;
   std::optional<Predictor> predictor_;
   std::optional<Function> step_;
+  std::optional<CompiledDecoder> decoder_;
 };
+
+/// `inputs` with the lengths of ragged ones that were given without them. Throws for a missing or unknown name.
+std::map<std::string, Tensor> complete_inputs(const Signature& signature, std::map<std::string, Tensor> inputs);
 
 }  // namespace gyre

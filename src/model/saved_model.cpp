@@ -8,6 +8,7 @@
 #include "core/op.hpp"
 #include "core/safetensors.hpp"
 #include "core/suggest.hpp"
+#include "model/decoder_roles.hpp"
 #include "model/graph_json.hpp"
 
 namespace gyre {
@@ -41,6 +42,7 @@ TensorFile to_file(const SavedModel& model) {
     roles["state"].push_back({{"variable", result(update.variable.stored())}, {"next", result(update.value)}});
   }
   for (const auto& [alias, name] : model.aliases) roles["aliases"][alias] = name;
+  if (model.decoder) roles["decoder"] = decoder_to_json(*model.decoder, result);
 
   TensorFile file;
   for (const Variable& weight : model.weights) file.tensors[weight.name()] = weight.value();
@@ -91,6 +93,7 @@ void read_roles(const Json& roles, const std::vector<Expr>& results, SavedModel&
     check_output(model.outputs.back(), model);
   }
   if (model.outputs.empty() || model.signature.inputs.empty()) fail("it has no input or no output");
+  if (const Json* decoder = roles.find("decoder")) model.decoder = decoder_from_json(*decoder, result, model);
   const Json& measures = roles.at("measures");
   for (std::size_t i = 0; i < measures.keys().size(); ++i)
     model.measures.push_back({measures.keys()[i], result(measures.items()[i])});
@@ -116,6 +119,9 @@ SavedModel from_file(const TensorFile& file) {
 
   std::vector<Variable> carried;
   const auto find_leaf = [&](const Op& op, const std::string& name, const Type& type) {
+    if (&op == &op::input && name.starts_with(DecoderGraph::input_prefix) && model.signature.find(name) == nullptr) {
+      return graph.input(name, type.dtype, {type.shape.begin(), type.shape.end()});
+    }
     if (&op == &op::input) {
       const auto found = std::ranges::find(model.inputs, name, &Signature::Placeholder::name);
       if (found == model.inputs.end()) fail("its graph has the input ", in_quotes(name), ", which its signature lacks");

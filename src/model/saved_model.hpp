@@ -2,10 +2,12 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "core/decoder_graph.hpp"
 #include "gyre/core/graph.hpp"
 #include "gyre/core/json.hpp"
 #include "gyre/core/signature.hpp"
@@ -54,6 +56,8 @@ struct SavedModel {
   bool causal = false;
   /// The first layer that is not causal, in words for a message. May be empty.
   std::string non_causal_layer;
+  /// With one, the only output has the `decoding` "decoder", and needs the target: it is what training sees.
+  std::optional<DecoderGraph> decoder;
 };
 
 /// For a model that is not causal: why it cannot run step by step, as a clause.

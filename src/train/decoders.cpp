@@ -1,8 +1,11 @@
 #include "train/decoders.hpp"
 
+#include <algorithm>
 #include <array>
 
+#include "core/pair_text.hpp"
 #include "gyre/runtime/function.hpp"
+#include "model/compiled_decoder.hpp"
 #include "model/ctc_search.hpp"
 #include "train/saved_network.hpp"
 
@@ -28,7 +31,41 @@ BatchDecoder make_ctc_decoder(const SavedModel& model, const SavedModel::Output&
   };
 }
 
-constexpr std::array kinds{DecoderKind{is_ctc, make_ctc_decoder}};
+bool has_decoder(const SavedModel& model, const SavedModel::Output& /*output*/) { return model.decoder.has_value(); }
+
+/// Each row's target without its end, or all its references if the batch has them.
+std::vector<DecodedExample> with_references(const Batch& batch, const Field& target) {
+  std::vector<DecodedExample> examples;
+  for (std::vector<std::int32_t>& tokens : target_tokens(batch, target)) {
+    std::erase(tokens, DecoderGraph::end_token);
+    examples.push_back({{}, {std::move(tokens)}});
+  }
+  const auto all = batch.find(target.name + references_suffix);
+  if (all == batch.end()) return examples;
+  const Sizes& shape = all->second.shape();
+  for (std::int64_t row = 0; row < shape[0]; ++row) {
+    examples[row].references.clear();
+    for (std::int64_t i = 0; i < shape[1]; ++i) {
+      const auto padded = all->second.values<std::int32_t>().subspan((row * shape[1] + i) * shape[2], shape[2]);
+      const auto end = std::ranges::find(padded, Field::missing_label);
+      if (end != padded.begin()) examples[row].references.emplace_back(padded.begin(), end);
+    }
+  }
+  return examples;
+}
+
+BatchDecoder make_step_decoder(const SavedModel& model, const SavedModel::Output& output, const DecodeOptions& options,
+                               int threads) {
+  return [decoder = CompiledDecoder(model, threads), target = model.signature.find(output.target),
+          options](const Batch& batch) {
+    std::vector<DecodedExample> examples = with_references(batch, *target);
+    const std::vector<std::vector<Hypothesis>> rows = decoder.decode(batch, options);
+    for (std::size_t row = 0; row < rows.size(); ++row) examples[row].hypothesis = rows[row][0].tokens;
+    return examples;
+  };
+}
+
+constexpr std::array kinds{DecoderKind{is_ctc, make_ctc_decoder}, DecoderKind{has_decoder, make_step_decoder}};
 
 }  // namespace
 

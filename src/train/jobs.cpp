@@ -46,8 +46,8 @@ struct PreparedRun {
       config.init.load(path_in(config.data_dir, *config.init.file), network, data.signature, callbacks);
     }
     auto test_graph = std::make_shared<Graph>(config.seed);
-    const Network test =
-        config.network.build(*test_graph, data.signature, {.carry_state_if_causal = true, .folder = config.data_dir});
+    const Network test = config.network.build(
+        *test_graph, data.signature, {.carry_state_if_causal = true, .decoder_step = true, .folder = config.data_dir});
     model = saved_model_of(test_graph, test, data.signature, config.root.filled());
     set_values(model.weights, values_of(variables_of(network, /*only_trainable=*/false)));
     for (const std::shared_ptr<const Split>& split : {data.train, data.valid, data.test}) {
@@ -175,11 +175,7 @@ std::string run_check_job(const ConfigSource& source, const Registry& registry, 
 
 std::string run_eval_job(const EvalJob& job, const Registry& registry, const Callbacks& callbacks) {
   const SavedModel model = load_model(job.model);
-  check_decode_options(job.decoding);
-  const auto is_decoded = [&](const SavedModel::Output& output) { return decoder_kind(model, output) != nullptr; };
-  if (job.decoding.beam_size != 1 && std::ranges::none_of(model.outputs, is_decoded)) {
-    fail<InputError>("--beam-size: ", job.model, " writes no sequences, so there is nothing to search");
-  }
+  check_decode_options(job.decoding, std::ranges::max(model.outputs, {}, &SavedModel::Output::decoding).decoding);
   const Evaluator evaluator(model, metric_names(model, /*usual=*/false), job.threads, job.decoding);
   const std::shared_ptr<const Split> split = split_to_evaluate(job, model, registry, callbacks);
   check_transcripts_fit(model, *split, callbacks.on_warning);

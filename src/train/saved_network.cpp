@@ -51,6 +51,8 @@ SavedModel saved_model_of(std::shared_ptr<Graph> graph, const Network& network, 
     if (head.loss_type == "ctc") model.outputs.back().decoding = "ctc";
     add_measures(model, head);
   }
+  model.decoder = network.decoder;
+  if (model.decoder) model.outputs[0].decoding = "decoder";
   return model;
 }
 

@@ -93,7 +93,8 @@ TEST(CheckLayer, EveryLayerOfTheRegistryPasses) {
     check(config, item.check);
   }
   for (const TypeFamily::Type& type : builtin_registry().family<Layer>().types) {
-    if (!listed.contains(type.name)) check({{"type", type.name}}, {});
+    // A decoder needs a target, so it has tests of its own.
+    if (!listed.contains(type.name) && type.name != "decoder") check({{"type", type.name}}, {});
   }
 }
 

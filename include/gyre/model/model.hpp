@@ -26,6 +26,9 @@ struct GenerateOptions {
   /// Lower is tamer, and 0 always takes the likeliest token.
   double temperature = 1;
   std::uint64_t seed = 0;
+  /// As in `DecodeOptions`.
+  std::int64_t top_k = 0;
+  double top_p = 1;
 };
 
 /// A trained model. Copies share it, and it may be used from many threads at once.
@@ -38,7 +41,7 @@ class Model {
     bool per_step = true;
     /// The field of the signature that it predicts. For labels it holds probabilities.
     std::string target;
-    /// How `decode` makes sequences of it, such as "ctc". Empty if it does not.
+    /// How `decode` makes sequences of it, "ctc" or "decoder". Empty if it does not.
     std::string decoding;
   };
 
@@ -62,6 +65,12 @@ class Model {
   /// For a model that writes sequences: each row's hypotheses, the best first. `inputs` are as for `predict`.
   std::vector<std::vector<Hypothesis>> decode(const std::map<std::string, Tensor>& inputs,
                                               const DecodeOptions& options = {}) const;
+  /// The same for a model of "sequence_pairs", from texts that are cut into tokens as in training.
+  std::vector<std::vector<Hypothesis>> decode_text(const std::vector<std::string>& sources,
+                                                   const DecodeOptions& options = {}) const;
+  /// How likely such a model finds each target for its source.
+  std::vector<Hypothesis> score_text(const std::vector<std::string>& sources, const std::vector<std::string>& targets,
+                                     bool alignments = false) const;
 
   /// Whether no output depends on later steps, which `stream` needs.
   bool causal() const;

@@ -199,6 +199,7 @@ class Files {
 }  // namespace
 
 std::string export_c(const SavedModel& model, const std::string& path, const CExportOptions& options) {
+  if (model.decoder) fail<InputError>("a model with a decoder cannot be exported as C; use --format onnx");
   std::filesystem::path header_path(path);
   const std::string stem = header_path.stem().string();
   if (header_path.extension() != ".c")

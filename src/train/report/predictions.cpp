@@ -9,6 +9,7 @@
 #include "gyre/runtime/function.hpp"
 #include "model/decode.hpp"
 #include "train/decoders.hpp"
+#include "train/report/alignments.hpp"
 #include "train/report/chart.hpp"
 #include "train/report/html.hpp"
 #include "train/saved_network.hpp"
@@ -141,7 +142,8 @@ std::string decoded_examples(const Signature& signature, const Field& field, std
 std::string view_output(const SavedModel& model, const SavedModel::Output& output, const Split& split, int threads) {
   const Field& field = *model.signature.find(output.target);
   if (const DecoderKind* kind = decoder_kind(model, output)) {
-    return decoded_examples(model.signature, field, kind->make(model, output, {}, threads)(split.batch(0, 0)));
+    return decoded_examples(model.signature, field, kind->make(model, output, {}, threads)(split.batch(0, 0))) +
+           view_alignments(model, split.batch(0, 0), threads);
   }
   const Function predict =
       compile(expressions_of(model.inputs), {find_measure(model, measure::predicted, output)}, {.threads = threads});

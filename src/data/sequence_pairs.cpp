@@ -1,0 +1,351 @@
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "core/decoder_graph.hpp"
+#include "core/message.hpp"
+#include "core/pair_text.hpp"
+#include "core/suggest.hpp"
+#include "data/pair_files.hpp"
+#include "data/readers.hpp"
+#include "data/split_files.hpp"
+#include "data/words.hpp"
+
+namespace gyre {
+namespace {
+
+/// A source with all its references.
+struct Entry {
+  Sentence source;
+  std::vector<Sentence> references;
+  std::string place;
+};
+using Tokens = std::vector<std::int32_t>;
+
+/// The options of "source" or "target".
+class Side {
+ public:
+  explicit Side(const Options& options)
+      : rule{options.get("unit", "word", "What a token is. Words lie between white space.", one_of({"word", "char"})),
+             options.get("remove", "", "Characters that are left out, such as the stress digits `012`.")},
+        options_(options),
+        min_count_(options.get<std::int64_t>("min_count", 1, "Rarer tokens become `<unk>`.", at_least(1))),
+        size_(options.optional<std::int32_t>("vocabulary_size", "Keeps this many of the commonest tokens at most.",
+                                             at_least(1))) {}
+
+  /// `<unk>`, and then the commonest first.
+  std::vector<std::string> labels(const TokenCounts& counts) const {
+    std::vector<std::string> result = common_tokens(counts, min_count_);
+    if (result.empty()) options_.fail("min_count", "no token is that common");
+    if (size_ && std::ssize(result) > *size_) result.resize(*size_);
+    result.emplace(result.begin(), unknown_token);
+    return result;
+  }
+
+  TextRule rule;
+
+ private:
+  Options options_;
+  std::int64_t min_count_;
+  std::optional<std::int32_t> size_;
+};
+
+/// Adds each row's references to the batches of a split that is in order.
+class WithReferences : public Split {
+ public:
+  WithReferences(std::shared_ptr<const Split> inner, std::vector<std::vector<Tokens>> references,
+                 std::int64_t batch_size)
+      : inner_(std::move(inner)), references_(std::move(references)), batch_size_(batch_size) {}
+
+  std::int64_t examples() const override { return inner_->examples(); }
+  std::int64_t batches() const override { return inner_->batches(); }
+
+  Batch batch(std::int64_t epoch, std::int64_t index) const override {
+    Batch result = inner_->batch(epoch, index);
+    const auto rows = std::span(references_).subspan(index * batch_size_, result.at("lengths").size());
+    std::int64_t most = 0;
+    std::int64_t steps = 0;
+    for (const std::vector<Tokens>& row : rows) {
+      most = std::max(most, std::ssize(row));
+      for (const Tokens& reference : row) steps = std::max(steps, std::ssize(reference));
+    }
+    Tensor all = Tensor::full(int32, {std::ssize(rows), most, steps}, Field::missing_label);
+    for (std::int64_t row = 0; row < std::ssize(rows); ++row) {
+      for (std::int64_t i = 0; i < std::ssize(rows[row]); ++i) {
+        std::ranges::copy(rows[row][i], all.mutable_values<std::int32_t>().begin() + (row * most + i) * steps);
+      }
+    }
+    result[message("target", references_suffix)] = std::move(all);
+    return result;
+  }
+
+ private:
+  std::shared_ptr<const Split> inner_;
+  std::vector<std::vector<Tokens>> references_;
+  std::int64_t batch_size_;
+};
+
+/// Turns entries into the examples of a signature.
+class Encoder {
+ public:
+  Encoder(const Signature& signature, Reader::Purpose purpose)
+      : examples(signature, purpose),
+        sources_(signature.inputs.at(0).labels),
+        targets_(signature.targets.at(0).labels) {
+    if (purpose == Reader::Purpose::evaluate) examples.columns[1].first_steps = {0};
+  }
+
+  /// `target` is null where there is none.
+  void add(const Entry& entry, const Sentence* target) {
+    for (const std::string& token : entry.source) {
+      examples.columns[0].labels.push_back(find_in_any_case(sources_, token));
+      if (examples.columns[0].labels.back() != sources_.find(unknown_token) || token == unknown_token) continue;
+      if (unknown_++ == 0) first_unknown_ = message(entry.place, ": ", in_quotes(token));
+    }
+    examples.end_example(std::ssize(entry.source));
+    if (target == nullptr) return;
+    Examples::Column& column = examples.columns[1];
+    for (const std::string& token : *target) column.labels.push_back(targets_.find(token));
+    column.labels.push_back(DecoderGraph::end_token);
+    column.first_steps.push_back(std::ssize(column.labels));
+  }
+
+  std::vector<Tokens> references(const Entry& entry) const {
+    std::vector<Tokens> result;
+    for (const Sentence& reference : entry.references) {
+      Tokens& tokens = result.emplace_back();
+      for (const std::string& token : reference) {
+        const std::int32_t label = targets_.find(token);
+        tokens.push_back(label == targets_.find(unknown_token) && token != unknown_token ? unknown_in_reference
+                                                                                         : label);
+      }
+    }
+    return result;
+  }
+
+  void warn_of_unknown_tokens(const DataContext& context) const {
+    if (unknown_ == 0) return;
+    context.warn(message(first_unknown_, " is not in the vocabulary, so it is read as ", unknown_token, " (", unknown_,
+                         " such in all)"));
+  }
+
+  Examples examples;
+
+ private:
+  Vocabulary sources_;
+  Vocabulary targets_;
+  std::int64_t unknown_ = 0;
+  std::string first_unknown_;
+};
+
+class SequencePairsReader : public Reader {
+ public:
+  explicit SequencePairsReader(const Options& options)
+      : options_(options),
+        files_(options),
+        every_(options.section("split", {})
+                   .optional<std::int32_t>(
+                       "every",
+                       "Takes the shares from the start of every so many sources, and not from the end of all.",
+                       between(2, 1e6))),
+        layout_(options),
+        source_(options.section("source", {})),
+        target_(options.section("target", {})),
+        max_steps_(
+            options.get<std::int32_t>("max_steps", 500, "The most tokens in a source or a target.", between(1, 1e5))),
+        batching_(options) {
+    if (!every_) return;
+    for (const SplitFiles::Part part : {SplitFiles::valid, SplitFiles::test}) {
+      const double count = files_.share(part) * *every_;
+      in_every_[part] = std::llround(count);
+      if (std::abs(count - static_cast<double>(in_every_[part])) < 1e-6) continue;
+      options.section("split", {})
+          .fail("every", message("the ", SplitFiles::names[part], " share of it is ", count,
+                                 ", which is no whole number of sources"));
+    }
+    if (in_every_[SplitFiles::valid] + in_every_[SplitFiles::test] == 0) {
+      options.section("split", {}).fail("every", R"(it needs a share in "valid" or "test")");
+    }
+  }
+
+  Dataset load(const DataContext& context) const override {
+    Dataset dataset;
+    if (context.fitted != nullptr) dataset.signature = *context.fitted;
+    std::array<std::vector<Entry>, 3> all;
+    for (const SplitFiles::Part part : files_.parts(context)) {
+      const SplitFiles::Part origin = files_.origin(part);
+      if (all[origin].empty()) all[origin] = usable_entries(files_.paths(origin, context), context);
+      const std::vector<const Entry*> entries = share_of(all[origin], part);
+      if (part == SplitFiles::train && context.fitted == nullptr) dataset.signature = fit(entries);
+      SplitFiles::slot(dataset, part) = part == SplitFiles::train
+                                            ? training_split(entries, dataset.signature, context.seed)
+                                            : evaluation_split(entries, dataset.signature);
+    }
+    return dataset;
+  }
+
+  std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,
+                                    const DataContext& context) const override {
+    if (purpose == Purpose::evaluate) {
+      const std::vector<Entry> entries = usable_entries({path}, context);
+      return evaluation_split(addresses(entries), *context.fitted);
+    }
+    Encoder encoder(*context.fitted, purpose);
+    for (const TextPair& pair : checked_pairs(path, purpose)) {
+      encoder.add({source_.rule.tokens_of(pair.source), {}, pair.place}, nullptr);
+    }
+    encoder.warn_of_unknown_tokens(context);
+    return batching_.in_order(std::move(encoder.examples));
+  }
+
+  /// Where each line needs an answer, none can be left out.
+  std::vector<TextPair> checked_pairs(const std::string& path, Purpose purpose) const {
+    std::vector<TextPair> pairs = layout_.read(path, purpose);
+    if (pairs.empty()) fail<InputError>(path, ": holds no examples");
+    for (const TextPair& pair : pairs) {
+      if (const std::string fault = fault_of(entry_of(pair)); !fault.empty()) fail<InputError>(pair.place, ": ", fault);
+    }
+    return pairs;
+  }
+
+ private:
+  Entry entry_of(const TextPair& pair) const {
+    Entry entry{source_.rule.tokens_of(pair.source), {}, pair.place};
+    for (const std::string& target : pair.targets) entry.references.push_back(target_.rule.tokens_of(target));
+    return entry;
+  }
+
+  /// Empty if there is none.
+  std::string fault_of(const Entry& entry) const {
+    const auto check = [&](const char* side, const Sentence& tokens) {
+      if (std::ssize(tokens) <= max_steps_) return tokens.empty() ? message("the ", side, " is empty") : "";
+      return message("the ", side, " has ", tokens.size(), " tokens, and max_steps is ", max_steps_);
+    };
+    std::string fault = check("source", entry.source);
+    for (const Sentence& reference : entry.references) fault = fault.empty() ? check("target", reference) : fault;
+    return fault;
+  }
+
+  /// In a single file, lines with one source are its references.
+  std::vector<Entry> usable_entries(const std::vector<std::string>& paths, const DataContext& context) const {
+    constexpr std::int64_t max_warnings = 10;
+    std::vector<Entry> entries;
+    std::unordered_map<std::string, std::size_t> positions;
+    std::int64_t left_out = 0;
+    for (const std::string& path : paths) {
+      for (const TextPair& pair : layout_.read(path, Purpose::evaluate)) {
+        Entry entry = entry_of(pair);
+        if (const std::string fault = fault_of(entry); !fault.empty()) {
+          if (++left_out <= max_warnings) context.warn(message(pair.place, ": ", fault, ", so the line is left out"));
+          continue;
+        }
+        std::string key;
+        for (const std::string& token : entry.source) key.append(token).push_back('\n');
+        const std::size_t position =
+            layout_.is_parallel() ? entries.size() : positions.try_emplace(key, entries.size()).first->second;
+        if (position == entries.size()) {
+          entries.push_back(std::move(entry));
+        } else {
+          entries[position].references.push_back(std::move(entry.references[0]));
+        }
+      }
+    }
+    if (left_out > max_warnings) context.warn(message(left_out, " lines in all are left out"));
+    if (entries.empty()) fail<InputError>(paths[0], ": holds no usable pair of a source and a target");
+    return entries;
+  }
+
+  static std::vector<const Entry*> addresses(std::span<const Entry> entries) {
+    std::vector<const Entry*> result;
+    for (const Entry& entry : entries) result.push_back(&entry);
+    return result;
+  }
+
+  std::vector<const Entry*> share_of(const std::vector<Entry>& all, SplitFiles::Part part) const {
+    if (!every_ || files_.origin(part) != SplitFiles::train) {
+      const auto [begin, end] = files_.range(part, all.size(), "sources");
+      return addresses(std::span(all).subspan(begin, end - begin));
+    }
+    std::vector<const Entry*> result;
+    for (std::int64_t i = 0; i < std::ssize(all); ++i) {
+      const std::int64_t after_valid = i % *every_ - in_every_[SplitFiles::valid];
+      const SplitFiles::Part own = after_valid < 0                             ? SplitFiles::valid
+                                   : after_valid < in_every_[SplitFiles::test] ? SplitFiles::test
+                                                                               : SplitFiles::train;
+      if (own == part) result.push_back(&all[i]);
+    }
+    if (result.empty()) {
+      options_.fail("split",
+                    message("of ", all.size(), " sources, none is left for the ", SplitFiles::names[part], " split"));
+    }
+    return result;
+  }
+
+  Signature fit(const std::vector<const Entry*>& entries) const {
+    TokenCounts sources;
+    TokenCounts targets;
+    std::size_t longest = 0;
+    for (const Entry* entry : entries) {
+      for (const std::string& token : entry->source) ++sources[token];
+      for (const Sentence& reference : entry->references) {
+        for (const std::string& token : reference) ++targets[token];
+        longest = std::max(longest, reference.size());
+      }
+    }
+    Signature signature{
+        .inputs = {{.name = "input", .ragged = true, .labels = source_.labels(sources)}},
+        .targets = {{.name = "target", .steps = "target_steps", .ragged = true, .labels = target_.labels(targets)}},
+        .details = {{"longest_target", longest}}};
+    std::vector<std::string>& labels = signature.targets[0].labels;
+    labels.emplace(labels.begin() + DecoderGraph::end_token, end_of_line_token);
+    source_.rule.keep_in(signature, "source");
+    target_.rule.keep_in(signature, "target");
+    return signature;
+  }
+
+  /// An example for each reference.
+  std::shared_ptr<const Split> training_split(const std::vector<const Entry*>& entries, const Signature& signature,
+                                              std::uint64_t seed) const {
+    Encoder encoder(signature, Purpose::evaluate);
+    for (const Entry* entry : entries) {
+      for (const Sentence& reference : entry->references) encoder.add(*entry, &reference);
+    }
+    return batching_.shuffled(std::move(encoder.examples), seed);
+  }
+
+  /// An example for each source, whose target is the first reference.
+  std::shared_ptr<const Split> evaluation_split(const std::vector<const Entry*>& entries,
+                                                const Signature& signature) const {
+    Encoder encoder(signature, Purpose::evaluate);
+    std::vector<std::vector<Tokens>> references;
+    for (const Entry* entry : entries) {
+      encoder.add(*entry, entry->references.data());
+      references.push_back(encoder.references(*entry));
+    }
+    return std::make_shared<WithReferences>(batching_.in_order(std::move(encoder.examples)), std::move(references),
+                                            batch_size_option(options_));
+  }
+
+  Options options_;
+  SplitFiles files_;
+  std::optional<std::int32_t> every_;
+  /// The sources that each part takes of `every_`.
+  std::array<std::int64_t, 3> in_every_{};
+  PairFiles layout_;
+  Side source_;
+  Side target_;
+  std::int32_t max_steps_;
+  LengthBatching batching_;
+};
+
+}  // namespace
+
+std::unique_ptr<Reader> make_sequence_pairs_reader(const Options& options) {
+  return std::make_unique<SequencePairsReader>(options);
+}
+
+std::vector<TextPair> pairs_to_score(const Options& data, const std::string& path) {
+  return SequencePairsReader(data).checked_pairs(path, Reader::Purpose::evaluate);
+}
+
+}  // namespace gyre

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/decoder_graph.hpp"
+#include "gyre/core/signature.hpp"
+#include "gyre/layers/attention.hpp"
+#include "gyre/layers/embedding.hpp"
+#include "gyre/layers/recurrent.hpp"
+#include "gyre/layers/registry.hpp"
+
+namespace gyre {
+
+/// The config's "decoder". It takes an encoder's output, and gives the logits of each target token after those before.
+/// A second input is the vector that its state starts from.
+class Decoder final : public Layer {
+ public:
+  Decoder(const Options& options, const Registry& registry);
+
+  /// Whether these are sequences of their own lengths that end in the end token.
+  static bool can_write(const Field& target);
+  /// Before the call. `tokens` are the field's, with their lengths.
+  void set_target(const Field& field, const NeuralVariable& tokens);
+
+  /// After the call: adds the test side of one step to the graph, on inputs of its own.
+  DecoderGraph trace_step();
+
+ private:
+  /// What the steps know of the source: a memory with attention, and else its summary.
+  struct Source {
+    Attention::Memory memory;
+    NeuralVariable summary;
+  };
+  /// The cell's position and then, if the new state asks the attention, the last context.
+  using State = std::vector<NeuralVariable>;
+  struct Stepped {
+    State state;
+    NeuralVariable output;
+    NeuralVariable context;
+    NeuralVariable weights;
+  };
+
+  void add_cell(const Options& cell, const Registry& registry);
+  void add_attention(const Options& attention);
+
+  NeuralVariable combine(const std::vector<NeuralVariable>& inputs) override;
+  void read_source(const std::vector<NeuralVariable>& inputs);
+  Stepped step(const NeuralVariable& embedded, State state, const Source& source);
+  NeuralVariable read_out(const NeuralVariable& output, const NeuralVariable& context, const NeuralVariable& embedded);
+  /// The outputs, the contexts and the embedded tokens that the steps took.
+  std::vector<NeuralVariable> run_forced(const NeuralVariable& embedded);
+  std::vector<NeuralVariable> run_sampling(const NeuralVariable& embedded);
+
+  Embedding& embedding_;
+  Dense& start_;
+  Dense& output_;
+  RecurrentLayer* cell_ = nullptr;
+  int layers_ = 1;
+  Attention* attention_ = nullptr;
+  bool new_state_asks_ = false;
+  std::vector<Layer*> readout_;
+  double sampling_rate_ = 0;
+  std::int64_t sampling_ramp_ = 0;
+
+  NeuralVariable target_;
+  Source source_;
+  State first_state_;
+};
+
+}  // namespace gyre
