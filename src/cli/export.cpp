@@ -50,8 +50,7 @@ std::string write_npz_format(const Request& request) {
 }
 
 std::string write_onnx_format(const Request& request) {
-  export_onnx(request.model, request.path, request.stream);
-  return "wrote " + request.path;
+  return export_onnx(request.model, request.path, request.stream);
 }
 
 std::string write_c_format(const Request& request) {

@@ -97,7 +97,7 @@ CASES = {
         ops="LSTM",
         data=SITE,
     ),
-    "decoder": case(
+    "repeated_vector": case(
         layer("gru", size=4, output="last"),
         layer("lstm", size=4, steps=3),
         layer("pool", mode="mean"),

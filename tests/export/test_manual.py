@@ -15,6 +15,7 @@ MODEL = [layer("lstm", name="rnn", size=4), layer("dense", name="head")]
 class Manual(Workspace):
     def test_examples(self):
         self.train(MODEL, out="runs/mine")
+        self.train_to_reverse(layer("gru", size=8), layer("decoder", cell=layer("gru", size=8)), out="runs/g2p")
         for command in "".join(manual_blocks("export.md", "sh")).splitlines():
             self.gyre(*shlex.split(command)[1:])
         names = {}
@@ -26,6 +27,8 @@ class Manual(Workspace):
         np.testing.assert_allclose(names["output"][:, 0], wanted, atol=1e-5)
         np.testing.assert_allclose(names["y"][0, 0], wanted[-1], atol=1e-5)
         np.testing.assert_equal(names["arrays"], names["weights"])
+        (self.folder / "new.txt").write_text("c a b")
+        self.assertEqual(names["greedy"]("cab"), self.predict("new.txt", "runs/g2p")[0]["output"].split())
 
         theirs = {name.replace("rnn.", "lstm.").replace("head.", "fc."): a for name, a in names["weights"].items()}
         save_file(theirs, self.folder / "pytorch.safetensors")

@@ -74,6 +74,15 @@ class Workspace(unittest.TestCase):
         options = ["--out", out, "--overwrite", "--threads", "1", "--plugin", os.environ["GYRE_PLUGIN"]]
         return self.gyre("train", "config.json", *options, status=status)
 
+    def train_to_reverse(self, encoder, decoder, out="run"):
+        random = np.random.default_rng(1)
+        sources = [random.choice(list("abcd"), 1 + i % 5) for i in range(96)]
+        (self.folder / "pairs.tsv").write_text(
+            "".join(f"{' '.join(s)}\t{' '.join(s[::-1]).upper()}\n" for s in sources)
+        )
+        options = {"data": {"type": "sequence_pairs", "train": "pairs.tsv"}, "train": {"epochs": 5}}
+        self.train([{"type": "embedding", "size": 4}, encoder, decoder], loss="cross_entropy", out=out, **options)
+
     def export(self, format, *options, run="run"):
         self.gyre("export", run, "--format", format, "-o", f"model.{format}", *options)
         return str(self.folder / f"model.{format}")
