@@ -9,6 +9,7 @@
 #include "layers/common.hpp"
 #include "layers/decoder.hpp"
 #include "layers/layer_graph.hpp"
+#include "layers/windows.hpp"
 
 namespace gyre {
 namespace {
@@ -298,6 +299,7 @@ std::optional<bool> NetworkConfig::takes_labels(const std::string& target) const
 }
 
 Network NetworkConfig::build(Graph& graph, const Signature& signature, const NetworkSettings& settings) const {
+  if (state_->layers.size() == 1) check_forecast_columns(state_->layers[0], signature);
   return Assembly(state_->config, state_->layers, state_->losses, state_->registry).build(graph, signature, settings);
 }
 

@@ -1,5 +1,7 @@
 #include "layers/windows.hpp"
 
+#include <algorithm>
+
 #include "core/message.hpp"
 #include "layers/common.hpp"
 
@@ -88,6 +90,29 @@ NeuralVariable EachColumn::combine(const std::vector<NeuralVariable>& inputs) {
          R"(; set "output": "last" on the recurrent layer, or add a pool layer)");
   }
   return reshape(transpose(reshape(output, {rows, columns, output.dim()})), {rows, output.dim() * columns});
+}
+
+void check_forecast_columns(const Options& model, const Signature& signature) {
+  const Json* targets = signature.details.find("targets");
+  if (targets == nullptr || (model.type() != "window_norm" && model.type() != "each_column")) return;
+  const Json filled = model.filled();
+  const Json columns = signature.inputs.at(0).columns;
+  const std::vector<Json>& inner = filled.at("layers").items();
+  const bool apart = model.type() == "each_column" || (inner.size() == 1 && inner[0].at("type") == Json("each_column"));
+  if (apart && columns != *targets) {
+    model.fail({}, message("each_column predicts each input from itself, but the inputs are ", columns.dump(),
+                           " and the targets ", targets->dump(), "; make them the same"));
+  }
+  const Json* channels = filled.find("channels");
+  if (channels == nullptr || (channels->items().empty() && columns == *targets)) return;
+  Json positions = Json::array();
+  for (const Json& target : targets->items()) {
+    const auto found = std::ranges::find(columns.items(), target);
+    if (found == columns.items().end())
+      model.fail({}, message("window_norm adds back a target's level, so ", target.dump(), " must be an input too"));
+    positions.push_back(found - columns.items().begin());
+  }
+  if (*channels != positions) model.fail("channels", "must be the targets' places among the inputs: " + positions.dump());
 }
 
 }  // namespace gyre

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gyre/core/signature.hpp"
 #include "gyre/layers/shaping.hpp"
 #include "layers/layer_graph.hpp"
 
@@ -48,5 +49,9 @@ class EachColumn final : public LayerGroup {
 
   std::int64_t output_size_ = 0;
 };
+
+/// Where one of these layers is the whole model of a table, throws unless the columns that it takes for the predicted
+/// ones are the targets. Widths alone may agree by chance.
+void check_forecast_columns(const Options& model, const Signature& signature);
 
 }  // namespace gyre
