@@ -24,7 +24,14 @@ std::string commented(const Entries& entries) {
   return text;
 }
 
-Entries model_for(const Signature& signature, bool is_amplifier) {
+std::string loss_for(const Json& data, const Signature& signature) {
+  if (data.at("type") == Json("audio_pair")) return "error_to_signal";
+  if (data.find("target_unit") != nullptr) return "ctc";
+  return signature.targets.at(0).is_label() ? "cross_entropy" : "mse";
+}
+
+Entries model_for(const Json& data, const Signature& signature) {
+  const bool is_amplifier = data.at("type") == Json("audio_pair");
   const Field& input = signature.inputs.at(0);
   const Field& target = signature.targets.at(0);
   Entries layers;
@@ -50,6 +57,10 @@ Entries model_for(const Signature& signature, bool is_amplifier) {
   } else {
     add(R"({"type": "gru", "name": "rnn", "size": 32, "output": "last"})", "keeps only the last step's output");
   }
+  if (data.at("type") == Json("sequence_pairs")) {
+    add(R"({"type": "decoder", "cell": {"type": "gru", "size": 96}})", "writes the target, attending to the source");
+    return layers;
+  }
   add(R"({"type": "dense", "name": "head"})", "its size comes from the data");
   if (is_amplifier)
     add(R"({"type": "skip", "channels": [0]})", "so the network learns only what the amplifier changes");
@@ -57,10 +68,8 @@ Entries model_for(const Signature& signature, bool is_amplifier) {
 }
 
 std::string config_text(const Draft& draft, const Dataset& data) {
-  const bool is_amplifier = draft.entries.at(0).value == Json("audio_pair");
-  const char* loss = is_amplifier                              ? "error_to_signal"
-                     : data.signature.targets.at(0).is_label() ? "cross_entropy"
-                                                               : "mse";
+  const Json options = draft.to_json();
+  const std::string loss = loss_for(options, data.signature);
   constexpr std::int64_t usual_updates = 2000;
   const Entries train{
       {"optimizer", Json{{"type", "adam"}, {"learning_rate", 0.005}}, ""},
@@ -69,8 +78,8 @@ std::string config_text(const Draft& draft, const Dataset& data) {
       {"epochs", std::clamp<std::int64_t>(usual_updates / data.train->batches(), 1, 60), "a first, short run"}};
   return message("// A first guess by gyre init. `gyre schema --format markdown` lists every option.\n",
                  "{\n  \"seed\": 1,\n  \"data\": {\n", commented(draft.entries), "  },\n  \"model\": [\n",
-                 commented(model_for(data.signature, is_amplifier)), "  ],\n  \"loss\": \"", loss,
-                 "\",\n  \"train\": {\n", commented(train), "  }\n}\n");
+                 commented(model_for(options, data.signature)), "  ],\n  \"loss\": \"", loss, "\",\n  \"train\": {\n",
+                 commented(train), "  }\n}\n");
 }
 
 class Init final : public Command {

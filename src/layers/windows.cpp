@@ -112,7 +112,8 @@ void check_forecast_columns(const Options& model, const Signature& signature) {
       model.fail({}, message("window_norm adds back a target's level, so ", target.dump(), " must be an input too"));
     positions.push_back(found - columns.items().begin());
   }
-  if (*channels != positions) model.fail("channels", "must be the targets' places among the inputs: " + positions.dump());
+  if (*channels != positions)
+    model.fail("channels", "must be the targets' places among the inputs: " + positions.dump());
 }
 
 }  // namespace gyre

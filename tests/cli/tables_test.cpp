@@ -38,8 +38,9 @@ TEST_F(Tables, EvalShowsTheBaselineAndPredictRunsPastTheEnd) {
   EXPECT_EQ(rows[6], R"("'=1,""",2024-02-01,2,7,-20)");
 
   expect_refusal(R"(check job.json --set data.inputs=["b","a"])", "each_column predicts each input from itself");
-  expect_refusal(R"(check job.json --set data.inputs=["a","b"] --set data.targets=b --set model.0.layers=["pool","dense"])",
-                 "channels: must be the targets' places among the inputs: [1]");
+  expect_refusal(
+      R"(check job.json --set data.inputs=["a","b"] --set data.targets=b --set model.0.layers=["pool","dense"])",
+      "channels: must be the targets' places among the inputs: [1]");
 
   std::filesystem::remove_all("run");
   train(repeating_model(data, R"({"type": "quantile", "quantiles": [0.1, 0.9]})"));
@@ -90,6 +91,9 @@ TEST_F(Tables, InitWritesAConfigThatRunsForEachKindOfData) {
     files["reviews.csv"] += message(i % 2, ",\"well, it was ", i, "\"\n");
     files["a.ts"] += message(i, ",?,1:", i % 2, '\n');
     files["a.tsv"] += message(i % 2, "\t1\t2\t3\t4\t5\t6\t7\t", i, ".5\n");
+    files["a.dict"] += message("w", i, " A B\n");
+    files["pairs.tsv"] += message("w", i, "\tsay w", i, '\n');
+    files["clips.csv"] += i == 0 ? "file,transcript\n" : "sounds/no_1.wav,no\n";
     files["a.txt"] += "To be, or not to be\n";
     files["tags.txt"] += "The DET\ncat NOUN\n\n";
     files["a.jsonl"] += message(R"({"input": [1.5, 2], "target": )", i, ".5}\n");
@@ -112,6 +116,9 @@ TEST_F(Tables, InitWritesAConfigThatRunsForEachKindOfData) {
       {"reviews.csv", R"({"type": "lines", "text_column": "review", "label_column": "stars"})"},
       {"a.ts", R"({"type": "ts", "missing": "previous"})"},
       {"a.tsv", R"({"type": "ts"})"},
+      {"a.dict", R"({"type": "sequence_pairs", "format": "dictionary"})"},
+      {"pairs.tsv", R"({"source": {"unit": "char"}, "target": {"unit": "word"}})"},
+      {"clips.csv", R"({"type": "audio", "target_unit": "char"})"},
       {"a.txt", R"({"type": "text"})"},
       {"tags.txt", R"({"type": "tagged"})"},
       {"a.jsonl", R"({"type": "jsonl"})"},

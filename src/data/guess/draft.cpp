@@ -17,6 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t sample_bytes = 1 << 18;
+const Draft::Entry spelt_targets{"target_unit", "char", R"(transcripts are spelt out; or "word")"};
 
 std::string extension_of(const std::string& path) {
   const fs::path name = ascii_lower_case(fs::path(path).filename().string());
@@ -61,6 +62,7 @@ std::string evident_type(const std::string& path) {
   const std::string extension = extension_of(path);
   if (extension == ".npy" || extension == ".npz") return "numpy";
   if (extension == ".ts") return "ts";
+  if (extension == ".dict") return "sequence_pairs";
   const std::string sample = sample_of(path);
   const std::string_view text = without_margins(sample);
   if (sample.starts_with(std::string_view("\0\0\x08", 3))) return "idx";
@@ -75,7 +77,11 @@ bool draft_list(const TableSurvey& survey, Draft& draft) {
   const auto& columns = survey.columns;
   const auto is_sound = [&](const ColumnSurvey& column) { return column.sounds == survey.rows(); };
   if (std::ranges::any_of(columns, is_sound)) {
-    draft.set({"type", "audio", "classifies sound files"});
+    draft.set({"type", "audio", "learns from sound files"});
+    const auto is_transcript = [](const ColumnSurvey& column) {
+      return column.is_named({"transcript", "text", "sentence"});
+    };
+    if (std::ranges::any_of(columns, is_transcript)) draft.set(spelt_targets);
     return true;
   }
   const auto text = std::ranges::find_if(columns, [&](const ColumnSurvey& column) {
@@ -101,6 +107,21 @@ bool draft_list(const TableSurvey& survey, Draft& draft) {
   return true;
 }
 
+/// Whether there are two columns of text, neither of them classes, which `draft` then describes.
+bool draft_pairs(const TableSurvey& survey, Draft& draft) {
+  const auto is_varied_text = [&](const ColumnSurvey& column) {
+    return 2 * (column.numbers + column.dates + column.clock_times + column.sounds) < column.present &&
+           2 * column.different > survey.rows();
+  };
+  if (survey.columns.size() != 2 || !std::ranges::all_of(survey.columns, is_varied_text)) return false;
+  draft.set({"type", "sequence_pairs", "learns to write the second column from the first"});
+  for (const std::size_t side : {0, 1}) {
+    const char* unit = 2 * survey.columns[side].spaces < survey.rows() ? "char" : "word";
+    draft.set({side == 0 ? "source" : "target", Json{{"unit", unit}}, ""});
+  }
+  return true;
+}
+
 /// As in the UCR archive: no header, and a class before each series.
 bool looks_like_series(const TableSurvey& survey) {
   const ColumnSurvey& first = survey.columns[0];
@@ -116,8 +137,10 @@ void draft_by_columns(const std::string& path, const Json& given, bool must_be_t
     // Its rows differ in width, as those of prose do, or of texts that are not quoted.
     if (must_be_table) throw;
   }
-  if (survey && given.find("type") == nullptr && draft_list(*survey, draft)) return;
-  if (survey && given.find("type") == nullptr && looks_like_series(*survey)) return draft.set({"type", "ts", ""});
+  if (survey && given.find("type") == nullptr) {
+    if (draft_list(*survey, draft) || (names_table(path) && draft_pairs(*survey, draft))) return;
+    if (looks_like_series(*survey)) return draft.set({"type", "ts", ""});
+  }
   if (survey && (must_be_table || std::ranges::any_of(survey->columns, &ColumnSurvey::is_numeric))) {
     draft.set({"type", "csv", ""});
     return draft_table(*survey, given, /*several_files=*/false, draft);
@@ -128,6 +151,11 @@ void draft_by_columns(const std::string& path, const Json& given, bool must_be_t
 void draft_file(const std::string& path, const Json& given, Draft& draft) {
   const Json* chosen = given.find("type");
   const std::string type = chosen != nullptr ? chosen->as_string() : evident_type(path);
+  if (type == "sequence_pairs" && extension_of(path) == ".dict") {
+    draft.set({"format", "dictionary", "a word, and then its pronunciation"});
+    draft.set({"source", Json{{"unit", "char"}}, ""});
+    draft.set({"split", Json{{"valid", 0.1}, {"every", 10}}, "every tenth word is held out"});
+  }
   if (!type.empty() && type != "csv") return draft.set({"type", type, ""});
   draft_by_columns(path, given, type == "csv" || names_table(path), draft);
 }
@@ -154,7 +182,13 @@ void draft_folder(const fs::path& folder, Json given, Draft& draft) {
   for (const fs::path& step : files[0].lexically_relative(folder))
     glob /= step == files[0].filename() ? "*" + step.extension().string() : "*";
   draft.set({"train", glob.string(), by_folder ? "a file's class is the name of its folder" : ""});
-  if (!by_folder) draft.set({"label", "{label}_*", "where a file's name has its class"});
+  if (fs::exists(fs::path(files[0]).replace_extension(".txt"))) {
+    draft.set({"train", glob.string(), ""});
+    draft.set({"label", "text_file", "a sound's transcript lies beside it"});
+    draft.set(spelt_targets);
+  } else if (!by_folder) {
+    draft.set({"label", "{label}_*", "where a file's name has its class"});
+  }
 }
 
 void add_usual_options(Draft& draft) {
@@ -171,7 +205,8 @@ void add_usual_options(Draft& draft) {
   if (type == "ts" || type == "numpy")
     draft.fallbacks.push_back(
         {"missing", "previous", R"(a missing input takes the value before it; or "mean" or "drop")"});
-  draft.set({"split", Json{{"valid", 0.1}}, "held out, to choose the best weights"});
+  if (draft.to_json().find("split") == nullptr)
+    draft.set({"split", Json{{"valid", 0.1}}, "held out, to choose the best weights"});
   draft.fallbacks.push_back({"split", Json(), ""});
 }
 
