@@ -93,7 +93,7 @@ TEST_F(Tables, InitWritesAConfigThatRunsForEachKindOfData) {
     files["a.tsv"] += message(i % 2, "\t1\t2\t3\t4\t5\t6\t7\t", i, ".5\n");
     files["a.dict"] += message("w", i, " A B\n");
     files["pairs.tsv"] += message("w", i, "\tsay w", i, '\n');
-    files["clips.csv"] += i == 0 ? "file,transcript\n" : "sounds/no_1.wav,no\n";
+    files["clips.csv"] += i == 0 ? "file,transcript\n" : message("sounds/no_1.wav,no", i % 2, "\n");
     files["a.txt"] += "To be, or not to be\n";
     files["tags.txt"] += "The DET\ncat NOUN\n\n";
     files["a.jsonl"] += message(R"({"input": [1.5, 2], "target": )", i, ".5}\n");
@@ -135,6 +135,8 @@ TEST_F(Tables, InitWritesAConfigThatRunsForEachKindOfData) {
     succeed("train job.json --overwrite --threads 1 --set train.epochs=1");
   }
   expect_refusal("init a.ts -o job.json", "job.json exists");
+  scratch.write("b.csv", files["load.csv"] + ";Total;x;;9\n");
+  expect_refusal("init b.csv", R"(b.csv:27: "Total" cannot be read as a time)");
   scratch.write("b.csv", "date,v\n01/02/2024,1\n01/03/2024,2\n");
   expect_refusal("init b.csv", R"("month_first" (here: --set data.OPTION=VALUE))");
 }

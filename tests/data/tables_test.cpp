@@ -82,6 +82,9 @@ TEST_F(Tables, FilesAsPeopleSaveThemGiveTheSameWindows) {
     EXPECT_EQ(csv(text, forecast), expected) << text;
   }
   EXPECT_EQ(csv("1 1.5\n2 1200.25\n3 -3\n4 4\n", forecast + R"(, "columns": ["t", "v"], "delimiter": " ")"), expected);
+  EXPECT_EQ(
+      csv("y,m,v,code\n2024.0,2.0,5,1.0\n2024,1,4,1\n", R"("time": ["y", "m"], "targets": "v", "categories": "code")"),
+      "1,1 > 4,5");
   const std::string latin = "x,\xB0\x43\n1,2\n";
   EXPECT_EQ(csv(latin, R"("targets": "°c", "encoding": "windows-1252")"), "1 > 2");
   refuse(latin, R"("targets": "°C")", "a:1: this is not UTF-8 text; set \"encoding\"");

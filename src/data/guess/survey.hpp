@@ -21,7 +21,9 @@ struct ColumnSurvey {
   std::size_t changes = 0, increments = 0;
   double first_number = 0;
 
-  bool is_numeric() const { return present > 0 && numbers == present; }
+  /// A few odd cells, as in a row of totals, are left for the reader to point out.
+  bool is_mostly(std::size_t count) const { return 5 * count > 4 * present; }
+  bool is_numeric() const { return is_mostly(numbers); }
   /// Whether the name, in lower case, is one of these.
   bool is_named(std::initializer_list<std::string_view> names) const;
 };

@@ -98,20 +98,20 @@ class TableGuess {
       time_ = take_given("time");
       return;
     }
+    // A column of dates with many blanks holds events, and not the rows' times.
     const auto is_date = [&](const ColumnSurvey& column) {
-      return column.dates == survey_.rows() || (column.is_named({"date"}) && column.whole_numbers == survey_.rows());
+      return (column.is_mostly(column.dates) && column.missing < 3) ||
+             (column.is_named({"date"}) && column.is_mostly(column.whole_numbers));
     };
-    const auto is_clock = [&](const ColumnSurvey& column) { return column.clock_times == survey_.rows(); };
+    const auto is_clock = [&](const ColumnSurvey& column) { return column.is_mostly(column.clock_times); };
     const auto counts_time = [&](const ColumnSurvey& column) {
-      return column.numbers == survey_.rows() &&
-             column.is_named({"time", "t", "timestamp", "step", "cycle", "seconds"});
+      return column.is_numeric() && column.is_named({"time", "t", "timestamp", "step", "cycle", "seconds"});
     };
     if (add_time(take(is_date))) {
       add_time(take(is_clock));
     } else {
       for (const std::string_view part : {"year", "month", "day", "hour", "minute", "second"}) {
-        if (!add_time(take([&](const ColumnSurvey& column) { return column.missing == 0 && column.is_named({part}); })))
-          break;
+        if (!add_time(take([&](const ColumnSurvey& column) { return column.is_named({part}); }))) break;
       }
     }
     if (time_.empty() && !add_time(take(counts_time))) add_time(take(is_clock));

@@ -20,6 +20,14 @@ using Codes = std::unordered_map<std::string, std::uint32_t>;
 /// Positions are held as floats.
 constexpr std::size_t max_texts = 1 << 24;
 
+/// pandas writes whole numbers as 2024.0 once their column has a missing value.
+std::string_view without_zero_fraction(std::string_view cell) {
+  const std::size_t mark = cell.find_first_not_of("-0123456789");
+  const bool has_one =
+      mark != std::string_view::npos && mark > 0 && (cell.substr(mark) == ".0" || cell.substr(mark) == ",0");
+  return has_one ? cell.substr(0, mark) : cell;
+}
+
 /// The first cell that showed some trait.
 struct Witness {
   std::int64_t line = 0;
@@ -75,7 +83,7 @@ class FileReader {
         // As the name of a series, "NA" is Namibia.
         if (column.is_text &&
             !(column.name == options_.series ? cell.empty() : is_missing(cell) && ascii_lower_case(cell) != "none")) {
-          value = code(i, cell);
+          value = column.name == options_.series ? code(i, cell) : code(i, std::string(without_zero_fraction(cell)));
         } else if (!column.is_text) {
           value = number(i, cell, line);
         }
@@ -120,12 +128,12 @@ class FileReader {
   }
 
   void add_time(Cells cells, std::int64_t line) {
-    text_ = cells[time_positions_[0]];
+    text_ = without_zero_fraction(cells[time_positions_[0]]);
     const bool in_parts =
         text_.size() == 4 && parse_plain_number(text_) && options_.time_format.find('%') == std::string::npos;
     for (std::size_t i = 1; i < time_positions_.size(); ++i) {
       text_ += !in_parts || i == 3 ? ' ' : i < 3 ? '-' : ':';
-      text_ += cells[time_positions_[i]].empty() ? "?" : cells[time_positions_[i]];
+      text_ += cells[time_positions_[i]].empty() ? "?" : without_zero_fraction(cells[time_positions_[i]]);
     }
     const std::optional<Time> time = parse_time(text_, options_.time_format);
     if (!time) {
