@@ -1,2 +1,3 @@
 gyre_tests(cli gyre_cli gyre_model gyre_data gyre_numpy)
 target_sources(cli_tests PRIVATE ../model/allocations.cpp)
+gyre_manual_block(cli sequences.md 0 sequences_model)

@@ -207,6 +207,8 @@ TEST_F(Commands, ALanguageModelGeneratesWhatItLearned) {
             "loss": "cross_entropy", "train": {"optimizer": {"type": "adam", "learning_rate": 0.05}, "epochs": 6}})");
   EXPECT_EQ(succeed("generate run --prompt aab --length 9 --temperature 0"), "aabé\naabé\naa\n");
   EXPECT_NE(succeed("generate run --temperature 9 --seed 1"), succeed("generate run --temperature 9 --seed 2"));
+  for (const std::string narrow : {"--top-k 1", "--top-p 0.01"})
+    EXPECT_EQ(succeed("generate run --prompt aab --length 4 --temperature 9 " + narrow), "aabé\naa\n");
   expect_refusal("generate run --prompt z", "\"z\" is not in the model's vocabulary");
   scratch.write("new.txt", "aab\n\n");
   const std::vector<std::string> predictions = lines(succeed("predict run new.txt --threads 1"));
