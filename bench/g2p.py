@@ -46,7 +46,9 @@ class Speller(nn.Module):
         self.embedding = nn.Embedding(phones, embedded)
         self.start = nn.Linear(width, size)
         self.cell = nn.GRUCell(embedded + width, size)
-        self.readout = nn.Sequential(nn.Dropout(dropout["rate"]), nn.Linear(size + width + embedded, 2 * maxout["size"]))
+        self.readout = nn.Sequential(
+            nn.Dropout(dropout["rate"]), nn.Linear(size + width + embedded, 2 * maxout["size"])
+        )
         self.output = nn.Linear(maxout["size"], phones)
 
     def load(self, weights: dict[str, torch.Tensor]) -> None:

@@ -5,6 +5,7 @@
 
 #include "core/message.hpp"
 #include "core/suggest.hpp"
+#include "data/text_decoder.hpp"
 #include "data/text_file.hpp"
 #include "data/words.hpp"
 
@@ -26,8 +27,7 @@ std::string_view without_variant(std::string_view word) {
   return open != absent && open > 0 && open + 2 < word.size() && word[open] == '(' ? word.substr(0, open) : word;
 }
 
-std::vector<TextPair> read_dictionary(const std::string& path, bool with_targets) {
-  const std::string text = composed(read_text(path));
+std::vector<TextPair> read_dictionary(const std::string& path, std::string_view text, bool with_targets) {
   std::vector<TextPair> pairs;
   std::int64_t number = 0;
   for (const std::string_view whole : lines_of(text)) {
@@ -58,6 +58,7 @@ char separator_of(const std::string& path, std::string_view text) {
 
 PairFiles::PairFiles(const Options& options)
     : options_(options),
+      encoding_(encoding_option(options)),
       is_dictionary_(options.get("format", "table",
                                  "Columns between tabs, or commas or semicolons in a `.csv` file; or a word and then "
                                  "its pronunciation, with `word(2)` variants and comments.",
@@ -83,14 +84,16 @@ PairFiles::PairFiles(const Options& options)
   }
 }
 
+std::string PairFiles::text_in(const std::string& path) const { return composed(read_encoded_text(path, encoding_)); }
+
 std::vector<TextPair> PairFiles::read(const std::string& path, Reader::Purpose purpose) const {
   const bool with_targets = purpose == Reader::Purpose::evaluate;
-  if (is_dictionary_) return read_dictionary(path, with_targets);
+  if (is_dictionary_) return read_dictionary(path, text_in(path), with_targets);
   return is_parallel() ? read_parallel(path, with_targets) : read_table(path, with_targets);
 }
 
 std::vector<TextPair> PairFiles::read_table(const std::string& path, bool with_targets) const {
-  const std::string text = composed(read_text(path));
+  const std::string text = text_in(path);
   const char separator = separator_of(path, text);
   const std::vector<Row> rows = rows_of(text, separator);
   std::size_t source = source_column_.number > 0 ? source_column_.number - 1 : target_column_.number == 1 ? 1 : 0;
@@ -142,8 +145,8 @@ std::vector<TextPair> PairFiles::read_table(const std::string& path, bool with_t
 }
 
 std::vector<TextPair> PairFiles::read_parallel(const std::string& path, bool with_targets) const {
-  const auto lines_in = [](const std::string& file) {
-    const std::string text = composed(read_text(file));
+  const auto lines_in = [&](const std::string& file) {
+    const std::string text = text_in(file);
     std::vector<std::string> lines;
     for (const std::string_view line : lines_of(text)) lines.emplace_back(without_margins(line));
     return lines;

@@ -28,10 +28,12 @@ class PairFiles {
   std::vector<TextPair> read(const std::string& path, Reader::Purpose purpose) const;
 
  private:
+  std::string text_in(const std::string& path) const;
   std::vector<TextPair> read_table(const std::string& path, bool with_targets) const;
   std::vector<TextPair> read_parallel(const std::string& path, bool with_targets) const;
 
   Options options_;
+  std::string encoding_;
   bool is_dictionary_;
   std::vector<std::string> parallel_;
   ColumnChoice source_column_;

@@ -20,9 +20,10 @@ void check_decode_options(const DecodeOptions& options) {
     fail<InputError>(name, " must be from ", low, " to ", high, ", not ", value);
   };
   require("the beam size", options.beam_size, 1, max_beam_size);
-  require(
-      options.temperature > 0 ? "the number of draws" : "the number of best hypotheses, which the beam size limits,",
-      options.best, 1, options.temperature > 0 ? max_beam_size : options.beam_size);
+  require("the number of best hypotheses", options.best, 1, max_beam_size);
+  if (options.temperature == 0 && options.best > options.beam_size) {
+    fail<InputError>("a beam size of ", options.beam_size, " cannot give the ", options.best, " best hypotheses");
+  }
   require("the length penalty", options.length_penalty, 0, max_length_penalty);
   require("the maximum length", options.max_length, 0, max_decoded_tokens);
   require("the minimum length", options.min_length, 0,

@@ -133,12 +133,13 @@ TEST_F(Decoders, RunTheManual) {
     results.push_back(succeed(line.substr(line.find(' ')) + " --threads 1"));
   EXPECT_EQ(Json::parse(results[1]).at("sequence_error"), Json(0));
   const std::vector<Json> at = Json::parse(lines(results[2]).at(3)).at("best").items();
-  for (const Json& each : at) EXPECT_NEAR(each.at("score").as_number(), std::log(0.5), 0.2);
+  EXPECT_NEAR(std::exp(at.at(0).at("score").as_number()) + std::exp(at.at(1).at("score").as_number()), 1, 0.02);
   EXPECT_EQ(lines(results[3]).size(), 5);
   EXPECT_NE(scratch.read("runs/words/report.html").find("<th scope=\"row\">&#60;eos&#62;"), std::string::npos);
+  EXPECT_NE(scratch.read("runs/words/report.html").find("<td>tack</td><td>T AE K</td>"), std::string::npos);
 #include "sequences_model.inc"
   EXPECT_EQ(text, "T AE K");
-  EXPECT_NEAR(score, std::log(0.5), 0.2);
+  EXPECT_NEAR(score, at[at[0].at("output") == Json("AH T") ? 0 : 1].at("score").as_number(), 1e-5);
   EXPECT_THROW(model.predict(Tensor::zeros(int32, {1, 1})), InputError);
 
   // Either reference will do, and a phone that training never saw matches nothing.
@@ -165,7 +166,7 @@ TEST_F(Decoders, RunTheManual) {
   succeed("predict runs/words " + scratch.write("many.txt", many) + " --temperature 1 --seed 3 -o out.txt");
   const std::vector<std::string> texts = lines(scratch.read("out.txt"));
   for (std::size_t i = 0; i < 140; ++i) EXPECT_EQ(texts.at(i), drawn[i][0].text);
-  EXPECT_NEAR(std::ranges::count(texts, "AE T"), 70, 30);
+  EXPECT_NEAR(std::ranges::count(texts, "AH T"), 140 * std::exp(score), 25);
 
   expect_refusal("predict runs/words new.txt --top-k 2", "give a temperature");
   expect_refusal("predict runs/words new.txt --temperature 1 --beam-size 2", "either");
@@ -181,7 +182,7 @@ TEST_F(Decoders, AConfigsFaultsAreNamed) {
            {"model.decoder.readout=pool", "each step alone"},
            {"model.decoder.attention=dot", "set \"size\""},
            {"model.gru.output=last", R"("attention": "none")"},
-           {R"(data={"type":"adding"})", "sequence_pairs"}}) {
+           {R"(data={"type":"text","train":"pairs.tsv","batch_size":1})", "sequence_pairs"}}) {
     expect_refusal("check job.json --set " + setting, words);
   }
   succeed("check job.json --set model.gru.output=last --set model.decoder.attention=none");

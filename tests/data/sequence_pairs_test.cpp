@@ -73,6 +73,7 @@ TEST_F(SequencePairs, EveryLayoutGivesTheSame) {
   scratch.write("a.de.en2", "y z\n\n\n");
   EXPECT_EQ(read("a.de.de", "a, b\n\nc", R"(, "parallel": [".de", ".en", ".en2", ".en3"])"), wanted);
   EXPECT_EQ(warnings, "");
+  EXPECT_EQ(read("a.tsv", "\xE9\tx\n", R"(, "encoding": "latin-1")"), read("a.tsv", "e\u0301\tx\n"));
   EXPECT_EQ(read("a.tsv", "é b\tx x y\n", R"(, "source": {"unit": "char"}, "target": {"vocabulary_size": 1})"),
             "é   b > x x ? ; ");
 }

@@ -126,15 +126,33 @@ std::string numbers_by_example(const Field& field, const std::vector<Sample>& sa
   return chart_grid(charts);
 }
 
-std::string decoded_examples(const Signature& signature, const Field& field, std::vector<DecodedExample> examples) {
+/// Empty unless the input is text.
+std::vector<std::string> source_texts(const Signature& signature, const Batch& batch) {
+  const Json* unit = signature.details.find("source_unit");
+  if (unit == nullptr) return {};
+  const Field& field = signature.inputs[0];
+  std::vector<std::string> texts;
+  for (const std::vector<std::int32_t>& tokens : target_tokens(batch, field)) {
+    std::string& text = texts.emplace_back();
+    for (const std::int32_t token : tokens) text += field.labels.at(token) + (*unit == Json("char") ? "" : " ");
+  }
+  return texts;
+}
+
+std::string decoded_examples(const Signature& signature, const Field& field, const Batch& batch,
+                             const std::vector<DecodedExample>& examples) {
   constexpr std::size_t max_rows = 20;
-  std::erase_if(examples, [](const DecodedExample& example) { return example.references.empty(); });
-  Table table{{"target", "decoded", "edits"}, {}, 2};
-  for (const DecodedExample& example : std::span(examples).first(std::min(max_rows, examples.size()))) {
+  const std::vector<std::string> sources = source_texts(signature, batch);
+  Table table{{"target", "decoded", "edits"}, {}, sources.empty() ? 2U : 3U};
+  if (!sources.empty()) table.header.insert(table.header.begin(), "source");
+  for (std::size_t i = 0; i < examples.size() && table.rows.size() < max_rows; ++i) {
+    const DecodedExample& example = examples[i];
+    if (example.references.empty()) continue;
     const auto edits = [&](const auto& reference) { return edit_distance(example.hypothesis, reference); };
     const auto& nearest = *std::ranges::min_element(example.references, {}, edits);
     table.rows.push_back(
         {text_of(nearest, signature, field), text_of(example.hypothesis, signature, field), message(edits(nearest))});
+    if (!sources.empty()) table.rows.back().insert(table.rows.back().begin(), sources[i]);
   }
   return table.html();
 }
@@ -142,8 +160,9 @@ std::string decoded_examples(const Signature& signature, const Field& field, std
 std::string view_output(const SavedModel& model, const SavedModel::Output& output, const Split& split, int threads) {
   const Field& field = *model.signature.find(output.target);
   if (const DecoderKind* kind = decoder_kind(model, output)) {
-    return decoded_examples(model.signature, field, kind->make(model, output, {}, threads)(split.batch(0, 0))) +
-           view_alignments(model, split.batch(0, 0), threads);
+    const Batch batch = split.batch(0, 0);
+    return decoded_examples(model.signature, field, batch, kind->make(model, output, {}, threads)(batch)) +
+           view_alignments(model, batch, threads);
   }
   const Function predict =
       compile(expressions_of(model.inputs), {find_measure(model, measure::predicted, output)}, {.threads = threads});
