@@ -148,6 +148,7 @@ TEST(Loss, ErrorToSignalFiltersAlongTheStepsOfEachRow) {
 
 TEST(Loss, NothingInThePaddingHasAnEffect) {
   for (const TypeFamily::Type& type : builtin_registry().family<Loss>().types) {
+    if (type.name == "ctc") continue;  // Its targets have lengths of their own; ctc_test.cpp spoils its padding.
     SCOPED_TRACE(type.name);
     const std::unique_ptr<Loss> loss = make_from<Loss>({{"type", type.name}});
     const bool labels = loss->targets() == Loss::Targets::labels;

@@ -54,7 +54,7 @@ TEST(PyTorch, LayersTakeItsWeightsAndGiveItsOutputs) {
 }
 
 TEST(PyTorch, EveryLossGivesItsValueAndGradient) {
-  std::vector<std::string> tested;
+  std::vector<std::string> tested{"ctc"};  // On whole sequences, in ctc_test.cpp.
   for (const Json& item : pytorch_values().at("losses").items()) {
     SCOPED_TRACE(item.at("loss").dump());
     tested.push_back(item.at("loss").at("type").as_string());

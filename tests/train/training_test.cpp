@@ -301,8 +301,8 @@ TEST_F(Runs, CheckCountsTheParametersOfEachLayer) {
 }
 
 TEST_F(Runs, TheShippedConfigsAndTheManualsExampleAreValid) {
-  for (const fs::path file : fs::directory_iterator(GYRE_ROOT "/configs")) {
-    EXPECT_NO_THROW(RunConfig::load({file.string()}, registry_with_readers())) << file;
+  for (const fs::directory_entry& file : fs::directory_iterator(GYRE_ROOT "/configs")) {
+    EXPECT_NO_THROW(RunConfig::load({file.path().string()}, registry_with_readers())) << file.path();
   }
   const std::string manual = read_file(GYRE_ROOT "/docs/training.md");
   const std::size_t start = manual.find('\n', manual.find("```json"));
