@@ -135,7 +135,7 @@ TEST_F(Commands, RunTheManualOfCtc) {
   succeed(R"(check strokes.json --set model.0={"type":"conv1d","size":4,"kernel":2,"stride":2})");
   EXPECT_NE(err.find("strokes.jsonl:2: the transcript needs 4 steps, and the model's output has 2"), std::string::npos);
   expect_refusal("check strokes.json --set loss=cross_entropy", "use ctc");
-  expect_refusal("predict runs/strokes strokes.jsonl --best 2", "the beam size limits, must be from 1 to 1");
+  expect_refusal("predict runs/strokes strokes.jsonl --best 2", "a beam size of 1 cannot give the 2 best hypotheses");
 
   // The weights that are kept are those of the least error.
   succeed("train strokes.json --out best --threads 1 --set data.valid=odd.jsonl --set train.best_metric=token_error");
