@@ -41,8 +41,9 @@ class Speller(nn.Module):
         dropout, maxout = decoder["readout"]
         width, size, embedded = 2 * encoder["size"], decoder["cell"]["size"], decoder["embedding_size"]
         self.letters = nn.Embedding(letters, embedding["size"])
-        self.ahead = nn.LSTM(embedding["size"], encoder["size"])
-        self.back = nn.LSTM(embedding["size"], encoder["size"])
+        inputs = [embedding["size"]] + [width] * (encoder["layers"] - 1)
+        self.ahead = nn.ModuleList(nn.LSTM(each, encoder["size"]) for each in inputs)
+        self.back = nn.ModuleList(nn.LSTM(each, encoder["size"]) for each in inputs)
         self.embedding = nn.Embedding(phones, embedded)
         self.start = nn.Linear(width, size)
         self.cell = nn.GRUCell(embedded + width, size)
@@ -54,7 +55,8 @@ class Speller(nn.Module):
     def load(self, weights: dict[str, torch.Tensor]) -> None:
         def own_name(name: str) -> str:
             name = re.sub(r"^embedding", "letters", name)
-            name = re.sub(r"^encoder(.*)_reverse", r"back\1", name).replace("encoder", "ahead")
+            name = re.sub(r"^encoder(.*)_l(\d+)_reverse", r"back.\2\1_l0", name)
+            name = re.sub(r"^encoder(.*)_l(\d+)", r"ahead.\2\1_l0", name)
             return re.sub(r"^(cell.*)_l0", r"\1", name.removeprefix("decoder."))
 
         self.load_state_dict({own_name(name): value for name, value in weights.items()})
@@ -62,10 +64,16 @@ class Speller(nn.Module):
     def encode(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
         steps = torch.arange(len(batch.source))[:, None]
         real = steps < batch.source_lengths
-        turned = torch.where(real, batch.source_lengths - 1 - steps, steps)
-        ahead = self.ahead(self.letters(batch.source))[0]
-        back = self.back(self.letters(batch.source.gather(0, turned)))[0]
-        both = torch.cat([ahead, back.gather(0, turned[..., None].expand_as(back))], -1) * real[..., None]
+        rows = len(batch.source_lengths)
+        turned = (torch.where(real, batch.source_lengths - 1 - steps, steps) * rows + torch.arange(rows)).flatten()
+
+        def turn(x: torch.Tensor) -> torch.Tensor:
+            return x.flatten(0, 1).index_select(0, turned).view_as(x)
+
+        both = self.letters(batch.source)
+        for ahead, back in zip(self.ahead, self.back, strict=True):
+            both = torch.cat([ahead(both)[0], turn(back(turn(both))[0])], -1)
+        both = both * real[..., None]
         return both.transpose(0, 1).contiguous(), torch.where(real.T, 0.0, -torch.inf)[:, None]
 
     def forward(self, batch: Batch, drop_finished: bool) -> torch.Tensor:

@@ -45,13 +45,13 @@ std::vector<TextPair> read_dictionary(const std::string& path, std::string_view 
 /// Sentences hold commas, so only the name of a file makes them separators.
 char separator_of(const std::string& path, std::string_view text) {
   const std::string name = lower_case(path);
-  if (!(name.ends_with(".csv") || name.ends_with(".csv.gz")) || text.find('\t') != absent) return '\t';
+  if (!name.ends_with(".csv") && !name.ends_with(".csv.gz")) return '\t';
   const auto pairs_by = [&](char separator) {
     constexpr std::size_t sample = 100;
     return std::ranges::count_if(rows_of(text, separator, sample),
                                  [](const Row& row) { return row.fields.size() > 1; });
   };
-  return pairs_by(';') >= std::max<std::ptrdiff_t>(1, pairs_by(',')) ? ';' : ',';
+  return std::ranges::max({'\t', ';', ','}, {}, pairs_by);
 }
 
 }  // namespace

@@ -60,7 +60,7 @@ TEST_F(SequencePairs, EveryLayoutGivesTheSame) {
   EXPECT_EQ(read("a.tsv", "a, b\tx\nc\tz\na,  b\ty z"), wanted);
   EXPECT_EQ(read("a.txt", "\xEF\xBB\xBFPairs\r\n\r\nTarget\tSource\r\nx\ta, b\r\ny z\ta, b\r\n\t\r\nz\tc\t\r\n"),
             wanted);
-  EXPECT_EQ(read("a.csv", "\"a, b\",x\nc,z\n\"a, b\",y z\n"), wanted);
+  EXPECT_EQ(read("a.csv", "\"a,\tb\",x\nc,z\n\"a, b\",y z\n"), wanted);
   EXPECT_EQ(read("a.csv", "a, b;x\nc;z\na, b;y z\n"), wanted);
   EXPECT_EQ(read("a.tsv", "x\ta, b\t1\ny z\ta, b\t2\nz\tc\t3\n", R"(, "source": {"column": 2})"), wanted);
   EXPECT_EQ(read("a.csv", "id,en,de\n1,x,\"a, b\"\n2,y z,\"a, b\"\n3,z,c\n",
