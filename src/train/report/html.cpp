@@ -41,7 +41,7 @@ pre { margin: 0; white-space: pre-wrap; overflow-wrap: anywhere; font: 13px/1.6 
 .sequence rt { font-size: 12px; color: #d94848; }
 .alignments { display: flex; flex-wrap: wrap; gap: 14px; align-items: flex-start; }
 .alignment th { padding: 0 6px; border: 0; font: 13px/22px ui-monospace, monospace; text-align: right; }
-.alignment th[scope=col] { padding: 4px 0; text-align: center; vertical-align: bottom; }
+.alignment th[scope=col] { padding: 4px 3px; text-align: center; vertical-align: bottom; }
 .alignment.words th[scope=col] { writing-mode: vertical-rl; text-align: right; }
 table.alignment tr td { min-width: 21px; padding: 0; border: 1px solid var(--line);
                         background: rgb(59 120 224 / var(--weight, 0%)); }
