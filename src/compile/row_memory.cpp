@@ -85,11 +85,15 @@ bool absorb(RowInstruction& user, std::size_t position, const RowInstruction& so
     user.first_function = source.function;
     return true;
   }
-  const bool multiplies = is_map(source, op::multiply);
-  const bool sums = user.op == RowOp::line_sum || user.op == RowOp::accumulate;
-  if (!sums || !multiplies || user.operands.size() != 1 || !same_extent(source.operands[0], source.operands[1]))
-    return false;
-  user.operands = source.operands;
+  if (!is_map(source, op::multiply) || user.operands.size() != 1) return false;
+  const bool is_first_whole = same_extent(source.operands[0], source.result);
+  const RowView& whole = source.operands[is_first_whole ? 0 : 1];
+  const RowView& factor = source.operands[is_first_whole ? 1 : 0];
+  const bool fits = (user.op == RowOp::accumulate && same_extent(factor, whole)) ||
+                    (user.op == RowOp::line_sum && factor.width == whole.width) ||
+                    (user.op == RowOp::column_sum && factor.width == 1);
+  if (!fits || !same_extent(whole, source.result)) return false;
+  user.operands = {whole, factor};
   return true;
 }
 

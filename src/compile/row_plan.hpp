@@ -81,10 +81,10 @@ enum class RowOp : std::uint8_t {
   map,
   /// Stretches its operand if need be.
   copy,
-  // Over the width. A sum of two operands is the sum of their products, here and below.
+  // Over the width. A sum of two operands is the sum of their products, here and below; the second may be one line.
   line_sum,
   line_max,
-  // Over the height.
+  // Over the height. A second operand is one column.
   column_sum,
   column_max,
   /// The first operand times `weights`, plus the second if there is one.

@@ -112,6 +112,7 @@ TEST(Schedule, AttentionInAStepRunsRowByRow) {
       EXPECT_EQ(count(function.schedule(), "step by step"), 0);
       EXPECT_EQ(count(function.schedule(), "loop "), 2);
       EXPECT_EQ(count(function.schedule(), ", 1 row\n"), 0);
+      EXPECT_EQ(count(function.schedule(), "9, steps]"), 0) << "the keys are copied to be transposed";
       model.expect_agreement(function, 6, 5);
       model.expect_agreement(function, 19, 40);
     }

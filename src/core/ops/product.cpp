@@ -132,6 +132,12 @@ Expr with_size(const Expr& x, int axis, const Dim& size) {
   return require_shape(x, shape, "matmul: an operand");
 }
 
+bool swaps_last_axes(const Expr& x) {
+  if (!made_by(x, op::transpose)) return false;
+  const std::vector<std::int64_t>& order = x.node()->attributes.ints;
+  return std::is_sorted(order.begin(), order.end() - 1) && order.back() == x.rank() - 2;
+}
+
 Expr times_matrix(const Expr& x, const Expr& matrix, bool transposed) {
   const bool fits = x.rank() >= 1 && matrix.rank() == 2;
   return apply(op::matmul, {fits ? with_size(x, -1, matrix.shape(transposed ? 1 : 0)) : x, matrix},
@@ -149,9 +155,11 @@ const Op op::batch_matmul{
 Expr matmul(const Expr& a, const Expr& b) {
   if (b.rank() == 1) return squeeze(times_matrix(a, expand_dims(b, 1), false), -1);
   if (b.rank() <= 2 || a.rank() != b.rank()) return times_matrix(a, b, false);
-  Expr right = with_size(b, -2, a.shape(-1));
+  // Without the transpose, the gradient has the layout of the value behind it, and joins that value's others.
+  const bool transposed = swaps_last_axes(b);
+  Expr right = with_size(transposed ? b.node()->operands[0] : b, transposed ? -1 : -2, a.shape(-1));
   for (int axis = 0; axis < a.rank() - 2; ++axis) right = with_size(right, axis, a.shape(axis));
-  return apply(op::batch_matmul, {a, right}, {.ints = {0, 0}});
+  return apply(op::batch_matmul, {a, right}, {.ints = {0, transposed ? 1 : 0}});
 }
 
 Expr linear(const Expr& x, const Expr& weight) { return times_matrix(x, weight, true); }

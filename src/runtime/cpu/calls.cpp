@@ -68,7 +68,7 @@ class CallMaker {
       case RowOp::line_max:
         return over_lines(kernels_.line_max, operands_[0].height, operands_[0].width);
       case RowOp::column_sum:
-        return over_height(kernels_.column_sum[0]);
+        return over_height(of_products != 0 ? kernels_.weighted_column_sum : kernels_.column_sum[0]);
       case RowOp::column_max:
         return over_height(kernels_.column_max);
       case RowOp::product:

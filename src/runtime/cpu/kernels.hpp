@@ -111,6 +111,8 @@ struct RowKernels {
   Kernel line_max;
   /// All lines to one.
   std::array<Kernel, 2> column_sum;
+  /// The second operand has a factor for each line.
+  Kernel weighted_column_sum;
   Kernel column_max;
   Kernel load;
   Kernel store;

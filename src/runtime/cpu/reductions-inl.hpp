@@ -84,17 +84,20 @@ inline void line_max(const Call& call, std::int64_t cursor, std::int64_t rows) {
 }
 
 /// Sums `Count` vectors of columns from `column` on. The last may be cut short by the width.
-template <bool OfProducts, int Count>
+template <bool OfProducts, bool Weighted, int Count>
 HWY_INLINE void sum_columns(const Call& call, std::int64_t cursor, std::int64_t lines, std::int64_t column) {
   const Floats d;
   const float* a = call.in[0].at(cursor) + column;
-  const float* b = call.in[OfProducts ? 1 : 0].at(cursor) + column;
+  const float* b = call.in[OfProducts ? 1 : 0].at(cursor) + (Weighted ? 0 : column);
   Vector totals[Count];
   HWY_UNROLL(4)
   for (int v = 0; v < Count; ++v) totals[v] = hn::Zero(d);
   for (; lines > 0; --lines, a += call.in[0].stride, b += call.in[OfProducts ? 1 : 0].stride) {
     HWY_UNROLL(4)
-    for (int v = 0; v < Count; ++v) totals[v] = add_term<OfProducts>(totals[v], a, b, v * lanes);
+    for (int v = 0; v < Count; ++v) {
+      totals[v] = Weighted ? hn::MulAdd(hn::LoadU(d, a + v * lanes), hn::Set(d, *b), totals[v])
+                           : add_term<OfProducts>(totals[v], a, b, v * lanes);
+    }
   }
   float* out = call.out.at(cursor) + column;
   HWY_UNROLL(4)
@@ -108,7 +111,7 @@ HWY_INLINE void sum_columns(const Call& call, std::int64_t cursor, std::int64_t 
   }
 }
 
-template <bool OfProducts>
+template <bool OfProducts, bool Weighted = false>
 void column_sum(const Call& call, std::int64_t cursor, std::int64_t rows) {
   const std::int64_t lines = rows * call.lines;
   if (call.width == 1 && call.in[0].stride == 1 && call.in[OfProducts ? 1 : 0].stride == 1) {
@@ -117,9 +120,11 @@ void column_sum(const Call& call, std::int64_t cursor, std::int64_t rows) {
     return;
   }
   std::int64_t column = 0;
-  for (; column + 3 * lanes < call.width; column += 4 * lanes) sum_columns<OfProducts, 4>(call, cursor, lines, column);
-  for (; column + lanes < call.width; column += 2 * lanes) sum_columns<OfProducts, 2>(call, cursor, lines, column);
-  if (column < call.width) sum_columns<OfProducts, 1>(call, cursor, lines, column);
+  for (; column + 3 * lanes < call.width; column += 4 * lanes)
+    sum_columns<OfProducts, Weighted, 4>(call, cursor, lines, column);
+  for (; column + lanes < call.width; column += 2 * lanes)
+    sum_columns<OfProducts, Weighted, 2>(call, cursor, lines, column);
+  if (column < call.width) sum_columns<OfProducts, Weighted, 1>(call, cursor, lines, column);
 }
 
 inline void column_max(const Call& call, std::int64_t cursor, std::int64_t rows) {

@@ -219,6 +219,7 @@ const RowKernels* row_kernel_table() {
                                 {line_sum<false>, line_sum<true>},
                                 line_max,
                                 {column_sum<false>, column_sum<true>},
+                                column_sum<true, true>,
                                 column_max,
                                 transfer<false>,
                                 transfer<true>};
