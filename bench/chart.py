@@ -15,7 +15,7 @@ def text(x: float, y: float, words: str, style: str = 'text-anchor="middle"') ->
 
 def main() -> None:
     rows = [line.split() for line in sys.stdin]
-    ratios = {(row[0], row[1], row[2]): float(row[-1].rstrip("x")) for row in rows if row and row[0] in TITLES}
+    ratios = {(row[0], row[1], row[2]): float(row[5]) / float(row[3]) for row in rows if row and row[0] in TITLES}
     unit = (BASE - TOP) / max(ratios.values())
     parts = [text(LEFT, 24, "Speed-up over the fastest of PyTorch, JAX and ONNX Runtime", 'font-size="15"')]
     x = LEFT
