@@ -101,21 +101,13 @@ class AudioReader : public Reader {
   }
 
   Dataset load(const DataContext& context) const override {
-    Dataset dataset;
-    if (context.fitted != nullptr) dataset.signature = *context.fitted;
-    std::array<std::vector<Labelled>, 3> all;
     std::set<fs::path> trained_on;
-    for (const SplitFiles::Part part : files_.parts(context)) {
-      const SplitFiles::Part origin = files_.origin(part);
-      if (all[origin].empty()) all[origin] = recordings(files_.paths(origin, context), nullptr);
-      const std::vector<Labelled> items = share_of(all[origin], part);
-      const bool fits = part == SplitFiles::train && context.fitted == nullptr;
-      if (fits) dataset.signature = signature_for(items, context);
-      Examples examples = encode(items, dataset.signature, Purpose::evaluate, context);
-      if (fits) fit_scaler(dataset.signature.inputs[0], examples.columns[0].numbers, scale_);
-      SplitFiles::slot(dataset, part) = part == SplitFiles::train
-                                            ? batching_.shuffled(std::move(examples), context.seed)
-                                            : batching_.in_order(std::move(examples));
+    const auto read_files = [&](const std::vector<std::string>& paths) { return recordings(paths, nullptr); };
+    const auto split = [&](const std::vector<Labelled>& all, SplitFiles::Part part, Signature& signature, bool fits) {
+      const std::vector<Labelled> items = share_of(all, part);
+      if (fits) signature = signature_for(items, context);
+      Examples examples = encode(items, signature, Purpose::evaluate, context);
+      if (fits) fit_scaler(signature.inputs[0], examples.columns[0].numbers, scale_);
       for (const Labelled& item : items) {
         const fs::path file = fs::weakly_canonical(item.item);
         if (part == SplitFiles::train) {
@@ -125,8 +117,10 @@ class AudioReader : public Reader {
           break;
         }
       }
-    }
-    return dataset;
+      return part == SplitFiles::train ? batching_.shuffled(std::move(examples), context.seed)
+                                       : batching_.in_order(std::move(examples));
+    };
+    return files_.load(context, read_files, split);
   }
 
   std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,

@@ -101,23 +101,18 @@ class JsonlReader : public Reader {
   }
 
   Dataset load(const DataContext& context) const override {
-    Dataset dataset;
-    if (context.fitted != nullptr) dataset.signature = *context.fitted;
-    std::array<std::optional<JsonLines>, 3> files;
-    for (const SplitFiles::Part part : files_.parts(context)) {
-      const SplitFiles::Part origin = files_.origin(part);
-      if (!files[origin]) files[origin].emplace(files_.paths(origin, context));
-      const auto [begin, end] = files_.range(part, files[origin]->lines().size(), "examples");
-      const std::span<const JsonLines::Line> lines = files[origin]->lines().subspan(begin, end - begin);
-      const bool fits = part == SplitFiles::train && context.fitted == nullptr;
-      if (fits) dataset.signature = infer_signature(lines, context);
-      Examples examples = labelled_examples(lines, dataset.signature, context);
-      if (fits) fit_scalers(dataset.signature, examples, context);
+    const auto read_files = [&](const std::vector<std::string>& paths) { return std::make_unique<JsonLines>(paths); };
+    const auto split = [&](const std::unique_ptr<JsonLines>& all, SplitFiles::Part part, Signature& signature,
+                           bool fits) {
+      const auto [begin, end] = files_.range(part, all->lines().size(), "examples");
+      const std::span<const JsonLines::Line> lines = all->lines().subspan(begin, end - begin);
+      if (fits) signature = infer_signature(lines, context);
+      Examples examples = labelled_examples(lines, signature, context);
+      if (fits) fit_scalers(signature, examples, context);
       const bool shuffles = shuffle_ && part == SplitFiles::train;
-      SplitFiles::slot(dataset, part) =
-          batched(std::move(examples), batch_size_, shuffles ? std::optional(context.seed) : std::nullopt);
-    }
-    return dataset;
+      return batched(std::move(examples), batch_size_, shuffles ? std::optional(context.seed) : std::nullopt);
+    };
+    return files_.load(context, read_files, split);
   }
 
   std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,

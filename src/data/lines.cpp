@@ -25,27 +25,21 @@ class LinesReader : public Reader {
   }
 
   Dataset load(const DataContext& context) const override {
-    Dataset dataset;
-    if (context.fitted != nullptr) dataset.signature = *context.fitted;
-    std::array<std::vector<Labelled>, 3> all;
-    for (const SplitFiles::Part part : files_.parts(context)) {
-      const SplitFiles::Part origin = files_.origin(part);
-      if (all[origin].empty()) {
-        for (const std::string& path : files_.paths(origin, context)) {
-          std::ranges::move(read_labelled_list(path, layout_), std::back_inserter(all[origin]));
-        }
-      }
-      const std::vector<Labelled> items = share_of_each_class(all[origin], files_, part);
+    const auto read_files = [&](const std::vector<std::string>& paths) {
+      std::vector<Labelled> all;
+      for (const std::string& path : paths)
+        std::ranges::move(read_labelled_list(path, layout_), std::back_inserter(all));
+      return all;
+    };
+    const auto split = [&](const std::vector<Labelled>& all, SplitFiles::Part part, Signature& signature, bool fits) {
+      const std::vector<Labelled> items = share_of_each_class(all, files_, part);
       const std::vector<Sentence> sentences = tokens_of(items);
-      if (part == SplitFiles::train && context.fitted == nullptr) {
-        dataset.signature = {.inputs = inputs_.fit(sentences), .targets = {class_field(items, context)}};
-      }
-      Examples examples = encode(items, sentences, dataset.signature, Purpose::evaluate);
-      SplitFiles::slot(dataset, part) = part == SplitFiles::train
-                                            ? inputs_.training_split(std::move(examples), context.seed)
-                                            : inputs_.split_in_order(std::move(examples));
-    }
-    return dataset;
+      if (fits) signature = {.inputs = inputs_.fit(sentences), .targets = {class_field(items, context)}};
+      Examples examples = encode(items, sentences, signature, Purpose::evaluate);
+      return part == SplitFiles::train ? inputs_.training_split(std::move(examples), context.seed)
+                                       : inputs_.split_in_order(std::move(examples));
+    };
+    return files_.load(context, read_files, split);
   }
 
   std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,

@@ -169,19 +169,14 @@ class SequencePairsReader : public Reader {
   }
 
   Dataset load(const DataContext& context) const override {
-    Dataset dataset;
-    if (context.fitted != nullptr) dataset.signature = *context.fitted;
-    std::array<std::vector<Entry>, 3> all;
-    for (const SplitFiles::Part part : files_.parts(context)) {
-      const SplitFiles::Part origin = files_.origin(part);
-      if (all[origin].empty()) all[origin] = usable_entries(files_.paths(origin, context), context);
-      const std::vector<const Entry*> entries = share_of(all[origin], part);
-      if (part == SplitFiles::train && context.fitted == nullptr) dataset.signature = fit(entries);
-      SplitFiles::slot(dataset, part) = part == SplitFiles::train
-                                            ? training_split(entries, dataset.signature, context.seed)
-                                            : evaluation_split(entries, dataset.signature);
-    }
-    return dataset;
+    const auto read_files = [&](const std::vector<std::string>& paths) { return usable_entries(paths, context); };
+    const auto split = [&](const std::vector<Entry>& all, SplitFiles::Part part, Signature& signature, bool fits) {
+      const std::vector<const Entry*> entries = share_of(all, part);
+      if (fits) signature = fit(entries);
+      return part == SplitFiles::train ? training_split(entries, signature, context.seed)
+                                       : evaluation_split(entries, signature);
+    };
+    return files_.load(context, read_files, split);
   }
 
   std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,

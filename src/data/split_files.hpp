@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -51,6 +52,21 @@ class SplitFiles : public SplitShares {
   std::vector<Part> parts(const DataContext& context) const;
   /// With globs expanded, each in order of name. Throws if one matches nothing.
   std::vector<std::string> paths(Part part, const DataContext& context) const;
+
+  /// Calls `read(paths)` once for each origin, and `split(contents, part, signature, fits)` for each part. With `fits`,
+  /// that call is to fill in the signature.
+  template <class Read, class MakeSplit>
+  Dataset load(const DataContext& context, const Read& read, const MakeSplit& split) const {
+    Dataset dataset;
+    if (context.fitted != nullptr) dataset.signature = *context.fitted;
+    std::array<std::optional<decltype(read(paths(train, context)))>, 3> contents;
+    for (const Part part : parts(context)) {
+      auto& own = contents[origin(part)];
+      if (!own) own.emplace(read(paths(origin(part), context)));
+      slot(dataset, part) = split(*own, part, dataset.signature, part == train && context.fitted == nullptr);
+    }
+    return dataset;
+  }
 
  private:
   using Patterns = std::array<std::vector<std::string>, 3>;

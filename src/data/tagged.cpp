@@ -38,26 +38,24 @@ class TaggedReader : public Reader {
         inputs_(options) {}
 
   Dataset load(const DataContext& context) const override {
-    Dataset dataset;
-    if (context.fitted != nullptr) dataset.signature = *context.fitted;
-    std::array<std::vector<TaggedSentence>, 3> all;
-    for (const SplitFiles::Part part : files_.parts(context)) {
-      const SplitFiles::Part origin = files_.origin(part);
-      if (all[origin].empty()) {
-        for (const std::string& path : files_.paths(origin, context)) {
-          std::ranges::move(sentences_of(ColumnFile(path, encoding_, word_.name, tag_.name), path, true),
-                            std::back_inserter(all[origin]));
-        }
+    const auto read_files = [&](const std::vector<std::string>& paths) {
+      std::vector<TaggedSentence> all;
+      for (const std::string& path : paths) {
+        std::ranges::move(sentences_of(ColumnFile(path, encoding_, word_.name, tag_.name), path, true),
+                          std::back_inserter(all));
       }
-      const auto [begin, end] = files_.range(part, all[origin].size(), "sentences");
-      const auto sentences = std::span<const TaggedSentence>(all[origin]).subspan(begin, end - begin);
-      if (part == SplitFiles::train && context.fitted == nullptr) dataset.signature = fit(sentences);
-      Examples examples = encode(sentences, dataset.signature, Purpose::evaluate, context);
-      SplitFiles::slot(dataset, part) = part == SplitFiles::train
-                                            ? inputs_.training_split(std::move(examples), context.seed)
-                                            : inputs_.split_in_order(std::move(examples));
-    }
-    return dataset;
+      return all;
+    };
+    const auto split = [&](std::span<const TaggedSentence> all, SplitFiles::Part part, Signature& signature,
+                           bool fits) {
+      const auto [begin, end] = files_.range(part, all.size(), "sentences");
+      const auto sentences = all.subspan(begin, end - begin);
+      if (fits) signature = fit(sentences);
+      Examples examples = encode(sentences, signature, Purpose::evaluate, context);
+      return part == SplitFiles::train ? inputs_.training_split(std::move(examples), context.seed)
+                                       : inputs_.split_in_order(std::move(examples));
+    };
+    return files_.load(context, read_files, split);
   }
 
   std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,

@@ -128,22 +128,17 @@ class TextReader : public Reader {
             "vocabulary_size", "Keeps this many tokens at most: the commonest, and `<unk>`.", at_least(2))) {}
 
   Dataset load(const DataContext& context) const override {
-    Dataset dataset;
-    if (context.fitted != nullptr) dataset.signature = *context.fitted;
     Dictionary dictionary(unit_);
-    std::array<std::optional<Ids>, 3> texts;
-    for (const SplitFiles::Part part : files_.parts(context)) {
-      const SplitFiles::Part origin = files_.origin(part);
-      if (!texts[origin]) texts[origin] = dictionary.read(files_.paths(origin, context));
-      const auto [begin, end] = files_.range(part, texts[origin]->size(), "tokens");
-      const std::span<const std::int32_t> raw = std::span(*texts[origin]).subspan(begin, end - begin);
-      if (part == SplitFiles::train && context.fitted == nullptr) dataset.signature = fit(raw, dictionary);
-      Ids tokens = encode(raw, dictionary, Vocabulary(dataset.signature.inputs.at(0).labels), context);
-      SplitFiles::slot(dataset, part) =
-          part == SplitFiles::train ? training_split(std::move(tokens))
-                                    : evaluation_split(std::move(tokens), options_.place(SplitFiles::names[part]));
-    }
-    return dataset;
+    const auto read_files = [&](const std::vector<std::string>& paths) { return dictionary.read(paths); };
+    const auto split = [&](std::span<const std::int32_t> all, SplitFiles::Part part, Signature& signature, bool fits) {
+      const auto [begin, end] = files_.range(part, all.size(), "tokens");
+      const std::span<const std::int32_t> raw = all.subspan(begin, end - begin);
+      if (fits) signature = fit(raw, dictionary);
+      Ids tokens = encode(raw, dictionary, Vocabulary(signature.inputs.at(0).labels), context);
+      return part == SplitFiles::train ? training_split(std::move(tokens))
+                                       : evaluation_split(std::move(tokens), options_.place(SplitFiles::names[part]));
+    };
+    return files_.load(context, read_files, split);
   }
 
   std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,
