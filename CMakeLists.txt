@@ -6,6 +6,7 @@ option(GYRE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(GYRE_WARNINGS_AS_ERRORS "Stop at any compiler warning" OFF)
 
 include(cmake/Targets.cmake)
+include(cmake/Sanitizers.cmake)
 include(cmake/Dependencies.cmake)
 
 foreach(folder core compile runtime layers numpy data model check exchange train cli)

@@ -34,6 +34,9 @@ function(gyre_library folder)
                                                    $<INSTALL_INTERFACE:include>)
   # A project that fetches Gyre and sets no build type still gets it optimised.
   target_compile_options(gyre_${folder} PRIVATE -fno-semantic-interposition $<$<CONFIG:>:-O2>)
-  target_link_options(gyre_${folder} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--no-undefined>)
+  # A sanitizer's runtime is in the program, so its symbols are undefined in a library.
+  if(NOT GYRE_SANITIZE)
+    target_link_options(gyre_${folder} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--no-undefined>)
+  endif()
   target_link_libraries(gyre_${folder} PUBLIC ${LINK_PUBLIC} PRIVATE ${LINK_PRIVATE})
 endfunction()

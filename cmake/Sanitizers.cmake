@@ -1,0 +1,7 @@
+# Instruments everything that is built. CMakePresets.json has the usual choices.
+set(GYRE_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
+if(NOT GYRE_SANITIZE)
+  return()
+endif()
+add_compile_options(-fsanitize=${GYRE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1)
+add_link_options(-fsanitize=${GYRE_SANITIZE})
