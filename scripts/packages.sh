@@ -1,9 +1,8 @@
 # Sourced by the other scripts: the Debian packages that Gyre needs, and how they are installed.
 
 build_packages=(g++ cmake ninja-build libarmadillo-dev libopenblas-dev libspdlog-dev nlohmann-json3-dev libhwy-dev
-                librandom123-dev libcli11-dev zlib1g-dev libicu-dev libgtest-dev libsndfile1-dev libkissfft-dev
-                libonnx-dev libprotobuf-dev
-                pkg-config libzip-dev libcsv-dev libhowardhinnant-date-dev)
+                libcli11-dev zlib1g-dev libicu-dev libgtest-dev libsndfile1-dev libonnx-dev libprotobuf-dev pkg-config
+                libzip-dev libhowardhinnant-date-dev)
 test_packages=(git python3-venv libopenmpi-dev openmpi-bin clang-19 libnewlib-dev)
 demo_packages=(fortunes fortunes-min)
 lint_packages=(git python3-venv clang-format-19 clang-tidy-19 libomp-19-dev)

@@ -1,5 +1,2 @@
-gyre_library(data PUBLIC gyre_core PRIVATE ZLIB::ZLIB)
-target_link_libraries(gyre_data PRIVATE ICU::uc ${SNDFILE_LIBRARY} ${KISSFFT_LIBRARY})
-target_include_directories(gyre_data SYSTEM PRIVATE ${SNDFILE_INCLUDE_DIR} ${KISSFFT_INCLUDE_DIR})
-target_link_libraries(gyre_data PRIVATE gyre_numpy ${CSV_LIBRARY})
-target_include_directories(gyre_data SYSTEM PRIVATE ${DATE_INCLUDE_DIR})
+gyre_library(data PUBLIC gyre_core PRIVATE gyre_numpy ${ARMADILLO_LIBRARIES} ${SNDFILE_LIBRARY} ICU::uc ZLIB::ZLIB)
+target_include_directories(gyre_data SYSTEM PRIVATE ${ARMADILLO_INCLUDE_DIRS} ${DATE_INCLUDE_DIR} ${SNDFILE_INCLUDE_DIR})

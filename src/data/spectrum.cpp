@@ -1,28 +1,17 @@
 #include "data/spectrum.hpp"
 
-#include <kissfft/kiss_fftr.h>
-
 #include <algorithm>
+#include <armadillo>
 #include <bit>
 #include <cmath>
 #include <complex>
-#include <memory>
 #include <numbers>
 #include <numeric>
 
 namespace gyre {
 namespace {
 
-using Plan = std::unique_ptr<kiss_fftr_state, void (*)(void*)>;
-using Spectrum = std::vector<std::complex<float>>;
-
 constexpr double silence = 1e-8;
-
-Plan make_plan(std::int64_t size, bool inverse) {
-  Plan plan(kiss_fftr_alloc(static_cast<int>(size), inverse ? 1 : 0, nullptr, nullptr), std::free);
-  if (!plan) throw std::bad_alloc();
-  return plan;
-}
 
 std::int64_t power_of_two_from(std::int64_t size) {
   return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(std::max<std::int64_t>(size, 4))));
@@ -37,25 +26,44 @@ std::vector<float> periodic_hann(std::int64_t size) {
   return window;
 }
 
-/// The spectra of windowed stretches of a signal, outside which there is silence.
+/// The spectra of `count` windowed stretches of a signal, outside which there is silence.
 class ShortTimeTransform {
  public:
-  ShortTimeTransform(std::span<const float> window, std::int64_t size)
-      : window_(window), plan_(make_plan(size, false)), frame_(size) {}
+  struct Frames {
+    std::int64_t size;
+    std::int64_t start;
+    std::int64_t hop;
+    std::int64_t count;
+  };
 
-  Spectrum at(std::span<const float> samples, std::int64_t start) {
-    for (std::int64_t i = 0; i < std::ssize(window_); ++i) {
-      frame_[i] = start + i >= 0 && start + i < std::ssize(samples) ? window_[i] * samples[start + i] : 0;
-    }
-    Spectrum spectrum(frame_.size() / 2 + 1);
-    kiss_fftr(plan_.get(), frame_.data(), reinterpret_cast<kiss_fft_cpx*>(spectrum.data()));
-    return spectrum;
+  ShortTimeTransform(std::span<const float> samples, std::span<const float> window, const Frames& frames)
+      : samples_(samples), window_(window), left_(frames) {}
+
+  /// It is valid until the next call.
+  const std::complex<float>* next() {
+    if (taken_ == spectra_.n_cols) transform_several();
+    return spectra_.colptr(taken_++);
   }
 
  private:
+  /// Several at once, since Armadillo makes its table of sines anew for each call.
+  void transform_several() {
+    const std::int64_t count = std::min(left_.count, std::clamp<std::int64_t>((1 << 20) / left_.size, 1, 32));
+    arma::fmat frames(left_.size, count, arma::fill::zeros);
+    for (std::int64_t frame = 0; frame < count; ++frame, left_.start += left_.hop, --left_.count) {
+      const std::int64_t end = std::min(std::ssize(window_), std::ssize(samples_) - left_.start);
+      for (std::int64_t i = std::max<std::int64_t>(0, -left_.start); i < end; ++i)
+        frames.at(i, frame) = window_[i] * samples_[left_.start + i];
+    }
+    spectra_ = arma::fft(frames);
+    taken_ = 0;
+  }
+
+  std::span<const float> samples_;
   std::span<const float> window_;
-  Plan plan_;
-  std::vector<float> frame_;
+  Frames left_;
+  arma::cx_fmat spectra_;
+  arma::uword taken_ = 0;
 };
 
 double mel_of(double hertz) { return 2595 * std::log10(1 + hertz / 700); }
@@ -64,12 +72,15 @@ double hertz_of(double mel) { return 700 * (std::pow(10, mel / 2595) - 1); }
 /// That of the linear filter which best turns `input` into `output`. Negative lags wrap around to the end.
 std::vector<float> impulse_response(std::span<const float> input, std::span<const float> output, std::int64_t size) {
   const std::vector<float> window = periodic_hann(size);
-  ShortTimeTransform transform(window, size);
+  const std::int64_t hop = size / 2;
+  const ShortTimeTransform::Frames frames{size, -hop, hop, 1 + (std::ssize(input) + hop - 1) / hop};
+  ShortTimeTransform inputs(input, window, frames);
+  ShortTimeTransform outputs(output, window, frames);
   std::vector<std::complex<double>> cross(size / 2 + 1);
   std::vector<double> power(cross.size());
-  for (std::int64_t start = -size / 2; start < std::ssize(input); start += size / 2) {
-    const Spectrum x = transform.at(input, start);
-    const Spectrum y = transform.at(output, start);
+  for (std::int64_t frame = 0; frame < frames.count; ++frame) {
+    const std::complex<float>* x = inputs.next();
+    const std::complex<float>* y = outputs.next();
     for (std::size_t bin = 0; bin < cross.size(); ++bin) {
       cross[bin] += y[bin] * std::conj(x[bin]);
       power[bin] += std::norm(x[bin]);
@@ -77,11 +88,12 @@ std::vector<float> impulse_response(std::span<const float> input, std::span<cons
   }
   // Where the input has next to no power, the output holds only distortion and noise.
   const double floor = 1e-3 * std::reduce(power.begin(), power.end()) / static_cast<double>(power.size()) + 1e-30;
-  Spectrum response(cross.size());
-  for (std::size_t bin = 1; bin < cross.size(); ++bin) response[bin] = cross[bin] / (power[bin] + floor);
-  std::vector<float> result(size);
-  kiss_fftri(make_plan(size, true).get(), reinterpret_cast<const kiss_fft_cpx*>(response.data()), result.data());
-  return result;
+  arma::cx_fmat response(size, 1, arma::fill::zeros);
+  for (std::size_t bin = 1; bin < cross.size(); ++bin) {
+    response[bin] = cross[bin] / (power[bin] + floor);
+    response[size - bin] = std::conj(response[bin]);
+  }
+  return arma::conv_to<std::vector<float>>::from(arma::real(arma::cx_fmat(arma::ifft(response))));
 }
 
 }  // namespace
@@ -115,13 +127,13 @@ bool LogMel::has_empty_band() const {
 }
 
 std::vector<float> LogMel::frames(std::span<const float> samples) const {
-  ShortTimeTransform transform(window_, transform_size_);
   const std::int64_t beyond_first = std::max<std::int64_t>(0, std::ssize(samples) - settings_.window);
   const std::int64_t count = 1 + (beyond_first + settings_.hop - 1) / settings_.hop;
   std::vector<float> rows;
   rows.reserve(count * settings_.bands);
+  ShortTimeTransform transform(samples, window_, {transform_size_, 0, settings_.hop, count});
   for (std::int64_t frame = 0; frame < count; ++frame) {
-    const Spectrum spectrum = transform.at(samples, frame * settings_.hop);
+    const std::complex<float>* spectrum = transform.next();
     for (const Band& band : bands_) {
       double power = silence;
       std::int64_t bin = band.first_bin;

@@ -5,6 +5,7 @@
 #include "core/checks.hpp"
 #include "core/loop.hpp"
 #include "core/op.hpp"
+#include "core/philox.hpp"
 
 namespace gyre::testing {
 namespace {
@@ -285,6 +286,12 @@ TEST(Ops, TheTableNamesEveryPublicOp) {
     ++declarations;
   }
   EXPECT_GT(declarations, 60);
+}
+
+TEST(Ops, PhiloxGivesThePublishedValues) {
+  // The 10000th value of a default `std::philox4x32`, and Random123's for all bits set.
+  EXPECT_EQ(philox({2499, 0, 0, 0}, 20111115, 0)[3], 1955073260U);
+  EXPECT_EQ(philox({~0U, ~0U, ~0U, ~0U}, ~0U, ~0U), (PhiloxWords{0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd}));
 }
 
 TEST(Ops, DrawsHaveTheirMoments) {

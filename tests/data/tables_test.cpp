@@ -6,6 +6,7 @@
 #include "data/batch.hpp"
 #include "data/placed_split.hpp"
 #include "data/reading.hpp"
+#include "data/table/row_parser.hpp"
 #include "data/table/times.hpp"
 #include "numpy/numpy.hpp"
 
@@ -18,6 +19,23 @@ std::string joined(std::span<const double> values) {
   for (const double value : values)
     text += (text.empty() ? "" : " ") + (std::isnan(value) ? "_" : Clock().text(std::round(value * 1e3) / 1e3 + 0.0));
   return text;
+}
+
+TEST(RowParser, FollowsQuotesWhereverTheTextIsCut) {
+  const std::string text =
+      "a, \"b,\"\"c\"\"\" ,5\" disk,,\n\n \"\",\n\"two\nlines\",\"a \"stray\" one\"\n,last\n\"open\n";
+  for (std::size_t cut = 0; cut <= text.size(); ++cut) {
+    RowParser parser(',');
+    std::string rows;
+    for (const std::string& piece : {text.substr(0, cut), text.substr(cut)}) {
+      parser.feed(piece, [&](std::span<const std::string> cells, std::size_t width) {
+        rows += message(parser.line(), ':', width);
+        for (const std::string& cell : cells) rows += '[' + cell + ']';
+      });
+    }
+    EXPECT_EQ(rows, "1:5[a][b,\"c\"][5\" disk]4:2[two\nlines][a \"stray\" one]6:2[][last]");
+    EXPECT_TRUE(parser.within_row());
+  }
 }
 
 class Tables : public Reading {

@@ -27,7 +27,7 @@ class Inference(Workspace):
         self.assertLess((self.folder / "stripped").stat().st_size, 5_000_000)
         libraries = self.run_program("ldd", program).decode()
         self.assertIn("blas", libraries)
-        self.assertEqual(re.findall(r"lib(?:gyre|mpi|onnx|protobuf|sndfile|csv|zip|icu|kissfft)\S*", libraries), [])
+        self.assertEqual(re.findall(r"lib(?:gyre|mpi|onnx|protobuf|sndfile|zip|icu)\S*", libraries), [])
 
     def test_a_plug_in_runs_and_keeps_gyres_symbols_to_itself(self):
         path = os.environ["GYRE_STREAM_PLUG_IN"]

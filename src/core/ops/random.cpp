@@ -1,16 +1,13 @@
 // Draws are Philox of a key and a position, so they do not depend on order, threads or ranks.
-#include <Random123/philox.h>
-
 #include <algorithm>
 #include <numbers>
 
 #include "core/graph_state.hpp"
 #include "core/ops/support.hpp"
+#include "core/philox.hpp"
 
 namespace gyre {
 namespace {
-
-constexpr unsigned rounds = 10;
 
 std::uint32_t low(std::int64_t x) { return static_cast<std::uint32_t>(x); }
 std::uint32_t high(std::int64_t x) { return static_cast<std::uint32_t>(static_cast<std::uint64_t>(x) >> 32); }
@@ -27,8 +24,8 @@ Type key_type(const Node& node) {
 void evaluate_mix(const Evaluation& e) {
   const std::int64_t key = integer_at(e.operand(0));
   const std::int64_t number = integer_at(e.operand(1));
-  const philox4x32_ctr_t bits = philox4x32_R(rounds, {{low(number), high(number), 0, 0}}, {{low(key), high(key)}});
-  *elements<std::int64_t>(e.result) = static_cast<std::int64_t>(std::uint64_t{bits.v[0]} << 32 | bits.v[1]);
+  const PhiloxWords bits = philox({low(number), high(number), 0, 0}, low(key), high(key));
+  *elements<std::int64_t>(e.result) = static_cast<std::int64_t>(std::uint64_t{bits[0]} << 32 | bits[1]);
 }
 
 Type uniform_type(const Node& node) {
@@ -51,11 +48,11 @@ void evaluate_uniform(const Evaluation& evaluation) {
     constexpr T scale = sizeof(T) == 4 ? 0x1p-24 : 0x1p-32;
     for (std::int64_t row = rows.first; row < rows.second; ++row) {
       T* out = elements<T>(evaluation.result) + row * width;
-      philox4x32_ctr_t position{{0, low(first_row + row % batch), low(row / batch), high(row / batch)}};
-      for (std::int64_t column = 0; column < width; column += 4, ++position.v[0]) {
-        const philox4x32_ctr_t bits = philox4x32_R(rounds, position, {{low(key), high(key)}});
+      PhiloxWords position{0, low(first_row + row % batch), low(row / batch), high(row / batch)};
+      for (std::int64_t column = 0; column < width; column += 4, ++position[0]) {
+        const PhiloxWords bits = philox(position, low(key), high(key));
         for (std::int64_t i = 0; i < std::min<std::int64_t>(4, width - column); ++i) {
-          out[column + i] = static_cast<T>(bits.v[i] >> dropped) * scale;
+          out[column + i] = static_cast<T>(bits[i] >> dropped) * scale;
         }
       }
     }

@@ -1,17 +1,14 @@
 #include "data/table/csv_file.hpp"
 
-#include <csv.h>
-
 #include <algorithm>
-#include <array>
 #include <map>
-#include <memory>
 #include <optional>
 #include <utility>
 
 #include "core/message.hpp"
 #include "core/suggest.hpp"
 #include "data/table/cells.hpp"
+#include "data/table/row_parser.hpp"
 #include "data/text_decoder.hpp"
 #include "data/text_file.hpp"
 
@@ -22,63 +19,6 @@ using Cells = std::span<const std::string>;
 
 constexpr std::size_t sample_bytes = 1 << 17;
 constexpr std::size_t sample_rows = 100;
-constexpr std::size_t max_row_bytes = 1 << 24;
-
-/// libcsv, fed a line at a time, so that lines are counted and no exception passes through it.
-class RowParser {
- public:
-  explicit RowParser(char delimiter) {
-    csv_init(&parser_, 0);
-    csv_set_delim(&parser_, static_cast<unsigned char>(delimiter));
-    csv_set_blk_size(&parser_, 1 << 16);
-  }
-  RowParser(const RowParser&) = delete;
-  RowParser& operator=(const RowParser&) = delete;
-  ~RowParser() { csv_free(&parser_); }
-
-  /// The line on which the present row began.
-  std::int64_t line() const { return first_line_; }
-  bool within_row() const { return first_line_ != line_; }
-
-  /// Hands on each row without the blank cells at its end, and with their number included.
-  template <class Take>
-  void feed(std::string_view text, const Take& take) {
-    while (!text.empty()) {
-      const std::size_t size = std::min(text.find('\n'), text.size() - 1) + 1;
-      if (csv_parse(&parser_, text.data(), size, end_cell, end_row, this) != size) throw std::bad_alloc();
-      row_bytes_ += size;
-      if (row_bytes_ > max_row_bytes) fail<InputError>("the row is longer than 16 MiB; is a quote left open?");
-      const bool ends_line = text[size - 1] == '\n';
-      has_quote_ = has_quote_ || text.substr(0, size).find('"') != std::string_view::npos;
-      text.remove_prefix(size);
-      line_ += ends_line ? 1 : 0;
-      if (!ended_ && (!ends_line || has_quote_)) continue;
-      std::size_t filled = count_;
-      while (filled > 0 && cells_[filled - 1].empty()) --filled;
-      if (filled > 0) take(Cells(cells_).first(filled), count_);
-      count_ = row_bytes_ = 0;
-      ended_ = has_quote_ = false;
-      first_line_ = line_;
-    }
-  }
-
- private:
-  static void end_cell(void* bytes, std::size_t size, void* self) {
-    auto& parser = *static_cast<RowParser*>(self);
-    if (parser.count_ == parser.cells_.size()) parser.cells_.emplace_back();
-    parser.cells_[parser.count_++] = trimmed({static_cast<const char*>(bytes), size});
-  }
-  static void end_row(int /*terminator*/, void* self) { static_cast<RowParser*>(self)->ended_ = true; }
-
-  csv_parser parser_{};
-  std::vector<std::string> cells_;
-  std::size_t count_ = 0;
-  std::size_t row_bytes_ = 0;
-  std::int64_t line_ = 1;
-  std::int64_t first_line_ = 1;
-  bool ended_ = false;
-  bool has_quote_ = false;
-};
 
 struct Candidate {
   CsvHeader header;

@@ -1,0 +1,72 @@
+#include "data/table/row_parser.hpp"
+
+#include "core/message.hpp"
+#include "data/table/cells.hpp"
+
+namespace gyre {
+namespace {
+
+constexpr std::size_t max_row_bytes = 1 << 24;
+
+bool is_blank(char character) { return character == ' ' || character == '\t'; }
+
+}  // namespace
+
+void RowParser::feed(std::string_view text, const Take& take) {
+  for (const char character : text) {
+    if (++row_bytes_ > max_row_bytes) fail<InputError>("the row is longer than 16 MiB; is a quote left open?");
+    if (character == '\n') ++line_;
+    if (place_ == Place::quoted || (character != delimiter_ && character != '\n')) {
+      add(character);
+      continue;
+    }
+    end_cell();
+    if (character == '\n') end_row(take);
+  }
+}
+
+void RowParser::add(char character) {
+  switch (place_) {
+    case Place::before_cell:
+      if (is_blank(character)) return;
+      place_ = character == '"' ? Place::quoted : Place::unquoted;
+      if (place_ == Place::quoted) return;
+      break;
+    case Place::unquoted:
+      break;
+    case Place::quoted:
+      if (character == '"') place_ = Place::after_quote;
+      quote_ = cell_.size();
+      break;
+    case Place::after_quote:
+      if (character == '"' && quote_ + 1 == cell_.size()) {
+        place_ = Place::quoted;
+        return;
+      }
+      if (character == '"') {
+        quote_ = cell_.size();
+      } else if (!is_blank(character)) {
+        place_ = Place::quoted;
+      }
+      break;
+  }
+  cell_ += character;
+}
+
+void RowParser::end_cell() {
+  if (place_ == Place::after_quote) cell_.resize(quote_);
+  if (count_ == cells_.size()) cells_.emplace_back();
+  cells_[count_++] = trimmed(cell_);
+  cell_.clear();
+  place_ = Place::before_cell;
+}
+
+void RowParser::end_row(const Take& take) {
+  std::size_t filled = count_;
+  while (filled > 0 && cells_[filled - 1].empty()) --filled;
+  if (filled > 0) take(std::span(cells_).first(filled), count_);
+  count_ = row_bytes_ = 0;
+  first_line_ = line_;
+}
+
+}  // namespace gyre
