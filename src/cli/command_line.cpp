@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "cli/command.hpp"
+#include "cli/version.hpp"
 #include "core/message.hpp"
 #include "core/suggest.hpp"
 #include "data/readers.hpp"
@@ -70,7 +71,7 @@ std::string unknown_word_problem(const CLI::App& app) {
 
 int parse_and_run(int argc, const char* const* argv, CommandContext& context) {
   CLI::App app("Train and run recurrent networks.", "gyre");
-  app.set_version_flag("--version", "gyre " GYRE_VERSION);
+  app.set_version_flag("--version", version_text, "Show the version, the BLAS, the vector target and the threads");
   app.require_subcommand(0, 1);
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
   std::vector<std::string> plugins;

@@ -11,6 +11,7 @@
 #include "gyre/data/reader.hpp"
 #include "gyre/inference.hpp"
 #include "model/allocations.hpp"
+#include "runtime/cpu/kernels.hpp"
 #include "support/backends.hpp"
 #include "support/scratch.hpp"
 
@@ -301,8 +302,16 @@ TEST_F(Commands, FaultsInTheCommandLineGiveStatus2) {
       {"schema --plugin ./absent.so", "absent.so"},
   };
   for (const auto& [line, words] : cases) expect_refusal(line, words);
-  EXPECT_TRUE(succeed("--version").starts_with("gyre "));
   EXPECT_NE(succeed("generate --help").find("--temperature"), std::string::npos);
+}
+
+TEST_F(Commands, TheVersionSaysWhatSpeedDependsOn) {
+  const std::vector<std::string> facts = lines(succeed("--version"));
+  ASSERT_EQ(facts.size(), 4);
+  EXPECT_TRUE(facts[0].starts_with("gyre "));
+  EXPECT_TRUE(facts[1].starts_with("BLAS: OpenBLAS "));
+  EXPECT_EQ(facts[2], std::string("vector target: ") + cpu::row_kernels().target);
+  EXPECT_EQ(facts[3], "threads: " + std::to_string(default_threads()));
 }
 
 TEST_F(Commands, TheConfigReferenceIsCurrent) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <armadillo>
 
+extern "C" char* openblas_get_config();
+
 namespace gyre {
 namespace {
 
@@ -41,5 +43,7 @@ void plain_product(const ProductSizes& sizes, const float* a, const float* b, fl
 void plain_product(const ProductSizes& sizes, const double* a, const double* b, double* out) {
   multiply(sizes, a, b, out);
 }
+
+const char* blas_description() { return openblas_get_config(); }
 
 }  // namespace gyre

@@ -16,4 +16,7 @@ struct ProductSizes {
 void plain_product(const ProductSizes& sizes, const float* a, const float* b, float* out);
 void plain_product(const ProductSizes& sizes, const double* a, const double* b, double* out);
 
+/// The library's name and version, how it was built, and the processor that it took this one for.
+const char* blas_description();
+
 }  // namespace gyre

@@ -1,0 +1,15 @@
+#include "cli/version.hpp"
+
+#include "core/message.hpp"
+#include "core/ops/plain_product.hpp"
+#include "gyre/runtime/function.hpp"
+#include "runtime/cpu/kernels.hpp"
+
+namespace gyre {
+
+std::string version_text() {
+  return message("gyre " GYRE_VERSION, "\nBLAS: ", blas_description(), "\nvector target: ", cpu::row_kernels().target,
+                 "\nthreads: ", default_threads());
+}
+
+}  // namespace gyre
