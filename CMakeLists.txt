@@ -25,6 +25,9 @@ if(GYRE_BUILD_PROGRAMS)
 endif()
 
 include(cmake/Install.cmake)
+if(PROJECT_IS_TOP_LEVEL AND GYRE_INSTALL)
+  include(cmake/Package.cmake)
+endif()
 
 if(GYRE_BUILD_TESTS)
   add_subdirectory(tests)

@@ -48,7 +48,7 @@ install(TARGETS ${libraries} gyre_all gyre_inference gyre_inference_static EXPOR
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/gyre TYPE INCLUDE)
 if(TARGET gyre_mpi)
   set_target_properties(gyre_mpi PROPERTIES INSTALL_RPATH $ORIGIN)
-  install(TARGETS gyre_mpi DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  install(TARGETS gyre_mpi DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT mpi)
 endif()
 file(RELATIVE_PATH libraries_from_programs ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 foreach(program gyre_program gyre-bench)

@@ -1,9 +1,11 @@
 # Sourced by the other scripts: the Debian packages that Gyre needs, and how they are installed.
 
-build_packages=(g++ cmake ninja-build libarmadillo-dev libopenblas-dev libspdlog-dev nlohmann-json3-dev libhwy-dev
-                libcli11-dev zlib1g-dev libicu-dev libgtest-dev libsndfile1-dev libonnx-dev libprotobuf-dev pkg-config
-                libzip-dev libhowardhinnant-date-dev)
-test_packages=(git python3-venv libopenmpi-dev openmpi-bin clang-19 libnewlib-dev)
+library_packages=(libarmadillo-dev libopenblas-dev libspdlog-dev nlohmann-json3-dev libhwy-dev libcli11-dev zlib1g-dev
+                  libicu-dev libgtest-dev libsndfile1-dev libonnx-dev libprotobuf-dev libzip-dev
+                  libhowardhinnant-date-dev)
+build_packages=(g++ cmake ninja-build pkg-config "${library_packages[@]}")
+test_packages=(git python3-venv libopenmpi-dev openmpi-bin clang-19 libnewlib-dev dpkg-dev file)
+arm_packages=(g++-aarch64-linux-gnu qemu-user cmake ninja-build pkg-config)
 demo_packages=(fortunes fortunes-min)
 lint_packages=(git python3-venv clang-format-19 clang-tidy-19 libomp-19-dev)
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Builds examples/custom_layer outside the checkout, against an installed Gyre and against a git URL, and trains it.
+# Then it makes the Debian package, and runs its program.
 # It needs the build/ that scripts/build.sh makes. Without ccache, it compiles all of Gyre again.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -47,6 +48,12 @@ cmake -S inference -B inference/build -G Ninja --log-level=WARNING -DCMAKE_PREFI
 cmake --build inference/build
 inference/build/load by_plugin
 [[ $(ldd inference/build/load) =~ libgyre_(layers|data|exchange|train) ]] && fail "gyre::inference links too much"
+
+cpack --config "$root/build/CPackConfig.cmake" -B packages >/dev/null
+needs=$(dpkg-deb --field packages/gyre_*.deb Depends)
+[[ $needs == *libopenblas* && $needs != *mpi* ]] || fail "the Debian package depends on $needs"
+dpkg-deb --extract packages/gyre_*.deb unpacked
+unpacked/usr/bin/gyre check unpacked/usr/share/doc/gyre/configs/adding.json >/dev/null
 
 mkdir repository
 cp -r "$root"/{CMakeLists.txt,apps,cmake,include,src,tests} repository

@@ -27,7 +27,8 @@ std::unique_ptr<Cluster> join_cluster() {
   void* join = module == nullptr ? nullptr : dlsym(module, "gyre_join_mpi_cluster");
   if (join == nullptr) {
     fail("Training under mpirun needs Gyre's MPI module (", dlerror(),
-         "). Install Open MPI (Debian: libopenmpi-dev) and build Gyre again.");
+         "). Install the package gyre-mpi, or Open MPI (Debian: libopenmpi-dev) and build Gyre again with "
+         "-DGYRE_WITH_MPI=ON.");
   }
   return std::unique_ptr<Cluster>(reinterpret_cast<Cluster* (*)()>(join)());
 }
