@@ -1,0 +1,25 @@
+# A strict simulated GPU. With `folder` on LD_LIBRARY_PATH, it stands in for the driver, cuBLAS and NVRTC.
+find_package(CUDAToolkit QUIET)
+if(NOT TARGET CUDA::nvrtc)
+  return()
+endif()
+set(folder ${PROJECT_BINARY_DIR}/gpu-simulator)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "_test\\.cpp$")
+add_library(gpu_simulator SHARED ${sources})
+gyre_configure(gpu_simulator)
+target_compile_options(gpu_simulator PRIVATE -O2 -ftree-vectorize -fno-semantic-interposition)
+target_include_directories(gpu_simulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(gpu_simulator PRIVATE ${CMAKE_DL_LIBS})
+set_source_files_properties(nvrtc.cpp PROPERTIES COMPILE_DEFINITIONS GYRE_REAL_NVRTC="${CUDA_nvrtc_LIBRARY}")
+set_target_properties(gpu_simulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder})
+
+file(MAKE_DIRECTORY ${folder})
+foreach(name libcuda.so.1 libcublas.so.${CUDAToolkit_VERSION_MAJOR} libnvrtc.so.${CUDAToolkit_VERSION_MAJOR})
+  file(CREATE_LINK libgpu_simulator.so ${folder}/${name} SYMBOLIC)
+endforeach()
+
+gyre_tests(gpu_simulator gpu_simulator)
+set_target_properties(gpu_simulator_tests PROPERTIES SOURCES simulator_test.cpp)
+set_property(TEST gpu_simulator APPEND PROPERTY ENVIRONMENT LD_LIBRARY_PATH=${folder})
