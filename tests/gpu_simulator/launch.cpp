@@ -54,7 +54,7 @@ Launch checked_launch(const CUlaunchConfig& config, const CUfunc_st& function) {
   check_extent(launch.grid, {0x7fffffff, 65535, 65535}, "grid");
   check_extent(launch.block, {1024, 1024, 64}, "block");
   require(volume(launch.block) <= std::min<Word>(function.kernel.most_threads, 1024), CUDA_ERROR_INVALID_VALUE,
-          "the block has more threads than the kernel allows");
+          "the block has more threads than the kernel's __launch_bounds__, or than 256 without them");
   require(launch.dynamic_shared_bytes <= function.most_dynamic_shared, CUDA_ERROR_INVALID_VALUE,
           "more shared memory than CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES allows");
   check_extent(launch.cluster, {16, 16, 16}, "cluster");

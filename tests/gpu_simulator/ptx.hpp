@@ -32,7 +32,9 @@ struct Kernel {
   std::vector<Parameter> parameters;
   std::vector<Special> specials;
   std::uint32_t registers = kFirstRegister;
-  Word parameter_bytes = 0, local_bytes = 0, shared_bytes = 0, most_threads = 1024;
+  Word parameter_bytes = 0, local_bytes = 0, shared_bytes = 0;
+  // Without launch bounds a thread may take 255 registers, and then no more threads than these fit.
+  Word most_threads = 256;
 };
 
 struct Module {

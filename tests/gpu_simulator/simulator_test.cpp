@@ -267,9 +267,10 @@ constexpr const char* kAdd =
     "KERNEL __launch_bounds__(64) add(int* x, int n) { if (!blockIdx.x) x[threadIdx.x] += n; }";
 
 TEST_F(Simulator, RefusesBadLaunchesAndMemory) {
-  compile(std::string(kAdd) + "KERNEL timer(long long* x, int) { *x = clock64(); }");
+  compile(std::string(kAdd) + "KERNEL timer(long long* x, int) { *x = clock64(); } KERNEL unbounded(int*, int) {}");
   CUdeviceptr x = upload(std::vector<int>(64)), fresh = 0;
   FAILS(run("timer", {}, x), "does not support %clock64");
+  FAILS(run("unbounded", {1, 512}, x), "more threads");
   FAILS(run("add", {0}, x), "grid has size 0");
   FAILS(run("add", {1, 65}, x), "more threads");
   FAILS(run("add", {3, 64, 2}, x), "divisible");
