@@ -135,9 +135,10 @@ void Cluster::check_races(const Thread& thread, const Memory& memory, Word offse
                    kernel_.module->quote(other.line)};
     };
     History& history = memory.history[at / 4];
-    if (concurrent(history.write) && !(access.atomic && history.write.atomic) &&
-        !(stored && !history.write.atomic && std::memcmp(stored + (at - offset), &memory.bytes[at], 4) == 0)) {
-      throw race(history.write, "written");
+    if (concurrent(history.write)) {
+      const bool same_value = stored && std::memcmp(stored + (at - offset), &memory.bytes[at], 4) == 0;
+      const bool harmless = history.write.atomic ? access.atomic : same_value;
+      if (!harmless) throw race(history.write, "written");
     }
     if (i.kind == Kind::load) {
       if (i.read_only && history.write.time >= beginning) {

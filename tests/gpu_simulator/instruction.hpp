@@ -9,7 +9,7 @@
 namespace gyre::simulator {
 
 // Registers that every thread has. The first is always 0.
-enum : std::uint32_t { kZero, kCarry, kSink, kFirstRegister };
+constexpr std::uint32_t kZero = 0, kCarry = 1, kSink = 2, kFirstRegister = 3;
 
 enum class Kind : std::uint8_t {
   compute,

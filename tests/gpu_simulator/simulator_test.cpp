@@ -97,9 +97,9 @@ class Simulator : public testing::Test {
 #define MATH                                                                                                \
   exp(a), log(a), log1p(a), sin(a), cos(a), erf(a), tanh(a), pow(a, b), sqrt(a), rsqrt(a), floor(a), a / b, \
       fmax(a, b), fma(a, b, a), T(float(a))
-#define INTEGERS                                                                                                    \
-  a / b, a % b, a / 7, int(a) / 3, unsigned(a) % 10, a >> (b & 63), unsigned(a) >> (b & 31), a < b, (signed char)a, \
-      unsigned(a) < unsigned(b), Count(int(a)) * int(b), Count(double(a / 2)), Count(float(a / 2)), (a >> 9) & 31,  \
+#define INTEGERS                                                                                                     \
+  a / b, a % b, a / 7, int(a) / 3, unsigned(a) % 10, a >> (b & 63), unsigned(a) >> (b & 31), a < b, (signed char)a,  \
+      unsigned(a) < unsigned(b), Count(int(a)) * int(b), Count(double(a >> 1)), Count(float(a >> 1)), (a >> 9) & 31, \
       __umulhi(a, b), __ffs(a)
 #define QUOTE(...) #__VA_ARGS__
 #define TEXT(...) QUOTE(__VA_ARGS__)
