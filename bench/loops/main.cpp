@@ -31,7 +31,7 @@ void measure_folds(const std::vector<std::int64_t>& lengths) {
   gyre::Graph graph;
   const Expr steps = graph.input("steps", gyre::int64, {});
   const Expr w = graph.input("w", gyre::float32, {});
-  const auto body = [&](Expr h, gyre::Step& step) { return tanh(w * h + sin(cast(step.index(), gyre::float32))); };
+  const auto body = [&](Expr h, gyre::LoopStep& step) { return tanh(w * h + sin(cast(step.index(), gyre::float32))); };
   const Expr last = gyre::scan(body, zeros_like(w), {.steps = gyre::Dim::of(steps)}).carry;
   const gyre::Function fold = gyre::compile({steps, w}, {last}, {.threads = 1});
   for (const std::int64_t length : lengths) {

@@ -43,10 +43,10 @@ std::vector<Expr> values_of(const std::vector<Trial::Measure>& measures) {
 
 class Checker {
  public:
-  Checker(const LayerFactory& make, const LayerCheck& check)
+  Checker(const LayerFactory& make, const CheckOptions& check)
       : make_(make),
         check_(check),
-        has_steps_(std::ranges::any_of(check.inputs, &LayerCheck::Input::per_step)),
+        has_steps_(std::ranges::any_of(check.inputs, &CheckOptions::Input::per_step)),
         ragged_(check.ragged && has_steps_),
         sample_(check),
         trial_(make, check, {.with_lengths = ragged_}),
@@ -155,19 +155,15 @@ class Checker {
 
     const SavedModel loaded = load_model(file.path());
     std::vector<Expr> inputs;
-    for (const Field& field : single.signature.inputs) inputs.push_back(placeholder(loaded, field.name));
-    if (ragged_) inputs.push_back(placeholder(loaded, "lengths"));
+    for (const Field& field : single.signature.inputs) inputs.push_back(placeholder_named(loaded.inputs, field.name));
+    if (ragged_) inputs.push_back(placeholder_named(loaded.inputs, "lengths"));
     const Function function = compile(inputs, {loaded.outputs[0].value}, {.backend = Backend::reference});
     require_close(single.run(function, sample_)[0], tested_, float32_tolerance, "the loaded model's output");
   }
 
  private:
-  static Expr placeholder(const SavedModel& model, const std::string& name) {
-    return std::ranges::find(model.inputs, name, &Signature::Placeholder::name)->value;
-  }
-
   const LayerFactory& make_;
-  const LayerCheck& check_;
+  const CheckOptions& check_;
   bool has_steps_;
   bool ragged_;
   Sample sample_;
@@ -180,7 +176,7 @@ class Checker {
 
 }  // namespace
 
-void check_layer(const LayerFactory& make, const LayerCheck& check) {
+void check_layer(const LayerFactory& make, const CheckOptions& check) {
   const char* stage = "first run";
   try {
     const Checker checker(make, check);

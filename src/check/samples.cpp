@@ -56,10 +56,10 @@ void require_close(const Tensor& actual, const Tensor& expected, double toleranc
   }
 }
 
-Sample::Sample(const LayerCheck& check) : inputs_(check.inputs), steps_(longest), lengths_{4, longest, 0, 1, 6} {
+Sample::Sample(const CheckOptions& check) : inputs_(check.inputs), steps_(longest), lengths_{4, longest, 0, 1, 6} {
   if (!check.ragged) std::ranges::fill(lengths_, longest);
   std::mt19937_64 engine(check.seed);
-  for (const LayerCheck::Input& input : inputs_) {
+  for (const CheckOptions::Input& input : inputs_) {
     Sizes shape = input.shape;
     shape.insert(shape.begin(), std::ssize(lengths_));
     if (input.per_step) shape.insert(shape.begin(), steps_);

@@ -18,10 +18,10 @@ Tensor part_of(const Tensor& x, int axis, std::int64_t begin, std::int64_t end, 
 /// Throws, starting with `what`, unless the two are equal within `tolerance`, relative to the largest value.
 void require_close(const Tensor& actual, const Tensor& expected, double tolerance, const std::string& what);
 
-/// One batch for the inputs of a `LayerCheck`.
+/// One batch for the inputs of a `CheckOptions`.
 class Sample {
  public:
-  explicit Sample(const LayerCheck& check);
+  explicit Sample(const CheckOptions& check);
 
   std::int64_t steps() const { return steps_; }
   const std::vector<std::int32_t>& lengths() const { return lengths_; }
@@ -40,7 +40,7 @@ class Sample {
  private:
   void fill_padding(double number, double label);
 
-  std::vector<LayerCheck::Input> inputs_;
+  std::vector<CheckOptions::Input> inputs_;
   std::int64_t steps_;
   std::vector<std::int32_t> lengths_;
   std::vector<Tensor> values_;

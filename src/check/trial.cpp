@@ -5,11 +5,11 @@
 
 namespace gyre {
 
-Trial::Trial(const LayerFactory& make, const LayerCheck& check, const Settings& how)
+Trial::Trial(const LayerFactory& make, const CheckOptions& check, const Settings& how)
     : settings(how), graph(std::make_shared<Graph>(check.seed)), layer(make()) {
   const Expr lengths = how.with_lengths ? graph->input("lengths", int32, {"batch"}) : Expr();
   std::vector<NeuralVariable> arguments;
-  for (const LayerCheck::Input& input : check.inputs) {
+  for (const CheckOptions::Input& input : check.inputs) {
     Field& field = signature.inputs.emplace_back(Field{.name = message("input_", inputs.size() + 1),
                                                        .steps = input.per_step ? "steps" : "",
                                                        .ragged = input.per_step && how.with_lengths,

@@ -27,7 +27,7 @@ struct Trial {
     bool per_step = false;
   };
 
-  Trial(const LayerFactory& make, const LayerCheck& check, const Settings& how);
+  Trial(const LayerFactory& make, const CheckOptions& check, const Settings& how);
 
   /// A scalar in which each element of the training output has its own weight.
   Expr objective() const;

@@ -45,7 +45,7 @@ std::vector<Hypothesis> scored_pairs(const Model& model, const std::string& file
     sources.push_back(std::move(pair.source));
     targets.push_back(std::move(pair.targets[0]));
   }
-  return model.score_text(sources, targets, alignments);
+  return model.score_text(sources, targets, {.alignments = alignments});
 }
 
 }  // namespace

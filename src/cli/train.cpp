@@ -57,7 +57,7 @@ std::string describe(const EvaluationRecord& record) {
 }
 
 std::string describe(const TrainJobResult& result) {
-  const TrainingResult& training = result.training;
+  const TrainResult& training = result.training;
   if (training.reason == StopReason::requested) {
     return message("Interrupted, and saved in ", result.folder, ". Add --resume to go on.");
   }

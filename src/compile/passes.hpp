@@ -2,19 +2,10 @@
 
 #include "compile/program.hpp"
 #include "core/rewrite.hpp"
+#include "gyre/compile/passes.hpp"
 
 // The passes from graph to graph. Each gives a new program, and leaves behind whatever is no longer needed.
 namespace gyre {
-
-/// Which passes run. The runtime fills it from the user's `Passes`.
-struct PassSelection {
-  bool simplify = true;
-  bool hoist = true;
-  bool sink = true;
-  bool merge_products = true;
-  bool fuse = true;
-  bool plan_memory = true;
-};
 
 /// All of the first pass: the three below, until they have nothing left to do. Exporters start from its result.
 Program simplify(Program program);
@@ -31,9 +22,9 @@ Program split_for_hoisting(const Program& program);
 Program merge_products(const Program& program);
 /// Leaves every loop either fit for a row program, if need be by moving some of its work into a loop of its own, or
 /// without lengths.
-Program prepare_row_loops(const Program& program, const PassSelection& passes);
+Program prepare_row_loops(const Program& program, const Passes& passes);
 
-Program optimise(Program program, const PassSelection& passes);
+Program optimise(Program program, const Passes& passes);
 
 /// The program as a `Pass` rewrites it into a new graph.
 template <class Pass, class... Arguments>

@@ -25,7 +25,7 @@ Program simplify(Program program) {
   return program;
 }
 
-Program optimise(Program program, const PassSelection& passes) {
+Program optimise(Program program, const Passes& passes) {
   if (passes.simplify) program = simplify(std::move(program));
   if (!has_loops(program)) return program;
   const auto clean = [&](Program rewritten) {

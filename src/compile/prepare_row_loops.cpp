@@ -139,7 +139,7 @@ class Peeler {
 
 class Preparer : public Rewriter {
  public:
-  Preparer(Graph& target, const PassSelection& passes) : Rewriter(target), passes_(passes) {}
+  Preparer(Graph& target, const Passes& passes) : Rewriter(target), passes_(passes) {}
 
  private:
   std::vector<Expr> visit(const Node& node) override {
@@ -156,12 +156,12 @@ class Preparer : public Rewriter {
     return run(without_lengths(node), node.scope);
   }
 
-  const PassSelection& passes_;
+  const Passes& passes_;
 };
 
 }  // namespace
 
-Program prepare_row_loops(const Program& program, const PassSelection& passes) {
+Program prepare_row_loops(const Program& program, const Passes& passes) {
   return rewrite_program<Preparer>(program, passes);
 }
 

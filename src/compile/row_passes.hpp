@@ -6,7 +6,7 @@
 namespace gyre {
 
 /// Passes 2 and 3 for a loop: marks each instruction as before, inside or after the steps, and sorts them so.
-void mark_phases(RowPlan& plan, const PassSelection& passes);
+void mark_phases(RowPlan& plan, const Passes& passes);
 
 /// Drops dead instructions, and joins pairs that one kernel can do.
 void combine_instructions(RowPlan& plan);

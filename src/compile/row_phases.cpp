@@ -58,7 +58,7 @@ void load_constants_once(RowPlan& plan) {
 
 }  // namespace
 
-void mark_phases(RowPlan& plan, const PassSelection& passes) {
+void mark_phases(RowPlan& plan, const Passes& passes) {
   std::vector<RowInstruction>& instructions = plan.instructions;
   const auto runs_each_step = [&](std::size_t i) { return instructions[i].phase == RowPhase::before; };
   const auto is_state = [&](const RowView& view) { return plan.buffer(view).storage == Storage::state; };

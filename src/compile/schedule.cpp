@@ -16,7 +16,7 @@ bool takes_no_step(const Node* node) {
 
 class Scheduler {
  public:
-  explicit Scheduler(const PassSelection& passes) : passes_(passes) {}
+  explicit Scheduler(const Passes& passes) : passes_(passes) {}
 
   std::vector<Step> schedule(std::span<const Expr> results, const Scope* scope) {
     std::vector<Node*> nodes = nodes_needed(results, scope);
@@ -79,7 +79,7 @@ class Scheduler {
     steps.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
   }
 
-  const PassSelection& passes_;
+  const Passes& passes_;
 };
 
 std::string describe_rows(const RowPlan& plan, const std::string& indent) {
@@ -99,7 +99,7 @@ std::string describe_rows(const RowPlan& plan, const std::string& indent) {
 
 }  // namespace
 
-std::vector<Step> make_schedule(const Program& program, std::span<const Expr> results, const PassSelection& passes) {
+std::vector<Step> make_schedule(const Program& program, std::span<const Expr> results, const Passes& passes) {
   return Scheduler(passes).schedule(results, root_scope(program.graph));
 }
 

@@ -23,7 +23,7 @@ struct Step {
 };
 
 /// The steps that give `results`, for any device. Inputs, sizes and constants take no step.
-std::vector<Step> make_schedule(const Program& program, std::span<const Expr> results, const PassSelection& passes);
+std::vector<Step> make_schedule(const Program& program, std::span<const Expr> results, const Passes& passes);
 
 /// Pass 6 between row loops: a state is stored once for each step, and what only such loops read is left to the back
 /// end to lay out.

@@ -163,7 +163,7 @@ bool operator==(const Dim& a, const Dim& b) {
          });
 }
 
-Dim larger(const Dim& a, const Dim& b) {
+Dim maximum(const Dim& a, const Dim& b) {
   std::vector<Expr> atoms;
   collect_atoms(a - b, atoms);
   // A quotient or a minimum may be negative on its way to becoming a size; an input's size never is.
@@ -174,7 +174,7 @@ Dim larger(const Dim& a, const Dim& b) {
   return derived_size(op::size_larger, a, b);
 }
 
-Dim smaller(const Dim& a, const Dim& b) {
+Dim minimum(const Dim& a, const Dim& b) {
   if (const Dim difference = a - b; difference.is_constant()) return difference.value() < 0 ? a : b;
   return derived_size(op::size_smaller, a, b);
 }

@@ -32,8 +32,6 @@ struct Loop {
   };
 
   std::string name;
-  /// For exporters, such as "lstm". The compiler and the back ends never read it.
-  std::string tag;
   /// Its `index` is the position in the sequences, so it counts down in a reverse loop.
   const Scope* scope = nullptr;
 

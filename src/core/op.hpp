@@ -76,7 +76,7 @@ bool can_fail(const Node& node);
 const Op* find_op(std::string_view name);
 std::span<const Op* const> all_ops();
 
-// Each op's attributes are given beside it.
+// The ops that a pass, a back end or an exporter knows by name, each with its attributes. Any other stays in its file.
 namespace op {
 
 // leaves.cpp

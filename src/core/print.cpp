@@ -41,7 +41,6 @@ std::string settings(const Loop& loop) {
   if (loop.reverse) text += " reverse";
   if (loop.recompute) text += " recompute";
   if (loop.branch) text += " branch";
-  if (!loop.tag.empty()) text += " tag=" + in_quotes(loop.tag);
   return text;
 }
 

@@ -132,8 +132,8 @@ std::vector<Expr> Rewriter::copy(const Node& node) {
   // Through the arithmetic of sizes, which folds constants and reuses an equal size.
   const Shape& dims = attributes.dims;
   if (node.op == &op::size_value) return {target_.value_of(dims[0])};
-  if (node.op == &op::size_larger) return {target_.value_of(larger(dims[0], dims[1]))};
-  if (node.op == &op::size_smaller) return {target_.value_of(smaller(dims[0], dims[1]))};
+  if (node.op == &op::size_larger) return {target_.value_of(maximum(dims[0], dims[1]))};
+  if (node.op == &op::size_smaller) return {target_.value_of(minimum(dims[0], dims[1]))};
   if (node.op == &op::size_floor_divide && dims[1] != 0) return {target_.value_of(dims[0] / dims[1])};
   return {make_node(target_, *node.op, (*this)(node.operands), attributes).output()};
 }

@@ -78,27 +78,6 @@ const Field* Signature::find(const std::string& name) const {
   return nullptr;
 }
 
-std::vector<Signature::Placeholder> Signature::placeholders(Graph& graph) const {
-  std::vector<Placeholder> result;
-  const auto has = [&](const std::string& name) {
-    return std::ranges::find(result, name, &Placeholder::name) != result.end();
-  };
-  for (const std::vector<Field>* fields : {&inputs, &targets}) {
-    for (const Field& field : *fields) {
-      if (has(field.name)) fail<InputError>("the name ", in_quotes(field.name), " is taken; give the field another");
-      std::vector<Axis> axes;
-      if (field.per_step()) axes.emplace_back(field.steps);
-      axes.emplace_back("batch");
-      axes.insert(axes.end(), field.shape.begin(), field.shape.end());
-      result.push_back({field.name, graph.input(field.name, field.dtype(), axes)});
-      if (field.ragged && !has(field.lengths_name())) {
-        result.push_back({field.lengths_name(), graph.input(field.lengths_name(), int32, {"batch"})});
-      }
-    }
-  }
-  return result;
-}
-
 Json Signature::to_json() const {
   return {{"inputs", fields_to_json(inputs)},
           {"targets", fields_to_json(targets)},

@@ -248,7 +248,7 @@ class AudioPairReader : public Reader {
     list.finish();
     if (entries.empty()) fail<InputError>(path, ": lists no pairs");
     DataContext beside = context;
-    beside.folder = fs::path(path).parent_path().string();
+    beside.data_dir = fs::path(path).parent_path().string();
     Delays delays = delays_of(*context.fitted);
     const std::vector<Pair> pairs = read_pairs(entries, beside, delays);
     require_more_than_warm_up(pairs, entries, "scoring");
@@ -258,7 +258,7 @@ class AudioPairReader : public Reader {
  private:
   static std::string located(const PairEntry& entry, const char* key, const std::string& name,
                              const DataContext& context) {
-    std::string path = (fs::path(context.folder) / name).string();
+    std::string path = (fs::path(context.data_dir) / name).string();
     if (std::error_code unreadable; !fs::exists(path, unreadable)) {
       entry.options.fail(key, message("there is no file ", path,
                                       "; paths start at this file's folder, or for a config at --data-dir"));

@@ -6,6 +6,12 @@
 
 namespace gyre {
 
+struct ReaderType {
+  std::string name;
+  std::string help;
+  std::function<std::unique_ptr<Reader>(const Options&)> make;
+};
+
 /// For the registry, which this folder cannot see.
 std::vector<ReaderType> builtin_readers();
 

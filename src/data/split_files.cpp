@@ -70,9 +70,9 @@ std::vector<SplitFiles::Part> SplitFiles::parts(const DataContext& context) cons
 
 std::vector<std::string> required_matches(const Options& options, std::string_view key, const std::string& pattern,
                                           const DataContext& context) {
-  std::vector<std::string> found = pattern == "-" ? std::vector{pattern} : matches(context.folder, pattern);
+  std::vector<std::string> found = pattern == "-" ? std::vector{pattern} : matches(context.data_dir, pattern);
   if (found.empty()) {
-    options.fail(key, message("there is no file ", (fs::path(context.folder) / pattern).string(),
+    options.fail(key, message("there is no file ", (fs::path(context.data_dir) / pattern).string(),
                               "; paths start at the config's folder, or at --data-dir"));
   }
   return found;
@@ -107,7 +107,7 @@ SplitShares::Range SplitShares::range(Part part, std::size_t count, const std::s
 }
 
 bool SplitShares::is_wanted(Part part, const DataContext& context) {
-  return context.fitted == nullptr || context.only.empty() || context.only == names[part];
+  return context.fitted == nullptr || context.only_split.empty() || context.only_split == names[part];
 }
 
 std::shared_ptr<const Split>& SplitShares::slot(Dataset& dataset, Part part) {

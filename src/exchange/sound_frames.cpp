@@ -57,7 +57,7 @@ Expr SoundFrames::log_mel(const Expr& windows) const {
 
 SoundFrames::Frames SoundFrames::of_recording(const Expr& samples, const Expr& lengths) const {
   Graph& graph = samples.graph();
-  const Dim frames = 1 + (larger(samples.shape(0), window_) - window_ + hop_ - 1) / hop_;
+  const Dim frames = 1 + (maximum(samples.shape(0), window_) - window_ + hop_ - 1) / hop_;
   const Expr places = expand_dims(graph.iota(int64, frames) * hop_, 1) + graph.iota(int64, window_);
   return {log_mel(transpose(gather(pad(samples, 0, 0, window_ + hop_), places))),
           select(lengths > 0, 1 + (maximum(lengths, window_) - window_ + hop_ - 1) / hop_, 0)};

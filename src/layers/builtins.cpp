@@ -5,6 +5,7 @@
 #include "layers/decoder.hpp"
 #include "layers/equation_cell.hpp"
 #include "layers/layer_graph.hpp"
+#include "layers/spelling.hpp"
 #include "layers/windows.hpp"
 
 namespace gyre {
@@ -63,7 +64,7 @@ void add_losses(Registry& registry) {
   registry.add<MeanSquaredError>("mse", "The mean squared error.");
   registry.add<MeanAbsoluteError>("mae", "The mean absolute error.");
   registry.add<Huber>("huber", "Quadratic for small errors and linear for large ones.");
-  registry.add<Ctc>("ctc", "Connectionist temporal classification: of logits, against a transcript with no alignment.");
+  registry.add<CTC>("ctc", "Connectionist temporal classification: of logits, against a transcript with no alignment.");
   registry.add<ErrorToSignal>("error_to_signal", "The energy of the error over that of the target, for sound.");
   registry.add<Quantile>("quantile", "The pinball loss. Predicts all columns for one quantile, then for the next.");
   registry.add<Gaussian>("gaussian", "A normal likelihood. Predicts the means, then the standard deviations.");

@@ -25,10 +25,6 @@ RNN::RNN(const Options& options) : RecurrentLayer(options), activation_(read_act
   always_number_parameters();
 }
 
-std::string RNN::standard_name() const {
-  return activation_ == "tanh" || activation_ == "relu" ? "rnn_" + activation_ : "";
-}
-
 State RNN::step(const NeuralVariable& x, const State& state) {
   const NeuralVariable from_input = linear(x, weight("weight_ih", {size(), x.dim()}));
   const NeuralVariable from_state = linear(state[0], recurrent_weight("weight_hh", 1, size()));
@@ -46,11 +42,6 @@ LSTM::LSTM(const Options& options)
   always_number_parameters();
   set_output_state("h", projection_.value_or(size()));
   add_state("c");
-}
-
-std::string LSTM::standard_name() const {
-  if (layer_norm_ || projection_) return {};
-  return peepholes_ ? "lstm_peepholes" : "lstm";
 }
 
 Expr LSTM::gate_biases() {

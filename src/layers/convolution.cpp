@@ -81,7 +81,7 @@ NeuralVariable Conv1d::compute(const NeuralVariable& x) {
 
   const bool keeps_steps = stride_ == 1 && lost == 0;
   const Expr starts =
-      keeps_steps ? Expr() : x.graph().iota(int64, (larger(steps, lost) + (stride_ - 1 - lost)) / stride_) * stride_;
+      keeps_steps ? Expr() : x.graph().iota(int64, (maximum(steps, lost) + (stride_ - 1 - lost)) / stride_) * stride_;
   std::vector<NeuralVariable> taps;
   for (std::int64_t offset = 0; offset <= span; offset += dilation_) {
     taps.push_back(keeps_steps ? slice(padded, 0, offset, steps + offset) : gather(padded, starts + offset));
@@ -95,7 +95,7 @@ NeuralVariable Conv1d::compute(const NeuralVariable& x) {
   return activate(activation_, y).with_lengths(lengths);
 }
 
-WindowLayer::WindowLayer(const Options& options, bool tiles)
+detail::WindowLayer::WindowLayer(const Options& options, bool tiles)
     : Layer(options),
       kernel_(as_pair(
           options, "kernel",
@@ -108,7 +108,8 @@ WindowLayer::WindowLayer(const Options& options, bool tiles)
   }
 }
 
-Expr WindowLayer::over_windows(const Expr& x, const Pair& padding, const std::function<Expr(const Expr&)>& f) const {
+Expr detail::WindowLayer::over_windows(const Expr& x, const Pair& padding,
+                                       const std::function<Expr(const Expr&)>& f) const {
   if (x.rank() < 4) {
     fail("this layer needs images [batch, channels, height, width], not ", x, "; put a reshape layer before it");
   }

@@ -107,7 +107,7 @@ Expr ctc_loss(const Expr& logits, const Expr& lengths, const Expr& labels, const
   return select(!possible || loss > -log_zero / 2, std::numeric_limits<double>::infinity(), loss);
 }
 
-LossValue Ctc::operator()(const NeuralVariable& output, const Expr& target) const {
+LossValue CTC::operator()(const NeuralVariable& output, const Expr& target) const {
   const Expr label_lengths = count_labels(target);
   const Transcripts transcripts(output.train(), target, label_lengths);
   const Expr lengths = output.lengths().defined() ? output.lengths() : full_lengths(output.train());
@@ -119,7 +119,7 @@ LossValue Ctc::operator()(const NeuralVariable& output, const Expr& target) cons
   return {lift(total, output.with_lengths({})), cast(count, output.dtype()), count};
 }
 
-Expr Ctc::compute(const Expr& output, const Expr& target) const {
+Expr CTC::compute(const Expr& output, const Expr& target) const {
   return ctc_loss(output, full_lengths(output), target, count_labels(target));
 }
 

@@ -68,7 +68,7 @@ LossValue Loss::operator()(const NeuralVariable& output, const Expr& target) con
   return {lift(total, values), shares.defined() ? sum(select(present, shares, 0)) : cast(count, output.dtype()), count};
 }
 
-Expr Loss::unscale(const Expr& prediction, const Field& target) const {
+Expr Loss::unscaled(const Expr& prediction, const Field& target) const {
   const auto count = static_cast<int>(prediction.shape(-1).value() / target.width());
   if (count == 1) return target.unscaled(prediction);
   std::vector<Expr> blocks = split(prediction, count);
@@ -192,7 +192,7 @@ Expr Gaussian::predict(const Expr& output, bool /*labels*/) const {
   return concat(parts[0], exp(0.5 * parts[1]));
 }
 
-Expr Gaussian::unscale(const Expr& prediction, const Field& target) const {
+Expr Gaussian::unscaled(const Expr& prediction, const Field& target) const {
   const std::vector<Expr> parts = split(prediction, 2);
   Field spread = target;
   std::ranges::fill(spread.offset, 0.0);

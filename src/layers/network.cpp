@@ -109,10 +109,6 @@ void check_output(const Head& head, const Field& target, std::int64_t width) {
   }
 }
 
-Expr placeholder(const Network& network, const std::string& name) {
-  return std::ranges::find(network.inputs, name, &Signature::Placeholder::name)->value;
-}
-
 /// The layers and losses of a config, made anew and checked against each other.
 class Assembly {
  public:
@@ -142,7 +138,7 @@ class Assembly {
   }
 
   Network build(Graph& graph, const Signature& signature, const NetworkSettings& settings) {
-    Network network{.inputs = signature.placeholders(graph)};
+    Network network{.inputs = make_placeholders(graph, signature)};
     const std::vector<const Field*> targets = size_for_targets(signature);
     if ((settings.carry_state || settings.carry_state_if_causal) && wiring_.not_causal() == nullptr) {
       for (const std::unique_ptr<Layer>& layer : layers_) layer->carry_state();
@@ -205,8 +201,9 @@ class Assembly {
     if (losses_.size() > 1 || losses_[0].options.type() != "cross_entropy") {
       losses_.back().options.fail({}, "a decoder takes one loss, cross_entropy");
     }
-    const Expr tokens = placeholder(network, target.name);
-    decoder->set_target(target, NeuralVariable(tokens, tokens, placeholder(network, target.lengths_name())));
+    const Expr tokens = placeholder_named(network.inputs, target.name);
+    decoder->set_target(target,
+                        NeuralVariable(tokens, tokens, placeholder_named(network.inputs, target.lengths_name())));
     return decoder;
   }
 
@@ -214,13 +211,13 @@ class Assembly {
     LayerGraph::Values inputs;
     Provenance provenance;
     for (const Field& field : signature.inputs) {
-      Expr value = placeholder(network, field.name);
+      Expr value = placeholder_named(network.inputs, field.name);
       if (field.is_label()) {
         provenance.labels.emplace(value, &field);
       } else {
         value = field.scaled(field.shape.empty() ? expand_dims(value, -1) : value);
       }
-      const Expr lengths = field.ragged ? placeholder(network, field.lengths_name()) : Expr();
+      const Expr lengths = field.ragged ? placeholder_named(network.inputs, field.lengths_name()) : Expr();
       inputs.emplace(field.name, NeuralVariable(value, value, lengths));
     }
     return wiring_.run(inputs, provenance);
@@ -230,8 +227,9 @@ class Assembly {
     const LossEntry& entry = losses_[index];
     const LayerLabel label(output.graph(), entry.options.type());
     Head head;
-    on_behalf_of(entry.options,
-                 [&] { head = make_head(*entry.loss, output, target, placeholder(network, target.name)); });
+    on_behalf_of(entry.options, [&] {
+      head = make_head(*entry.loss, output, target, placeholder_named(network.inputs, target.name));
+    });
     head.loss_type = entry.options.type();
     head.loss_weight = entry.weight;
     head.name = losses_.size() == 1 ? "output" : outputs_[index];
@@ -263,7 +261,7 @@ Head make_head(const Loss& loss, const NeuralVariable& output, const Field& fiel
     return head;
   }
   head.loss = loss(output, field.scaled(field.shape.empty() ? expand_dims(raw_target, -1) : raw_target));
-  head.prediction = loss.unscale(head.prediction, field);
+  head.prediction = loss.unscaled(head.prediction, field);
   head.point_prediction = loss.point_prediction(head.prediction);
   if (field.shape.empty()) head.point_prediction = squeeze(head.point_prediction, -1);
   return head;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/decoder_graph.hpp"
+#include "core/placeholders.hpp"
 #include "gyre/core/options.hpp"
 #include "gyre/core/signature.hpp"
 #include "gyre/layers/loss.hpp"
@@ -56,8 +57,8 @@ struct Tie {
 };
 
 struct Network {
-  /// `signature.placeholders(graph)`
-  std::vector<Signature::Placeholder> inputs;
+  /// `make_placeholders(graph, signature)`
+  std::vector<Placeholder> inputs;
   std::vector<Head> heads;
   /// The heads' mean losses, times their weights, added up.
   NeuralVariable loss;

@@ -196,7 +196,6 @@ RecurrentLayer::Pass RecurrentLayer::run_pass(const NeuralVariable& x, const std
     return Emit{next, collects_all ? next : State{next[0]}};
   };
   ScanOptions loop{.name = name() + suffix, .reverse = settings_.reverse || pass % directions() == 1};
-  if (std::ranges::all_of(settings_.zoneout, [](double rate) { return rate == 0; })) loop.tag = standard_name();
   if (x.rank() == 2) loop.steps = settings_.steps;
   const auto [last, sequences] = scan(body, initial, x.rank() == 2 ? State() : State{x}, loop);
 

@@ -1,4 +1,4 @@
-#include "gyre/layers/spelling.hpp"
+#include "layers/spelling.hpp"
 
 #include "core/message.hpp"
 #include "core/node.hpp"

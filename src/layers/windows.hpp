@@ -8,7 +8,7 @@
 namespace gyre {
 
 /// Joins each run of steps into one wider step. The last may be filled up with zeros.
-class Segments final : public ShapingLayer {
+class Segments final : public detail::ShapingLayer {
  public:
   explicit Segments(const Options& options);
 

@@ -57,7 +57,7 @@ std::vector<std::int64_t> input_lengths(const Field& field, const CompiledDecode
 CompiledDecoder::CompiledDecoder(const SavedModel& model, int threads)
     : model_(model), graph_(*model.decoder), step_(compile_search_step(model, graph_, threads)) {
   std::vector<Expr> inputs;
-  for (const Signature::Placeholder& input : model.inputs) {
+  for (const Placeholder& input : model.inputs) {
     const auto is_its = [&](const Field& field) {
       return input.name == field.name || (field.ragged && input.name == field.lengths_name());
     };

@@ -67,14 +67,14 @@ std::vector<std::vector<Hypothesis>> Model::decode_text(const std::vector<std::s
 }
 
 std::vector<Hypothesis> Model::score_text(const std::vector<std::string>& sources,
-                                          const std::vector<std::string>& targets, bool alignments) const {
+                                          const std::vector<std::string>& targets, const ScoreOptions& options) const {
   const CompiledDecoder& decoder = state_->decoder();
   if (sources.size() != targets.size()) fail("score_text: ", sources.size(), " sources, ", targets.size(), " targets");
   const TokenRows rows = tokens_of(targets, signature(), *signature().find(outputs()[0].target), "target");
   std::vector<Hypothesis> results;
   for_each_batch(sources, signature(), [&](const std::map<std::string, Tensor>& batch, std::size_t first) {
     const auto own = std::span(rows).subspan(first, std::min(texts_in_a_batch, rows.size() - first));
-    std::ranges::move(decoder.score(batch, own, {.alignments = alignments}), std::back_inserter(results));
+    std::ranges::move(decoder.score(batch, own, {.alignments = options.alignments}), std::back_inserter(results));
   });
   return results;
 }

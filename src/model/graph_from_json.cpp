@@ -109,7 +109,6 @@ class Loader {
 
   Node& add_loop(const Json& json) {
     Loop loop{.name = json.at("name").as_string(),
-              .tag = json.at("tag").as_string(),
               .reverse = json.at("reverse").as_bool(),
               .recompute = json.at("recompute").as_bool(),
               .branch = json.at("branch").as_bool()};

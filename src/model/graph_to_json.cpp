@@ -91,7 +91,6 @@ class Writer {
 
   void add_loop(const Loop& loop, Json& json) {
     json["name"] = loop.name;
-    json["tag"] = loop.tag;
     json["reverse"] = loop.reverse;
     json["recompute"] = loop.recompute;
     json["branch"] = loop.branch;

@@ -14,9 +14,7 @@ class ModelCopier : public Rewriter {
     for (const Variable& weight : model.weights) bind(weight.stored(), graph.constant(weight.value()));
   }
 
-  Expr placeholder(const std::string& name) const {
-    return std::ranges::find(model_.inputs, name, &Signature::Placeholder::name)->value;
-  }
+  Expr placeholder(const std::string& name) const { return placeholder_named(model_.inputs, name); }
 
   std::vector<Expr> copy_all(const std::vector<Expr>& values) { return run(values, root_scope(*model_.graph)); }
 

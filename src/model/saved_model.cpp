@@ -114,7 +114,7 @@ SavedModel from_file(const TensorFile& file) {
                    .config = metadata_at(file, "config"),
                    .signature = Signature::from_json(metadata_at(file, "signature"))};
   Graph& graph = *model.graph;
-  model.inputs = model.signature.placeholders(graph);
+  model.inputs = make_placeholders(graph, model.signature);
   for (const auto& [name, value] : file.tensors) model.weights.push_back(graph.variable(name, value));
 
   std::vector<Variable> carried;
@@ -123,7 +123,7 @@ SavedModel from_file(const TensorFile& file) {
       return graph.input(name, type.dtype, {type.shape.begin(), type.shape.end()});
     }
     if (&op == &op::input) {
-      const auto found = std::ranges::find(model.inputs, name, &Signature::Placeholder::name);
+      const auto found = std::ranges::find(model.inputs, name, &Placeholder::name);
       if (found == model.inputs.end()) fail("its graph has the input ", in_quotes(name), ", which its signature lacks");
       return found->value;
     }

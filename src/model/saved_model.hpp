@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/decoder_graph.hpp"
+#include "core/placeholders.hpp"
 #include "gyre/core/graph.hpp"
 #include "gyre/core/json.hpp"
 #include "gyre/core/signature.hpp"
@@ -40,8 +41,8 @@ struct SavedModel {
   /// With every default filled in.
   Json config;
   Signature signature;
-  /// `signature.placeholders(*graph)`. Outputs and `state` need no targets.
-  std::vector<Signature::Placeholder> inputs;
+  /// `make_placeholders(*graph, signature)`. Outputs and `state` need no targets.
+  std::vector<Placeholder> inputs;
   std::vector<Output> outputs;
   /// What evaluation needs of a batch, such as its loss and count. The trainer names them.
   std::vector<Measure> measures;

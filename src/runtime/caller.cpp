@@ -7,7 +7,7 @@
 namespace gyre {
 
 Caller::Caller(const Function& function) : function_(function) {
-  const Executable& executable = *Function::State::of(function).executable;
+  const Executable& executable = *FunctionState::of(function).executable;
   workspace_ = executable.make_workspace();
   for (const Expr& input : executable.program().inputs) {
     Sizes shape;
@@ -25,7 +25,7 @@ std::span<std::byte> Caller::input_bytes(std::size_t index) {
 }
 
 void Caller::feed_back(std::size_t output, std::size_t input) {
-  const Program& program = Function::State::of(function_).executable->program();
+  const Program& program = FunctionState::of(function_).executable->program();
   Expr source = program.results[output];
   if (type_of(source) != type_of(program.inputs[input]))
     fail("an output, ", source, ", cannot feed the input ", program.inputs[input]);

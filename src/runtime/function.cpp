@@ -7,13 +7,19 @@
 
 namespace gyre {
 
-Function::State& Function::State::of(const Function& function) {
+FunctionState& FunctionState::of(const Function& function) {
   if (!function.state_) fail("a Function is empty; make it with compile");
   return *function.state_;
 }
 
+Function FunctionState::handle(std::shared_ptr<FunctionState> state) {
+  Function function;
+  function.state_ = std::move(state);
+  return function;
+}
+
 std::vector<Tensor> Function::call(const std::vector<Tensor>& inputs) const {
-  State& state = State::of(*this);
+  FunctionState& state = FunctionState::of(*this);
   const Program& program = state.executable->program();
   if (inputs.size() != program.inputs.size()) {
     fail("the function takes ", program.inputs.size(), " inputs, but was given ", inputs.size());
@@ -37,12 +43,14 @@ std::vector<Tensor> Function::call(const std::vector<Tensor>& inputs) const {
   return outputs;
 }
 
-const std::vector<Expr>& Function::optimised_outputs() const { return State::of(*this).executable->program().results; }
+const std::vector<Expr>& Function::optimized_outputs() const {
+  return FunctionState::of(*this).executable->program().results;
+}
 
-std::string Function::schedule() const { return State::of(*this).executable->schedule(); }
+std::string Function::schedule() const { return FunctionState::of(*this).executable->schedule(); }
 
 std::vector<ProfileEntry> Function::profile() const {
-  State& state = State::of(*this);
+  FunctionState& state = FunctionState::of(*this);
   if (!state.profiles) fail("the function keeps no profile; compile it with the option `profile`");
   const std::scoped_lock lock(state.mutex);
   std::vector<ProfileEntry> entries;
@@ -67,14 +75,14 @@ Function compile(const std::vector<Expr>& inputs, const std::vector<Expr>& outpu
   if (options.threads < 0 || options.threads > max_threads) {
     fail("compile: threads is ", options.threads, ", but must be from 1 to ", max_threads, ", or 0 for the default");
   }
-  auto state = std::make_shared<Function::State>();
+  auto state = std::make_shared<FunctionState>();
   state->profiles = options.profile;
   const bool op_by_op = options.backend == Backend::reference || options.check_nan;
   if (op_by_op && options.profile)
     fail("compile: `profile` times the CPU back end, and so excludes `check_nan` and the reference one");
   Program program = extract_program(inputs, outputs, options.updates);
   state->executable = (op_by_op ? compile_for_reference : compile_for_cpu)(std::move(program), options);
-  return Function(std::move(state));
+  return FunctionState::handle(std::move(state));
 }
 
 }  // namespace gyre

@@ -6,7 +6,7 @@
 
 namespace gyre {
 
-struct Function::State {
+struct FunctionState {
   std::unique_ptr<Executable> executable;
   bool profiles = false;
 
@@ -16,7 +16,8 @@ struct Function::State {
   /// Held by a call that has updates, so that such calls take turns.
   std::mutex update_mutex;
 
-  static State& of(const Function& function);
+  static FunctionState& of(const Function& function);
+  static Function handle(std::shared_ptr<FunctionState> state);
 };
 
 }  // namespace gyre

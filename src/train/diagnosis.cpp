@@ -27,7 +27,7 @@ ExprSet non_finite_values(const std::vector<Expr>& roots, const Network& network
     }
   }
   Bindings bindings;
-  for (const Signature::Placeholder& input : network.inputs) bind_input(input.value, batch.at(input.name), bindings);
+  for (const Placeholder& input : network.inputs) bind_input(input.value, batch.at(input.name), bindings);
   const std::vector<Tensor> counts = evaluate(faults, std::move(bindings));
   ExprSet found;
   for (std::size_t i = 0; i < values.size(); ++i) {

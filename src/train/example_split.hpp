@@ -8,7 +8,7 @@ namespace gyre {
 
 /// Batches of `examples` for a model with this signature. Throws `InputError` if they do not fit it.
 std::shared_ptr<const Split> split_of(const ExampleTensors& examples, const Signature& signature,
-                                      const Batching& batching);
+                                      const DatasetOptions& batching);
 
 /// One batch of all the inputs, without targets.
 Batch input_batch(const Tensor& inputs, const std::optional<Tensor>& lengths, const Signature& signature);

@@ -146,7 +146,7 @@ Signature signature_of(const std::vector<ExampleTensors>& sets) {
 }  // namespace
 
 std::shared_ptr<const Split> split_of(const ExampleTensors& examples, const Signature& signature,
-                                      const Batching& batching) {
+                                      const DatasetOptions& batching) {
   if (batching.batch_size < 1) fail<InputError>("batch_size must be at least 1");
   return batched(examples_of(tensors_of(examples), examples.lengths, signature), batching.batch_size,
                  batching.shuffle ? std::optional(batching.seed) : std::nullopt);
@@ -158,7 +158,7 @@ Batch input_batch(const Tensor& inputs, const std::optional<Tensor>& lengths, co
 }
 
 Dataset make_dataset(const ExampleTensors& train, const std::optional<ExampleTensors>& valid,
-                     const Batching& batching) {
+                     const DatasetOptions& batching) {
   Dataset data{signature_of(valid ? std::vector{train, *valid} : std::vector{train})};
   data.train = split_of(train, data.signature, batching);
   if (valid) data.valid = split_of(*valid, data.signature, {.batch_size = batching.batch_size, .shuffle = false});

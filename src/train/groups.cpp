@@ -22,7 +22,7 @@ std::string list_names(const std::vector<Variable>& parameters) {
 
 }  // namespace
 
-std::vector<TrainedGroup> trained_groups(const std::vector<Variable>& parameters, const TrainSettings& settings) {
+std::vector<TrainedGroup> trained_groups(const std::vector<Variable>& parameters, const TrainOptions& settings) {
   TrainedGroup others = std::visit(
       [&](const auto& optimizer) {
         return TrainedGroup{parameters, optimizer.learning_rate, optimizer.weight_decay, settings.l1, settings.l2};

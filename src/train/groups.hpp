@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "gyre/core/graph.hpp"
-#include "gyre/train/settings.hpp"
+#include "gyre/train/train_options.hpp"
 
 namespace gyre {
 
@@ -18,7 +18,7 @@ struct TrainedGroup {
 
 /// The groups that have something to train; those that no group names come first. Throws for a name that matches
 /// nothing.
-std::vector<TrainedGroup> trained_groups(const std::vector<Variable>& parameters, const TrainSettings& settings);
+std::vector<TrainedGroup> trained_groups(const std::vector<Variable>& parameters, const TrainOptions& settings);
 
 /// The parameters of all groups, in order.
 std::vector<Variable> parameters_of(const std::vector<TrainedGroup>& groups);

@@ -22,7 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 DataContext data_context(const std::string& folder, std::uint64_t seed, const Callbacks& callbacks) {
-  DataContext context{.folder = folder, .seed = seed};
+  DataContext context{.data_dir = folder, .seed = seed};
   if (callbacks.on_warning) context.warn = callbacks.on_warning;
   return context;
 }
@@ -123,12 +123,12 @@ std::shared_ptr<const Split> split_to_evaluate(const EvalJob& job, const SavedMo
   context.fitted = &model.signature;
   if (!job.file.empty()) return reader->read(job.file, Reader::Purpose::evaluate, context);
 
-  context.only = job.split.empty() ? "valid" : job.split;
-  if (callbacks.on_note) callbacks.on_note(message("scoring the ", context.only, " split"));
+  context.only_split = job.split.empty() ? "valid" : job.split;
+  if (callbacks.on_note) callbacks.on_note(message("scoring the ", context.only_split, " split"));
   const Dataset data = reader->load(context);
-  std::shared_ptr<const Split> split = context.only == "test" ? data.test : data.valid;
+  std::shared_ptr<const Split> split = context.only_split == "test" ? data.test : data.valid;
   if (!split) {
-    fail<InputError>(job.model, " was trained without a \"", context.only,
+    fail<InputError>(job.model, " was trained without a \"", context.only_split,
                      "\" split. Name a file to evaluate on, or another --split.");
   }
   return split;

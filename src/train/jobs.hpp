@@ -4,7 +4,7 @@
 
 #include "gyre/model/decoding.hpp"
 #include "gyre/train/callbacks.hpp"
-#include "gyre/train/settings.hpp"
+#include "gyre/train/train_options.hpp"
 #include "train/run_config.hpp"
 
 // What the commands `train`, `check` and `eval` do, without their printing.
@@ -22,7 +22,7 @@ struct TrainJob {
 };
 
 struct TrainJobResult {
-  TrainingResult training;
+  TrainResult training;
   std::string folder;
   /// With `profile`: time per layer and op, and the schedule.
   std::string profile;

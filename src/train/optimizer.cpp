@@ -28,7 +28,7 @@ class ParameterStep {
 
   /// The new weights, for the gradient `scale * gradient`; without `scale`, for `gradient`.
   Expr apply(const Optimizer& optimizer, const Expr& gradient, const Expr& scale) {
-    const auto* sgd = std::get_if<Sgd>(&optimizer);
+    const auto* sgd = std::get_if<SGD>(&optimizer);
     if (sgd != nullptr && sgd->momentum == 0 && weight_decay_ == 0) {
       // In this form, the compiler updates only the rows of an embedding that the batch used.
       const Expr factor = scale.defined() ? narrow(rate_) * narrow(scale) : narrow(rate_);
@@ -49,7 +49,7 @@ class ParameterStep {
   }
 
  private:
-  Expr next(const Sgd& sgd, Expr g) {
+  Expr next(const SGD& sgd, Expr g) {
     g = decayed(g);
     if (sgd.momentum == 0) return w_ - narrow(rate_) * g;
     const Variable momentum = slot("momentum");
@@ -76,7 +76,7 @@ class ParameterStep {
     return w_ - narrow(rate_) * change;
   }
 
-  Expr next(const RmsProp& rmsprop, Expr g) {
+  Expr next(const RMSprop& rmsprop, Expr g) {
     g = decayed(g);
     Expr variance = running_mean(slot("squares"), rmsprop.alpha, g * g);
     if (rmsprop.centered) {
@@ -152,7 +152,7 @@ Expr norm_of(Graph& graph, const std::vector<Expr>& gradients) {
 
 }  // namespace
 
-OptimizerStep build_optimizer_step(const TrainSettings& settings, const std::vector<TrainedGroup>& groups,
+OptimizerStep build_optimizer_step(const TrainOptions& settings, const std::vector<TrainedGroup>& groups,
                                    const Expr& loss, std::vector<Expr> gradients) {
   Graph& graph = loss.graph();
   const LayerLabel label(graph, "optimizer");

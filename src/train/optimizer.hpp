@@ -18,12 +18,12 @@ struct OptimizerStep {
   Updates updates;
   /// Moments, averages and the count of steps, in new variables whose names start with "optimizer/" or "average/".
   std::vector<Variable> state;
-  /// With `TrainSettings::average`, one for each parameter.
+  /// With `TrainOptions::average`, one for each parameter.
   std::vector<Variable> averages;
 };
 
 /// `gradients` are in the order of `parameters_of(groups)`.
-OptimizerStep build_optimizer_step(const TrainSettings& settings, const std::vector<TrainedGroup>& groups,
+OptimizerStep build_optimizer_step(const TrainOptions& settings, const std::vector<TrainedGroup>& groups,
                                    const Expr& loss, std::vector<Expr> gradients);
 
 }  // namespace gyre

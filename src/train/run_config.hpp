@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "gyre/train/settings.hpp"
+#include "gyre/train/train_options.hpp"
 #include "layers/network.hpp"
 #include "train/initial_weights.hpp"
 
@@ -32,7 +32,7 @@ struct RunConfig {
   Options data;
   NetworkConfig network;
   Options train;
-  TrainSettings settings;
+  TrainOptions settings;
   InitialWeights init;
 };
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "gyre/train/callbacks.hpp"
-#include "gyre/train/settings.hpp"
+#include "gyre/train/train_options.hpp"
 
 namespace gyre {
 

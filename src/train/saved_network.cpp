@@ -28,7 +28,7 @@ void add_measures(SavedModel& model, const Head& head) {
   }
   add(measure::predicted, cast(argmax(head.output.test()), int32));
   // Perplexity takes no class weights or smoothing. Without those, the compiler merges this with the loss.
-  const Expr target = std::ranges::find(model.inputs, head.target, &Signature::Placeholder::name)->value;
+  const Expr target = placeholder_named(model.inputs, head.target);
   add(measure::surprise, CrossEntropy()(head.output, target).sum.test());
 }
 
@@ -69,16 +69,16 @@ std::vector<Variable> variables_of(const Network& network, bool only_trainable) 
   return variables;
 }
 
-std::vector<Expr> expressions_of(const std::vector<Signature::Placeholder>& inputs) {
+std::vector<Expr> expressions_of(const std::vector<Placeholder>& inputs) {
   std::vector<Expr> expressions;
   expressions.reserve(inputs.size());
-  for (const Signature::Placeholder& input : inputs) expressions.push_back(input.value);
+  for (const Placeholder& input : inputs) expressions.push_back(input.value);
   return expressions;
 }
 
-std::vector<Tensor> arguments_of(const Batch& batch, const std::vector<Signature::Placeholder>& inputs) {
+std::vector<Tensor> arguments_of(const Batch& batch, const std::vector<Placeholder>& inputs) {
   std::vector<Tensor> arguments;
-  for (const Signature::Placeholder& input : inputs) {
+  for (const Placeholder& input : inputs) {
     const auto found = batch.find(input.name);
     if (found == batch.end()) fail("The data's batch has no tensor \"", input.name, "\", which its signature names");
     arguments.push_back(found->second);

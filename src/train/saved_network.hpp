@@ -34,8 +34,8 @@ Expr find_measure(const SavedModel& model, std::string_view kind, const SavedMod
 
 std::vector<Variable> variables_of(const Network& network, bool only_trainable);
 
-std::vector<Expr> expressions_of(const std::vector<Signature::Placeholder>& inputs);
+std::vector<Expr> expressions_of(const std::vector<Placeholder>& inputs);
 /// The batch's tensors, in the order of `inputs`.
-std::vector<Tensor> arguments_of(const Batch& batch, const std::vector<Signature::Placeholder>& inputs);
+std::vector<Tensor> arguments_of(const Batch& batch, const std::vector<Placeholder>& inputs);
 
 }  // namespace gyre

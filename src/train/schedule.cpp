@@ -41,7 +41,7 @@ struct Rate {
 
 }  // namespace
 
-double scheduled_rate(const TrainSettings& settings, double base, const SchedulePosition& position) {
+double scheduled_rate(const TrainOptions& settings, double base, const SchedulePosition& position) {
   const double rate = std::visit(Rate{base, position, settings.epochs}, settings.schedule);
   if (position.step >= settings.warm_up_steps) return rate;
   return rate * static_cast<double>(position.step + 1) / static_cast<double>(settings.warm_up_steps);

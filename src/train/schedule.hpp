@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "gyre/train/settings.hpp"
+#include "gyre/train/train_options.hpp"
 
 namespace gyre {
 
@@ -17,7 +17,7 @@ struct SchedulePosition {
 };
 
 /// The learning rate of a group whose full rate is `base`.
-double scheduled_rate(const TrainSettings& settings, double base, const SchedulePosition& position);
+double scheduled_rate(const TrainOptions& settings, double base, const SchedulePosition& position);
 
 // Both trackers take a cost: a metric, negated if higher is better.
 

@@ -76,7 +76,7 @@ void bind(const Binding& option, Rule& adam) {
   option("amsgrad", adam.amsgrad, "Divides by the largest mean of squares so far.");
 }
 
-void bind(const Binding& option, Sgd& sgd) {
+void bind(const Binding& option, SGD& sgd) {
   bind_rate_and_decay(option, sgd);
   option("momentum", sgd.momentum, "The share of the last step that is kept.", fraction());
   option("dampening", sgd.dampening, "With momentum, the share of the gradient that is left out.", fraction());
@@ -95,7 +95,7 @@ void bind(const Binding& option, AdaDelta& adadelta) {
   option("rho", adadelta.rho, "The decay of both running means.", fraction());
 }
 
-void bind(const Binding& option, RmsProp& rmsprop) {
+void bind(const Binding& option, RMSprop& rmsprop) {
   bind_rate_and_decay(option, rmsprop);
   option("alpha", rmsprop.alpha, "The decay of the squared gradient's running mean.", fraction());
   option("momentum", rmsprop.momentum, "The share of the last step that is kept.", fraction());
@@ -211,7 +211,7 @@ Options early_stopping_options(const Options& train) {
   return train.section("early_stopping", "Ends the run when best_metric no longer improves.");
 }
 
-void bind_sections(const Binding& option, TrainSettings& settings) {
+void bind_sections(const Binding& option, TrainOptions& settings) {
   if (option.reading()) {
     for (const Options& group : group_options(option.source())) bind(Binding(group), settings.groups.emplace_back());
     bind(Binding(early_stopping_options(option.source())), settings.early_stopping);
@@ -223,7 +223,7 @@ void bind_sections(const Binding& option, TrainSettings& settings) {
   bind(Binding(option.target()["early_stopping"]), settings.early_stopping);
 }
 
-void bind(const Binding& option, TrainSettings& settings) {
+void bind(const Binding& option, TrainOptions& settings) {
   bind_choice(option, "optimizer", settings.optimizer, "How a gradient becomes a step.",
               {{{"adam", "Adam."},
                 {"adamw", "Adam with decoupled weight decay."},
@@ -260,7 +260,7 @@ void bind(const Binding& option, TrainSettings& settings) {
   bind_sections(option, settings);
 }
 
-void check_groups(const TrainSettings& settings, const Options& train) {
+void check_groups(const TrainOptions& settings, const Options& train) {
   for (std::size_t i = 0; i < settings.groups.size(); ++i) {
     const ParameterGroup& group = settings.groups[i];
     const Options options = group_options(train)[i];
@@ -273,14 +273,14 @@ void check_groups(const TrainSettings& settings, const Options& train) {
 
 }  // namespace
 
-TrainSettings read_train_settings(const Options& train) {
-  TrainSettings settings;
+TrainOptions read_train_settings(const Options& train) {
+  TrainOptions settings;
   bind(Binding(train), settings);
   return settings;
 }
 
-void check_train_settings(const TrainSettings& settings, const Options& train) {
-  if (const auto* sgd = std::get_if<Sgd>(&settings.optimizer)) {
+void check_train_settings(const TrainOptions& settings, const Options& train) {
+  if (const auto* sgd = std::get_if<SGD>(&settings.optimizer)) {
     if (sgd->nesterov && (sgd->momentum == 0 || sgd->dampening != 0)) {
       train.fail("optimizer.nesterov", "needs a \"momentum\" above 0, and no \"dampening\"");
     }
@@ -298,9 +298,9 @@ void check_train_settings(const TrainSettings& settings, const Options& train) {
   }
 }
 
-Json checked_json(const TrainSettings& settings) {
+Json checked_json(const TrainOptions& settings) {
   Json json = Json::object();
-  TrainSettings copy = settings;
+  TrainOptions copy = settings;
   bind(Binding(json), copy);
   const Options train(json, {}, "train");
   read_train_settings(train);

@@ -39,7 +39,7 @@ constexpr std::size_t loss_position = 0, targets_position = 1, first_monitor = 2
 
 }  // namespace
 
-TrainingStep::TrainingStep(const Network& network, const Signature& signature, const TrainSettings& settings,
+TrainingStep::TrainingStep(const Network& network, const Signature& signature, const TrainOptions& settings,
                            Cluster& cluster, StepOptions options)
     : network_(network),
       signature_(signature),
@@ -78,7 +78,7 @@ std::vector<Expr> TrainingStep::reported(const Expr& loss) const {
   return values;
 }
 
-void TrainingStep::compile_whole(const TrainSettings& settings) {
+void TrainingStep::compile_whole(const TrainOptions& settings) {
   const Expr loss = network_.loss.train();
   const Updates written = network_updates();
   optimizer_ = build_optimizer_step(settings, groups_, loss, grad(loss, parameters_of(groups_)));
@@ -89,7 +89,7 @@ void TrainingStep::compile_whole(const TrainSettings& settings) {
                    .profile = options_.profile});
 }
 
-void TrainingStep::compile_split(const TrainSettings& settings) {
+void TrainingStep::compile_split(const TrainOptions& settings) {
   // Each part of the step's batches is divided by the divisor of the whole, so that the parts just add up.
   std::vector<Expr> own_divisors;
   std::vector<Expr> whole_divisors;

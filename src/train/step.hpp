@@ -33,7 +33,7 @@ struct StepOptions {
 class TrainingStep {
  public:
   /// The network, the signature and the cluster must outlive this.
-  TrainingStep(const Network& network, const Signature& signature, const TrainSettings& settings, Cluster& cluster,
+  TrainingStep(const Network& network, const Signature& signature, const TrainOptions& settings, Cluster& cluster,
                StepOptions options);
 
   const std::vector<TrainedGroup>& groups() const { return groups_; }
@@ -64,8 +64,8 @@ class TrainingStep {
   bool is_split() const { return accumulates_ || cluster_.size() > 1; }
   Updates network_updates();
   std::vector<Expr> reported(const Expr& loss) const;
-  void compile_whole(const TrainSettings& settings);
-  void compile_split(const TrainSettings& settings);
+  void compile_whole(const TrainOptions& settings);
+  void compile_split(const TrainOptions& settings);
 
   /// Both give the gradient's norm, whether it was applied, and the `reported` values.
   std::vector<double> run_whole(const Batch& batch, std::int64_t batch_number, const std::vector<double>& rates);

@@ -15,10 +15,6 @@ namespace {
 
 constexpr std::int64_t evaluation_batch_size = 256;
 
-Expr placeholder(const Network& network, const std::string& name) {
-  return std::ranges::find(network.inputs, name, &Signature::Placeholder::name)->value;
-}
-
 /// A row for each prefix of the parameters' names.
 std::vector<LayerSummary> summarise(const std::vector<Parameter>& parameters) {
   std::vector<LayerSummary> layers;
@@ -38,18 +34,20 @@ Network network_of(Graph& graph, Layer& model, const Loss& loss, const Signature
   if (model.causal()) model.carry_state();
 
   Network network;
-  network.inputs = signature.placeholders(graph);
+  network.inputs = make_placeholders(graph, signature);
   std::vector<NeuralVariable> inputs;
   for (const Field& field : signature.inputs) {
-    const Expr raw = placeholder(network, field.name);
+    const Expr raw = placeholder_named(network.inputs, field.name);
     const NeuralVariable input(field.is_label() ? raw : field.scaled(raw));
-    inputs.push_back(field.ragged ? input.with_lengths(placeholder(network, field.lengths_name())) : input);
+    inputs.push_back(field.ragged ? input.with_lengths(placeholder_named(network.inputs, field.lengths_name()))
+                                  : input);
   }
   const Field& target = signature.targets.front();
-  Head& head = network.heads.emplace_back(make_head(loss, model(inputs), target, placeholder(network, target.name)));
+  Head& head = network.heads.emplace_back(
+      make_head(loss, model(inputs), target, placeholder_named(network.inputs, target.name)));
   head.name = "output";
   if (dynamic_cast<const CrossEntropy*>(&loss) != nullptr) head.loss_type = "cross_entropy";
-  if (dynamic_cast<const Ctc*>(&loss) != nullptr) head.loss_type = "ctc";
+  if (dynamic_cast<const CTC*>(&loss) != nullptr) head.loss_type = "ctc";
   network.loss = head.loss.mean();
   network.parameters = model.parameters();
   network.causal = model.causal();
@@ -61,15 +59,15 @@ Network network_of(Graph& graph, Layer& model, const Loss& loss, const Signature
 
 struct Trainer::State {
   Dataset data;
-  TrainerOptions options;
+  RunOptions options;
   Network network;
   SavedModel model;
   std::vector<Monitor> monitors;
   Function predict;
-  std::vector<Signature::Placeholder> prediction_inputs;
+  std::vector<Placeholder> prediction_inputs;
 };
 
-Trainer::Trainer(Layer& model, const Loss& loss, Dataset data, TrainerOptions options)
+Trainer::Trainer(Layer& model, const Loss& loss, Dataset data, RunOptions options)
     : state_(std::make_unique<State>(State{std::move(data), std::move(options)})) {
   State& state = *state_;
   const Signature& signature = state.data.signature;
@@ -99,7 +97,7 @@ void Trainer::monitor(const std::string& name, const Expr& value) {
   state_->monitors.push_back({name, value});
 }
 
-TrainingResult Trainer::fit(const TrainSettings& settings, const Callbacks& callbacks) {
+TrainResult Trainer::train(const TrainOptions& settings, const Callbacks& callbacks) {
   State& state = *state_;
   state.model.config["train"] = checked_json(settings);
   Cluster alone;

@@ -62,7 +62,7 @@ class Run {
 
   std::vector<Function> functions() const { return step_.functions(); }
 
-  TrainingResult complete() {
+  TrainResult complete() {
     start();
     try {
       std::optional<StopReason> reason;
@@ -336,8 +336,8 @@ class Run {
     since_report_ = Stopwatch();
   }
 
-  TrainingResult finish(StopReason reason) {
-    TrainingResult result{reason};
+  TrainResult finish(StopReason reason) {
+    TrainResult result{reason};
     if (reason == StopReason::requested) {
       if (checkpoint_step_ != state_.step) save();
       const bool latest_is_best = (!state_.best || !training_.data.valid) && all_finite(step_.model_weights());
@@ -373,7 +373,7 @@ class Run {
   }
 
   const Training& training_;
-  const TrainSettings& settings_;
+  const TrainOptions& settings_;
   Cluster& cluster_;
   std::int64_t batches_;
   std::int64_t steps_per_epoch_;
@@ -398,7 +398,7 @@ class Run {
   bool may_save_ = false;
 };
 
-void require_validation(const TrainSettings& settings, const Dataset& data) {
+void require_validation(const TrainOptions& settings, const Dataset& data) {
   if (data.valid) return;
   const auto refuse = [](const char* option) {
     fail<InputError>("train.", option, " needs a validation set. Give data.valid or data.split.");
@@ -410,7 +410,7 @@ void require_validation(const TrainSettings& settings, const Dataset& data) {
 
 }  // namespace
 
-std::vector<std::string> chosen_metrics(const TrainSettings& settings, const SavedModel& model, const Dataset& data) {
+std::vector<std::string> chosen_metrics(const TrainOptions& settings, const SavedModel& model, const Dataset& data) {
   if (!data.train || data.train->batches() == 0) fail<InputError>("There is no training data");
   require_validation(settings, data);
   std::vector<std::string> available = metric_names(model, /*usual=*/false);
@@ -425,7 +425,7 @@ std::vector<std::string> chosen_metrics(const TrainSettings& settings, const Sav
   return chosen;
 }
 
-TrainingResult train(const Training& training, std::vector<Function>* functions) {
+TrainResult train(const Training& training, std::vector<Function>* functions) {
   Run run(training);
   if (functions != nullptr) *functions = run.functions();
   return run.complete();

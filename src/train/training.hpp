@@ -16,7 +16,7 @@ struct Training {
   /// The test side, in the network's graph or in one of its own. Its config is the run's.
   const SavedModel& model;
   const Dataset& data;
-  const TrainSettings& settings;
+  const TrainOptions& settings;
   Cluster& cluster;
   const Callbacks& callbacks;
   StepOptions step;
@@ -26,9 +26,9 @@ struct Training {
 };
 
 /// The metrics that validation measures. Throws for settings that do not suit the model or the data.
-std::vector<std::string> chosen_metrics(const TrainSettings& settings, const SavedModel& model, const Dataset& data);
+std::vector<std::string> chosen_metrics(const TrainOptions& settings, const SavedModel& model, const Dataset& data);
 
 /// Leaves the best weights in the network. `functions` receives those of the step, for a profile.
-TrainingResult train(const Training& training, std::vector<Function>* functions = nullptr);
+TrainResult train(const Training& training, std::vector<Function>* functions = nullptr);
 
 }  // namespace gyre

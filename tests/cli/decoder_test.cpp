@@ -116,7 +116,7 @@ TEST_F(Decoders, AnyCellGivesTheSameInTrainingScoringAndSearch) {
     ASSERT_EQ(together.size(), 5);
     for (std::size_t i = 0; i < 5; ++i) {
       EXPECT_EQ(together[i].text, alone[i].text);
-      const Hypothesis scored = model.score_text({"cab"}, {alone[i].text}, true)[0];
+      const Hypothesis scored = model.score_text({"cab"}, {alone[i].text}, {.alignments = true})[0];
       EXPECT_NEAR(together[i].log_probability, scored.score, 1e-5);
       ASSERT_EQ(together[i].alignment.shape(), Sizes({std::ssize(scored.tokens) + 1, 2}));
       EXPECT_NEAR(together[i].alignment.values<float>().back(), scored.alignment.values<float>().back(), 1e-5);

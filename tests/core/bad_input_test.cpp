@@ -92,11 +92,11 @@ TEST_F(BadInput, OptionsThatCannotHold) {
   const auto same = [](Expr h) { return h; };
   const Expr lengths = graph.input("lengths", int32, {3});
   const Expr rows = graph.zeros(float64, {4, 3});
-  const auto stopping = [&](Expr h, Expr, Step& step) {
+  const auto stopping = [&](Expr h, Expr, LoopStep& step) {
     step.until(x > 0);
     return h;
   };
-  expect_error([&] { scan(same, x); }, {"never end", "Step::until"});
+  expect_error([&] { scan(same, x); }, {"never end", "LoopStep::until"});
   expect_error([&] { scan(same, 1.0, {.steps = 2}); }, {"Graph::constant"});
   expect_error([&] { scan(same, x, {.steps = -1}); }, {"negative"});
   expect_error([&] { scan(same, x, {.steps = 2, .truncate_gradient = 0}); }, {"at least 1"});
@@ -113,7 +113,7 @@ TEST_F(BadInput, OptionsThatCannotHold) {
   const auto push = [](const List& list, Expr e) { return list.push(e); };
   expect_error([&] { scan(push, List(graph, float64, {}), xs); }, {"cannot be collected", "foldl"});
   expect_error([&] { foldl(push, List(graph, float64, {}), xs, {.truncate_gradient = 1}); }, {"truncate_gradient"});
-  expect_error([&] { map([&](Expr, Step& step) { return slice(xs, 0, 0, Dim::of(step.index())); }, xs); },
+  expect_error([&] { map([&](Expr, LoopStep& step) { return slice(xs, 0, 0, Dim::of(step.index())); }, xs); },
                {"shape of output", "pad"});
   expect_error([&] { pack_sequence_as(Named{{"a", x}, {"b", x}}, Exprs{x}); }, {"2 leaves", "structure[\"b\"]"});
   for (const bool checkpoint : {false, true}) {

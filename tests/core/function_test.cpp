@@ -87,7 +87,7 @@ TEST(SmallStack, FillsALongArray) {
   run_on_a_small_stack([] {
     Graph graph;
     const Expr xs = graph.input("xs", float64, {"steps", 16});
-    const auto write = [](const TensorArray& array, Expr x, Step& step) {
+    const auto write = [](const TensorArray& array, Expr x, LoopStep& step) {
       const Expr& i = step.index();
       return cond(i % 2 == 0, [&] { return array.write(i, x * array.read(i)); }, [&] { return array; });
     };
@@ -151,7 +151,7 @@ TEST(Printing, ShowsEachBodyInsideItsLoop) {
 return %.0
 )");
   const Function function = compile({xs, w}, {grad(last, w)});
-  EXPECT_EQ(count_of(to_text(function.optimised_outputs()), "loop \"product gradient\""), 1);
+  EXPECT_EQ(count_of(to_text(function.optimized_outputs()), "loop \"product gradient\""), 1);
   EXPECT_EQ(count_of(to_graphviz({last}), "subgraph cluster_"), 1);
   EXPECT_EQ(count_of(to_graphviz({last}), " -> "), 7);
 }

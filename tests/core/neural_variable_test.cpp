@@ -152,10 +152,9 @@ TEST_F(NeuralVariables, OneLoopServesBothSidesUnlessTheyPart) {
     return while_loop([](const Neural& v) { return sum(v) < 9; }, [&](const Neural& v) { return v * 2 + x; }, h);
   };
   const Neural start(graph.zeros(float64, {2}));
-  const Neural same = scan(body, start, shared, {.name = "rnn", .tag = "cell"}).outputs;
+  const Neural same = scan(body, start, shared, {.name = "rnn"}).outputs;
   EXPECT_TRUE(same.train().is(same.test()));
   ASSERT_EQ(loops_of({same.train()}).size(), 2);
-  EXPECT_EQ(loops_of({same.train()})[0]->tag, "cell");
   expect_sides(scan(body, start, parted).carry, numbers({3, 6}), numbers({5, 6}));
   EXPECT_EQ(traces, 2);
 

@@ -165,7 +165,7 @@ std::vector<Case> shaped_cases() {
       {"gather rows", [](auto& x) { return x[0][x[1]]; }, {n, picks}, numbers({4, 2}, {0, 1, 1, 0, 0, 1, -1, 2})},
       {"scatter_add", [](auto& x) { return scatter_add(x[0], x[1], x[2]); }, {v, picks, numbers({1, 2, 3, 4})}, numbers({3, 2, 7})},
       {"one_hot", [](auto& x) { return one_hot(x[0], 2); }, {integers({1, 2, -1})}, numbers({3, 2}, {0, 1, 0, 0, 0, 0})},
-      {"sizes", [](const Exprs& x) { const Dim size = x[0].shape(0); return slice(x[0], 0, smaller(size / 2, 5), larger(size - 1, 2)); }, {v}, numbers({-2})},
+      {"sizes", [](const Exprs& x) { const Dim size = x[0].shape(0); return slice(x[0], 0, minimum(size / 2, 5), maximum(size - 1, 2)); }, {v}, numbers({-2})},
       {"require_shape", [](const Exprs& x) { return require_shape(x[0], {3}, "v"); }, {v}, v},
       {"variable", [](const Exprs& x) { return x[0] * x[0].graph().variable("scale", 2); }, {v}, numbers({2, -4, 6})},
       {"uniform", [](const Exprs& x) { return floor(x[0].graph().uniform(x[0].dtype(), x[0].shape())) + x[0]; }, {m}, m},

@@ -140,7 +140,7 @@ Expr RandomLoops::loop_value(Visible& visible) {
 Expr RandomLoops::scanned(Visible& visible) {
   const ScanOptions options{.reverse = one_in(3), .lengths = one_in(2) ? lengths_ : Expr(), .checkpoint = one_in(6)};
   const bool stops = !(options.reverse && options.lengths.defined()) && one_in(5);
-  const auto step_body = [&](const Exprs& carry, const Expr& element, Step& step) {
+  const auto step_body = [&](const Exprs& carry, const Expr& element, LoopStep& step) {
     if (stops) step.until(step.index() == small_count(visible));
     const Expr mixed =
         one_in(2) ? tanh(linear(element, weights_) + matmul(carry[0], weights_)) : 0.5 * (carry[0] + element);
@@ -158,7 +158,7 @@ Expr RandomLoops::tapped(const Visible& visible) {
   const OutputTaps initial{stack({visible.values[0], any_of(visible.values), visible.values.back()}), {-3, -1}};
   const ScanOptions options{.steps = Dim::of(small_count(visible)), .inclusive = true};
   return squashed_sum(
-      scan([&](const Exprs& h, Step& step) { return body(visible, h, step.index()); }, initial, options).outputs);
+      scan([&](const Exprs& h, LoopStep& step) { return body(visible, h, step.index()); }, initial, options).outputs);
 }
 
 Expr RandomLoops::iterated(const Visible& visible) {
@@ -178,7 +178,7 @@ Expr RandomLoops::through_array(const Visible& visible) {
   const Expr a = visible.values.back();
   const TensorArray initial = one_in(2) ? TensorArray(graph_, 3, dtype_, a.shape()).write(0, a)
                                         : TensorArray::unstack(stack({a, visible.values[0], -a}));
-  const auto update = [&](const TensorArray& array, const Expr& element, Step& step) {
+  const auto update = [&](const TensorArray& array, const Expr& element, LoopStep& step) {
     const Expr& i = step.index();
     const Expr value = body(visible, {element, array.read(i % 3)}, i);
     const auto written = [&] { return array.write((i + below(3)) % 3, value); };

@@ -57,7 +57,7 @@ TEST_F(Scan, TakesSeveralCarriesAndSequences) {
 
 TEST_F(Scan, KeepsNestsAndCollectsWithoutFeedingBack) {
   using State = std::map<std::string, Exprs>;
-  const auto body = [](const State& state, Expr e, Step& step) {
+  const auto body = [](const State& state, Expr e, LoopStep& step) {
     const State next{{"sum", {state.at("sum")[0] + e}}, {"last", {e, state.at("last")[0]}}};
     return Emit{next, std::pair{e * e, Exprs{step.index()}}};
   };
@@ -78,7 +78,7 @@ TEST_F(Scan, MapsAndFolds) {
   expect_values({xs}, folds, {numbers({7})}, {7.0, numbers({1}), 7.0});
   expect_call_error({xs}, {folds[0]}, {numbers({})}, {"foldr", "empty", "initial value"});
   expect_call_error({xs}, {folds[2]}, {numbers({})}, {"foldl", "empty", "initial value"});
-  const Expr positions = foldl([](Expr number, Expr, Step& step) { return 10 * number + step.index(); }, xs);
+  const Expr positions = foldl([](Expr number, Expr, LoopStep& step) { return 10 * number + step.index(); }, xs);
   expect_values({xs}, {map([](Expr e) { return e * e; }, xs), positions}, {numbers({1, 2, 3})},
                 {numbers({1, 4, 9}), 112.0});
 }
@@ -99,7 +99,7 @@ TEST_F(Scan, Taps) {
 }
 
 TEST_F(Scan, StopsEarly) {
-  const auto body = [](Expr total, Expr e, Step& step) {
+  const auto body = [](Expr total, Expr e, LoopStep& step) {
     step.until(total + e * e > 10);
     return total + e * e;
   };
@@ -110,7 +110,7 @@ TEST_F(Scan, StopsEarly) {
   const auto [last, backwards] = scan(body, 0.0, xs, {.reverse = true, .inclusive = true});
   expect_values({xs}, {backwards, grad(last, xs)}, {numbers({5, 4, 3, 2})},
                 {numbers({13, 4, 0}), numbers({0, 0, 6, 4})});
-  const auto doubling = [](Expr v, Step& step) {
+  const auto doubling = [](Expr v, LoopStep& step) {
     step.until(v > 100);
     step.until(step.index() == 2);
     return 2 * v;
@@ -177,7 +177,7 @@ TEST_F(Scan, HonoursLengths) {
                  numbers({5, 3}, {2, 2, 2, 2, 2, 0, 3, 0, 0, 4.5, 0, 0, 0, 0, 0}),
                  numbers({5, 3}, {3, 2, 2, 4, 2, 0, 4, 0, 0, 2, 0, 0, 0, 0, 0})});
 
-  const auto count_active = [&](Expr count, Expr, Step& step) {
+  const auto count_active = [&](Expr count, Expr, LoopStep& step) {
     EXPECT_TRUE(active_rows(graph).is(step.active()));
     return count + sum(cast(step.active(), int32));
   };
@@ -219,7 +219,7 @@ TEST_F(Scan, CheckpointsChangeNoValueAndNoDraw) {
       Graph own(7);
       const Exprs in{own.input("rows", float64, {"steps", "batch"}), own.input("lengths", int32, {"batch"}),
                      own.input("w", float64, {})};
-      const auto body = [&](Expr h, Expr x, Step& step) {
+      const auto body = [&](Expr h, Expr x, LoopStep& step) {
         if (stops) step.until(step.index() == 5);
         return tanh(in[2] * h + x * own.uniform(float64, x.shape()) + 0.1 * cast(step.index(), float64));
       };
@@ -244,7 +244,7 @@ TEST_F(Scan, CheckpointsChangeNoValueAndNoDraw) {
 
 TEST_F(Scan, ABodysShapesMayChangeWithTheStep) {
   const Expr start = graph.input("start", float32, {"batch", 2});
-  const auto body = [](Expr h, Step& step) {
+  const auto body = [](Expr h, LoopStep& step) {
     return sum(broadcast_to(h, {Dim::of(step.index() + 1), h.shape(0), 2}), {0});
   };
   const Expr last = scan(body, start, {.steps = 4}).carry;

@@ -7,7 +7,7 @@ namespace {
 /// What the loops of a function keep of their steps: floating stacked outputs, and arrays.
 std::vector<Type> histories(const Function& function) {
   std::vector<Type> types;
-  for (const Loop* loop : loops_of(function.optimised_outputs())) {
+  for (const Loop* loop : loops_of(function.optimized_outputs())) {
     for (const Loop::Output& output : loop->outputs) {
       if (is_floating(output.value.dtype())) types.push_back(type_of(output.value));
     }
@@ -24,7 +24,7 @@ TEST(Storage, AFoldWithNoGradientKeepsNoHistory) {
   EXPECT_TRUE(histories(compile({xs}, {foldr(add, 0.0, xs)})).empty());
   EXPECT_TRUE(histories(compile({xs}, {scan(add, 0.0, xs).carry})).empty());
   EXPECT_EQ(histories(compile({xs}, {scan(add, 0.0, xs).outputs})).size(), 1);
-  const auto by_index = [](Expr h, Step& step) { return tanh(h + cast(step.index(), float32)); };
+  const auto by_index = [](Expr h, LoopStep& step) { return tanh(h + cast(step.index(), float32)); };
   EXPECT_TRUE(histories(compile({}, {scan(by_index, graph.constant(0.0F), {.steps = 1000}).carry})).empty());
 }
 
@@ -36,7 +36,7 @@ TEST(Storage, TheGradientReusesAList) {
                                     std::tuple{x, List(graph, float64, {})});
   const Function function = compile({x}, {v, list.stack(), grad(v, x)});
   EXPECT_EQ(histories(function).size(), 1);
-  EXPECT_EQ(loops_of(function.optimised_outputs()).size(), 2);
+  EXPECT_EQ(loops_of(function.optimized_outputs()).size(), 2);
 }
 
 TEST(Storage, StoredValuesKeepWhatIsKnownOfTheirShape) {
@@ -61,7 +61,7 @@ TEST(Storage, InvariantsAndSequencesAreNeverStacked) {
   const auto step = [&](Expr h, Expr x) { return tanh(linear(concat(x, h), exp(weight))); };
   const Expr last = foldl(step, graph.zeros(float32, {xs.shape(1), 3}), xs);
   const Function function = compile({xs, weight}, {last, grad(last, weight)});
-  EXPECT_EQ(loops_of(function.optimised_outputs()).size(), 2);
+  EXPECT_EQ(loops_of(function.optimized_outputs()).size(), 2);
   for (const Type& type : histories(function)) EXPECT_EQ(to_string(type), "float32[batch, 3]");
 }
 
@@ -73,7 +73,7 @@ TEST(Storage, CheckpointsKeepTheSquareRootOfTheSteps) {
     const Expr last = scan([](Expr h, Expr x) { return tanh(h * x); }, start, xs, {.checkpoint = checkpoint}).carry;
     const Function function = compile({xs, start}, {last, grad(last, start)});
     std::int64_t total = 0;
-    for (const Loop* loop : loops_of(function.optimised_outputs())) {
+    for (const Loop* loop : loops_of(function.optimized_outputs())) {
       for (const Loop::Output& output : loop->outputs) {
         EXPECT_EQ(output.value.shape(), Shape{7});
         total += loop->steps->value();

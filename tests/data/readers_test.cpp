@@ -20,7 +20,7 @@ constexpr float missing = std::numeric_limits<float>::quiet_NaN();
 class Data : public ::testing::Test {
  protected:
   Data() {
-    context.folder = scratch.folder();
+    context.data_dir = scratch.folder();
     context.warn = [this](const std::string& text) { warnings.push_back(text); };
   }
 
@@ -98,8 +98,8 @@ TEST_F(Data, TheVocabularyComesFromTheTrainingPartAlone) {
 }
 
 TEST_F(Data, FilesComeFromListsAndGlobs) {
-  context.folder = scratch.path("odd[1]");
-  std::filesystem::create_directory(context.folder);
+  context.data_dir = scratch.path("odd[1]");
+  std::filesystem::create_directory(context.data_dir);
   scratch.write("odd[1]/2.txt", "cd");
   scratch.write("odd[1]/1.txt", "ab");
   scratch.write("odd[1]/last", "dcba");
@@ -111,7 +111,7 @@ TEST_F(Data, FilesComeFromListsAndGlobs) {
   std::filesystem::remove(scratch.path("odd[1]/2.txt"));
   expect_error([&] { text->load(context); }, {"c.json: data.train", "*.txt"});
   context.fitted = &data.signature;
-  context.only = "test";
+  context.only_split = "test";
   EXPECT_EQ(text_of(*text->load(context).test, data.signature), "c|b|a|");
 }
 

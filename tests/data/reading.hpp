@@ -15,7 +15,7 @@ using Strings = std::vector<std::string>;
 class Reading : public ::testing::Test {
  protected:
   Reading() {
-    context.folder = scratch.folder();
+    context.data_dir = scratch.folder();
     context.warn = [this](const std::string& text) { warnings += text + '\n'; };
   }
 

@@ -14,7 +14,7 @@ class SequencePairs : public ::testing::Test {
     options.finish();
     warnings.clear();
     return reader->load(
-        {.folder = scratch.folder(), .warn = [&](const std::string& text) { warnings += text + '\n'; }});
+        {.data_dir = scratch.folder(), .warn = [&](const std::string& text) { warnings += text + '\n'; }});
   }
 
   /// Such as "a b>x|y z;" for a source with two references.

@@ -90,7 +90,7 @@ CASES = {
     ),
     "cell_of_every_function": cell("cell", "Loop", state=["h", "c"], step=EVERY_FUNCTION),
     "cell_that_is_standard": cell("cell", "RNN", step=["h = tanh(linear('a', h) + dense('b', x))"]),
-    "cell_with_a_false_tag": cell("nearly_rnn", "Loop"),
+    "nearly_standard_cell": cell("nearly_rnn", "Loop"),
     "given_state": case(
         layer("dense", name="start", size=5, inputs="site"),
         layer("lstm", size=5, inputs=["input", "start", "start"]),

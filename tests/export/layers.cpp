@@ -9,13 +9,12 @@ namespace {
 
 using namespace gyre;
 
-/// Claims to be a standard cell, and differs from it only for an input that no random trial would meet.
+/// Differs from the standard cell only for an input that no random trial would meet.
 class NearlyRnn : public RecurrentLayer {
  public:
   using RecurrentLayer::RecurrentLayer;
 
  private:
-  std::string standard_name() const override { return "rnn_tanh"; }
   State step(const NeuralVariable& x, const State& state) override {
     const NeuralVariable from_input = linear(select(x == 7.25, 0, x), weight("weight_ih", {size(), x.dim()}));
     return {tanh(from_input + linear(state[0], weight("weight_hh", {size(), size()})))};

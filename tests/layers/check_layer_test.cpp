@@ -8,7 +8,7 @@
 namespace gyre::testing {
 namespace {
 
-using Input = LayerCheck::Input;
+using Input = CheckOptions::Input;
 
 const Input steps{};
 const Input row{.per_step = false};
@@ -18,7 +18,7 @@ const Input video{.shape = {2, 3, 3}};
 
 struct LayerCase {
   const char* config;
-  LayerCheck check = {};
+  CheckOptions check = {};
 };
 
 /// A type that is not listed is checked with its defaults.
@@ -84,7 +84,7 @@ const std::vector<LayerCase> layer_cases{
 
 TEST(CheckLayer, EveryLayerOfTheRegistryPasses) {
   std::set<std::string> listed;
-  const auto check = [](const Json& config, const LayerCheck& how) {
+  const auto check = [](const Json& config, const CheckOptions& how) {
     EXPECT_NO_THROW(check_layer([&] { return make_from<Layer>(config); }, how)) << config.dump();
   };
   for (const LayerCase& item : layer_cases) {

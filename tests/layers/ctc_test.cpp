@@ -22,7 +22,7 @@ TEST(Ctc, GivesTheExactCases) {
                 Tensor::zeros(float32, {4, 2, 3})},
                1e-6);
 
-  const LossValue loss = Ctc()(logits, target);
+  const LossValue loss = CTC()(logits, target);
   bench.expect({loss.mean().train(), loss.count, 4 * grad(loss.mean().train(), logits.train())},
                {doubles({}, {(2.197225 + 3.295837 + 4.394449) / 4}), doubles({}, {4}), bench.value(gradient)});
 }

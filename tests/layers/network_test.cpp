@@ -42,7 +42,7 @@ std::string with_model(const std::string& layers, const std::string& loss = "\"m
 
 std::vector<Expr> inputs_of(const Network& network) {
   std::vector<Expr> inputs;
-  for (const Signature::Placeholder& input : network.inputs) inputs.push_back(input.value);
+  for (const Placeholder& input : network.inputs) inputs.push_back(input.value);
   return inputs;
 }
 

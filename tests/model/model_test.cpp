@@ -17,7 +17,7 @@ namespace {
 
 SavedModel start_model(Signature signature) {
   SavedModel model{.graph = std::make_shared<Graph>(), .config = {{"seed", 3}}, .signature = std::move(signature)};
-  model.inputs = model.signature.placeholders(*model.graph);
+  model.inputs = make_placeholders(*model.graph, model.signature);
   return model;
 }
 
@@ -32,7 +32,7 @@ SavedModel leaky_sum() {
   const Expr lengths = model.inputs[1].value;
   const auto [last, all] =
       scan([&](const Expr& h, const Expr& x) { return linear(h, weight.stored()) + x + 1; }, state.stored(),
-           model.signature.inputs[0].scaled(model.inputs[0].value), {.tag = "leaky", .lengths = lengths});
+           model.signature.inputs[0].scaled(model.inputs[0].value), {.lengths = lengths});
   model.outputs = {{.name = "output", .value = all, .lengths = lengths, .target = "target"}};
   model.measures = {{"loss", sum(square(all - model.inputs[2].value))}};
   model.state = {{state, last}};

@@ -142,7 +142,7 @@ TEST_F(Ranks, TwoGiveTheWeightsAndScoresOfOneProcess) {
   for (std::size_t i = 0; i < cases.size(); ++i) {
     const auto& [config, settings] = cases[i];
     const std::string name = std::to_string(i);
-    const TrainingResult one = train(config, "one" + name, settings);
+    const TrainResult one = train(config, "one" + name, settings);
     run(command(config, "two" + name, settings, 2));
     EXPECT_TRUE(same_weights(checkpoint_of("two" + name), checkpoint_of("one" + name), 1e-5)) << i;
     const EvaluationRecord two = read_history(path("two" + name + "/metrics.jsonl")).back();

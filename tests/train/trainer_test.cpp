@@ -43,8 +43,8 @@ TEST_F(FromCpp, AMatrixGivesTheLeastSquaresSolution) {
   Dense line(1);
   Trainer trainer(line, MeanSquaredError(), make_dataset({to_tensor(x), to_tensor(y)}, {}, {.batch_size = 40}),
                   {.threads = 1});
-  trainer.fit({.optimizer = Sgd{.learning_rate = 0.2}, .epochs = 50});
-  trainer.fit({.optimizer = Sgd{.learning_rate = 0.1, .momentum = 0.5}, .epochs = 50});
+  trainer.train({.optimizer = SGD{.learning_rate = 0.2}, .epochs = 50});
+  trainer.train({.optimizer = SGD{.learning_rate = 0.1, .momentum = 0.5}, .epochs = 50});
 
   const arma::mat design = arma::join_rows(x, arma::ones(40));
   const arma::mat fitted = design * arma::solve(design, y);
@@ -81,8 +81,8 @@ TEST_F(FromCpp, CubesTrainAClassifierWithCallbacksAndMonitoredValues) {
   expect_error([&] { trainer.monitor("all", trainer.output().train()); }, {"all", "scalar"});
 
   std::vector<StepRecord> steps;
-  const TrainingResult result = trainer.fit({.optimizer = Adam{.learning_rate = 0.05}, .epochs = 8},
-                                            {.on_step = [&](const StepRecord& step) { steps.push_back(step); }});
+  const TrainResult result = trainer.train({.optimizer = Adam{.learning_rate = 0.05}, .epochs = 8},
+                                           {.on_step = [&](const StepRecord& step) { steps.push_back(step); }});
   ASSERT_EQ(steps.size(), 80);
   EXPECT_EQ(steps.back().monitored.at("rows"), 20);
   EXPECT_GT(result.history.back().train.at("confidence"), 2 * steps.front().monitored.at("confidence"));
@@ -108,8 +108,8 @@ TEST_F(FromCpp, BadSettingsAndExamplesAreNamed) {
 
   Dense model(1);
   Trainer trainer(model, MeanSquaredError(), make_dataset({Tensor::zeros(float32, {3, 2}), targets}));
-  expect_error([&] { trainer.fit({.optimizer = Adam{.beta1 = 1}}); }, {"train.optimizer.beta1"});
-  expect_error([&] { trainer.fit({.schedule = StepSchedule{.every = 0}}); }, {"train.schedule.every"});
+  expect_error([&] { trainer.train({.optimizer = Adam{.beta1 = 1}}); }, {"train.optimizer.beta1"});
+  expect_error([&] { trainer.train({.schedule = StepSchedule{.every = 0}}); }, {"train.schedule.every"});
   expect_error([&] { trainer.predict(Tensor::zeros(float32, {3, 5})); }, {"width"});
 }
 

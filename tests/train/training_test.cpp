@@ -14,8 +14,8 @@ namespace fs = std::filesystem;
 class Runs : public Workspace {
  protected:
   /// Trains until `step` is done, and saves.
-  TrainingResult train_until(std::int64_t step, const std::string& config, const std::string& out,
-                             const Overrides& overrides = {}) const {
+  TrainResult train_until(std::int64_t step, const std::string& config, const std::string& out,
+                          const Overrides& overrides = {}) const {
     bool reached = false;
     return train(config, out, overrides, ExistingRun::resume,
                  {.on_step = [&](const StepRecord& record) { reached = record.step >= step; },
@@ -36,7 +36,7 @@ Weights without_best(Weights checkpoint) {
 }
 
 TEST_F(Runs, LearnsAndWritesARunThatEvaluatesAlone) {
-  const TrainingResult result = train("text.json", "run", {"data.test=text.txt"});
+  const TrainResult result = train("text.json", "run", {"data.test=text.txt"});
   ASSERT_EQ(result.history.size(), 4);
   EXPECT_LT(result.valid.at("loss"), 0.9 * result.history.front().valid.at("loss"));
   EXPECT_NEAR(result.valid.at("perplexity"), std::exp(result.valid.at("loss")), 1e-4);
@@ -57,7 +57,7 @@ TEST_F(Runs, LearnsAndWritesARunThatEvaluatesAlone) {
 TEST_F(Runs, StateIsCarriedThroughAnEpochAndResetAfterIt) {
   // At a rate of 0, it does not matter where the streams are cut.
   const Overrides still{"train.optimizer.learning_rate=0", "model.dropout.rate=0", "train.epochs=2"};
-  const TrainingResult longer = train("text.json", "longer", still + Overrides{"data.steps=30"});
+  const TrainResult longer = train("text.json", "longer", still + Overrides{"data.steps=30"});
   for (const EvaluationRecord& record : train("text.json", "chunks", still).history) {
     EXPECT_NEAR(record.train.at("loss"), longer.history[0].train.at("loss"), 1e-6);
     EXPECT_NEAR(record.valid.at("loss"), longer.history[0].valid.at("loss"), 1e-6);
@@ -136,9 +136,8 @@ TEST_F(Runs, AnEditedConfigIsAppliedOrRefused) {
   EXPECT_EQ(read("run/checkpoint.safetensors"), checkpoint);
 
   std::string notes;
-  const TrainingResult longer =
-      train("rows.json", "run", {"train.epochs=4", "train.optimizer.learning_rate=0.03"}, ExistingRun::resume,
-            {.on_note = [&](const std::string& note) { notes += note; }});
+  const TrainResult longer = train("rows.json", "run", {"train.epochs=4", "train.optimizer.learning_rate=0.03"},
+                                   ExistingRun::resume, {.on_note = [&](const std::string& note) { notes += note; }});
   ASSERT_EQ(longer.history.size(), 4);
   EXPECT_EQ(longer.history.back().learning_rate, 0.03);
   EXPECT_NE(notes.find("train.epochs changed from 3 to 4"), std::string::npos);
@@ -199,7 +198,7 @@ TEST_F(Runs, AStepThatIsNotFiniteChangesNothing) {
                          R"(model=[{"type": "gru", "size": 3}, "batch_norm", "dense"])"};
   for (const char* optimizer : {"train.optimizer=sgd", "train.optimizer=adam"}) {
     train("rows.json", "good", common + Overrides{optimizer, "data.train=good.jsonl"}, ExistingRun::overwrite);
-    const TrainingResult mixed =
+    const TrainResult mixed =
         train("rows.json", "mixed", common + Overrides{optimizer, "data.train=mixed.jsonl"}, ExistingRun::overwrite);
     EXPECT_EQ(mixed.history.back().skipped_steps, 3);
     EXPECT_TRUE(same_weights(checkpoint_of("mixed"), checkpoint_of("good")));
@@ -218,7 +217,7 @@ TEST_F(Runs, LastingNanStopsWithTheLayerAndTheBatchAndKeepsTheBestModel) {
 }
 
 TEST_F(Runs, StopsEarlyOnAnyMetricAndKeepsTheBestWeights) {
-  const TrainingResult result =
+  const TrainResult result =
       train("rows.json", "run", {"train.epochs=200", "train.best_metric=r2", "train.early_stopping.patience=2"});
   ASSERT_EQ(result.reason, StopReason::early_stopping);
   const EvaluationRecord& best = result.history[result.history.size() - 3];

@@ -11,7 +11,7 @@
 namespace gyre {
 
 /// The random data that `check_layer` feeds a layer. By default, one batch of sequences of width 3.
-struct LayerCheck {
+struct CheckOptions {
   struct Input {
     /// After the steps and the batch.
     Sizes shape{3};
@@ -35,12 +35,12 @@ using LayerFactory = std::function<std::unique_ptr<Layer>()>;
 /// - Padding has no effect, even if it is NaN, and gets no gradient. In testing, a row gives the same on its own.
 /// - If the layer is causal, chunks with carried state give what one run does.
 /// - A model file gives the same outputs without the layer.
-void check_layer(const LayerFactory& make, const LayerCheck& check = {});
+void check_layer(const LayerFactory& make, const CheckOptions& options = {});
 
 /// `check_layer<LSTM>({{"size", 4}, {"layers", 2}})`
 template <std::derived_from<Layer> T>
-void check_layer(const Json& options, const LayerCheck& check = {}) {
-  check_layer([&] { return std::make_unique<T>(Options(options)); }, check);
+void check_layer(const Json& config, const CheckOptions& options = {}) {
+  check_layer([&] { return std::make_unique<T>(Options(config)); }, options);
 }
 
 }  // namespace gyre

@@ -41,8 +41,8 @@ class Dim {
   std::shared_ptr<const DimTerms> terms_;
 };
 
-Dim larger(const Dim& a, const Dim& b);
-Dim smaller(const Dim& a, const Dim& b);
+Dim maximum(const Dim& a, const Dim& b);
+Dim minimum(const Dim& a, const Dim& b);
 
 using Shape = std::vector<Dim>;
 
@@ -53,7 +53,6 @@ std::string to_string(const Shape& shape);
 class Expr {
  public:
   Expr() = default;
-  Expr(Node* node, int output) : node_(node), output_(output) {}
 
   bool defined() const { return node_ != nullptr; }
   DType dtype() const;
@@ -70,6 +69,8 @@ class Expr {
   /// Whether both are handles to one value. (`==` compares elements.)
   bool is(const Expr& other) const { return node_ == other.node_ && output_ == other.output_; }
 
+  // For Gyre's own sources, and not promised.
+  Expr(Node* node, int output) : node_(node), output_(output) {}
   Node* node() const { return node_; }
   int output() const { return output_; }
 

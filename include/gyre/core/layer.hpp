@@ -20,10 +20,10 @@ using Initializer = std::function<Tensor(const Sizes& shape, std::uint64_t seed)
 
 /// Replacements for the initializers that layers choose themselves. An empty one replaces nothing.
 struct Initializers {
-  Initializer weights;
-  Initializer biases;
+  Initializer weights{};
+  Initializer biases{};
   /// For the built-in cells' state-to-state weights, gate by gate. If it is empty, they follow `weights`.
-  Initializer recurrent_weights;
+  Initializer recurrent_weights{};
 };
 
 struct Parameter {

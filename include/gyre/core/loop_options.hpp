@@ -11,11 +11,10 @@ namespace gyre {
 /// For `scan`, `map` and the folds.
 struct ScanOptions {
   /// Shown in errors, printed graphs and profiles.
-  std::string name;
-  /// For exporters, such as "lstm". It never changes what is computed.
-  std::string tag;
-  /// The number of steps. Needed when there is neither a sequence nor `Step::until`; sequences must have this length.
-  std::optional<Dim> steps;
+  std::string name{};
+  /// The number of steps. Needed when there is neither a sequence nor `LoopStep::until`; sequences must have this
+  /// length.
+  std::optional<Dim> steps{};
   /// Runs from the last position to the first. Outputs keep their positions.
   bool reverse = false;
   /// Puts the initial carry among the collected ones: first, or last in reverse.
@@ -23,34 +22,33 @@ struct ScanOptions {
   /// Integers `[batch]`; by default, those of the sequences. A finished row keeps its carry and outputs zero, and in
   /// reverse each row starts at its own end. All that the body takes and returns must be scalars, arrays, or have the
   /// batch as first axis.
-  Expr lengths;
+  Expr lengths{};
   /// Lets the gradient flow through only this many steps, the last to run in each row.
-  std::optional<std::int64_t> truncate_gradient;
+  std::optional<std::int64_t> truncate_gradient{};
   /// The gradient runs the loop again in pieces, so that memory grows as the square root of the length.
   bool checkpoint = false;
   /// The collection for the body's writes to variables; by default, that of the loop around it, else "training".
-  std::string updates_key;
+  std::string updates_key{};
   /// If set, receives those writes, which then join no collection.
   Updates* return_updates = nullptr;
 };
 
 struct WhileOptions {
-  std::string name;
+  std::string name{};
   /// The loop ends after this many steps even if its condition still holds.
-  std::optional<Dim> max_steps;
+  std::optional<Dim> max_steps{};
   /// These four are as in `ScanOptions`.
-  std::optional<std::int64_t> truncate_gradient;
+  std::optional<std::int64_t> truncate_gradient{};
   bool checkpoint = false;
-  std::string updates_key;
+  std::string updates_key{};
   Updates* return_updates = nullptr;
 };
 
 /// What a body may take, by reference, as its last parameter.
-class Step {
+class LoopStep {
  public:
-  Step(const Expr& index, const Expr& active) : index_(index), active_(active) {}
-  Step(const Step&) = delete;
-  Step& operator=(const Step&) = delete;
+  LoopStep(const LoopStep&) = delete;
+  LoopStep& operator=(const LoopStep&) = delete;
 
   /// The position in the sequences, an int64 scalar. It counts down in reverse.
   const Expr& index() const { return index_; }
@@ -60,16 +58,18 @@ class Step {
   /// Makes this step the last if a boolean scalar holds. The step is kept, and outputs have the length that was run.
   void until(const NeuralVariable& condition);
   void until(const Expr& condition) { until(NeuralVariable(condition)); }
-  /// Whether any condition given so far holds. Undefined if there is none.
-  const NeuralVariable& stop() const { return stop_; }
 
  private:
+  friend class TracedStep;
+
+  LoopStep(const Expr& index, const Expr& active) : index_(index), active_(active) {}
+
   Expr index_;
   Expr active_;
   NeuralVariable stop_;
 };
 
-/// `Step::active` of the nearest loop with lengths around the code that is being built. Undefined if there is none.
+/// `LoopStep::active` of the nearest loop with lengths around the code that is being built. Undefined if there is none.
 Expr active_rows(const Graph& graph);
 
 /// What a `scan`'s body returns to collect something other than its carry.

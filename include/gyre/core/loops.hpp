@@ -4,7 +4,7 @@
 
 // Each body is called once, to trace it, and may capture any value from around it. Carries, sequences and outputs are
 // nests of `Expr` and `NeuralVariable`. A carry may also hold arrays, lists and `OutputTaps`, and may start from a
-// `Variable` or a number, which has its C++ type. The body of a scan, map or fold may take a `Step&` last.
+// `Variable` or a number, which has its C++ type. The body of a scan, map or fold may take a `LoopStep&` last.
 //
 // A `NeuralVariable` gets its train tensor from one loop and its test tensor from another, unless nothing parts them.
 namespace gyre {
@@ -13,7 +13,7 @@ namespace gyre {
 /// `Emit{carry, output}`. The result is `Scanned{carry, outputs}`.
 template <class Body, class Carry, detail::NotOptions Sequences>
 auto scan(Body&& body, const Carry& initial, const Sequences& sequences, const ScanOptions& options = {}) {
-  const auto call = [&](const auto& carry, const auto& elements, Step& step) {
+  const auto call = [&](const auto& carry, const auto& elements, LoopStep& step) {
     return detail::call_body(body, step, carry, elements);
   };
   return detail::scan_nests("scan", call, initial, sequences, options);
@@ -23,7 +23,7 @@ auto scan(Body&& body, const Carry& initial, const Sequences& sequences, const S
 template <class Body, class Carry, class Sequences, detail::NotOptions Invariants>
 auto scan(Body&& body, const Carry& initial, const Sequences& sequences, const Invariants& invariants,
           const ScanOptions& options = {}) {
-  const auto call = [&](const auto& carry, const auto& elements, Step& step) {
+  const auto call = [&](const auto& carry, const auto& elements, LoopStep& step) {
     return detail::call_body(body, step, carry, elements, invariants);
   };
   return detail::scan_nests("scan", call, initial, sequences, options);
@@ -32,7 +32,7 @@ auto scan(Body&& body, const Carry& initial, const Sequences& sequences, const I
 /// With no sequence: `body(carry)` runs `options.steps` times, or until it stops itself.
 template <class Body, class Carry>
 auto scan(Body&& body, const Carry& initial, const ScanOptions& options = {}) {
-  const auto call = [&](const auto& carry, const auto& /*elements*/, Step& step) {
+  const auto call = [&](const auto& carry, const auto& /*elements*/, LoopStep& step) {
     return detail::call_body(body, step, carry);
   };
   return detail::scan_nests("scan", call, initial, std::tuple<>(), options);
@@ -41,7 +41,7 @@ auto scan(Body&& body, const Carry& initial, const ScanOptions& options = {}) {
 /// Collects `body(elements)`.
 template <class Body, class Sequences>
 auto map(Body&& body, const Sequences& sequences, const ScanOptions& options = {}) {
-  const auto call = [&](const auto& carry, const auto& elements, Step& step) {
+  const auto call = [&](const auto& carry, const auto& elements, LoopStep& step) {
     return Emit{carry, detail::call_body(body, step, elements)};
   };
   return detail::scan_nests("map", call, std::tuple<>(), sequences, options).outputs;

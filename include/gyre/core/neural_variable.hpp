@@ -64,6 +64,8 @@ namespace detail {
 bool any_parted(const std::vector<NeuralVariable>& values);
 /// A result with the lengths of those `sources` whose steps and rows it kept.
 NeuralVariable derived_from(const std::vector<NeuralVariable>& sources, const Expr& train, const Expr& test);
+/// For a function that treats each element on its own.
+NeuralVariable on_elements(Expr (*f)(const Expr&), const NeuralVariable& x);
 
 }  // namespace detail
 
@@ -155,29 +157,29 @@ NeuralVariable select(const NeuralVariable& condition, const NeuralOperand& if_t
 NeuralVariable select(const Expr& condition, const NeuralVariable& if_true, const NeuralOperand& if_false);
 NeuralVariable select(const Expr& condition, const Operand& if_true, const NeuralVariable& if_false);
 
-NeuralVariable operator-(const NeuralVariable& x);
-NeuralVariable operator!(const NeuralVariable& x);
-NeuralVariable is_finite(const NeuralVariable& x);
-NeuralVariable abs(const NeuralVariable& x);
-NeuralVariable sign(const NeuralVariable& x);
-NeuralVariable floor(const NeuralVariable& x);
-NeuralVariable square(const NeuralVariable& x);
-NeuralVariable sqrt(const NeuralVariable& x);
-NeuralVariable rsqrt(const NeuralVariable& x);
-NeuralVariable exp(const NeuralVariable& x);
-NeuralVariable log(const NeuralVariable& x);
-NeuralVariable log1p(const NeuralVariable& x);
-NeuralVariable sin(const NeuralVariable& x);
-NeuralVariable cos(const NeuralVariable& x);
-NeuralVariable erf(const NeuralVariable& x);
-NeuralVariable tanh(const NeuralVariable& x);
-NeuralVariable sigmoid(const NeuralVariable& x);
-NeuralVariable relu(const NeuralVariable& x);
-NeuralVariable softplus(const NeuralVariable& x);
-NeuralVariable identity(const NeuralVariable& x);
-NeuralVariable stop_gradient(const NeuralVariable& x);
-NeuralVariable zeros_like(const NeuralVariable& x);
-NeuralVariable ones_like(const NeuralVariable& x);
+inline NeuralVariable operator-(const NeuralVariable& x) { return detail::on_elements(operator-, x); }
+inline NeuralVariable operator!(const NeuralVariable& x) { return detail::on_elements(operator!, x); }
+inline NeuralVariable is_finite(const NeuralVariable& x) { return detail::on_elements(is_finite, x); }
+inline NeuralVariable abs(const NeuralVariable& x) { return detail::on_elements(abs, x); }
+inline NeuralVariable sign(const NeuralVariable& x) { return detail::on_elements(sign, x); }
+inline NeuralVariable floor(const NeuralVariable& x) { return detail::on_elements(floor, x); }
+inline NeuralVariable square(const NeuralVariable& x) { return detail::on_elements(square, x); }
+inline NeuralVariable sqrt(const NeuralVariable& x) { return detail::on_elements(sqrt, x); }
+inline NeuralVariable rsqrt(const NeuralVariable& x) { return detail::on_elements(rsqrt, x); }
+inline NeuralVariable exp(const NeuralVariable& x) { return detail::on_elements(exp, x); }
+inline NeuralVariable log(const NeuralVariable& x) { return detail::on_elements(log, x); }
+inline NeuralVariable log1p(const NeuralVariable& x) { return detail::on_elements(log1p, x); }
+inline NeuralVariable sin(const NeuralVariable& x) { return detail::on_elements(sin, x); }
+inline NeuralVariable cos(const NeuralVariable& x) { return detail::on_elements(cos, x); }
+inline NeuralVariable erf(const NeuralVariable& x) { return detail::on_elements(erf, x); }
+inline NeuralVariable tanh(const NeuralVariable& x) { return detail::on_elements(tanh, x); }
+inline NeuralVariable sigmoid(const NeuralVariable& x) { return detail::on_elements(sigmoid, x); }
+inline NeuralVariable relu(const NeuralVariable& x) { return detail::on_elements(relu, x); }
+inline NeuralVariable softplus(const NeuralVariable& x) { return detail::on_elements(softplus, x); }
+inline NeuralVariable identity(const NeuralVariable& x) { return detail::on_elements(identity, x); }
+inline NeuralVariable stop_gradient(const NeuralVariable& x) { return detail::on_elements(stop_gradient, x); }
+inline NeuralVariable zeros_like(const NeuralVariable& x) { return detail::on_elements(zeros_like, x); }
+inline NeuralVariable ones_like(const NeuralVariable& x) { return detail::on_elements(ones_like, x); }
 NeuralVariable cast(const NeuralVariable& x, DType dtype);
 
 NeuralVariable sum(const NeuralVariable& x);

@@ -17,14 +17,14 @@ struct Allowed {
   double high = std::numeric_limits<double>::infinity();
   bool excludes_low = false;
   bool excludes_high = false;
-  std::vector<std::string> choices;
+  std::vector<std::string> choices{};
 };
 
-inline Allowed at_least(double low) { return {.low = low, .choices = {}}; }
-inline Allowed above(double low) { return {.low = low, .excludes_low = true, .choices = {}}; }
-inline Allowed between(double low, double high) { return {.low = low, .high = high, .choices = {}}; }
+inline Allowed at_least(double low) { return {.low = low}; }
+inline Allowed above(double low) { return {.low = low, .excludes_low = true}; }
+inline Allowed between(double low, double high) { return {.low = low, .high = high}; }
 /// From 0 up to, but not including, 1.
-inline Allowed fraction() { return {.low = 0, .high = 1, .excludes_high = true, .choices = {}}; }
+inline Allowed fraction() { return {.low = 0, .high = 1, .excludes_high = true}; }
 inline Allowed one_of(std::vector<std::string> choices) { return {.choices = std::move(choices)}; }
 
 class Options;

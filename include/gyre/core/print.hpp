@@ -8,7 +8,7 @@
 namespace gyre {
 
 /// All that `results` need, one op to a line, with each loop's body indented. For the graph after the compiler's
-/// passes, give `Function::optimised_outputs()`.
+/// passes, give `Function::optimized_outputs()`.
 std::string to_text(const std::vector<Expr>& results);
 
 /// The same in Graphviz's dot language, with a box around each body.

@@ -31,19 +31,19 @@ class Split {
 };
 
 struct Dataset {
-  Signature signature;
+  Signature signature{};
   /// Null for a split that the config does not have, or that was not asked for.
-  std::shared_ptr<const Split> train, valid, test;
+  std::shared_ptr<const Split> train{}, valid{}, test{};
 };
 
 struct DataContext {
   /// What the config's paths are relative to.
-  std::string folder;
+  std::string data_dir{};
   std::uint64_t seed = 0;
   /// A trained model's. If given, its vocabularies and scalers are used, and none is fitted.
   const Signature* fitted = nullptr;
   /// With `fitted`: "valid" or "test" if only that split is needed, so that other files need not exist.
-  std::string only;
+  std::string only_split{};
   /// Whether a target's loss takes labels or numbers, where that is known. It decides what whole numbers in a file are.
   std::function<std::optional<bool>(const std::string& target)> takes_labels = [](const std::string&) {
     return std::nullopt;
@@ -68,12 +68,6 @@ class Reader {
   /// and every row is an example of its own.
   virtual std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,
                                             const DataContext& context) const = 0;
-};
-
-struct ReaderType {
-  std::string name;
-  std::string help;
-  std::function<std::unique_ptr<Reader>(const Options&)> make;
 };
 
 }  // namespace gyre

@@ -16,7 +16,6 @@ class RNN final : public RecurrentLayer {
 
  private:
   State step(const NeuralVariable& x, const State& state) override;
-  std::string standard_name() const override;
 
   std::string activation_;
 };
@@ -29,7 +28,6 @@ class LSTM final : public RecurrentLayer {
 
  private:
   State step(const NeuralVariable& x, const State& state) override;
-  std::string standard_name() const override;
   Expr gate_biases();
 
   bool peepholes_;
@@ -48,7 +46,6 @@ class GRU final : public RecurrentLayer {
 
  private:
   State step(const NeuralVariable& x, const State& state) override;
-  std::string standard_name() const override { return reset_after_ ? "gru" : "gru_reset_before"; }
 
   bool reset_after_;
 };

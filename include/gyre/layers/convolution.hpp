@@ -29,7 +29,9 @@ class Conv1d final : public Layer {
   bool has_bias_;
 };
 
-/// The base of layers that slide a window over images `[..., channels, height, width]`.
+namespace detail {
+
+/// The base of layers that slide a window over images.
 class WindowLayer : public Layer {
  public:
   bool causal() const override { return true; }
@@ -51,7 +53,10 @@ class WindowLayer : public Layer {
   Pair stride_;
 };
 
-class Conv2d final : public WindowLayer {
+}  // namespace detail
+
+/// A convolution over images `[..., channels, height, width]`.
+class Conv2d final : public detail::WindowLayer {
  public:
   explicit Conv2d(const Options& options);
 
@@ -64,8 +69,8 @@ class Conv2d final : public WindowLayer {
   bool has_bias_;
 };
 
-/// The largest value, or the mean, of each window.
-class Pool2d final : public WindowLayer {
+/// The largest value, or the mean, of each window of such images.
+class Pool2d final : public detail::WindowLayer {
  public:
   explicit Pool2d(const Options& options);
 

@@ -13,7 +13,7 @@ Expr ctc_loss(const Expr& logits, const Expr& lengths, const Expr& labels, const
 
 /// The mean of `ctc_loss` over the examples for which it is possible. Each row of the target is padded with
 /// `Field::missing_label`. Predicts each step's probabilities.
-class Ctc final : public Loss {
+class CTC final : public Loss {
  public:
   LossValue operator()(const NeuralVariable& output, const Expr& target) const override;
 

@@ -8,7 +8,7 @@
 
 namespace gyre {
 
-/// A layer that turns labels or tokens into vectors, along a new last axis.
+/// The base of layers that turn labels or tokens into vectors. In a config, the data gives it the number of classes.
 class LabelLayer : public Layer {
  public:
   void set_classes(std::int64_t classes) { classes_ = classes; }

@@ -16,4 +16,3 @@
 #include "gyre/layers/recurrent.hpp"
 #include "gyre/layers/registry.hpp"
 #include "gyre/layers/shaping.hpp"
-#include "gyre/layers/spelling.hpp"

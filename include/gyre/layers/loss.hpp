@@ -47,7 +47,7 @@ class Loss {
   /// What `predict` gives for an output, such as probabilities. For numbers, its width is a multiple of the columns.
   virtual Expr predict(const Expr& output, bool /*labels*/) const { return output; }
   /// Takes a prediction of numbers to the data's units; by default, each block of columns as a target would be.
-  virtual Expr unscale(const Expr& prediction, const Field& target) const;
+  virtual Expr unscaled(const Expr& prediction, const Field& target) const;
   /// The part of a prediction that metrics compare with the target.
   virtual Expr point_prediction(const Expr& prediction) const { return prediction; }
 

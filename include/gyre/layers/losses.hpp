@@ -94,7 +94,7 @@ class Gaussian final : public Loss {
  public:
   std::int64_t output_size(std::int64_t size, bool /*labels*/) const override { return 2 * size; }
   Expr predict(const Expr& output, bool labels) const override;
-  Expr unscale(const Expr& prediction, const Field& target) const override;
+  Expr unscaled(const Expr& prediction, const Field& target) const override;
   Expr point_prediction(const Expr& prediction) const override { return split(prediction, 2)[0]; }
 
  private:

@@ -60,8 +60,6 @@ class RecurrentLayer : public Layer {
  protected:
   /// The next state. It is traced once for each layer and direction, and each gets parameters of its own.
   virtual State step(const NeuralVariable& x, const State& state) = 0;
-  /// For exporters: "lstm", "gru" and the like if `step` is exactly that standard cell.
-  virtual std::string standard_name() const { return {}; }
 
   std::int64_t size() const { return settings_.size; }
 

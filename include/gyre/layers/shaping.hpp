@@ -7,6 +7,7 @@
 #include "gyre/core/options.hpp"
 
 namespace gyre {
+namespace detail {
 
 /// The base of layers that rearrange or join their inputs, and have no parameters.
 class ShapingLayer : public Layer {
@@ -17,8 +18,10 @@ class ShapingLayer : public Layer {
   bool has_parameters() const override { return false; }
 };
 
+}  // namespace detail
+
 /// Gives the axes after the batch another shape.
-class Reshape final : public ShapingLayer {
+class Reshape final : public detail::ShapingLayer {
  public:
   explicit Reshape(const Options& options);
 
@@ -30,7 +33,7 @@ class Reshape final : public ShapingLayer {
 };
 
 /// Joins the axes after the batch into one.
-class Flatten final : public ShapingLayer {
+class Flatten final : public detail::ShapingLayer {
  public:
   using ShapingLayer::ShapingLayer;
 
@@ -40,7 +43,7 @@ class Flatten final : public ShapingLayer {
 };
 
 /// Reorders all axes. `[1, 0, 2]` makes a sequence of the rows of images `[batch, height, width]`.
-class Transpose final : public ShapingLayer {
+class Transpose final : public detail::ShapingLayer {
  public:
   explicit Transpose(const Options& options);
 
@@ -54,7 +57,7 @@ class Transpose final : public ShapingLayer {
 };
 
 /// Turns each sequence around within its own length.
-class Reverse final : public ShapingLayer {
+class Reverse final : public detail::ShapingLayer {
  public:
   using ShapingLayer::ShapingLayer;
 
@@ -66,7 +69,7 @@ class Reverse final : public ShapingLayer {
 };
 
 /// One vector for each sequence: its last step, or the mean or the largest of its steps. Zero for an empty one.
-class Pool final : public ShapingLayer {
+class Pool final : public detail::ShapingLayer {
  public:
   explicit Pool(const Options& options = {});
 
@@ -81,7 +84,7 @@ class Pool final : public ShapingLayer {
 // Beside a sequence, these three repeat a vector at each step.
 
 /// Joins its inputs along the last axis.
-class Concatenate final : public ShapingLayer {
+class Concatenate final : public detail::ShapingLayer {
  public:
   using ShapingLayer::ShapingLayer;
 
@@ -90,7 +93,7 @@ class Concatenate final : public ShapingLayer {
 };
 
 /// The sum of inputs of one width.
-class Add final : public ShapingLayer {
+class Add final : public detail::ShapingLayer {
  public:
   using ShapingLayer::ShapingLayer;
 
@@ -99,7 +102,7 @@ class Add final : public ShapingLayer {
 };
 
 /// Its first input plus chosen channels of its second. In a config, the second defaults to the model's input.
-class Skip final : public ShapingLayer {
+class Skip final : public detail::ShapingLayer {
  public:
   explicit Skip(const Options& options = {});
 

@@ -57,9 +57,9 @@ struct Hypothesis {
 /// What one step of a decoder gives for each row. Both are float32.
 struct NextTokens {
   /// `[rows, tokens]`
-  Tensor log_probabilities;
+  Tensor log_probabilities{};
   /// `[rows, source steps]`. Needed only for `DecodeOptions::alignments`.
-  Tensor alignment;
+  Tensor alignment{};
 };
 
 /// Runs a decoder for one step, and keeps its state. Both arguments are int32 vectors: row i goes on from row `rows[i]`

@@ -20,7 +20,7 @@ struct ModelOptions {
 };
 
 struct GenerateOptions {
-  std::string prompt;
+  std::string prompt{};
   /// In tokens.
   std::int64_t length = 500;
   /// Lower is tamer, and 0 always takes the likeliest token.
@@ -29,6 +29,11 @@ struct GenerateOptions {
   /// As in `DecodeOptions`.
   std::int64_t top_k = 0;
   double top_p = 1;
+};
+
+struct ScoreOptions {
+  /// Whether to fill in `Hypothesis::alignment`.
+  bool alignments = false;
 };
 
 /// A trained model. Copies share it, and it may be used from many threads at once.
@@ -70,7 +75,7 @@ class Model {
                                                    const DecodeOptions& options = {}) const;
   /// How likely such a model finds each target for its source.
   std::vector<Hypothesis> score_text(const std::vector<std::string>& sources, const std::vector<std::string>& targets,
-                                     bool alignments = false) const;
+                                     const ScoreOptions& options = {}) const;
 
   /// Whether no output depends on later steps, which `stream` needs.
   bool causal() const;

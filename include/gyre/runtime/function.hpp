@@ -4,9 +4,12 @@
 #include <string>
 #include <vector>
 
+#include "gyre/compile/passes.hpp"
 #include "gyre/core/graph.hpp"
 
 namespace gyre {
+
+struct FunctionState;
 
 enum class Backend : std::uint8_t {
   cpu,
@@ -14,25 +17,13 @@ enum class Backend : std::uint8_t {
   reference
 };
 
-/// The compiler's passes. Switching one off changes speed and rounding, and nothing else.
-struct Passes {
-  bool simplify = true;
-  bool hoist = true;
-  bool sink = true;
-  bool merge_products = true;
-  bool fuse = true;
-  bool plan_memory = true;
-
-  static Passes none() { return {false, false, false, false, false, false}; }
-};
-
 struct CompileOptions {
   /// Applied all at once after each call.
-  Updates updates;
+  Updates updates{};
   Backend backend = Backend::cpu;
   /// 0 means `default_threads()`. The same seed and thread count give the same bits.
   int threads = 0;
-  Passes passes;
+  Passes passes{};
   /// Runs op by op, and throws at the first NaN with the op, its layer, and the step of each loop around it.
   bool check_nan = false;
   /// Times every op, for `Function::profile`.
@@ -55,10 +46,7 @@ struct ProfileEntry {
 /// called from many threads at once.
 class Function {
  public:
-  struct State;
-
   Function() = default;
-  explicit Function(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
   /// A scalar is converted to its input's type; any other tensor must have it.
   std::vector<Tensor> call(const std::vector<Tensor>& inputs) const;
@@ -69,14 +57,16 @@ class Function {
   }
 
   /// The outputs and then the updates' values, after the passes. They belong to a graph that this function owns.
-  const std::vector<Expr>& optimised_outputs() const;
+  const std::vector<Expr>& optimized_outputs() const;
   /// What runs, in order: fused blocks, and the work before, inside and after each loop's steps.
   std::string schedule() const;
   /// The time spent so far, longest first. Needs `CompileOptions::profile`.
   std::vector<ProfileEntry> profile() const;
 
  private:
-  std::shared_ptr<State> state_;
+  friend struct FunctionState;
+
+  std::shared_ptr<FunctionState> state_;
 };
 
 Function compile(const std::vector<Expr>& inputs, const std::vector<Expr>& outputs, const CompileOptions& options = {});

@@ -56,7 +56,7 @@ struct EvaluationRecord {
 
 enum class StopReason : std::uint8_t { finished, early_stopping, time_budget, requested };
 
-struct TrainingResult {
+struct TrainResult {
   StopReason reason = StopReason::finished;
   std::vector<EvaluationRecord> history;
   /// The best weights' scores; empty without such a split.

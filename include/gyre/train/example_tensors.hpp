@@ -19,7 +19,7 @@ struct ExampleTensors {
   std::optional<Tensor> lengths{};
 };
 
-struct Batching {
+struct DatasetOptions {
   std::int64_t batch_size = 32;
   /// Takes the training examples in a new order in each epoch.
   bool shuffle = true;
@@ -28,6 +28,6 @@ struct Batching {
 
 /// Nothing is scaled. There are as many classes, and tokens, as the largest in either set calls for.
 Dataset make_dataset(const ExampleTensors& train, const std::optional<ExampleTensors>& valid = {},
-                     const Batching& batching = {});
+                     const DatasetOptions& options = {});
 
 }  // namespace gyre

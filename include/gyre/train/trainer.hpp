@@ -7,11 +7,11 @@
 #include "gyre/layers/loss.hpp"
 #include "gyre/train/callbacks.hpp"
 #include "gyre/train/example_tensors.hpp"
-#include "gyre/train/settings.hpp"
+#include "gyre/train/train_options.hpp"
 
 namespace gyre {
 
-struct TrainerOptions {
+struct RunOptions {
   /// Decides the initial weights and random draws.
   std::uint64_t seed = 1;
   /// 0 means `default_threads()`.
@@ -26,7 +26,7 @@ class Trainer {
  public:
   /// Calls `model`, which must not have been used yet, on the data's inputs. The data must have one target. The model's
   /// parameters keep their values after the trainer is gone.
-  Trainer(Layer& model, const Loss& loss, Dataset data, TrainerOptions options = {});
+  Trainer(Layer& model, const Loss& loss, Dataset data, RunOptions options = {});
   Trainer(Trainer&& other) noexcept;
   Trainer& operator=(Trainer&& other) noexcept;
   ~Trainer();
@@ -37,7 +37,7 @@ class Trainer {
   void monitor(const std::string& name, const Expr& value);
 
   /// Leaves the best weights in the model. Another call starts from those, with a new optimizer.
-  TrainingResult fit(const TrainSettings& settings, const Callbacks& callbacks = {});
+  TrainResult train(const TrainOptions& options, const Callbacks& callbacks = {});
 
   /// "loss", "count" and every metric that suits the data.
   Scores evaluate(const ExampleTensors& examples) const;

@@ -39,10 +39,6 @@ NeuralVariable elementwise(Operands operands, const std::function<Expr(const Sid
   return NeuralVariable(train, parted ? on_side(true) : train, lengths);
 }
 
-NeuralVariable unary(Expr (*f)(const Expr&), const NeuralVariable& x) {
-  return on_both(x, f).with_lengths(x.lengths());
-}
-
 NeuralVariable binary(Expr (*f)(const Operand&, const Operand&), const NeuralOperand& a, const NeuralOperand& b) {
   return elementwise({a, b}, [f](const Side& x) { return f(x[0], x[1]); });
 }
@@ -107,29 +103,9 @@ NeuralVariable select(const Expr& condition, const Operand& if_true, const Neura
   return select(NeuralVariable(condition), if_true, if_false);
 }
 
-NeuralVariable operator-(const NeuralVariable& x) { return unary(operator-, x); }
-NeuralVariable operator!(const NeuralVariable& x) { return unary(operator!, x); }
-NeuralVariable is_finite(const NeuralVariable& x) { return unary(is_finite, x); }
-NeuralVariable abs(const NeuralVariable& x) { return unary(abs, x); }
-NeuralVariable sign(const NeuralVariable& x) { return unary(sign, x); }
-NeuralVariable floor(const NeuralVariable& x) { return unary(floor, x); }
-NeuralVariable square(const NeuralVariable& x) { return unary(square, x); }
-NeuralVariable sqrt(const NeuralVariable& x) { return unary(sqrt, x); }
-NeuralVariable rsqrt(const NeuralVariable& x) { return unary(rsqrt, x); }
-NeuralVariable exp(const NeuralVariable& x) { return unary(exp, x); }
-NeuralVariable log(const NeuralVariable& x) { return unary(log, x); }
-NeuralVariable log1p(const NeuralVariable& x) { return unary(log1p, x); }
-NeuralVariable sin(const NeuralVariable& x) { return unary(sin, x); }
-NeuralVariable cos(const NeuralVariable& x) { return unary(cos, x); }
-NeuralVariable erf(const NeuralVariable& x) { return unary(erf, x); }
-NeuralVariable tanh(const NeuralVariable& x) { return unary(tanh, x); }
-NeuralVariable sigmoid(const NeuralVariable& x) { return unary(sigmoid, x); }
-NeuralVariable relu(const NeuralVariable& x) { return unary(relu, x); }
-NeuralVariable softplus(const NeuralVariable& x) { return unary(softplus, x); }
-NeuralVariable identity(const NeuralVariable& x) { return unary(identity, x); }
-NeuralVariable stop_gradient(const NeuralVariable& x) { return unary(stop_gradient, x); }
-NeuralVariable zeros_like(const NeuralVariable& x) { return unary(zeros_like, x); }
-NeuralVariable ones_like(const NeuralVariable& x) { return unary(ones_like, x); }
+NeuralVariable detail::on_elements(Expr (*f)(const Expr&), const NeuralVariable& x) {
+  return on_both(x, f).with_lengths(x.lengths());
+}
 
 NeuralVariable cast(const NeuralVariable& x, DType dtype) {
   return on_both(x, [&](const Expr& tensor) { return cast(tensor, dtype); }).with_lengths(x.lengths());

@@ -70,8 +70,6 @@ class Builder {
               .reverse = traced_.reverse && !flips,
               .lengths = stretch.lengths,
               .branch = traced_.branch};
-    // A tag describes the whole recurrence, so a piece has none.
-    if (!recurrence_.checkpoint && !recurrence_.truncate_gradient) loop.tag = traced_.tag;
     std::vector<Expr> sources = stretch.sequences;
     if (flips) {
       for (Expr& source : sources) source = flip(source, 0);
@@ -179,7 +177,7 @@ class Builder {
 
   RecurrenceResults truncated(const Stretch& whole, std::int64_t size) {
     if (!whole.lengths.defined())
-      return in_two(whole, larger(whole.size() - size, 0), &Builder::without_gradient, &Builder::counted);
+      return in_two(whole, maximum(whole.size() - size, 0), &Builder::without_gradient, &Builder::counted);
     window_ = {whole, size};
     return counted(whole);
   }

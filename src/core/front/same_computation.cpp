@@ -75,9 +75,7 @@ class Matcher {
   bool match(const Loop& a, const Loop& b) {
     assume(a.scope->index, b.scope->index);
     assume(a.active, b.active);
-    if (a.name != b.name || a.tag != b.tag || a.reverse != b.reverse || a.recompute != b.recompute ||
-        a.branch != b.branch)
-      return false;
+    if (a.name != b.name || a.reverse != b.reverse || a.recompute != b.recompute || a.branch != b.branch) return false;
     if (a.steps.has_value() != b.steps.has_value() || !match(a.steps.value_or(0), b.steps.value_or(0))) return false;
     return std::ranges::equal(a.outputs, b.outputs, {}, &Loop::Output::per_row, &Loop::Output::per_row) &&
            match(a.carries, b.carries) && match(a.sequences, b.sequences) && match(a.lengths, b.lengths) &&

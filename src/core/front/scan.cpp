@@ -4,6 +4,15 @@
 #include "core/message.hpp"
 
 namespace gyre {
+
+class TracedStep : public LoopStep {
+ public:
+  TracedStep(const Expr& index, const Expr& active) : LoopStep(index, active) {}
+
+  /// Whether any condition given so far holds. Undefined if there is none.
+  const NeuralVariable& stop() const { return stop_; }
+};
+
 namespace {
 
 /// Checks the sequences against each other and the options, and gives the options with their steps and lengths.
@@ -58,7 +67,7 @@ detail::FlatStep run_scan(Graph& graph, const std::string& label, const detail::
   const NeuralVariable always(graph.constant(true));
   Trace trace(graph, label, options);
   const Leaves carry = trace.add_carries(start);
-  Step step(trace.index(), trace.active());
+  TracedStep step(trace.index(), trace.active());
   detail::FlatStep returned = body(slots.arguments(carry), trace.add_sequences(sequences), step);
   if (options.inclusive && !returned.collects_carry) {
     fail(label,
@@ -70,7 +79,7 @@ detail::FlatStep run_scan(Graph& graph, const std::string& label, const detail::
   if (step.stop().defined()) {
     trace.set_condition(always, !step.stop());
   } else if (!options.steps) {
-    fail(label, " would never end; give it a sequence, the option 'steps', or a condition with Step::until");
+    fail(label, " would never end; give it a sequence, the option 'steps', or a condition with LoopStep::until");
   }
 
   detail::FlatStep results = trace.finish(first_index);
@@ -86,8 +95,8 @@ detail::FlatStep run_scan(Graph& graph, const std::string& label, const detail::
 
 }  // namespace
 
-void Step::until(const NeuralVariable& condition) {
-  require_boolean_scalar(index_.graph(), condition, "the condition of Step::until");
+void LoopStep::until(const NeuralVariable& condition) {
+  require_boolean_scalar(index_.graph(), condition, "the condition of LoopStep::until");
   stop_ = stop_.defined() ? stop_ || condition : condition;
 }
 
@@ -125,7 +134,7 @@ Leaves detail::flat_reduce(const char* kind, const FlatBody& body, Leaves sequen
     initial[i].value = on_both(whole, [&](const Expr& x) {
       if (options.reverse && rest.lengths.defined() && x.rank() > 1) return at_steps(x, rest.lengths);
       // Using `count` either way puts its check first.
-      const Dim position = options.reverse ? count : smaller(count, 0);
+      const Dim position = options.reverse ? count : minimum(count, 0);
       return squeeze(slice(x, 0, position, position + 1), 0);
     });
     sequences[i].value = slice(whole, 0, begin, count + begin);

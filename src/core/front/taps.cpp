@@ -86,10 +86,10 @@ std::vector<NeuralVariable> sequence_taps(const NeuralVariable& sequence, const 
   const std::int64_t span = before + std::max<std::int64_t>(0, std::ranges::max(offsets));
   const Expr lengths = has_lengths(sequence) ? maximum(sequence.lengths() - span, 0) : Expr();
   const Dim steps = sequence.train().shape(0);
-  const Dim count = larger(steps - span, 0);
+  const Dim count = maximum(steps - span, 0);
   std::vector<NeuralVariable> taps;
   for (const std::int64_t offset : offsets) {
-    const Dim begin = smaller(before + offset, steps);
+    const Dim begin = minimum(before + offset, steps);
     taps.push_back(slice(sequence.with_lengths({}), 0, begin, begin + count).with_lengths(lengths));
   }
   return taps;

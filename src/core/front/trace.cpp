@@ -41,7 +41,6 @@ Trace::Trace(Graph& graph, std::string label, const ScanOptions& options)
       return_updates_(options.return_updates),
       scope_(graph, options.name.empty() ? label_ : options.name, options.updates_key) {
   twins_.both = {.loop = {.name = scope_.scope()->name,
-                          .tag = options.tag,
                           .scope = scope_.scope(),
                           .steps = options.steps,
                           .reverse = options.reverse,

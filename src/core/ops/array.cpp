@@ -108,6 +108,10 @@ const Op op::array_add{"array_add", 3, write_type, evaluate_add, differentiate_w
 const Op op::array_sum{"array_sum", 2, sum_type, evaluate_sum, differentiate_sum, {.updates_operand = true}};
 const Op op::array_extent{"array_extent", 1, extent_type, evaluate_extent};
 
+std::vector<const Op*> array_ops() {
+  return {&op::array_new, &op::array_read, &op::array_write, &op::array_add, &op::array_sum, &op::array_extent};
+}
+
 Expr array_read(const Expr& array, const Expr& start, const Dim& count) {
   return apply(op::array_read, {array, start}, {.dims = {count}});
 }

@@ -181,6 +181,12 @@ const Op op::sigmoid_slope = binary("sigmoid_slope", floating, zip<times_sigmoid
 const Op op::select{"select",          3, select_type, evaluate_select, differentiate_select, {.elementwise = true},
                     broadcast_row_axis};
 
+std::vector<const Op*> binary_ops() {
+  return {&op::add,        &op::subtract,   &op::multiply,      &op::divide,     &op::floor_divide, &op::pow,
+          &op::maximum,    &op::minimum,    &op::less,          &op::less_equal, &op::equal,        &op::logical_and,
+          &op::logical_or, &op::tanh_slope, &op::sigmoid_slope, &op::select};
+}
+
 Expr operator+(const Operand& a, const Operand& b) { return combine(op::add, a, b); }
 Expr operator-(const Operand& a, const Operand& b) { return combine(op::subtract, a, b); }
 Expr operator*(const Operand& a, const Operand& b) { return combine(op::multiply, a, b); }

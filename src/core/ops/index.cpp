@@ -84,6 +84,8 @@ const Op op::scatter_add{"scatter_add",         3,
                          scatter_type,          evaluate_scatter,
                          differentiate_scatter, {.may_fail = true, .updates_operand = true, .divisible = true}};
 
+std::vector<const Op*> index_ops() { return {&op::gather, &op::scatter_add}; }
+
 Expr gather(const Expr& table, const Expr& indices, int axis) {
   return apply(op::gather, {table, indices}, {.ints = {resolve_axis(axis, table.rank(), "gather")}});
 }

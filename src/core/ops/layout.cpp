@@ -205,6 +205,10 @@ const Op op::pad{
     "pad", 1, part_or_whole_type, evaluate_pad, differentiate_part_or_whole, cheap, row_axis_unless_acted_on};
 const Op op::concat{"concat", -1, concat_type, evaluate_concat, differentiate_concat, cheap, row_axis_unless_acted_on};
 
+std::vector<const Op*> layout_ops() {
+  return {&op::broadcast, &op::transpose, &op::flip, &op::slice, &op::pad, &op::concat};
+}
+
 Expr broadcast_to(const Expr& x, const Shape& shape) {
   Shape own = x.shape();
   for (std::size_t back = 1; back <= std::min(own.size(), shape.size()); ++back) {

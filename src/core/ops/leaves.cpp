@@ -71,4 +71,10 @@ const Op op::iota{.name = "iota",
                       },
                   .traits = {.cheap = true}};
 
+std::vector<const Op*> leaf_ops() {
+  return {&op::input,        &op::symbol,     &op::variable,          &op::constant,
+          &op::parameter,    &op::size_value, &op::size_floor_divide, &op::size_larger,
+          &op::size_smaller, &op::iota};
+}
+
 }  // namespace gyre

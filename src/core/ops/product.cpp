@@ -152,6 +152,8 @@ const Op op::outer_sum{"outer_sum",       2, outer_sum_type, evaluate_outer_sum,
 const Op op::batch_matmul{
     "batch_matmul", 2, batch_matmul_type, evaluate_batch_matmul, differentiate_batch_matmul, {}, batch_matmul_row_axis};
 
+std::vector<const Op*> product_ops() { return {&op::matmul, &op::outer_sum, &op::batch_matmul}; }
+
 Expr matmul(const Expr& a, const Expr& b) {
   if (b.rank() == 1) return squeeze(times_matrix(a, expand_dims(b, 1), false), -1);
   if (b.rank() <= 2 || a.rank() != b.rank()) return times_matrix(a, b, false);

@@ -64,6 +64,8 @@ void evaluate_uniform(const Evaluation& evaluation) {
 const Op op::mix_key{"mix_key", 2, key_type, evaluate_mix, nullptr, {.cheap = true}};
 const Op op::uniform{"uniform", 2, uniform_type, evaluate_uniform, nullptr, {.cheap = true, .divisible = true}};
 
+std::vector<const Op*> random_ops() { return {&op::mix_key, &op::uniform}; }
+
 Expr Graph::uniform(DType dtype, const Shape& shape) {
   const Expr state = random_state().stored();
   Expr key = apply(op::mix_key, {constant(static_cast<std::int64_t>(seed())), constant(state_->random_ops++)});

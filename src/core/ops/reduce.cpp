@@ -120,6 +120,8 @@ const Op op::sum{"sum", 1, reduced_type, evaluate_sum, differentiate_sum, {}, su
 const Op op::max{"max", 1, reduced_type, evaluate_max, differentiate_max, {}, row_axis_unless_acted_on};
 const Op op::argmax{"argmax", 1, argmax_type, evaluate_argmax, nullptr, {.may_fail = true}, row_axis_unless_acted_on};
 
+std::vector<const Op*> reducing_ops() { return {&op::sum, &op::max, &op::argmax}; }
+
 Expr sum(const Expr& x, const std::vector<int>& axes, bool keep_axes) {
   return reduce(op::sum, x.dtype() == boolean ? cast(x, int64) : x, axes, keep_axes);
 }

@@ -11,6 +11,18 @@
 
 namespace gyre {
 
+// The ops of each file, by which a model file's graph finds them.
+std::vector<const Op*> leaf_ops();
+std::vector<const Op*> unary_ops();
+std::vector<const Op*> binary_ops();
+std::vector<const Op*> reducing_ops();
+std::vector<const Op*> product_ops();
+std::vector<const Op*> view_ops();
+std::vector<const Op*> layout_ops();
+std::vector<const Op*> index_ops();
+std::vector<const Op*> random_ops();
+std::vector<const Op*> array_ops();
+
 /// Throws with the op, the rule that was broken, and the operands' types.
 [[noreturn]] void reject(const Node& node, std::string_view rule);
 inline void expect(const Node& node, bool condition, std::string_view rule) {

@@ -1,28 +1,18 @@
 #include <algorithm>
 
-#include "core/op.hpp"
+#include "core/ops/support.hpp"
 
 namespace gyre {
 
 std::span<const Op* const> all_ops() {
-  // clang-format off
-  static constexpr const Op* table[] = {
-      &op::input, &op::symbol, &op::variable, &op::constant, &op::parameter,
-      &op::size_value, &op::size_floor_divide, &op::size_larger, &op::size_smaller, &op::iota,
-      &op::negate, &op::abs, &op::sign, &op::floor, &op::sqrt, &op::rsqrt, &op::exp, &op::log, &op::log1p,
-      &op::sin, &op::cos, &op::erf, &op::tanh, &op::sigmoid, &op::logical_not, &op::cast,
-      &op::add, &op::subtract, &op::multiply, &op::divide, &op::floor_divide, &op::pow, &op::maximum, &op::minimum,
-      &op::less, &op::less_equal, &op::equal, &op::logical_and, &op::logical_or,
-      &op::tanh_slope, &op::sigmoid_slope, &op::select,
-      &op::sum, &op::max, &op::argmax,
-      &op::matmul, &op::outer_sum, &op::batch_matmul,
-      &op::identity, &op::stop_gradient, &op::reshape, &op::check_shape, &op::check_index,
-      &op::broadcast, &op::transpose, &op::flip, &op::slice, &op::pad, &op::concat,
-      &op::gather, &op::scatter_add,
-      &op::mix_key, &op::uniform,
-      &op::array_new, &op::array_read, &op::array_write, &op::array_add, &op::array_sum, &op::array_extent,
-      &op::loop, &op::custom_gradient};
-  // clang-format on
+  static const std::vector<const Op*> table = [] {
+    std::vector<const Op*> all{&op::loop, &op::custom_gradient};
+    for (const auto listed : {leaf_ops, unary_ops, binary_ops, reducing_ops, product_ops, view_ops, layout_ops,
+                              index_ops, random_ops, array_ops}) {
+      for (const Op* op : listed()) all.push_back(op);
+    }
+    return all;
+  }();
   return table;
 }
 

@@ -111,6 +111,11 @@ const Op op::sigmoid = unary("sigmoid", floating, map_floating<sigmoid_of>, chai
 const Op op::logical_not = unary("logical_not", logical, map_any<is_zero>);
 const Op op::cast = unary("cast", cast_type, evaluate_cast, chain<cast_slope>);
 
+std::vector<const Op*> unary_ops() {
+  return {&op::negate, &op::abs, &op::sign, &op::floor, &op::sqrt, &op::rsqrt,   &op::exp,         &op::log,
+          &op::log1p,  &op::sin, &op::cos,  &op::erf,   &op::tanh, &op::sigmoid, &op::logical_not, &op::cast};
+}
+
 Expr operator-(const Expr& x) { return apply(op::negate, {x}); }
 Expr operator!(const Expr& x) { return apply(op::logical_not, {x}); }
 Expr abs(const Expr& x) { return apply(op::abs, {x}); }

@@ -82,6 +82,10 @@ const Op op::check_shape{
 // It has no row rule: a finished row's zeros could fail the check, so a loop that has one keeps its rows together.
 const Op op::check_index{"check_index", 1, check_index_type, evaluate_check_index, nullptr, checked_view};
 
+std::vector<const Op*> view_ops() {
+  return {&op::identity, &op::stop_gradient, &op::reshape, &op::check_shape, &op::check_index};
+}
+
 Expr identity(const Expr& x) { return apply(op::identity, {x}); }
 
 Expr stop_gradient(const Expr& x) { return apply(op::stop_gradient, {x}); }

@@ -20,7 +20,7 @@ struct StandardCell {
   std::vector<OnnxAttribute> attributes;
 };
 
-/// Reads the equations and the weights off the loop's body. Its tag is not trusted, as any loop can have any tag.
+/// Reads the equations and the weights off the loop's body.
 /// Gives nothing unless the op computes all of the loop's results exactly.
 std::optional<StandardCell> match_standard_cell(const Loop& loop);
 

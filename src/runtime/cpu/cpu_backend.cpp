@@ -22,8 +22,7 @@ class CpuExecutable : public Executable {
  public:
   CpuExecutable(Program program, const CompileOptions& options)
       : threads(options.threads > 0 ? options.threads : default_threads()), profiles(options.profile) {
-    const Passes& p = options.passes;
-    const PassSelection passes{p.simplify, p.hoist, p.sink, p.merge_products, p.fuse, p.plan_memory};
+    const Passes& passes = options.passes;
     program_ = optimise(std::move(program), passes);
     const std::size_t outputs = program_.results.size() - program_.updated.size();
     for (std::size_t i = 0; i < program_.results.size(); ++i) {

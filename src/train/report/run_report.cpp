@@ -58,7 +58,7 @@ std::string best_scores(const EvaluationRecord& best, const History& history) {
 
 }  // namespace
 
-Table layer_table(const Network& network, const TrainSettings& settings) {
+Table layer_table(const Network& network, const TrainOptions& settings) {
   const std::vector<Variable> trainable_parameters = variables_of(network, /*only_trainable=*/true);
   Weights frozen = values_of(trainable_parameters);
   for (const Variable& trained : parameters_of(trained_groups(trainable_parameters, settings))) {

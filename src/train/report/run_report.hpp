@@ -10,7 +10,7 @@
 namespace gyre {
 
 /// With a last row of totals.
-Table layer_table(const Network& network, const TrainSettings& settings);
+Table layer_table(const Network& network, const TrainOptions& settings);
 
 /// A run's `report.html`. `predictions` is HTML. An empty `outcome` stands for a run that goes on.
 std::string run_report(const Training& training, const RunState& state, const std::vector<EvaluationRecord>& history,

@@ -134,7 +134,7 @@ struct FlatStep {
   /// In place of `outputs`.
   bool collects_carry = false;
 };
-using FlatBody = std::function<FlatStep(const Leaves& carry, const Leaves& elements, Step& step)>;
+using FlatBody = std::function<FlatStep(const Leaves& carry, const Leaves& elements, LoopStep& step)>;
 
 /// `kind` names the front end in errors.
 FlatStep flat_scan(const char* kind, const FlatBody& body, Leaves initial, Leaves sequences,
@@ -156,8 +156,8 @@ template <class Carry, class Output>
 inline constexpr bool is_emit<Emit<Carry, Output>> = true;
 
 template <class Body, class... Arguments>
-auto call_body(Body& body, Step& step, const Arguments&... arguments) {
-  if constexpr (std::is_invocable_v<Body&, const Arguments&..., Step&>) {
+auto call_body(Body& body, LoopStep& step, const Arguments&... arguments) {
+  if constexpr (std::is_invocable_v<Body&, const Arguments&..., LoopStep&>) {
     return body(arguments..., step);
   } else {
     return body(arguments...);
@@ -177,12 +177,12 @@ auto call_unpacked(F& f, const Variables& variables) {
 template <class Body, class Carry, class Sequences>
 auto scan_nests(const char* kind, const Body& body, const Carry& initial, const Sequences& sequences,
                 const ScanOptions& options) {
-  const auto call = [&](const Leaves& carry, const Leaves& elements, Step& step) {
+  const auto call = [&](const Leaves& carry, const Leaves& elements, LoopStep& step) {
     return body(nest_like<true>(initial, carry), nest_like(sequences, elements), step);
   };
-  using Returned = std::invoke_result_t<decltype(call), const Leaves&, const Leaves&, Step&>;
+  using Returned = std::invoke_result_t<decltype(call), const Leaves&, const Leaves&, LoopStep&>;
   std::optional<Returned> returned;
-  const auto flat_body = [&](const Leaves& carry, const Leaves& elements, Step& step) -> FlatStep {
+  const auto flat_body = [&](const Leaves& carry, const Leaves& elements, LoopStep& step) -> FlatStep {
     const Returned& result = returned.emplace(call(carry, elements, step));
     if constexpr (is_emit<Returned>) {
       return {leaves_of(result.carry, "carry"), leaves_of(result.output, "output")};
@@ -204,7 +204,7 @@ auto scan_nests(const char* kind, const Body& body, const Carry& initial, const 
 template <class Body, class Carry, class Sequences>
 auto fold_nests(const char* kind, Body& body, const Carry& initial, const Sequences& sequences,
                 const ScanOptions& options) {
-  const auto without_output = [&](const auto& carry, const auto& elements, Step& step) {
+  const auto without_output = [&](const auto& carry, const auto& elements, LoopStep& step) {
     return Emit{call_body(body, step, carry, elements), std::tuple<>()};
   };
   return scan_nests(kind, without_output, initial, sequences, options).carry;
@@ -212,7 +212,7 @@ auto fold_nests(const char* kind, Body& body, const Carry& initial, const Sequen
 
 template <class Body, class Sequences>
 auto reduce_nests(const char* kind, Body& body, const Sequences& sequences, const ScanOptions& options) {
-  const auto flat_body = [&](const Leaves& carry, const Leaves& elements, Step& step) -> FlatStep {
+  const auto flat_body = [&](const Leaves& carry, const Leaves& elements, LoopStep& step) -> FlatStep {
     return {leaves_of(call_body(body, step, nest_like(sequences, carry), nest_like(sequences, elements)), "carry")};
   };
   return nest_like(sequences, flat_reduce(kind, flat_body, leaves_of(sequences, "sequences"), options));

@@ -9,7 +9,7 @@
 // A config's "train" section, as C++ values. Names and defaults are the same in both; docs/training.md explains them.
 namespace gyre {
 
-struct Sgd {
+struct SGD {
   double learning_rate = 1e-3;
   double momentum = 0;
   double dampening = 0;
@@ -32,7 +32,7 @@ struct AdaDelta {
   double weight_decay = 0;
 };
 
-struct RmsProp {
+struct RMSprop {
   double learning_rate = 1e-2;
   double alpha = 0.99;
   double epsilon = 1e-8;
@@ -60,7 +60,7 @@ struct AdamW {
   double weight_decay = 1e-2;
 };
 
-using Optimizer = std::variant<Adam, AdamW, Sgd, AdaGrad, AdaDelta, RmsProp>;
+using Optimizer = std::variant<Adam, AdamW, SGD, AdaGrad, AdaDelta, RMSprop>;
 
 /// What a schedule counts.
 enum class TimeUnit : std::uint8_t { epoch, step };
@@ -132,7 +132,7 @@ struct EarlyStopping {
   double min_improvement = 0;
 };
 
-struct TrainSettings {
+struct TrainOptions {
   Optimizer optimizer{};
   Schedule schedule{};
   std::int64_t warm_up_steps = 0;

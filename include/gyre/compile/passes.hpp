@@ -1,0 +1,17 @@
+#pragma once
+
+namespace gyre {
+
+/// The compiler's passes. Switching one off changes speed and rounding, and nothing else.
+struct Passes {
+  bool simplify = true;
+  bool hoist = true;
+  bool sink = true;
+  bool merge_products = true;
+  bool fuse = true;
+  bool plan_memory = true;
+
+  static Passes none() { return {false, false, false, false, false, false}; }
+};
+
+}  // namespace gyre
