@@ -114,7 +114,7 @@ Json measure_function(const Workload& w, const Settings& settings) {
   {
     // A layer-normalised cell is chaotic, so over thousands of steps any two roundings drift apart.
     const std::vector<Tensor> arguments = arguments_for(std::min<std::int64_t>(w.steps, 24));
-    const std::vector<Tensor> expected = compile(inputs, outputs, {.backend = Backend::reference}).call(arguments);
+    const std::vector<Tensor> expected = compile(inputs, outputs, {.device = Device::reference()}).call(arguments);
     const std::vector<Tensor> actual = function.call(arguments);
     for (std::size_t i = 0; i < actual.size(); ++i) require_agreement(actual[i], expected[i]);
   }

@@ -15,8 +15,8 @@ int main() {
     const gyre::Expr x = graph.input("x", gyre::float32, {sizes[0], sizes[1]});
     const gyre::Variable w = graph.variable("w", gyre::Tensor::full(gyre::float32, {sizes[2], sizes[1]}, 0.5));
     const gyre::Tensor input = gyre::Tensor::full(gyre::float32, {sizes[0], sizes[1]}, 0.25);
-    const auto speed = [&](gyre::Backend backend) {
-      const gyre::Function product = gyre::compile({x}, {linear(x, w)}, {.backend = backend, .threads = 1});
+    const auto speed = [&](gyre::Device device) {
+      const gyre::Function product = gyre::compile({x}, {linear(x, w)}, {.device = device, .threads = 1});
       Clock::duration fastest = Clock::duration::max();
       for (const Clock::time_point end = Clock::now() + std::chrono::seconds(1); Clock::now() < end;) {
         const Clock::time_point start = Clock::now();
@@ -27,7 +27,7 @@ int main() {
       return std::round(operations / std::chrono::duration<double, std::nano>(fastest).count());
     };
     std::cout << R"({"rows": )" << sizes[0] << R"(, "inputs": )" << sizes[1] << R"(, "outputs": )" << sizes[2]
-              << R"(, "gyre": )" << speed(gyre::Backend::cpu) << R"(, "openblas": )" << speed(gyre::Backend::reference)
-              << "}\n";
+              << R"(, "gyre": )" << speed(gyre::Device::cpu()) << R"(, "openblas": )"
+              << speed(gyre::Device::reference()) << "}\n";
   }
 }

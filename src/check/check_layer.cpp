@@ -115,7 +115,7 @@ class Checker {
     if (!has_steps_ || !trial_.layer->causal()) return;
     const Trial carrying(make_, check_, {.with_lengths = ragged_, .carry_state = true});
     const Function function = carrying.compiled(
-        {carrying.output.test()}, {.updates = carrying.graph->get_updates("test"), .backend = Backend::reference});
+        {carrying.output.test()}, {.updates = carrying.graph->get_updates("test"), .device = Device::reference()});
     const Sizes ends{1, 3, sample_.steps()};
     std::int64_t begin = 0;
     for (const std::int64_t end : ends) {
@@ -136,9 +136,12 @@ class Checker {
       // Equal steps would tie for a largest value, and rounding would then decide where the gradient goes.
       const Sample sample = with_lengths ? sample_.spoiled(1) : Sample({check_.inputs, false, check_.seed});
       const std::vector<Tensor> expected = single.run(single.compiled(values_of(measures)), sample);
-      const std::vector<Tensor> actual = single.run(single.compiled(values_of(measures), {}), sample);
+      const std::vector<Tensor> actual =
+          single.run(single.compiled(values_of(measures), {.device = check_.device}), sample);
       for (std::size_t i = 0; i < measures.size(); ++i) {
-        require_close(actual[i], expected[i], float32_tolerance, "on the CPU back end, " + measures[i].name);
+        require_close(actual[i], expected[i], float32_tolerance,
+                      message("on the ", check_.device.kind == Device::Kind::cuda ? "CUDA" : "CPU", " back end, ",
+                              measures[i].name));
       }
     }
   }
@@ -157,7 +160,7 @@ class Checker {
     std::vector<Expr> inputs;
     for (const Field& field : single.signature.inputs) inputs.push_back(placeholder_named(loaded.inputs, field.name));
     if (ragged_) inputs.push_back(placeholder_named(loaded.inputs, "lengths"));
-    const Function function = compile(inputs, {loaded.outputs[0].value}, {.backend = Backend::reference});
+    const Function function = compile(inputs, {loaded.outputs[0].value}, {.device = Device::reference()});
     require_close(single.run(function, sample_)[0], tested_, float32_tolerance, "the loaded model's output");
   }
 

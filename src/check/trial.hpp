@@ -35,7 +35,7 @@ struct Trial {
   std::vector<Measure> training_measures() const;
 
   Function compiled(const std::vector<Expr>& outputs,
-                    const CompileOptions& options = {.backend = Backend::reference}) const;
+                    const CompileOptions& options = {.device = Device::reference()}) const;
   /// With the same random draws at each call.
   std::vector<Tensor> run(const Function& function, const Sample& sample) const;
 

@@ -198,8 +198,9 @@ void check_steps(const Loop& loop, std::int64_t steps, const Tensor* lengths) {
 
 Tensor read_variable(const Variable& variable, std::span<const std::int64_t> shape) {
   VariableState& state = VariableState::of(variable);
+  state.fetch();
   if (state.is_random_state) {
-    const std::scoped_lock lock(state.draw_mutex);
+    const std::scoped_lock lock(state.mutex);
     Tensor present = state.value;
     ++state.value.mutable_values<std::int64_t>()[0];
     return present;

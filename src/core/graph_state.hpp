@@ -10,6 +10,17 @@
 
 namespace gyre {
 
+/// A variable's value in a GPU's memory.
+class DeviceValue {
+ public:
+  DeviceValue() = default;
+  DeviceValue(const DeviceValue&) = delete;
+  DeviceValue& operator=(const DeviceValue&) = delete;
+  virtual ~DeviceValue() = default;
+
+  virtual Tensor download() const = 0;
+};
+
 struct VariableState {
   std::string name;
   /// Its sizes are meaningful only while the graph lives.
@@ -18,18 +29,28 @@ struct VariableState {
   Expr stored;
   bool carried = false;
 
+  /// Call `fetch` before reading it.
   Tensor value;
+  /// The present value, if a GPU has it. While `is_only_on_device`, `value` is an older one.
+  std::shared_ptr<DeviceValue> on_device;
+  bool is_only_on_device = false;
   /// Carried state that has not been written: zeros of whatever size a call has.
   bool blank = false;
   /// Grows at each change, so that what was derived from the value can be kept until then.
   std::uint64_t version = 1;
-  /// Held while a call takes its number from the random state.
-  std::mutex draw_mutex;
+  /// Held where reading changes the above: for a copy to or from a GPU, and for a number from the random state.
+  std::mutex mutex;
   bool is_random_state = false;
 
+  void fetch();
   void store(const Tensor& next) {
     value = next;
-    blank = false;
+    note_change();
+  }
+  /// After `value` was changed where it lies.
+  void note_change() {
+    on_device.reset();
+    is_only_on_device = blank = false;
     ++version;
   }
 

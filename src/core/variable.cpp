@@ -37,7 +37,17 @@ Variable VariableState::create(Graph& graph, const std::string& name, const Type
 
 const std::string& Variable::name() const { return VariableState::of(*this).name; }
 
-Tensor Variable::value() const { return VariableState::of(*this).value; }
+void VariableState::fetch() {
+  const std::scoped_lock lock(mutex);
+  if (is_only_on_device) value = on_device->download();
+  is_only_on_device = false;
+}
+
+Tensor Variable::value() const {
+  VariableState& state = VariableState::of(*this);
+  state.fetch();
+  return state.value;
+}
 
 void Variable::set(const Tensor& value) const {
   VariableState& state = VariableState::of(*this);
@@ -50,7 +60,7 @@ void Variable::set(const Tensor& value) const {
 
 void Variable::reset() const {
   VariableState& state = VariableState::of(*this);
-  state.store(Tensor::zeros(state.value.dtype(), state.value.shape()));
+  state.store(Tensor::zeros(state.value.dtype(), value().shape()));
   state.blank = state.carried;
 }
 

@@ -77,7 +77,7 @@ Function compile(const std::vector<Expr>& inputs, const std::vector<Expr>& outpu
   }
   auto state = std::make_shared<FunctionState>();
   state->profiles = options.profile;
-  const bool op_by_op = options.backend == Backend::reference || options.check_nan;
+  const bool op_by_op = options.device == Device::reference() || options.check_nan;
   if (op_by_op && options.profile)
     fail("compile: `profile` times the CPU back end, and so excludes `check_nan` and the reference one");
   Program program = extract_program(inputs, outputs, options.updates);

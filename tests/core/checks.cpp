@@ -73,9 +73,9 @@ Exprs with_derivatives(const Exprs& inputs, const Exprs& outputs) {
 void expect_agreement(const Exprs& inputs, const Exprs& outputs, const Tensors& arguments, double tolerance,
                       const std::vector<Configuration>& others) {
   Graph& graph = outputs[0].graph();
-  const Tensors expected = call_afresh(compile(inputs, outputs, {.backend = Backend::reference}), graph, arguments);
+  const Tensors expected = call_afresh(compile(inputs, outputs, {.device = Device::reference()}), graph, arguments);
   for (const Configuration& other : others) {
-    if (other.options.backend == Backend::reference) continue;
+    if (other.options.device == Device::reference()) continue;
     SCOPED_TRACE(other.name);
     const Function function = compile(inputs, outputs, other.options);
     // The second call finds the first one's values in its buffers.
@@ -99,7 +99,7 @@ void expect_derivatives(const Exprs& inputs, const Exprs& outputs, const Tensors
   const Exprs probes{summary(outputs), along(first, directions(xs, 0.3)), along(first, direction),
                      along(second, direction)};
   Graph& graph = outputs[0].graph();
-  const CompileOptions reference{.backend = Backend::reference};
+  const CompileOptions reference{.device = Device::reference()};
   const Tensors exact = call_afresh(compile(inputs, probes, reference), graph, arguments);
 
   const Function values = compile(inputs, {probes[0], probes[1]}, reference);

@@ -57,7 +57,7 @@ TEST(Functions, OneServesManyThreads) {
     std::vector<std::jthread> threads;
     for (int i = 0; i < 6; ++i) {
       const Tensor input = random_tensor(random, float32, {3 + i, 1 + 3 * i, 8});
-      const Tensors expected = compile({xs}, outputs, {.backend = Backend::reference})(input);
+      const Tensors expected = compile({xs}, outputs, {.device = Device::reference()})(input);
       threads.emplace_back([&function, input, expected] {
         for (int call = 0; call < 30; ++call) {
           const Tensors actual = function(input);

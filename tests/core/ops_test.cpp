@@ -254,7 +254,7 @@ TEST(Ops, ActOnBothSidesOfANeuralVariable) {
     for (std::size_t i = 0; i < c.arguments.size(); ++i)
       operands.emplace_back(instance.inputs[i], instance.graph.constant(c.arguments[i]));
     const NeuralVariable result = c.rule.on_neurals(operands);
-    const CompileOptions reference{.backend = Backend::reference};
+    const CompileOptions reference{.device = Device::reference()};
     EXPECT_TRUE(close(compile(instance.inputs, {result.train()}, reference).call(c.arguments)[0], c.expected));
     EXPECT_TRUE(close(compile({}, {result.test()}, reference)()[0], c.expected));
   }

@@ -49,7 +49,7 @@ TEST(RandomLoops, OneFunctionServesEverySize) {
     const Exprs& inputs = program.inputs();
     const Exprs outputs = flatten(
         std::pair{program.outputs(), grad(summary(program.outputs()), Exprs(inputs.begin(), inputs.begin() + 5))});
-    const Function reference = compile(inputs, outputs, {.backend = Backend::reference});
+    const Function reference = compile(inputs, outputs, {.device = Device::reference()});
     const Function tuned = compile(inputs, outputs, {.threads = seed % 8 < 4 ? 2 : 3});
     const Variable draws = inputs[0].graph().random_state();
     for (int call = 0; call < 4; ++call) {

@@ -59,7 +59,7 @@ class Bench {
   }
 
   std::vector<Tensor> run(const std::vector<Expr>& outputs, const Updates& updates = {}) const {
-    return compile(inputs, outputs, {.updates = updates, .backend = Backend::reference}).call(arguments);
+    return compile(inputs, outputs, {.updates = updates, .device = Device::reference()}).call(arguments);
   }
   Tensor value(const Expr& output) const { return run({output})[0]; }
   void expect(const std::vector<Expr>& outputs, const std::vector<Tensor>& expected, double tolerance = 1e-5) const {

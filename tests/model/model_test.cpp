@@ -125,7 +125,7 @@ TEST_F(Models, AnyGraphSurvivesTheFile) {
   std::mt19937 random(1);
   const Tensor input = random_tensor(random, float32, {5, 3, 2});
   const std::vector<Tensor> expected =
-      compile({x}, {half, saved.outputs[1].value}, {.backend = Backend::reference})(input);
+      compile({x}, {half, saved.outputs[1].value}, {.device = Device::reference()})(input);
   const auto actual = model.predict(std::map<std::string, Tensor>{{"input", input}});
   EXPECT_TRUE(close(actual.at("half"), expected[0]));
   EXPECT_TRUE(close(actual.at("best"), expected[1]));

@@ -27,7 +27,7 @@ class Kernels : public ::testing::TestWithParam<std::int64_t> {
 
   void expect_agreement(const std::vector<Expr>& inputs, const std::vector<Expr>& outputs,
                         const std::vector<Tensor>& arguments) {
-    expect_values(inputs, outputs, arguments, compile(inputs, outputs, {.backend = Backend::reference}).call(arguments),
+    expect_values(inputs, outputs, arguments, compile(inputs, outputs, {.device = Device::reference()}).call(arguments),
                   1e-4);
   }
 
@@ -135,7 +135,7 @@ TEST_P(Kernels, ProductsAgreeAtEveryShape) {
   std::vector<Expr> outputs = grad(sin(y), {x, w, b});
   outputs.push_back(y);
   const Function function = compile({x, w, b}, outputs, {.threads = 2});
-  const Function reference = compile({x, w, b}, outputs, {.backend = Backend::reference});
+  const Function reference = compile({x, w, b}, outputs, {.device = Device::reference()});
   std::vector<Sizes> shapes{{0, 3, 4},     {3, 0, 4},      {3, 4, 0},   {1, 600, 530}, {300, 530, 3},
                             {270, 2, 300}, {210, 520, 70}, {2, 9, 150}, {40, 260, 307}};
   for (std::int64_t rows = 1; rows <= 13; ++rows) {

@@ -18,7 +18,7 @@ struct Configuration {
 
 /// Every way to run a graph; all must give the same values.
 inline std::vector<Configuration> configurations() {
-  return {{"reference", {.backend = Backend::reference}},
+  return {{"reference", {.device = Device::reference()}},
           {"cpu", {.threads = 2}},
           {"cpu without passes", {.threads = 1, .passes = Passes::none()}}};
 }

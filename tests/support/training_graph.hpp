@@ -38,7 +38,7 @@ struct TrainingGraph {
     const std::vector<Tensor> actual = function.call(arguments(steps, batch));
     graph.random_state().reset();
     const std::vector<Tensor> expected =
-        compile(inputs, outputs, {.backend = Backend::reference}).call(arguments(steps, batch));
+        compile(inputs, outputs, {.device = Device::reference()}).call(arguments(steps, batch));
     for (std::size_t i = 0; i < actual.size(); ++i) {
       EXPECT_TRUE(close(actual[i], expected[i], 1e-3))
           << "output " << i << " of " << steps << " steps, batch " << batch;

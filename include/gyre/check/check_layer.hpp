@@ -7,6 +7,7 @@
 
 #include "gyre/core/layer.hpp"
 #include "gyre/core/options.hpp"
+#include "gyre/runtime/device.hpp"
 
 namespace gyre {
 
@@ -24,6 +25,8 @@ struct CheckOptions {
   /// Whether sequences have lengths. One of them is then empty.
   bool ragged = true;
   std::uint64_t seed = 1;
+  /// What is compared with the reference back end.
+  Device device{};
 };
 
 using LayerFactory = std::function<std::unique_ptr<Layer>()>;
@@ -31,7 +34,7 @@ using LayerFactory = std::function<std::unique_ptr<Layer>()>;
 /// Tests layers that `make` gives, and throws `Error` with the first of these that does not hold:
 ///
 /// - Gradients agree with finite differences, in float64.
-/// - The CPU back end agrees with the reference one.
+/// - The device agrees with the reference back end.
 /// - Padding has no effect, even if it is NaN, and gets no gradient. In testing, a row gives the same on its own.
 /// - If the layer is causal, chunks with carried state give what one run does.
 /// - A model file gives the same outputs without the layer.

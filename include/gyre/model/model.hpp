@@ -11,12 +11,15 @@
 #include "gyre/core/signature.hpp"
 #include "gyre/model/decoding.hpp"
 #include "gyre/model/stream.hpp"
+#include "gyre/runtime/device.hpp"
 
 namespace gyre {
 
 struct ModelOptions {
   /// 0 means as many as the process may use.
   int threads = 1;
+  /// For `predict` and decoding. Streams and `generate`, which take one step at a time, always use the CPU.
+  Device device{};
 };
 
 struct GenerateOptions {

@@ -6,21 +6,16 @@
 
 #include "gyre/compile/passes.hpp"
 #include "gyre/core/graph.hpp"
+#include "gyre/runtime/device.hpp"
 
 namespace gyre {
 
 struct FunctionState;
 
-enum class Backend : std::uint8_t {
-  cpu,
-  /// Each op's plain evaluation, with no passes. Slow, and the oracle in tests.
-  reference
-};
-
 struct CompileOptions {
   /// Applied all at once after each call.
   Updates updates{};
-  Backend backend = Backend::cpu;
+  Device device{};
   /// 0 means `default_threads()`. The same seed and thread count give the same bits.
   int threads = 0;
   Passes passes{};

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "gyre/layers/loss.hpp"
+#include "gyre/runtime/device.hpp"
 #include "gyre/train/callbacks.hpp"
 #include "gyre/train/example_tensors.hpp"
 #include "gyre/train/train_options.hpp"
@@ -16,6 +17,7 @@ struct RunOptions {
   std::uint64_t seed = 1;
   /// 0 means `default_threads()`.
   int threads = 0;
+  Device device{};
   /// A run folder for checkpoints, the model and the report. Without one, no file is written.
   std::string folder{};
   ExistingRun existing = ExistingRun::refuse;

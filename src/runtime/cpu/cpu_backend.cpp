@@ -193,11 +193,12 @@ class CpuWorkspace : public Workspace {
       const Tensor& indices = *update.operands[1];
       for (std::int64_t i = 0; i < indices.size(); ++i)
         check_in_range("scatter_add: an index", integer_at(indices, i), count);
+      update.variable->fetch();
       update.variable->value.mutable_bytes();
     }
     for (const SparseUpdate& update : sparse_updates_) {
       op::scatter_add.evaluate({*update.scatter, update.operands, {}, update.variable->value});
-      ++update.variable->version;
+      update.variable->note_change();
     }
     for (const auto& [variable, slot] : updates_) {
       slots_.recycle(variable->value);

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+
+namespace gyre {
+
+/// Where a computation runs.
+struct Device {
+  enum class Kind : std::uint8_t { cpu, cuda, reference };
+
+  static constexpr Device cpu() { return {}; }
+  /// An NVIDIA GPU, by its position among those that the process may see.
+  static constexpr Device cuda(int index = 0) { return {Kind::cuda, index}; }
+  /// Each op's plain evaluation, with no passes. Slow, and the oracle in tests.
+  static constexpr Device reference() { return {Kind::reference}; }
+
+  Kind kind = Kind::cpu;
+  int index = 0;
+  /// Lets a GPU round the factors of large float32 products to 10 bits, which is faster.
+  bool tf32 = false;
+
+  friend bool operator==(const Device&, const Device&) = default;
+};
+
+}  // namespace gyre
