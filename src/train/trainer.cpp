@@ -101,8 +101,9 @@ TrainResult Trainer::train(const TrainOptions& settings, const Callbacks& callba
   State& state = *state_;
   state.model.config["train"] = checked_json(settings);
   Cluster alone;
-  return train({state.network, state.model, state.data, settings, alone, callbacks,
-                StepOptions{state.monitors, state.options.threads}, state.options.folder, state.options.existing});
+  return gyre::train({state.network, state.model, state.data, settings, alone, callbacks,
+                      StepOptions{state.monitors, state.options.threads}, state.options.folder,
+                      state.options.existing});
 }
 
 Scores Trainer::evaluate(const ExampleTensors& examples) const {
