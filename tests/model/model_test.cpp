@@ -32,7 +32,7 @@ SavedModel leaky_sum() {
   const Expr lengths = model.inputs[1].value;
   const auto [last, all] =
       scan([&](const Expr& h, const Expr& x) { return linear(h, weight.stored()) + x + 1; }, state.stored(),
-           model.signature.inputs[0].scaled(model.inputs[0].value), {.lengths = lengths});
+           model.signature.inputs[0].scaled(model.inputs[0].value), {.name = "leaky", .lengths = lengths});
   model.outputs = {{.name = "output", .value = all, .lengths = lengths, .target = "target"}};
   model.measures = {{"loss", sum(square(all - model.inputs[2].value))}};
   model.state = {{state, last}};
