@@ -2,29 +2,12 @@
 
 #include <unordered_set>
 
+#include "core/gradient_rule_remover.hpp"
 #include "core/message.hpp"
 #include "core/op.hpp"
-#include "core/rewrite.hpp"
 
 namespace gyre {
 namespace {
-
-/// Leaves out the rules of custom gradients: all gradients have been taken by now.
-class Extractor : public Rewriter {
- public:
-  using Rewriter::Rewriter;
-
- private:
-  std::vector<Expr> needs(const Node& node) override {
-    if (node.op != &op::custom_gradient) return node.operands;
-    const auto first = node.operands.begin() + std::ssize(node.attributes.gradient->input_gradients);
-    return {first, first + std::ssize(node.types)};
-  }
-
-  std::vector<Expr> visit(const Node& node) override {
-    return node.op == &op::custom_gradient ? (*this)(needs(node)) : copy(node);
-  }
-};
 
 void check_inputs(const Program& program) {
   std::unordered_set<Expr> given;
@@ -68,7 +51,7 @@ Program extract_program(const std::vector<Expr>& inputs, const std::vector<Expr>
     require_visible(source, result, "compile");
     if (type_of(result).array) fail("compile: an output is an ", result, "; stack it first");
   }
-  Extractor extractor(program.graph);
+  GradientRuleRemover extractor(program.graph);
   program.inputs = extractor.run(inputs, root_scope(source));
   program.results = extractor.run(results, root_scope(source));
   check_inputs(program);

@@ -2,29 +2,12 @@
 #include <unordered_map>
 
 #include "core/dim_terms.hpp"
+#include "core/gradient_rule_remover.hpp"
 #include "core/op.hpp"
-#include "core/rewrite.hpp"
 #include "model/graph_json.hpp"
 
 namespace gyre {
 namespace {
-
-class StripGradientRules : public Rewriter {
- public:
-  using Rewriter::Rewriter;
-
- private:
-  std::vector<Expr> needs(const Node& node) override {
-    if (node.op != &op::custom_gradient) return node.operands;
-    const GradientBody& body = *node.attributes.gradient;
-    const auto first_value = node.operands.begin() + std::ssize(body.input_gradients);
-    return {first_value, first_value + std::ssize(body.outputs)};
-  }
-
-  std::vector<Expr> visit(const Node& node) override {
-    return node.op == &op::custom_gradient ? (*this)(needs(node)) : copy(node);
-  }
-};
 
 Json tensor_to_json(const Tensor& tensor) {
   Json values = Json::array();
@@ -128,7 +111,7 @@ class Writer {
 
 Json graph_to_json(const std::vector<Expr>& results) {
   Graph stripped;
-  const std::vector<Expr> copies = StripGradientRules(stripped).run(results, root_scope(results.at(0).graph()));
+  const std::vector<Expr> copies = GradientRuleRemover(stripped).run(results, root_scope(results.at(0).graph()));
   Writer writer;
   Json json = Json::object();
   json["nodes"] = writer.nodes(nodes_needed(copies, root_scope(stripped)));

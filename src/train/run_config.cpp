@@ -4,7 +4,7 @@
 
 #include "core/config.hpp"
 #include "gyre/data/reader.hpp"
-#include "train/settings_options.hpp"
+#include "train/train_options.hpp"
 
 namespace gyre {
 
@@ -16,7 +16,7 @@ RunConfig::RunConfig(const Options& options, const Registry& registry)
       data(root.required_typed("data", "What to learn from.", registry.family<Reader>())),
       network(root, registry),
       train(root.section("train", "How to learn it.")),
-      settings(read_train_settings(train)),
+      settings(read_train_options(train)),
       init(train) {}
 
 RunConfig RunConfig::load(const ConfigSource& source, const Registry& registry) {
@@ -25,7 +25,7 @@ RunConfig RunConfig::load(const ConfigSource& source, const Registry& registry) 
   config.root.finish();
   config.network.check();
   config.init.check();
-  check_train_settings(config.settings, config.train);
+  check_train_options(config.settings, config.train);
 
   const fs::path folder =
       source.data_dir.empty() ? fs::path(source.file).parent_path() / config.data_dir : fs::path(source.data_dir);

@@ -7,7 +7,7 @@
 #include "gyre/layers/losses.hpp"
 #include "train/evaluator.hpp"
 #include "train/example_split.hpp"
-#include "train/settings_options.hpp"
+#include "train/train_options.hpp"
 #include "train/training.hpp"
 
 namespace gyre {

@@ -1,4 +1,4 @@
-#include "train/settings_options.hpp"
+#include "train/train_options.hpp"
 
 #include <array>
 #include <cmath>
@@ -273,13 +273,13 @@ void check_groups(const TrainOptions& settings, const Options& train) {
 
 }  // namespace
 
-TrainOptions read_train_settings(const Options& train) {
+TrainOptions read_train_options(const Options& train) {
   TrainOptions settings;
   bind(Binding(train), settings);
   return settings;
 }
 
-void check_train_settings(const TrainOptions& settings, const Options& train) {
+void check_train_options(const TrainOptions& settings, const Options& train) {
   if (const auto* sgd = std::get_if<SGD>(&settings.optimizer)) {
     if (sgd->nesterov && (sgd->momentum == 0 || sgd->dampening != 0)) {
       train.fail("optimizer.nesterov", "needs a \"momentum\" above 0, and no \"dampening\"");
@@ -303,9 +303,9 @@ Json checked_json(const TrainOptions& settings) {
   TrainOptions copy = settings;
   bind(Binding(json), copy);
   const Options train(json, {}, "train");
-  read_train_settings(train);
+  read_train_options(train);
   train.finish();
-  check_train_settings(settings, train);
+  check_train_options(settings, train);
   return train.filled();
 }
 

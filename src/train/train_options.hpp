@@ -6,10 +6,10 @@
 namespace gyre {
 
 /// Declares the options of a config's "train" section, apart from those of `InitialWeights`.
-TrainOptions read_train_settings(const Options& train);
+TrainOptions read_train_options(const Options& train);
 
 /// Throws for options that contradict each other. Call it after `Options::finish`.
-void check_train_settings(const TrainOptions& settings, const Options& train);
+void check_train_options(const TrainOptions& settings, const Options& train);
 
 /// The "train" section that gives `settings`. Throws for whatever a config could not say.
 Json checked_json(const TrainOptions& settings);

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "gyre/core/signature.hpp"
+#include "gyre/layers/loss.hpp"
+#include "gyre/layers/registry.hpp"
+
+namespace gyre {
+
+/// One element of "loss".
+struct LossEntry {
+  LossEntry(const Options& of, const std::string& type, const Registry& registry);
+
+  Options options;
+  std::unique_ptr<Loss> loss;
+  std::optional<std::string> output;
+  std::optional<std::string> target;
+  double weight;
+};
+
+/// The registry's losses, each with the options of an entry.
+TypeFamily loss_family(const Registry& registry);
+
+/// The losses that take logits would train badly, and say nothing, on probabilities.
+void refuse_probabilities(const LossEntry& entry, const Options& layer);
+
+/// For an entry that judges `layer`.
+const Field& target_of(const LossEntry& entry, const std::string& layer, const Signature& signature);
+
+/// Throws unless the loss suits the target.
+void check_target(const LossEntry& entry, const Field& target);
+
+}  // namespace gyre
