@@ -20,6 +20,14 @@ std::optional<Dim> batch_size(const Loop& loop, const BodyFacts& facts) {
   return std::nullopt;
 }
 
+/// Whether the range is that axis, with at most some axes of size 1 beside it.
+bool spans_only(const Expr& x, RowRange range, RowAxis axis) {
+  for (int other = range.first; range.holds(other); ++other) {
+    if (other != axis && x.shape(other) != 1) return false;
+  }
+  return !range.shared && range.holds(axis);
+}
+
 Expr behind_reshapes(Expr x, const BodyFacts& facts) {
   while (made_by(x, op::reshape) && facts.is_local(x)) x = x.node()->operands[0];
   return x;
@@ -65,7 +73,7 @@ bool LoopRows::can_compute(const Node& node) const {
   if (!ranges) return false;
   for (std::size_t i = 0; batched_ && i < ranges->size(); ++i) {
     const Expr& operand = node.operands[i];
-    if (axis(operand) != rows_shared && (*ranges)[i] != range(operand)) return false;
+    if (axis(operand) != rows_shared && !spans_only(operand, (*ranges)[i], axis(operand))) return false;
   }
   return true;
 }
