@@ -8,6 +8,7 @@
 #include "core/graph_state.hpp"
 #include "core/loop.hpp"
 #include "core/op.hpp"
+#include "core/ops/checks.hpp"
 #include "core/tensor_storage.hpp"
 
 namespace gyre {
@@ -188,12 +189,13 @@ class Interpreter {
 
 void check_steps(const Loop& loop, std::int64_t steps, const Tensor* lengths) {
   if (steps < 0) fail("loop '", loop.name, "': the number of steps is ", steps, ", but cannot be negative");
-  for (std::int64_t row = 0; lengths != nullptr && row < lengths->size(); ++row) {
-    const std::int64_t length = integer_at(*lengths, row);
-    if (length < 0 || length > steps) {
-      fail("loop '", loop.name, "': row ", row, " has the length ", length, ", but lengths must be from 0 to ", steps);
-    }
-  }
+  for (std::int64_t row = 0; lengths != nullptr && row < lengths->size(); ++row)
+    check_length(loop, steps, row, integer_at(*lengths, row));
+}
+
+void check_length(const Loop& loop, std::int64_t steps, std::int64_t row, std::int64_t length) {
+  if (length < 0 || length > steps)
+    fail("loop '", loop.name, "': row ", row, " has the length ", length, ", but lengths must be from 0 to ", steps);
 }
 
 Tensor read_variable(const Variable& variable, std::span<const std::int64_t> shape) {

@@ -1,6 +1,7 @@
 // Endless arrays. All these ops are linear, so a derivative needs positions and never contents.
 #include <algorithm>
 
+#include "core/ops/checks.hpp"
 #include "core/ops/support.hpp"
 
 namespace gyre {
@@ -22,11 +23,7 @@ Type block_type(const Node& node, const Dim& count) {
 
 std::int64_t element_size(const Tensor& array) { return product_of(array.shape(), 1, array.shape().size()); }
 
-std::int64_t start_of(const Evaluation& e) {
-  const std::int64_t start = integer_at(e.operand(1));
-  check_in_range("a position in an array", start, std::int64_t{1} << 48);
-  return start;
-}
+std::int64_t start_of(const Evaluation& e) { return checked_array_position(e.operand(1)); }
 
 std::byte* element_at(const Tensor& array, std::int64_t index) {
   return TensorStorage::data(array) + static_cast<std::size_t>(index * element_size(array)) * size_of(array.dtype());
@@ -100,6 +97,11 @@ void evaluate_extent(const Evaluation& e) { *elements<std::int64_t>(e.result) = 
 constexpr Op::Traits updates{.may_fail = true, .updates_operand = true};
 
 }  // namespace
+
+std::int64_t checked_array_position(const Tensor& position) {
+  check_in_range("a position in an array", integer_at(position), std::int64_t{1} << 48);
+  return integer_at(position);
+}
 
 const Op op::array_new{"array_new", 0, new_type, leave_empty, nullptr, {.cheap = true}};
 const Op op::array_read{"array_read", 2, read_type, evaluate_read, differentiate_read, {.may_fail = true}};

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/ops/checks.hpp"
 #include "core/ops/support.hpp"
 #include "core/ops/walk.hpp"
 
@@ -114,13 +115,6 @@ void evaluate_flip(const Evaluation& e) {
 
 void differentiate_flip(Backward& b) { b.add(0, flip(b.gradient(), axis_of(b.node()))); }
 
-void check_range(const Node& node, std::int64_t begin, std::int64_t size, std::int64_t whole) {
-  if (begin < 0 || size < 0 || size > whole || begin > whole - size) {
-    reject(node, message("the ", size, " elements from index ", begin, " are out of range for axis ", axis_of(node),
-                         " of size ", whole));
-  }
-}
-
 /// Of slice and pad, which are each other's derivative.
 Type part_or_whole_type(const Node& node) {
   expect_attributes(node, 1, 2);
@@ -129,7 +123,7 @@ Type part_or_whole_type(const Node& node) {
   const Shape& dims = node.attributes.dims;
   if (node.sizes.empty() && size.is_constant()) {
     const bool is_slice = node.op == &op::slice;
-    check_range(node, dims[0].value(), (is_slice ? dims[1] : size).value(), (is_slice ? size : dims[1]).value());
+    check_part(node, dims[0].value(), (is_slice ? dims[1] : size).value(), (is_slice ? size : dims[1]).value());
   }
   size = dims[1];
   return type;
@@ -137,14 +131,14 @@ Type part_or_whole_type(const Node& node) {
 
 void evaluate_slice(const Evaluation& e) {
   const auto axis = static_cast<std::size_t>(e.integer(0));
-  check_range(e.node, e.dims[0], e.dims[1], e.operand(0).shape()[axis]);
+  check_part(e.node, e.dims[0], e.dims[1], e.operand(0).shape()[axis]);
   const Strides strides = strides_of(e.operand(0));
   read_strided(e, e.dims[0] * strides[axis], strides);
 }
 
 void evaluate_pad(const Evaluation& e) {
   const auto axis = static_cast<std::size_t>(e.integer(0));
-  check_range(e.node, e.dims[0], e.operand(0).shape()[axis], e.dims[1]);
+  check_part(e.node, e.dims[0], e.operand(0).shape()[axis], e.dims[1]);
   write_zeros(e, axis, 0, e.dims[0]);
   write_part(e, e.operand(0), axis, e.dims[0]);
   write_zeros(e, axis, e.dims[0] + e.operand(0).shape()[axis], e.dims[1]);
@@ -193,6 +187,13 @@ void differentiate_concat(Backward& b) {
 constexpr Op::Traits cheap{.cheap = true, .divisible = true};
 
 }  // namespace
+
+void check_part(const Node& node, std::int64_t begin, std::int64_t size, std::int64_t whole) {
+  if (begin < 0 || size < 0 || size > whole || begin > whole - size) {
+    reject(node, message("the ", size, " elements from index ", begin, " are out of range for axis ", axis_of(node),
+                         " of size ", whole));
+  }
+}
 
 const Op op::broadcast{"broadcast",       1, broadcast_type, evaluate_broadcast, differentiate_broadcast, cheap,
                        broadcast_row_axis};

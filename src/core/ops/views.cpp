@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/dim_terms.hpp"
+#include "core/ops/checks.hpp"
 #include "core/ops/support.hpp"
 
 namespace gyre {
@@ -44,10 +45,7 @@ Type check_shape_type(const Node& node) {
 }
 
 void evaluate_check_shape(const Evaluation& e) {
-  if (!std::ranges::equal(e.operand(0).shape(), e.dims)) {
-    fail(e.node.attributes.text, " has the shape ", e.operand(0).shape(), ", but must have ",
-         Sizes(e.dims.begin(), e.dims.end()));
-  }
+  check_sizes(e.node, e.operand(0).shape(), e.dims);
   pass_on(e);
 }
 
@@ -73,6 +71,11 @@ constexpr Op::Traits plain_view{.view = true, .cheap = true};
 constexpr Op::Traits checked_view{.view = true, .cheap = true, .may_fail = true};
 
 }  // namespace
+
+void check_sizes(const Node& node, const Sizes& shape, std::span<const std::int64_t> expected) {
+  if (!std::ranges::equal(shape, expected))
+    fail(node.attributes.text, " has the shape ", shape, ", but must have ", Sizes(expected.begin(), expected.end()));
+}
 
 const Op op::identity{"identity", 1, operand_type, pass_on, pass_back, plain_view, same_row_axis};
 const Op op::stop_gradient{"stop_gradient", 1, operand_type, pass_on, nullptr, plain_view, same_row_axis};
