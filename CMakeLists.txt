@@ -9,7 +9,7 @@ include(cmake/Targets.cmake)
 include(cmake/Sanitizers.cmake)
 include(cmake/Dependencies.cmake)
 
-foreach(folder core compile runtime layers numpy data model check exchange train cli)
+foreach(folder core compile runtime layers numpy data model check exchange train cli cuda)
   add_subdirectory(src/${folder})
 endforeach()
 

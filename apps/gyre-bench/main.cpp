@@ -5,6 +5,7 @@
 
 #include "cells.hpp"
 #include "measure.hpp"
+#include "runtime/cuda_module.hpp"
 #include "workloads_text.hpp"
 
 namespace {
@@ -28,7 +29,8 @@ int run(int argc, char** argv) {
       ->check(CLI::IsMember({"train", "infer", "step"}));
   app.add_option("--seconds", settings.seconds, "For each measurement")->check(CLI::Range(0.0, 3600.0));
   app.add_option("--threads", settings.threads)->check(CLI::Range(1, 1024));
-  app.add_option("--device", device)->check(CLI::IsMember({"cpu"}));
+  app.add_option("--device", device)->check(CLI::IsMember({"cpu", "cuda"}));
+  app.add_flag("--tf32", settings.device.tf32, "Let a GPU round the factors of large products to 10 bits");
   app.add_option("--steps", chosen.steps, "In place of the shape's")->check(CLI::Range(1, 1 << 24));
   app.add_option("--batch", chosen.batch, "In place of the shape's")->check(CLI::Range(1, 1 << 16));
   app.add_option("--hidden", chosen.hidden, "In place of the shape's")->check(CLI::Range(1, 1 << 14));
@@ -39,6 +41,12 @@ int run(int argc, char** argv) {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
+  }
+
+  if (device == "cuda") settings.device.kind = gyre::Device::Kind::cuda;
+  if (device == "cuda" ? std::ranges::count(modes, "step") > 0 : settings.device.tf32) {
+    std::cerr << "gyre-bench: --tf32 needs --device cuda, and the mode 'step' needs the CPU\n";
+    return 2;
   }
 
   for (const std::string& name : shapes) {
@@ -58,6 +66,7 @@ int run(int argc, char** argv) {
         if (mode == "step" ? workload.batch != 1 : only != nullptr && only->as_string() != mode) continue;
         Json row{{"cell", cell}, {"shape", name}, {"mode", mode}};
         const Json figures = bench::measure(workload, settings);
+        if (device == "cuda") row["gpu"] = gyre::cuda_module().gpu_name(0);
         for (const std::string& key : figures.keys()) row[key] = figures.at(key);
         std::cout << row.dump() << '\n' << std::flush;
       }

@@ -59,12 +59,12 @@ Tensor make_input(const Workload& w, std::int64_t steps, bool impulse) {
   return x;
 }
 
-void require_agreement(const Tensor& actual, const Tensor& expected) {
+void require_agreement(const Tensor& actual, const Tensor& expected, double tolerance = 1e-3) {
   const std::span<const float> a = actual.values<float>();
   const std::span<const float> b = expected.values<float>();
   float largest = 1e-30F;
   for (const float value : b) largest = std::max(largest, std::abs(value));
-  const auto is_close = [&](float x, float y) { return std::abs(x - y) <= 1e-3 * largest; };
+  const auto is_close = [&](float x, float y) { return std::abs(x - y) <= tolerance * largest; };
   if (actual.shape() != expected.shape() || !std::ranges::equal(a, b, is_close)) {
     throw Error("a result differs from the reference back end's");
   }
@@ -100,7 +100,14 @@ Json measure_function(const Workload& w, const Settings& settings) {
     outputs = grad(loss, leaves);
     outputs.push_back(loss);
   }
-  const Function function = compile(inputs, outputs, {.threads = settings.threads, .profile = settings.profile});
+  // A GPU leaves its results in variables, as the peers leave theirs on the device.
+  const bool on_gpu = settings.device.kind == Device::Kind::cuda;
+  Updates kept;
+  for (std::size_t i = 0; on_gpu && i < outputs.size(); ++i)
+    kept.push_back({graph.carried_state("result " + std::to_string(i), float32, outputs[i].shape()), outputs[i]});
+  const Function function =
+      compile(inputs, on_gpu ? std::vector<Expr>() : outputs,
+              {.updates = kept, .device = settings.device, .threads = settings.threads, .profile = settings.profile});
   const double compile_ms = ms_since(start);
 
   const auto arguments_for = [&](std::int64_t steps) {
@@ -115,14 +122,16 @@ Json measure_function(const Workload& w, const Settings& settings) {
     // A layer-normalised cell is chaotic, so over thousands of steps any two roundings drift apart.
     const std::vector<Tensor> arguments = arguments_for(std::min<std::int64_t>(w.steps, 24));
     const std::vector<Tensor> expected = compile(inputs, outputs, {.device = Device::reference()}).call(arguments);
-    const std::vector<Tensor> actual = function.call(arguments);
-    for (std::size_t i = 0; i < actual.size(); ++i) require_agreement(actual[i], expected[i]);
+    std::vector<Tensor> actual = function.call(arguments);
+    for (const Update& result : kept) actual.push_back(result.variable.value());
+    for (std::size_t i = 0; i < actual.size(); ++i)
+      require_agreement(actual[i], expected[i], settings.device.tf32 ? 5e-2 : 1e-3);
   }
   const std::vector<Tensor> arguments = arguments_for(w.steps);
   Json figures = time_runs(
       [&] {
         // As after an optimizer's step, so that the weights are packed again.
-        for (std::size_t i = 0; w.mode == "train" && i < parameters.size(); ++i)
+        for (std::size_t i = 0; !on_gpu && w.mode == "train" && i < parameters.size(); ++i)
           parameters[i].variable.set(parameters[i].variable.value());
         function.call(arguments);
       },

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "gyre/core/json.hpp"
+#include "gyre/runtime/device.hpp"
 
 namespace gyre::bench {
 
@@ -19,6 +20,7 @@ struct Workload {
 struct Settings {
   double seconds = 0.7;
   int threads = 0;
+  Device device;
   /// Lengths spread evenly from 1 to the number of steps.
   bool ragged = false;
   /// One step of noise, then silence, and no biases to keep the state from decaying.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "gyre/layers/registry.hpp"
+#include "runtime/hardware.hpp"
 
 namespace CLI {
 class App;
@@ -17,9 +18,12 @@ namespace gyre {
 struct CommandContext {
   /// With the built-in readers and the types of each `--plugin`.
   Registry registry;
-  /// 0 unless `--threads` was given.
-  int threads = 0;
+  /// Its threads are 0 unless `--threads` was given.
+  Hardware hardware;
   bool quiet = false;
+
+  /// Throws unless the device is the CPU. `work` takes one step of one row at a time.
+  void require_cpu(const std::string& work) const;
 
   /// Each writes a line to standard error. `--quiet` silences notes, but not warnings.
   void note(const std::string& text) const;
@@ -54,7 +58,8 @@ class Arguments {
   void add_flag(const std::string& name, bool& value, const std::string& help, const std::string& excludes = {});
 
   // The options that several commands share. They fill the context.
-  void add_threads(const std::string& by_default = "as many as the process may");
+  /// `--device`, `--tf32` and `--threads`.
+  void add_hardware(const std::string& default_threads = "as many as the process may");
   void add_plugin();
   void add_quiet();
 

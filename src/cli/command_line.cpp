@@ -89,6 +89,8 @@ int parse_and_run(int argc, const char* const* argv, CommandContext& context) {
     fail<InputError>(error.what(), "; see --help");
   }
   if (app.get_subcommands().empty()) fail<InputError>("a command is required\n\n", app.help());
+  if (context.hardware.device.tf32 && context.hardware.device.kind != Device::Kind::cuda)
+    fail<InputError>("--tf32 is for a GPU; add --device cuda");
 
   for (const ReaderType& reader : builtin_readers())
     context.registry.add<Reader>(reader.name, reader.help, reader.make);
@@ -128,13 +130,14 @@ void Arguments::add_flag(const std::string& name, bool& value, const std::string
   if (!excludes.empty()) option->excludes(excludes);
 }
 
-void Arguments::add_threads(const std::string& by_default) {
-  add_option(app_, "--device", "Where to compute; this build has only cpu", {.placeholder = "NAME"},
-             [](const std::string& name) {
-               if (name != "cpu") fail<InputError>("--device: this build has no '", name, "' back end; use cpu");
-             });
-  add_option(app_, "--threads", "How many threads to use; by default, " + by_default, {.placeholder = "N"},
-             [&threads = context_.threads](const std::string& text) {
+void Arguments::add_hardware(const std::string& default_threads) {
+  Device& device = context_.hardware.device;
+  add_option(
+      app_, "--device", "Where to compute; by default, cpu", {.choices = {"cpu", "cuda"}},
+      [&device](const std::string& name) { device.kind = name == "cuda" ? Device::Kind::cuda : Device::Kind::cpu; });
+  add_flag("--tf32", device.tf32, "Let a GPU round the factors of large products to 10 bits, which is faster");
+  add_option(app_, "--threads", "How many threads to use; by default, " + default_threads, {.placeholder = "N"},
+             [&threads = context_.hardware.threads](const std::string& text) {
                const auto count = parse_number<std::int64_t>("--threads", text);
                if (count < 1 || count > max_threads) fail<InputError>("--threads: must be from 1 to ", max_threads);
                threads = static_cast<int>(count);

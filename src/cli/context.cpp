@@ -20,6 +20,11 @@ void log_line(spdlog::level::level_enum level, const std::string& text) {
 
 }  // namespace
 
+void CommandContext::require_cpu(const std::string& work) const {
+  if (hardware.device.kind == Device::Kind::cpu) return;
+  fail<InputError>("--device: ", work, " takes one step at a time, which is work for a CPU; leave the option out");
+}
+
 void CommandContext::note(const std::string& text) const {
   if (!quiet) log_line(spdlog::level::info, text);
 }

@@ -14,13 +14,13 @@ class EvalCommand final : public Command {
                   {.choices = {"valid", "test"}, .excludes = "FILE"});
     arguments.add("--data-dir", job_.data_dir, "Where the model's own data now is", {.placeholder = "DIR"});
     add_search_arguments(arguments, job_.decoding);
-    arguments.add_threads();
+    arguments.add_hardware();
     arguments.add_plugin();
     arguments.add_quiet();
   }
 
   int run(const CommandContext& context) override {
-    job_.threads = context.threads;
+    job_.hardware = context.hardware;
     const Callbacks callbacks{.on_note = [&](const std::string& text) { context.note(text); },
                               .on_warning = CommandContext::warn};
     CommandContext::print(run_eval_job(job_, context.registry, callbacks) + '\n');

@@ -18,14 +18,15 @@ class Generate : public Command {
                   {.placeholder = "T"});
     add_top_arguments(arguments, options_.top_k, options_.top_p);
     arguments.add("--seed", seed_, "The same seed gives the same text", {.placeholder = "N"});
-    arguments.add_threads("1");
+    arguments.add_hardware("1");
     arguments.add_quiet();
   }
 
   int run(const CommandContext& context) override {
+    context.require_cpu("generate");
     options_.seed = static_cast<std::uint64_t>(seed_);
     const std::string text =
-        options_.prompt + Model::load(model_, {.threads = std::max(1, context.threads)}).generate(options_);
+        options_.prompt + Model::load(model_, {.threads = std::max(1, context.hardware.threads)}).generate(options_);
     CommandContext::print(text + '\n');
     return 0;
   }

@@ -97,7 +97,7 @@ class Predict : public Command {
     arguments.add("--control", controls_, "The setting of a knob, for a model of audio pairs",
                   {.placeholder = "NAME=VALUE"});
     sequences_.declare(arguments);
-    arguments.add_threads();
+    arguments.add_hardware();
     arguments.add_plugin();
     arguments.add_quiet();
   }
@@ -109,13 +109,14 @@ class Predict : public Command {
                          "; name a .jsonl or .csv file");
     }
     check_output_path(output_, {file_, model_file_at(model_)});
-    const Model model = Model::load(model_, {.threads = context.threads});
+    const Model model = Model::load(model_, {.threads = context.hardware.threads, .device = context.hardware.device});
     sequences_.check(model);
     if (!model.outputs()[0].decoding.empty()) {
       sequences_.write(model, file_, output_, context, [&] { return read_examples(model, context.registry); });
       return 0;
     }
     if (names_wav(output_)) {
+      context.require_cpu("-o FILE.wav");
       write_sound(output_, predict_sound(model, sound_input(model, file_, controls_)));
       context.note(message("wrote ", output_));
       return 0;

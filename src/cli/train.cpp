@@ -76,13 +76,13 @@ class TrainCommand final : public Command {
     arguments.add_flag("--resume", resume_, "Go on from the folder's checkpoint");
     arguments.add_flag("--overwrite", overwrite_, "Replace the folder's run", "--resume");
     arguments.add_flag("--profile", job_.profile, "Print the time per layer and op, and the schedule of a step");
-    arguments.add_threads();
+    arguments.add_hardware();
     arguments.add_plugin();
     arguments.add_quiet();
   }
 
   int run(const CommandContext& context) override {
-    job_.threads = context.threads;
+    job_.hardware = context.hardware;
     job_.existing = resume_ ? ExistingRun::resume : overwrite_ ? ExistingRun::overwrite : ExistingRun::refuse;
     const std::unique_ptr<Cluster> cluster = join_cluster();
     const StopSignals signals;

@@ -5,7 +5,7 @@
 
 namespace gyre {
 
-Predictor compile_predictor(const SavedModel& model, int threads) {
+Predictor compile_predictor(const SavedModel& model, const Hardware& hardware) {
   Graph graph;
   ModelCopier copier(model, graph);
   Predictor predictor;
@@ -31,7 +31,7 @@ Predictor compile_predictor(const SavedModel& model, int threads) {
     outputs.push_back(cast(copier.copy_all({output.lengths})[0], int32));
     predictor.output_names.push_back(output.name + "_lengths");
   }
-  predictor.function = compile(inputs, outputs, {.threads = threads});
+  predictor.function = compile(inputs, outputs, hardware.options());
   return predictor;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "gyre/runtime/function.hpp"
 #include "model/saved_model.hpp"
+#include "runtime/hardware.hpp"
 
 // A model's graph compiled for inference, with its weights as constants so that they are packed once.
 namespace gyre {
@@ -13,7 +13,7 @@ struct Predictor {
 };
 
 /// Each row starts from the initial state.
-Predictor compile_predictor(const SavedModel& model, int threads);
+Predictor compile_predictor(const SavedModel& model, const Hardware& hardware);
 
 struct FixedModel {
   Graph graph;

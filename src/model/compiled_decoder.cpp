@@ -18,7 +18,7 @@ constexpr std::int64_t usual_rows = 1024;
 
 /// From the tokens, each row's input and row before, the memory and the state before, to the next state, the log
 /// probabilities and the alignment.
-Function compile_search_step(const SavedModel& model, const DecoderGraph& decoder, int threads) {
+Function compile_search_step(const SavedModel& model, const DecoderGraph& decoder, const Hardware& hardware) {
   Graph graph;
   Rewriter copier(graph);
   const Scope* root = root_scope(*model.graph);
@@ -43,7 +43,7 @@ Function compile_search_step(const SavedModel& model, const DecoderGraph& decode
   for (const DecoderGraph::Part& part : decoder.state) results.push_back(part.next);
   results.push_back(decoder.log_probabilities);
   if (decoder.alignment.defined()) results.push_back(decoder.alignment);
-  return compile(inputs, copier.run(results, root), {.threads = threads});
+  return compile(inputs, copier.run(results, root), hardware.options());
 }
 
 std::vector<std::int64_t> input_lengths(const Field& field, const CompiledDecoder::Inputs& inputs) {
@@ -54,8 +54,8 @@ std::vector<std::int64_t> input_lengths(const Field& field, const CompiledDecode
 
 }  // namespace
 
-CompiledDecoder::CompiledDecoder(const SavedModel& model, int threads)
-    : model_(model), graph_(*model.decoder), step_(compile_search_step(model, graph_, threads)) {
+CompiledDecoder::CompiledDecoder(const SavedModel& model, const Hardware& hardware)
+    : model_(model), graph_(*model.decoder), step_(compile_search_step(model, graph_, hardware)) {
   std::vector<Expr> inputs;
   for (const Placeholder& input : model.inputs) {
     const auto is_its = [&](const Field& field) {
@@ -69,7 +69,7 @@ CompiledDecoder::CompiledDecoder(const SavedModel& model, int threads)
   for (const auto* parts : {&graph_.memory, &graph_.state}) {
     for (const DecoderGraph::Part& part : *parts) results.push_back(part.first);
   }
-  encoder_ = compile(inputs, results, {.threads = threads});
+  encoder_ = compile(inputs, results, hardware.options());
 }
 
 std::vector<Tensor> CompiledDecoder::encode(const Inputs& inputs) const {

@@ -4,8 +4,8 @@
 #include <span>
 
 #include "gyre/model/decoding.hpp"
-#include "gyre/runtime/function.hpp"
 #include "model/saved_model.hpp"
+#include "runtime/hardware.hpp"
 
 namespace gyre {
 
@@ -15,7 +15,7 @@ class CompiledDecoder {
   using Inputs = std::map<std::string, Tensor>;
 
   /// The model must have a decoder, and outlive this.
-  CompiledDecoder(const SavedModel& model, int threads);
+  CompiledDecoder(const SavedModel& model, const Hardware& hardware);
 
   /// `inputs` hold those of the signature, with their lengths.
   std::vector<std::vector<Hypothesis>> decode(const Inputs& inputs, const DecodeOptions& options) const;

@@ -28,7 +28,8 @@ std::map<std::string, Tensor> complete_inputs(const Signature& signature, std::m
   return inputs;
 }
 
-Model::State::State(SavedModel model, const ModelOptions& options) : saved(std::move(model)), threads(options.threads) {
+Model::State::State(SavedModel model, const ModelOptions& options)
+    : saved(std::move(model)), hardware{options.device, options.threads} {
   for (const SavedModel::Output& output : saved.outputs)
     outputs.push_back({output.name, output.per_step, output.target, output.decoding});
 }
@@ -36,20 +37,20 @@ Model::State::State(SavedModel model, const ModelOptions& options) : saved(std::
 const Predictor& Model::State::predictor() {
   if (saved.decoder) fail<InputError>("the model writes its output a token at a time; use decode");
   const std::scoped_lock lock(mutex_);
-  if (!predictor_) predictor_ = compile_predictor(saved, threads);
+  if (!predictor_) predictor_ = compile_predictor(saved, hardware);
   return *predictor_;
 }
 
 const Function& Model::State::step() {
   const std::scoped_lock lock(mutex_);
-  if (!step_) step_ = compile_step(saved, threads);
+  if (!step_) step_ = compile_step(saved, hardware.threads);
   return *step_;
 }
 
 const CompiledDecoder& Model::State::decoder() {
   if (!saved.decoder) fail<InputError>("the model has no decoder");
   const std::scoped_lock lock(mutex_);
-  if (!decoder_) decoder_.emplace(saved, threads);
+  if (!decoder_) decoder_.emplace(saved, hardware);
   return *decoder_;
 }
 

@@ -13,7 +13,7 @@ struct Model::State {
   State(SavedModel model, const ModelOptions& options);
 
   SavedModel saved;
-  int threads;
+  Hardware hardware;
   std::vector<Output> outputs;
 
   /// Each is compiled at its first use.

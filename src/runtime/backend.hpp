@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "compile/program.hpp"
-#include "gyre/runtime/function.hpp"
+#include "runtime/next_inputs.hpp"
 
 namespace gyre {
 
@@ -23,6 +23,8 @@ class Workspace {
   /// As `run`, for inputs that keep their shapes and their memory from call to call, which may spare most bookkeeping.
   /// A workspace is used in one of the two ways only.
   virtual void run_in_place(std::span<const Tensor> inputs) { run(inputs); }
+  /// As `run`; see `call_and_prepare`.
+  virtual void run_ahead(std::span<const Tensor> inputs, const NextInputs& /*next*/) { run(inputs); }
   /// Valid until the next run.
   virtual const Tensor& output(std::size_t index) const = 0;
   virtual std::vector<ProfileEntry> profile() const { return {}; }

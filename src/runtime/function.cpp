@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/message.hpp"
+#include "runtime/cuda_module.hpp"
 #include "runtime/function_state.hpp"
 
 namespace gyre {
@@ -19,7 +20,12 @@ Function FunctionState::handle(std::shared_ptr<FunctionState> state) {
 }
 
 std::vector<Tensor> Function::call(const std::vector<Tensor>& inputs) const {
-  FunctionState& state = FunctionState::of(*this);
+  return call_and_prepare(*this, inputs, {});
+}
+
+std::vector<Tensor> call_and_prepare(const Function& function, const std::vector<Tensor>& inputs,
+                                     const NextInputs& next) {
+  FunctionState& state = FunctionState::of(function);
   const Program& program = state.executable->program();
   if (inputs.size() != program.inputs.size()) {
     fail("the function takes ", program.inputs.size(), " inputs, but was given ", inputs.size());
@@ -34,7 +40,7 @@ std::vector<Tensor> Function::call(const std::vector<Tensor>& inputs) const {
   }
   if (!workspace) workspace = state.executable->make_workspace();
   // If this throws, the workspace is dropped with whatever it held.
-  workspace->run(inputs);
+  workspace->run_ahead(inputs, next);
   std::vector<Tensor> outputs(program.results.size() - program.updated.size());
   for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i] = workspace->output(i);
 
@@ -77,11 +83,16 @@ Function compile(const std::vector<Expr>& inputs, const std::vector<Expr>& outpu
   }
   auto state = std::make_shared<FunctionState>();
   state->profiles = options.profile;
-  const bool op_by_op = options.device == Device::reference() || options.check_nan;
+  const Device& device = options.device;
+  const bool on_gpu = device.kind == Device::Kind::cuda;
+  if (!on_gpu && (device.index != 0 || device.tf32)) fail("compile: only a GPU has an `index` and `tf32`");
+  if (on_gpu && options.check_nan) fail("compile: `check_nan` runs op by op on the CPU, and so excludes a GPU");
+  const bool op_by_op = device == Device::reference() || options.check_nan;
   if (op_by_op && options.profile)
-    fail("compile: `profile` times the CPU back end, and so excludes `check_nan` and the reference one");
+    fail("compile: `profile` times optimised work, and so excludes `check_nan` and the reference back end");
   Program program = extract_program(inputs, outputs, options.updates);
-  state->executable = (op_by_op ? compile_for_reference : compile_for_cpu)(std::move(program), options);
+  const auto backend = on_gpu ? cuda_module().compile : op_by_op ? compile_for_reference : compile_for_cpu;
+  state->executable = backend(std::move(program), options);
   return FunctionState::handle(std::move(state));
 }
 

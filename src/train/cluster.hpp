@@ -20,6 +20,8 @@ class Cluster {
   virtual int size() const { return 1; }
   /// How many of the ranks run on this machine.
   virtual int local_size() const { return 1; }
+  /// Among those.
+  virtual int local_rank() const { return 0; }
 
   /// Replaces each element by its sum over all ranks. Every rank gets the same bits.
   virtual void sum(std::span<float> /*values*/) {}

@@ -15,10 +15,10 @@ namespace {
 bool is_ctc(const SavedModel& /*model*/, const SavedModel::Output& output) { return output.decoding == "ctc"; }
 
 BatchDecoder make_ctc_decoder(const SavedModel& model, const SavedModel::Output& output, const DecodeOptions& options,
-                              int threads) {
+                              const Hardware& hardware) {
   std::vector<Expr> results{cast(output.value, float32)};
   if (output.lengths.defined()) results.push_back(cast(output.lengths, int32));
-  const Function function = compile(expressions_of(model.inputs), results, {.threads = threads});
+  const Function function = compile(expressions_of(model.inputs), results, hardware.options());
   return [&model, target = model.signature.find(output.target), function, options](const Batch& batch) {
     const std::vector<Tensor> values = function.call(arguments_of(batch, model.inputs));
     const auto rows = ctc_search(
@@ -55,8 +55,8 @@ std::vector<DecodedExample> with_references(const Batch& batch, const Field& tar
 }
 
 BatchDecoder make_step_decoder(const SavedModel& model, const SavedModel::Output& output, const DecodeOptions& options,
-                               int threads) {
-  return [decoder = CompiledDecoder(model, threads), target = model.signature.find(output.target),
+                               const Hardware& hardware) {
+  return [decoder = CompiledDecoder(model, hardware), target = model.signature.find(output.target),
           options](const Batch& batch) {
     std::vector<DecodedExample> examples = with_references(batch, *target);
     const std::vector<std::vector<Hypothesis>> rows = decoder.decode(batch, options);

@@ -6,6 +6,7 @@
 #include "gyre/data/reader.hpp"
 #include "gyre/model/decoding.hpp"
 #include "model/saved_model.hpp"
+#include "runtime/hardware.hpp"
 #include "train/sequence_metrics.hpp"
 
 // How evaluation gets whole sequences from a model that writes them.
@@ -18,7 +19,7 @@ struct DecoderKind {
   bool (*decodes)(const SavedModel& model, const SavedModel::Output& output);
   /// The model outlives the decoder.
   BatchDecoder (*make)(const SavedModel& model, const SavedModel::Output& output, const DecodeOptions& options,
-                       int threads);
+                       const Hardware& hardware);
 };
 
 /// Null for an output that is compared with its target element by element.

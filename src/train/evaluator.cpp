@@ -60,7 +60,7 @@ std::vector<std::string> metric_names(const SavedModel& model, bool usual) {
   return names;
 }
 
-Evaluator::Evaluator(const SavedModel& model, const std::vector<std::string>& metrics, int threads,
+Evaluator::Evaluator(const SavedModel& model, const std::vector<std::string>& metrics, const Hardware& hardware,
                      const DecodeOptions& decoding)
     : model_(model) {
   std::vector<Expr> results;
@@ -77,7 +77,7 @@ Evaluator::Evaluator(const SavedModel& model, const std::vector<std::string>& me
       if (std::ranges::find(metrics, name) == metrics.end()) continue;
       output.metrics.emplace_back(name, &metric);
       if (metric.evidence == Evidence::decoded_sequences) {
-        if (!output.decode) output.decode = decoder_kind(model, source)->make(model, source, decoding, threads);
+        if (!output.decode) output.decode = decoder_kind(model, source)->make(model, source, decoding, hardware);
         continue;
       }
       const bool of_surprise = metric.evidence == Evidence::surprise;
@@ -87,7 +87,7 @@ Evaluator::Evaluator(const SavedModel& model, const std::vector<std::string>& me
     outputs_.push_back(std::move(output));
   }
   function_ = compile(expressions_of(model.inputs), results,
-                      {.updates = model.signature.carry_state ? model.state : Updates(), .threads = threads});
+                      hardware.options(model.signature.carry_state ? model.state : Updates()));
 }
 
 void Evaluator::reset_state() const {

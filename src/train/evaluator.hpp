@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "gyre/runtime/function.hpp"
 #include "gyre/train/callbacks.hpp"
+#include "runtime/hardware.hpp"
 #include "train/decoders.hpp"
 #include "train/metrics.hpp"
 #include "train/saved_network.hpp"
@@ -20,7 +20,7 @@ std::vector<std::string> metric_names(const SavedModel& model, bool usual);
 class Evaluator {
  public:
   /// The model must outlive this. `metrics` are some of `metric_names`.
-  Evaluator(const SavedModel& model, const std::vector<std::string>& metrics, int threads,
+  Evaluator(const SavedModel& model, const std::vector<std::string>& metrics, const Hardware& hardware,
             const DecodeOptions& decoding = {});
 
   /// "loss", "count" and the metrics. Each rank takes its share of the rows.

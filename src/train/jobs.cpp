@@ -8,6 +8,7 @@
 
 #include "core/message.hpp"
 #include "model/decode.hpp"
+#include "runtime/cuda_module.hpp"
 #include "train/baseline.hpp"
 #include "train/evaluator.hpp"
 #include "train/initial_weights.hpp"
@@ -61,10 +62,23 @@ struct PreparedRun {
   SavedModel model;
 };
 
-/// Ranks that share a machine share its cores.
-int threads_for(int asked, const Cluster& cluster) {
-  if (asked > 0 || cluster.local_size() == 1) return asked;
-  return std::clamp(static_cast<int>(std::thread::hardware_concurrency()) / cluster.local_size(), 1, default_threads());
+/// Ranks that share a machine share out its cores and its GPUs.
+Hardware own_part(Hardware hardware, const Cluster& cluster) {
+  if (cluster.local_size() == 1) return hardware;
+  if (hardware.threads == 0) {
+    hardware.threads =
+        std::clamp(static_cast<int>(std::thread::hardware_concurrency()) / cluster.local_size(), 1, default_threads());
+  }
+  if (hardware.device.kind == Device::Kind::cuda)
+    hardware.device.index = cluster.local_rank() % cuda_module().gpu_count();
+  return hardware;
+}
+
+/// Also finds out that there is none before any data is read.
+void announce_gpu(const Device& device, const Callbacks& callbacks) {
+  if (device.kind != Device::Kind::cuda) return;
+  const std::string name = cuda_module().gpu_name(device.index);
+  if (callbacks.on_note) callbacks.on_note(message("computing on GPU ", device.index, ", ", name));
 }
 
 Table time_table(const std::vector<ProfileEntry>& entries, bool by_layer) {
@@ -142,13 +156,14 @@ TrainJobResult run_train_job(const TrainJob& job, const Registry& registry, Clus
   TrainJobResult result;
   result.folder = job.out.empty() ? path_in("runs", fs::path(job.config.file).stem().string()) : job.out;
   if (cluster.leads()) RunFolder::check(result.folder, job.existing);
+  const StepOptions step{.hardware = own_part(job.hardware, cluster), .profile = job.profile};
+  announce_gpu(step.hardware.device, callbacks);
 
   // Only rank 0 need see the folder.
   const bool resumes = job.existing == ExistingRun::resume && fs::exists(path_in(result.folder, run_file::checkpoint));
   std::string start = resumes ? "checkpoint" : "";
   cluster.broadcast(start);
   const PreparedRun run(config, registry, callbacks, /*first_weights=*/start.empty());
-  const StepOptions step{.threads = threads_for(job.threads, cluster), .profile = job.profile};
   std::vector<Function> functions;
   result.training =
       train({run.network, run.model, run.data, config.settings, cluster, callbacks, step, result.folder, job.existing},
@@ -176,7 +191,8 @@ std::string run_check_job(const ConfigSource& source, const Registry& registry, 
 std::string run_eval_job(const EvalJob& job, const Registry& registry, const Callbacks& callbacks) {
   const SavedModel model = load_model(job.model);
   check_decode_options(job.decoding, std::ranges::max(model.outputs, {}, &SavedModel::Output::decoding).decoding);
-  const Evaluator evaluator(model, metric_names(model, /*usual=*/false), job.threads, job.decoding);
+  announce_gpu(job.hardware.device, callbacks);
+  const Evaluator evaluator(model, metric_names(model, /*usual=*/false), job.hardware, job.decoding);
   const std::shared_ptr<const Split> split = split_to_evaluate(job, model, registry, callbacks);
   check_transcripts_fit(model, *split, callbacks.on_warning);
   Cluster alone;

@@ -5,6 +5,7 @@
 #include "gyre/model/decoding.hpp"
 #include "gyre/train/callbacks.hpp"
 #include "gyre/train/train_options.hpp"
+#include "runtime/hardware.hpp"
 #include "train/run_config.hpp"
 
 // What the commands `train`, `check` and `eval` do, without their printing.
@@ -17,7 +18,7 @@ struct TrainJob {
   /// By default, `runs/` plus the config's name.
   std::string out;
   ExistingRun existing = ExistingRun::refuse;
-  int threads = 0;
+  Hardware hardware;
   bool profile = false;
 };
 
@@ -42,7 +43,7 @@ struct EvalJob {
   std::string split;
   std::string data_dir;
   DecodeOptions decoding;
-  int threads = 0;
+  Hardware hardware;
 };
 
 /// One JSON object.

@@ -27,13 +27,6 @@ std::vector<double> numbers(const std::vector<Tensor>& tensors) {
   return values;
 }
 
-void add_into(Tensor& total, const Tensor& part) {
-  const std::span<float> sums = total.mutable_values<float>();
-  const std::span<const float> values = part.values<float>();
-#pragma omp simd
-  for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += values[i];
-}
-
 // The order of `TrainingStep::reported`.
 constexpr std::size_t loss_position = 0, targets_position = 1, first_monitor = 2;
 
@@ -78,15 +71,19 @@ std::vector<Expr> TrainingStep::reported(const Expr& loss) const {
   return values;
 }
 
+CompileOptions TrainingStep::compile_options(Updates updates) const {
+  CompileOptions options = options_.hardware.options(std::move(updates));
+  options.profile = options_.profile;
+  return options;
+}
+
 void TrainingStep::compile_whole(const TrainOptions& settings) {
   const Expr loss = network_.loss.train();
   const Updates written = network_updates();
   optimizer_ = build_optimizer_step(settings, groups_, loss, grad(loss, parameters_of(groups_)));
   main_ = compile(joined(expressions_of(network_.inputs), optimizer_.learning_rates),
                   joined({optimizer_.gradient_norm, optimizer_.applied}, reported(loss)),
-                  {.updates = merge_updates(written, optimizer_.updates),
-                   .threads = options_.threads,
-                   .profile = options_.profile});
+                  compile_options(merge_updates(written, optimizer_.updates)));
 }
 
 void TrainingStep::compile_split(const TrainOptions& settings) {
@@ -104,35 +101,41 @@ void TrainingStep::compile_split(const TrainOptions& settings) {
 
   const std::vector<Variable> parameters = parameters_of(groups_);
   std::vector<Expr> parts = grad(loss, parameters);
-  for (Expr& part : parts) part = reshape(part, {-1});
-  const Expr flat = concat(parts, 0);
-  gradient_size_ = flat.shape(0).value();
-  main_ = compile(joined(inputs, whole_divisors), joined(reported(loss), {flat}),
-                  {.updates = network_updates(), .threads = options_.threads, .profile = options_.profile});
+  std::int64_t size = 0;
+  for (const Variable& parameter : parameters) size += parameter.value().size();
+  const std::string name = message("total/gradient/", size);
+  const std::optional<Variable> earlier = graph_.find_variable(name);
+  gradient_ = earlier ? *earlier : graph_.variable(name, Tensor::zeros(float32, {size}));
+
+  const Expr is_first = graph_.input("total/first", boolean, {});
+  std::vector<Expr> totals;
+  Dim start = 0;
+  for (Expr& part : parts) {
+    const Shape shape = part.shape();
+    part = reshape(part, {-1});
+    const Expr total = slice(gradient_.stored(), 0, start, start + part.shape(0));
+    start = start + part.shape(0);
+    if (accumulates_) part = select(is_first, 0, total) + part;
+    totals.push_back(reshape(total, shape));
+  }
+  main_ = compile(joined(joined(inputs, whole_divisors), {is_first}), reported(loss),
+                  compile_options(merge_updates(network_updates(), {{gradient_, concat(parts, 0)}})));
 
   const Expr total_loss = graph_.input("total/loss", float32, {});
-  const Expr total = graph_.input("total/gradient", float32, {gradient_size_});
-  Dim start = 0;
-  for (std::size_t i = 0; i < parts.size(); ++i) {
-    const Dim end = start + parts[i].shape(0);
-    parts[i] = reshape(slice(total, 0, start, end), parameters[i].stored().shape());
-    start = end;
-  }
-  optimizer_ = build_optimizer_step(settings, groups_, total_loss, parts);
-  apply_ =
-      compile(joined({total_loss, total}, optimizer_.learning_rates), {optimizer_.gradient_norm, optimizer_.applied},
-              {.updates = optimizer_.updates, .threads = options_.threads, .profile = options_.profile});
+  optimizer_ = build_optimizer_step(settings, groups_, total_loss, totals);
+  apply_ = compile(joined({total_loss}, optimizer_.learning_rates), {optimizer_.gradient_norm, optimizer_.applied},
+                   compile_options(optimizer_.updates));
 }
 
 void TrainingStep::position_draws(std::int64_t batch_number, std::int64_t first_row) const {
   graph_.random_state().set(Tensor::of<std::int64_t>({batch_number, first_row}));
 }
 
-StepRecord TrainingStep::run(std::span<const Batch> batches, std::int64_t first_batch,
-                             const std::vector<double>& rates) {
+StepRecord TrainingStep::run(std::span<const Batch> batches, std::int64_t first_batch, const std::vector<double>& rates,
+                             const UpcomingBatch& upcoming) {
   const Weights statistics = values_of(statistics_);
-  const std::vector<double> results =
-      is_split() ? run_split(batches, first_batch, rates) : run_whole(batches.front(), first_batch, rates);
+  const std::vector<double> results = is_split() ? run_split(batches, first_batch, rates, upcoming)
+                                                 : run_whole(batches.front(), first_batch, rates, upcoming);
   carried_rows_ = batch_rows(batches.back(), signature_);
 
   const std::span<const double> values = std::span(results).subspan(2);
@@ -153,9 +156,17 @@ StepRecord TrainingStep::run(std::span<const Batch> batches, std::int64_t first_
 }
 
 std::vector<double> TrainingStep::run_whole(const Batch& batch, std::int64_t batch_number,
-                                            const std::vector<double>& rates) {
+                                            const std::vector<double>& rates, const UpcomingBatch& upcoming) {
   position_draws(batch_number, 0);
-  return numbers(main_.call(joined(arguments_of(batch, network_.inputs), scalars(rates))));
+  return numbers(call_and_prepare(main_, joined(own_arguments(batch), scalars(rates)), [&] {
+    const Batch* next = upcoming();
+    return next != nullptr ? own_arguments(*next) : std::vector<Tensor>();
+  }));
+}
+
+std::vector<Tensor> TrainingStep::own_arguments(const Batch& batch) const {
+  const Cluster::Rows rows = cluster_.share_of(batch_rows(batch, signature_));
+  return arguments_of(take_rows(batch, signature_, rows.begin, rows.end), network_.inputs);
 }
 
 std::vector<Tensor> TrainingStep::loss_divisors(std::span<const Batch> batches) const {
@@ -169,12 +180,11 @@ std::vector<Tensor> TrainingStep::loss_divisors(std::span<const Batch> batches) 
 }
 
 std::vector<double> TrainingStep::run_split(std::span<const Batch> batches, std::int64_t first_batch,
-                                            const std::vector<double>& rates) {
+                                            const std::vector<double>& rates, const UpcomingBatch& upcoming) {
   const std::vector<Tensor> divisors = loss_divisors(batches);
   double all_rows = 0;
   for (const Batch& batch : batches) all_rows += static_cast<double>(batch_rows(batch, signature_));
 
-  Tensor gradient;
   std::vector<double> values(first_monitor + options_.monitors.size());
   double own_share = 0;
   std::int64_t batch_number = first_batch;
@@ -182,28 +192,29 @@ std::vector<double> TrainingStep::run_split(std::span<const Batch> batches, std:
     const Cluster::Rows rows = cluster_.share_of(batch_rows(batch, signature_));
     position_draws(batch_number++, rows.begin);
     if (rows.begin == rows.end) continue;
-    const Batch own = cluster_.size() == 1 ? batch : take_rows(batch, signature_, rows.begin, rows.end);
-    std::vector<Tensor> results = main_.call(joined(arguments_of(own, network_.inputs), divisors));
+    const std::vector<Tensor> arguments = joined(joined(own_arguments(batch), divisors), {own_share == 0});
+    const std::vector<Tensor> results = call_and_prepare(main_, arguments, [&] {
+      // A rank's share of a batch is cut anew each time, so only a whole one would be known again.
+      const Batch* next = cluster_.size() > 1 ? nullptr : &batch != &batches.back() ? &batch + 1 : upcoming();
+      return next != nullptr ? own_arguments(*next) : std::vector<Tensor>();
+    });
 
     const double share = static_cast<double>(rows.end - rows.begin) / all_rows;
     for (std::size_t i = 0; i < values.size(); ++i) {
       values[i] += results[i].item<double>() * (i >= first_monitor ? share : 1);
     }
-    if (own_share == 0) {
-      gradient = std::move(results.back());
-    } else {
-      add_into(gradient, results.back());
-    }
     own_share += share;
   }
-  if (own_share == 0) gradient = Tensor::zeros(float32, {gradient_size_});
+  if (own_share == 0) gradient_.reset();
 
   if (cluster_.size() > 1) {
+    Tensor gradient = gradient_.value();
     cluster_.sum(gradient.mutable_values<float>());
+    gradient_.set(gradient);
     cluster_.sum(std::span(values));
     average_statistics(own_share);
   }
-  return joined(numbers(apply_.call(joined({values[loss_position], gradient}, scalars(rates)))), values);
+  return joined(numbers(apply_.call(joined({values[loss_position]}, scalars(rates)))), values);
 }
 
 void TrainingStep::average_statistics(double share) const {

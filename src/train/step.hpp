@@ -5,9 +5,10 @@
 #include <vector>
 
 #include "gyre/data/reader.hpp"
-#include "gyre/runtime/function.hpp"
 #include "gyre/train/callbacks.hpp"
 #include "layers/network.hpp"
+#include "runtime/hardware.hpp"
+#include "runtime/next_inputs.hpp"
 #include "train/cluster.hpp"
 #include "train/optimizer.hpp"
 #include "train/weights.hpp"
@@ -20,15 +21,17 @@ struct Monitor {
   Expr value;
 };
 
+using UpcomingBatch = std::function<const Batch*()>;
+
 struct StepOptions {
   std::vector<Monitor> monitors;
-  int threads = 0;
+  Hardware hardware;
   bool profile = false;
 };
 
 /// A network's training step, and all the state that it changes.
 ///
-/// With one process and one batch per step, it is one function. Otherwise one function gives each batch's gradient as a
+/// With one process and one batch per step, it is one function. Otherwise one function adds each batch's gradient to a
 /// vector, and another applies the sum over batches and ranks.
 class TrainingStep {
  public:
@@ -39,8 +42,10 @@ class TrainingStep {
   const std::vector<TrainedGroup>& groups() const { return groups_; }
 
   /// Every rank passes the whole batches. `first_batch` counts the batches before these in the run, and decides the
-  /// random draws. `rates` has one for each group. Fills in the record's results, but not its position.
-  StepRecord run(std::span<const Batch> batches, std::int64_t first_batch, const std::vector<double>& rates);
+  /// random draws. `rates` has one for each group. Fills in the record's results, but not its position. A GPU calls
+  /// `upcoming` while it works; that gives the next step's first batch or null, and must not throw.
+  StepRecord run(std::span<const Batch> batches, std::int64_t first_batch, const std::vector<double>& rates,
+                 const UpcomingBatch& upcoming);
 
   /// The optimizer's state and the network's variables, without carried state.
   std::vector<Variable> state() const;
@@ -64,13 +69,17 @@ class TrainingStep {
   bool is_split() const { return accumulates_ || cluster_.size() > 1; }
   Updates network_updates();
   std::vector<Expr> reported(const Expr& loss) const;
+  CompileOptions compile_options(Updates updates) const;
   void compile_whole(const TrainOptions& settings);
   void compile_split(const TrainOptions& settings);
 
   /// Both give the gradient's norm, whether it was applied, and the `reported` values.
-  std::vector<double> run_whole(const Batch& batch, std::int64_t batch_number, const std::vector<double>& rates);
+  std::vector<double> run_whole(const Batch& batch, std::int64_t batch_number, const std::vector<double>& rates,
+                                const UpcomingBatch& upcoming);
   std::vector<double> run_split(std::span<const Batch> batches, std::int64_t first_batch,
-                                const std::vector<double>& rates);
+                                const std::vector<double>& rates, const UpcomingBatch& upcoming);
+  /// Of the network's inputs, for this rank's rows.
+  std::vector<Tensor> own_arguments(const Batch& batch) const;
   std::vector<Tensor> loss_divisors(std::span<const Batch> batches) const;
   void average_statistics(double share) const;
   void position_draws(std::int64_t batch_number, std::int64_t first_row) const;
@@ -93,7 +102,7 @@ class TrainingStep {
   Function main_;
   Function divisors_;
   Function apply_;
-  std::int64_t gradient_size_ = 0;
+  Variable gradient_;
 };
 
 }  // namespace gyre

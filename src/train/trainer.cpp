@@ -55,6 +55,8 @@ Network network_of(Graph& graph, Layer& model, const Loss& loss, const Signature
   return network;
 }
 
+Hardware hardware_of(const RunOptions& options) { return {options.device, options.threads}; }
+
 }  // namespace
 
 struct Trainer::State {
@@ -77,7 +79,7 @@ Trainer::Trainer(Layer& model, const Loss& loss, Dataset data, RunOptions option
   state.prediction_inputs = state.network.inputs;
   std::erase_if(state.prediction_inputs, [&](const auto& input) { return input.name == signature.targets[0].name; });
   state.predict = compile(expressions_of(state.prediction_inputs), {state.network.heads.front().prediction},
-                          {.threads = state.options.threads});
+                          hardware_of(state.options).options());
 }
 
 Trainer::Trainer(Trainer&& other) noexcept = default;
@@ -102,7 +104,7 @@ TrainResult Trainer::train(const TrainOptions& settings, const Callbacks& callba
   state.model.config["train"] = checked_json(settings);
   Cluster alone;
   return gyre::train({state.network, state.model, state.data, settings, alone, callbacks,
-                      StepOptions{state.monitors, state.options.threads}, state.options.folder,
+                      StepOptions{state.monitors, hardware_of(state.options)}, state.options.folder,
                       state.options.existing});
 }
 
@@ -111,7 +113,7 @@ Scores Trainer::evaluate(const ExampleTensors& examples) const {
   if (model.signature.carry_state) fail("Examples stand alone, so they cannot score a model whose data carries state");
   const auto split = split_of(examples, model.signature, {.batch_size = evaluation_batch_size, .shuffle = false});
   Cluster alone;
-  return Evaluator(model, metric_names(model, /*usual=*/false), state_->options.threads).run(*split, alone);
+  return Evaluator(model, metric_names(model, /*usual=*/false), hardware_of(state_->options)).run(*split, alone);
 }
 
 Tensor Trainer::predict(const Tensor& inputs, const std::optional<Tensor>& lengths) const {

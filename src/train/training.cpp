@@ -57,7 +57,7 @@ class Run {
         cluster_(training.cluster),
         batches_(training.data.train->batches()),
         steps_per_epoch_((batches_ + settings_.accumulate - 1) / settings_.accumulate),
-        evaluator_(training.model, chosen_metrics(settings_, training.model, training.data), training.step.threads),
+        evaluator_(training.model, chosen_metrics(settings_, training.model, training.data), training.step.hardware),
         step_(training.network, training.data.signature, settings_, cluster_, training.step) {}
 
   std::vector<Function> functions() const { return step_.functions(); }
@@ -179,7 +179,8 @@ class Run {
     const std::int64_t end = std::min(batches_, first + settings_.accumulate);
     std::vector<Batch> batches;
     for (std::int64_t index = first; index < end; ++index) {
-      batches.push_back(training_.data.train->batch(state_.epoch, index));
+      std::optional<Batch> ready = std::exchange(upcoming_, std::nullopt);
+      batches.push_back(ready ? std::move(*ready) : training_.data.train->batch(state_.epoch, index));
     }
     const SchedulePosition position{state_.epoch, state_.step, steps_per_epoch_, state_.plateau.scale};
     std::vector<double> rates;
@@ -187,7 +188,7 @@ class Run {
       rates.push_back(scheduled_rate(settings_, group.learning_rate, position));
     }
 
-    StepRecord record = step_.run(batches, state_.epoch * batches_ + first, rates);
+    StepRecord record = step_.run(batches, state_.epoch * batches_ + first, rates, [&] { return prepare_batch(end); });
     record.epoch = state_.epoch + 1;
     record.step = ++state_.step;
     record.epochs = settings_.epochs;
@@ -209,6 +210,15 @@ class Run {
       step_.reset_carried_state();
     }
     if (training_.callbacks.on_step) training_.callbacks.on_step(record);
+  }
+
+  /// The batch of this epoch that the next step starts with, if there is one.
+  const Batch* prepare_batch(std::int64_t index) {
+    try {
+      return index < batches_ ? &upcoming_.emplace(training_.data.train->batch(state_.epoch, index)) : nullptr;
+    } catch (const std::exception&) {
+      return nullptr;  // The next step will meet the same error, after this one is complete.
+    }
   }
 
   void count_skipped_step(const std::vector<Batch>& batches, bool last) {
@@ -327,7 +337,7 @@ class Run {
     try {
       if (predictions_.empty() && state_.best) {
         const BorrowedWeights borrowed(training_, best_);
-        predictions_ = view_predictions(training_.model, training_.data, training_.step.threads);
+        predictions_ = view_predictions(training_.model, training_.data, training_.step.hardware.threads);
       }
       write_file(folder_->file(run_file::report), run_report(training_, state_, history_, predictions_, outcome));
     } catch (const Error& error) {
@@ -381,6 +391,7 @@ class Run {
   TrainingStep step_;
 
   RunState state_;
+  std::optional<Batch> upcoming_;
   Weights best_;
   std::vector<EvaluationRecord> history_;
 

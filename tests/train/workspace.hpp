@@ -38,7 +38,8 @@ class Workspace : public ::testing::Test, protected Scratch {
   TrainResult train(const std::string& config, const std::string& out, const Overrides& overrides = {},
                     ExistingRun existing = ExistingRun::refuse, const Callbacks& callbacks = {}) const {
     Cluster alone;
-    const TrainJob job{.config = {path(config), overrides}, .out = path(out), .existing = existing, .threads = 1};
+    const TrainJob job{
+        .config = {path(config), overrides}, .out = path(out), .existing = existing, .hardware = {.threads = 1}};
     return run_train_job(job, registry_with_readers(), alone, callbacks).training;
   }
 

@@ -55,7 +55,7 @@ std::vector<float> predict(const SavedModel& model, const Predictor& predictor, 
 }  // namespace
 
 std::string write_self_test(const SavedModel& model, const FunctionBody& function, bool is_step, std::int64_t& bytes) {
-  const Predictor predictor = compile_predictor(model, 1);
+  const Predictor predictor = compile_predictor(model, {.threads = 1});
   const std::int64_t calls = is_step ? tested_steps : 1;
   std::minstd_rand random;
   std::vector<std::vector<float>> history(model.signature.inputs.size());

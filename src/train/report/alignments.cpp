@@ -55,7 +55,7 @@ std::string figure(const Hypothesis& hypothesis, const std::vector<std::string>&
 
 std::string view_alignments(const SavedModel& model, const Batch& batch, int threads) {
   if (!model.decoder || !model.decoder->alignment.defined()) return {};
-  const CompiledDecoder decoder(model, threads);
+  const CompiledDecoder decoder(model, {.threads = threads});
   const std::int64_t rows = batch_rows(batch, model.signature);
   const std::int64_t figures = std::min(rows, max_figures);
   std::string out =

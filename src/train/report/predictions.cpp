@@ -161,7 +161,7 @@ std::string view_output(const SavedModel& model, const SavedModel::Output& outpu
   const Field& field = *model.signature.find(output.target);
   if (const DecoderKind* kind = decoder_kind(model, output)) {
     const Batch batch = split.batch(0, 0);
-    return decoded_examples(model.signature, field, batch, kind->make(model, output, {}, threads)(batch)) +
+    return decoded_examples(model.signature, field, batch, kind->make(model, output, {}, {.threads = threads})(batch)) +
            view_alignments(model, batch, threads);
   }
   const Function predict =

@@ -1,0 +1,139 @@
+#include "cuda/execution.hpp"
+
+#include <chrono>
+#include <utility>
+
+#include "core/dim_terms.hpp"
+#include "core/op.hpp"
+#include "cuda/tensor_kernels.hpp"
+#include "kernel_text.hpp"
+
+namespace gyre::cuda {
+namespace {
+
+/// As in check.cuh. `check` counts from 1.
+struct Fault {
+  std::int64_t check = 0, position = 0, value = 0;
+};
+
+}  // namespace
+
+void Execution::start_call() {
+  complaints_.clear();
+  if (fault_) return;
+  const Fault none;
+  fault_ = gpu.allocate(sizeof(Fault));
+  gpu.queue().upload(fault(), std::as_bytes(std::span(&none, 1)));
+}
+
+void Execution::abandon_call() noexcept {
+  gpu.queue().abandon();
+  values_.clear();
+  wanted_.clear();
+  fault_.reset();
+}
+
+Value& Execution::operator[](const Expr& x) {
+  if (!made_by(x, op::constant)) return values_.at(x);
+  if (const auto known = setting.constants.find(x); known != setting.constants.end()) return known->second;
+  Value constant = Value::of(x.node()->attributes.tensor);
+  constant.memory = gpu.allocate(constant.bytes());
+  gpu.queue().upload(constant.address(), constant.host->bytes());
+  return setting.constants[x] = std::move(constant);
+}
+
+void Execution::release(const Expr& x) {
+  if (x.rank() != 0 || !is_integer(x.dtype()) || type_of(x).array) values_.erase(x);
+}
+
+std::int64_t Execution::size(const Dim& dim) {
+  if (dim.is_constant()) return dim.value();
+  return DimTerms::evaluate(dim, [&](const Expr& atom) { return Dim(integer_at(on_host((*this)[atom]))); }).value();
+}
+
+Sizes Execution::sizes(const Shape& shape) {
+  Sizes result;
+  result.reserve(shape.size());
+  for (const Dim& dim : shape) result.push_back(size(dim));
+  return result;
+}
+
+Value Execution::allocate(DType dtype, Sizes shape) const {
+  Value value{dtype, std::move(shape)};
+  value.memory = gpu.allocate(value.bytes());
+  return value;
+}
+
+Address Execution::on_device(Value& value) {
+  if (value.memory || value.count() == 0) return value.address();
+  value.memory = gpu.allocate(value.bytes());
+  if (value.bytes() > Queue::staged_bytes) {
+    gpu.queue().upload(value.address(), value.host->bytes());
+  } else {
+    copy_elements(gpu, value.dtype, value.address(), gpu.queue().stage(value.host->bytes()), value.count());
+  }
+  return value.address();
+}
+
+const Tensor& Execution::on_host(Value& value) {
+  if (value.host) return *value.host;
+  Tensor tensor;
+  TensorStorage::resize(tensor, value.dtype, value.shape);
+  collect(value, tensor);
+  wait();
+  return value.host.emplace(std::move(tensor));
+}
+
+void Execution::check_each(Value& integers, const char* accepts, std::int64_t limit, Complaint complaint) {
+  if (integers.count() == 0) return;
+  const Kernel kernel =
+      gpu.kernel(message("using T = ", integers.dtype, ";\n#define ACCEPTS ", accepts), kernel_text::check);
+  const Address values = on_device(integers);
+  complaints_.push_back(std::move(complaint));
+  gpu.queue().launch(one_thread_each(kernel, integers.count()),
+                     Words{fault(), values, integers.count(), limit, std::ssize(complaints_)});
+}
+
+void Execution::collect(const Value& from, Tensor& to) { wanted_.emplace_back(from, &to); }
+
+void Execution::wait() {
+  Queue& queue = gpu.queue();
+  const std::span<std::byte> mailbox = gpu.mailbox();
+  if (!complaints_.empty()) queue.download(mailbox.first(sizeof(Fault)), fault());
+  std::vector<std::pair<std::span<std::byte>, std::span<std::byte>>> deliveries;
+  std::span<std::byte> room = mailbox.subspan(sizeof(Fault));
+  for (const auto& [from, to] : std::exchange(wanted_, {})) {
+    const std::span<std::byte> bytes = to->mutable_bytes();
+    const bool fits = bytes.size() <= room.size();
+    queue.download(fits ? room.first(bytes.size()) : bytes, from.address());
+    if (!fits) continue;
+    deliveries.emplace_back(bytes, room);
+    room = room.subspan(bytes.size());
+  }
+  queue.wait();
+  for (const auto& [to, from] : deliveries) copy_bytes(to.data(), from.data(), to.size());
+
+  const std::vector<Complaint> complaints = std::exchange(complaints_, {});
+  Fault found;
+  if (!complaints.empty()) copy_bytes(&found, mailbox.data(), sizeof(Fault));
+  if (found.check != 0) complaints.at(static_cast<std::size_t>(found.check - 1))(found.position, found.value);
+}
+
+void Execution::time(std::string_view layer, const std::string& name, const std::function<void()>& work) {
+  gpu.queue().wait();
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  gpu.queue().wait();
+  ProfileEntry& entry =
+      profile_.try_emplace({std::string(layer), name}, ProfileEntry{std::string(layer), name}).first->second;
+  entry.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  ++entry.calls;
+}
+
+std::vector<ProfileEntry> Execution::profile() const {
+  std::vector<ProfileEntry> entries;
+  for (const auto& entry : profile_) entries.push_back(entry.second);
+  return entries;
+}
+
+}  // namespace gyre::cuda
