@@ -12,7 +12,7 @@ std::vector<Configuration> with_each_pass_off() {
       {"sink", &Passes::sink},         {"merge_products", &Passes::merge_products},
       {"fuse", &Passes::fuse},         {"plan_memory", &Passes::plan_memory}};
   for (const auto& [name, pass] : passes) {
-    all.push_back({std::string("cpu without ") + name, {.threads = 1}});
+    all.push_back({std::string("without ") + name, {.device = tested_device(), .threads = 1}});
     all.back().options.passes.*pass = false;
   }
   return all;
@@ -50,7 +50,7 @@ TEST(RandomLoops, OneFunctionServesEverySize) {
     const Exprs outputs = flatten(
         std::pair{program.outputs(), grad(summary(program.outputs()), Exprs(inputs.begin(), inputs.begin() + 5))});
     const Function reference = compile(inputs, outputs, {.device = Device::reference()});
-    const Function tuned = compile(inputs, outputs, {.threads = seed % 8 < 4 ? 2 : 3});
+    const Function tuned = compile(inputs, outputs, {.device = tested_device(), .threads = seed % 8 < 4 ? 2 : 3});
     const Variable draws = inputs[0].graph().random_state();
     for (int call = 0; call < 4; ++call) {
       const Tensors arguments = program.arguments(call == 2 && loops_of(program.outputs()).size() <= 2);

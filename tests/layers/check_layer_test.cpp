@@ -84,7 +84,8 @@ const std::vector<LayerCase> layer_cases{
 
 TEST(CheckLayer, EveryLayerOfTheRegistryPasses) {
   std::set<std::string> listed;
-  const auto check = [](const Json& config, const CheckOptions& how) {
+  const auto check = [](const Json& config, CheckOptions how) {
+    how.device = tested_device();
     EXPECT_NO_THROW(check_layer([&] { return make_from<Layer>(config); }, how)) << config.dump();
   };
   for (const LayerCase& item : layer_cases) {

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <cstdlib>
 #include <random>
 #include <string>
 #include <vector>
@@ -16,11 +17,17 @@ struct Configuration {
   CompileOptions options;
 };
 
+/// The CPU, unless the environment has GYRE_TEST_DEVICE=cuda.
+inline Device tested_device() {
+  const char* name = std::getenv("GYRE_TEST_DEVICE");
+  return name != nullptr && std::string(name) == "cuda" ? Device::cuda() : Device::cpu();
+}
+
 /// Every way to run a graph; all must give the same values.
 inline std::vector<Configuration> configurations() {
   return {{"reference", {.device = Device::reference()}},
-          {"cpu", {.threads = 2}},
-          {"cpu without passes", {.threads = 1, .passes = Passes::none()}}};
+          {"the device", {.device = tested_device(), .threads = 2}},
+          {"the device without passes", {.device = tested_device(), .threads = 1, .passes = Passes::none()}}};
 }
 
 /// Equal shapes, and elements within `tolerance`, which is relative for those above 1.

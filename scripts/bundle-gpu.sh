@@ -1,0 +1,29 @@
+#!/usr/bin/env bash
+# Packs gyre, the GPU tests and the benchmark with their libraries, as build/gyre-gpu.tar.gz. The machine that runs them
+# needs only glibc 2.36, NVIDIA's driver, NVRTC and cuBLAS.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+programs=(gyre gyre-bench cuda_tests core_tests layers_tests)
+scripts/build.sh gyre_cuda gyre_program "${programs[@]:1}"
+
+bundle=build/gyre-gpu
+rm -rf $bundle
+mkdir -p $bundle/build/{bin,lib,programs}
+cp --parents scripts/test-gpu.sh bench/{compare.py,peers.py,workloads.json} configs/*.json $bundle
+cp "${programs[@]/#/build/bin/}" $bundle/build/programs
+cp build/lib/libgyre_cuda.so $bundle/build/lib
+ldd $bundle/build/{programs,lib}/* | awk '$2 == "=>" && $1 !~ /^lib(c|m|mvec|dl|rt|pthread)\.so/ { print $3 }' |
+  sort -u | xargs cp --dereference --target-directory $bundle/build/lib
+strip $bundle/build/programs/* $bundle/build/lib/libgyre_*
+
+# Only these programs are to see the bundle's libraries: Python's peers have their own.
+for program in "${programs[@]}"; do
+  cat > "$bundle/build/bin/$program" << 'END'
+#!/bin/sh
+build=$(cd "$(dirname "$0")/.." && pwd)
+LD_LIBRARY_PATH=$build/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} exec "$build/programs/${0##*/}" "$@"
+END
+  chmod +x "$bundle/build/bin/$program"
+done
+tar --create --gzip --file $bundle.tar.gz --directory build gyre-gpu
+du -h $bundle.tar.gz
