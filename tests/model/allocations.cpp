@@ -5,6 +5,12 @@
 #include <cstdlib>
 #include <new>
 
+#ifdef __has_feature
+#if __has_feature(thread_sanitizer)
+#define GYRE_THREAD_SANITIZER
+#endif
+#endif
+
 namespace {
 
 std::atomic<std::int64_t> count = 0;
@@ -13,6 +19,10 @@ std::atomic<std::int64_t> count = 0;
 
 std::int64_t gyre::testing::allocations() { return count; }
 
+#ifdef GYRE_THREAD_SANITIZER
+// Its own `operator new` cannot be replaced, but it calls this.
+extern "C" void __sanitizer_malloc_hook(const volatile void* /*memory*/, std::size_t /*size*/) { ++count; }
+#else
 void* operator new(std::size_t size, std::align_val_t alignment) {
   ++count;
   void* memory = nullptr;
@@ -25,3 +35,4 @@ void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
 void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
 void operator delete(void* memory, std::size_t /*size*/, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
+#endif

@@ -55,7 +55,7 @@ HWY_INLINE void add_step(Vector (&totals)[Rows][Vectors], const float* a, std::i
   Vector row_of_b[Vectors];
   HWY_UNROLL(8)
   for (int v = 0; v < Vectors; ++v)
-    row_of_b[v] = hn::LoadU(d, b + v / panel_vectors * panel_stride + v % panel_vectors * lanes);
+    row_of_b[v] = load_overhanging(d, b + v / panel_vectors * panel_stride + v % panel_vectors * lanes);
   HWY_UNROLL(8)
   for (int r = 0; r < Rows; ++r) {
     const Vector factor = hn::Set(d, a[Transposed ? r : r * a_stride]);
@@ -114,7 +114,7 @@ void multiply_tile(const Tile& tile) {
       Vector total = totals[0][r][v];
       if constexpr (ways > 1) total = hn::Add(total, totals[1][r][v]);
       if constexpr (ways > 2) total = hn::Add(total, hn::Add(totals[2][r][v], totals[3][r][v]));
-      if (addend != nullptr) total = hn::Add(total, hn::LoadU(d, addend + r * addend_stride + v * lanes));
+      if (addend != nullptr) total = hn::Add(total, load_overhanging(d, addend + r * addend_stride + v * lanes));
       if (v + 1 < Vectors || last_lanes == lanes) {
         hn::StoreU(total, d, c + r * c_stride + v * lanes);
       } else {
@@ -251,7 +251,7 @@ HWY_INLINE void pack_strips(const Matrix& x, std::int64_t lines, std::int64_t st
     // What a vector writes beyond its strip's line, the next line replaces.
     for (std::int64_t column = 0; column < x.width; column += strip_width, place += strip_size) {
       for (std::int64_t i = 0; i < strip_width && column + i < x.width; i += step)
-        hn::StoreU(hn::LoadU(d, from + column + i), d, place + i);
+        hn::StoreU(load_overhanging(d, from + column + i), d, place + i);
     }
   }
 }
@@ -262,7 +262,7 @@ HWY_INLINE void pack_panels(const Matrix& x, std::int64_t lines, float* to) {
     const std::int64_t width = padded(std::min(panel_width, x.width - first));
     for (std::int64_t line = 0; line < lines; ++line, to += width) {
       for (std::int64_t i = 0; i < width; i += lanes)
-        hn::StoreU(hn::LoadU(d, x.data + line * x.stride + first + i), d, to + i);
+        hn::StoreU(load_overhanging(d, x.data + line * x.stride + first + i), d, to + i);
     }
   }
 }

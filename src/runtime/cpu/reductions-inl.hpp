@@ -24,8 +24,8 @@ HWY_INLINE V larger_of(V a, V b) {
 template <bool OfProducts>
 HWY_INLINE Vector add_term(Vector total, const float* a, const float* b, std::int64_t i) {
   const Floats d;
-  if constexpr (OfProducts) return hn::MulAdd(hn::LoadU(d, a + i), hn::LoadU(d, b + i), total);
-  return hn::Add(total, hn::LoadU(d, a + i));
+  if constexpr (OfProducts) return hn::MulAdd(load_overhanging(d, a + i), load_overhanging(d, b + i), total);
+  return hn::Add(total, load_overhanging(d, a + i));
 }
 
 template <bool OfProducts>
@@ -73,7 +73,7 @@ inline void line_max(const Call& call, std::int64_t cursor, std::int64_t rows) {
     Vector best = lowest;
     auto has_nan = hn::FirstN(d, 0);
     for (std::int64_t i = 0; i < width; i += lanes) {
-      Vector x = hn::LoadU(d, in + i);
+      Vector x = load_overhanging(d, in + i);
       if (i + lanes > width) x = hn::IfThenElse(hn::FirstN(d, static_cast<std::size_t>(width - i)), x, lowest);
       best = hn::Max(best, x);
       has_nan = hn::Or(has_nan, hn::IsNaN(x));
@@ -95,14 +95,14 @@ HWY_INLINE void sum_columns(const Call& call, std::int64_t cursor, std::int64_t 
   for (; lines > 0; --lines, a += call.in[0].stride, b += call.in[OfProducts ? 1 : 0].stride) {
     HWY_UNROLL(4)
     for (int v = 0; v < Count; ++v) {
-      totals[v] = Weighted ? hn::MulAdd(hn::LoadU(d, a + v * lanes), hn::Set(d, *b), totals[v])
+      totals[v] = Weighted ? hn::MulAdd(load_overhanging(d, a + v * lanes), hn::Set(d, *b), totals[v])
                            : add_term<OfProducts>(totals[v], a, b, v * lanes);
     }
   }
   float* out = call.out.at(cursor) + column;
   HWY_UNROLL(4)
   for (int v = 0; v < Count; ++v, out += lanes, column += lanes) {
-    const Vector total = call.overwrite ? totals[v] : hn::Add(totals[v], hn::LoadU(d, out));
+    const Vector total = call.overwrite ? totals[v] : hn::Add(totals[v], load_overhanging(d, out));
     if (column + lanes <= call.width) {
       hn::StoreU(total, d, out);
     } else {
@@ -132,7 +132,7 @@ inline void column_max(const Call& call, std::int64_t cursor, std::int64_t rows)
   for (std::int64_t column = 0; column < call.width; column += lanes) {
     Vector best = hn::Set(d, -std::numeric_limits<float>::infinity());
     for (std::int64_t line = 0; line < rows * call.lines; ++line) {
-      best = larger_of(best, hn::LoadU(d, call.in[0].at(cursor) + line * call.in[0].stride + column));
+      best = larger_of(best, load_overhanging(d, call.in[0].at(cursor) + line * call.in[0].stride + column));
     }
     store_first(best, d, std::min(lanes, call.width - column), call.out.at(cursor) + column);
   }

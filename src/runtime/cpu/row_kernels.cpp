@@ -106,7 +106,7 @@ struct Source {
       : data(lines.at(cursor)), stride(lines.stride), splat(lines.splat) {}
 
   HWY_INLINE Vector load(std::int64_t i) const {
-    return MaySplat && splat ? hn::Set(Floats(), *data) : hn::LoadU(Floats(), data + i);
+    return MaySplat && splat ? hn::Set(Floats(), *data) : load_overhanging(Floats(), data + i);
   }
 
   const float* data;

@@ -25,7 +25,7 @@ HWY_INLINE void copy_words(float* to, std::int64_t to_step, const float* from, s
   }
   std::int64_t i = 0;
   for (; i + lanes <= width; i += lanes) hn::StoreU(hn::LoadU(d, from + i), d, to + i);
-  if (i < width) store_first(hn::LoadU(d, from + i), d, width - i, to + i);
+  if (i < width) store_first(load_overhanging(d, from + i), d, width - i, to + i);
 }
 
 template <bool Stores>

@@ -19,6 +19,25 @@ using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
 constexpr auto lanes = static_cast<std::int64_t>(hn::MaxLanes(Floats()));
 
+#if HWY_IS_TSAN
+__attribute__((no_sanitize("thread"))) inline void copy_unseen(const volatile float* from, float* to, int count) {
+  for (int i = 0; i < count; ++i) to[i] = from[i];
+}
+#endif
+
+/// Loads a vector that may reach past the end of its line, into another thread's rows. No result uses those lanes, so
+/// the thread sanitizer is shown only the first.
+template <class D>
+HWY_INLINE hn::Vec<D> load_overhanging(D d, const float* from) {
+#if HWY_IS_TSAN
+  float all[lanes] = {*from};
+  copy_unseen(from + 1, all + 1, static_cast<int>(hn::MaxLanes(d)) - 1);
+  return hn::LoadU(d, all);
+#else
+  return hn::LoadU(d, from);
+#endif
+}
+
 /// Stores the first `count` lanes, and touches no other memory.
 template <class D>
 HWY_INLINE void store_first(hn::Vec<D> v, D d, std::int64_t count, float* to) {
