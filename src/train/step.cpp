@@ -79,8 +79,11 @@ CompileOptions TrainingStep::compile_options(Updates updates) const {
 
 void TrainingStep::compile_whole(const TrainOptions& settings) {
   const Expr loss = network_.loss.train();
-  const Updates written = network_updates();
+  Updates written = network_updates();
   optimizer_ = build_optimizer_step(settings, groups_, loss, grad(loss, parameters_of(groups_)));
+  for (Update& update : written) {
+    if (!is_carried(update.variable)) update.value = select(optimizer_.applied, update.value, update.variable.stored());
+  }
   main_ = compile(joined(expressions_of(network_.inputs), optimizer_.learning_rates),
                   joined({optimizer_.gradient_norm, optimizer_.applied}, reported(loss)),
                   compile_options(merge_updates(written, optimizer_.updates)));
@@ -133,7 +136,8 @@ void TrainingStep::position_draws(std::int64_t batch_number, std::int64_t first_
 
 StepRecord TrainingStep::run(std::span<const Batch> batches, std::int64_t first_batch, const std::vector<double>& rates,
                              const UpcomingBatch& upcoming) {
-  const Weights statistics = values_of(statistics_);
+  // A whole step that is skipped keeps the old statistics by itself, so they need not leave a GPU.
+  const Weights statistics = is_split() ? values_of(statistics_) : Weights();
   const std::vector<double> results = is_split() ? run_split(batches, first_batch, rates, upcoming)
                                                  : run_whole(batches.front(), first_batch, rates, upcoming);
   carried_rows_ = batch_rows(batches.back(), signature_);
@@ -149,7 +153,7 @@ StepRecord TrainingStep::run(std::span<const Batch> batches, std::int64_t first_
     record.monitored[options_.monitors[i].name] = values[first_monitor + i];
   }
   if (record.skipped) {
-    set_values(statistics_, statistics);
+    if (is_split()) set_values(statistics_, statistics);
     reset_carried_state();
   }
   return record;
