@@ -130,6 +130,27 @@ TEST(Gpu, ASteadyStepIsGraphsThatMoveOnlyTheBatchAndTheLoss) {
   EXPECT_EQ(fetched(), 4);
 }
 
+TEST(Gpu, KernelsComeFromTheCacheUnlessItIsDamaged) {
+  NEEDS_SIMULATOR();
+  // The second GPU has loaded nothing yet, as in a later process.
+  const auto compilations = [](int gpu, double factor) {
+    Graph graph;
+    const Expr x = graph.input("x", float32, {3});
+    const Function function = compile({x}, {x * factor}, {.device = Device::cuda(gpu)});
+    const Count count("compilations");
+    EXPECT_TRUE(close(function(Tensor::full(float32, {3}, 1))[0], Tensor::full(float32, {3}, factor)));
+    return count();
+  };
+  const Scratch home;
+  const Setting setting("XDG_CACHE_HOME", home.folder());
+  EXPECT_EQ(compilations(0, 1.25), 1);
+  EXPECT_EQ(compilations(1, 1.25), 0);
+  EXPECT_EQ(compilations(0, 1.75), 1);
+  for (const auto& file : std::filesystem::directory_iterator(home.path("gyre/kernels")))
+    std::filesystem::resize_file(file, file.file_size() - 20);
+  EXPECT_EQ(compilations(1, 1.75), 1);
+}
+
 TEST(Gpu, Tf32IsUsedOnlyWhenAskedFor) {
   Graph graph;
   std::mt19937 random(1);
