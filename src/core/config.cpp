@@ -1,4 +1,5 @@
 #include "core/config.hpp"
+#include "core/json_size.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -9,6 +10,8 @@
 
 namespace gyre {
 namespace {
+
+constexpr std::size_t max_config_values = 200'000;
 
 std::string string_at(const Json& item, std::string_view key) {
   if (item.is_string() && key == "type") return item.as_string();
@@ -78,7 +81,7 @@ void apply_setting(Json& config, std::string_view setting) {
 }
 
 Json read_config(const std::string& path, std::span<const std::string> settings) {
-  Json config = Json::parse(read_file(path, max_config_bytes), path);
+  Json config = parse_json_within({.values = max_config_values}, read_file(path, max_config_bytes), path);
   if (!config.is_object()) fail<InputError>(path, ": a config is an object in braces, not ", excerpt(config));
   for (const std::string& setting : settings) apply_setting(config, setting);
   return config;

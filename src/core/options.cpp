@@ -11,6 +11,8 @@ namespace gyre {
 namespace {
 
 using Entry = OptionsState::Entry;
+
+constexpr std::size_t max_typed_elements = 2500;
 using ValueType = OptionsState::ValueType;
 
 bool has_kind(const Json& value, Json::Kind kind) {
@@ -193,6 +195,7 @@ Options OptionsState::child_of(const Options& parent, Json object, std::string p
   Options child(std::move(object), of(parent).source, std::move(path));
   of(child).parent = parent.state_;
   of(child).families = of(parent).families;
+  of(child).typed_elements = of(parent).typed_elements;
   return child;
 }
 
@@ -290,8 +293,11 @@ std::vector<Options> Options::typed_list(std::string_view name, std::string_view
   entry.type.list = true;
   entry.required = required;
   entry.missing = required && !given(name);
-  for (auto& [value, path] : elements(*this, name))
+  for (auto& [value, path] : elements(*this, name)) {
+    if (++*state_->typed_elements > max_typed_elements)
+      fail(name, message("a config may list ", max_typed_elements, " layers and losses at most"));
     entry.children.push_back(typed_child(*this, value, std::move(path), family));
+  }
   if (required && given(name) && entry.children.empty()) fail(name, "may not be empty");
   return entry.children;
 }

@@ -49,6 +49,8 @@ struct OptionsState {
   bool is_typed = false;
   std::deque<Entry> entries;
   std::weak_ptr<const OptionsState> parent;
+  /// The elements of all typed lists, such as layers, in the document that this is part of.
+  std::shared_ptr<std::size_t> typed_elements = std::make_shared<std::size_t>();
   /// For the first unknown key: the other types of the family that do have it.
   std::string owners_of_unknown;
   /// Set when the options are read only for their schema. Gains each family that is met.

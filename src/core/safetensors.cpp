@@ -1,4 +1,5 @@
 #include "core/safetensors.hpp"
+#include "core/json_size.hpp"
 
 #include <zlib.h>
 
@@ -104,7 +105,7 @@ TensorFile parse(std::string_view bytes) {
   if (header_size > max_header_bytes)
     fail<InputError>("its header is larger than the limit of ", max_header_bytes, " bytes");
   if (header_size > bytes.size()) fail<InputError>("it is cut short");
-  const Json header = Json::parse(bytes.substr(0, header_size), "its header");
+  const Json header = parse_json_within({}, bytes.substr(0, header_size), "its header");
   bytes.remove_prefix(header_size);
 
   TensorFile file;

@@ -13,6 +13,9 @@ namespace gyre {
 namespace {
 
 constexpr int max_sample_rate = 1'000'000;
+// Past the first count, a file may hold the second for each of its bytes. Opus at its lowest rate holds 64.
+constexpr std::size_t freely_decoded_samples = std::size_t{1} << 25;
+constexpr std::size_t max_samples_per_byte = 250;
 
 /// Lets libsndfile work on bytes in memory, so that pipes can be read and files written whole.
 class MemoryFile {
@@ -76,6 +79,10 @@ Sound read_sound(const std::string& path) {
   while (const sf_count_t count = sf_read_float(file.get(), piece.data(), std::ssize(piece))) {
     sound.samples.insert(sound.samples.end(), piece.begin(), piece.begin() + count);
     if (sf_error(file.get()) != SF_ERR_NO_ERROR) break;
+    if (sound.samples.size() > std::max(freely_decoded_samples, max_samples_per_byte * memory.bytes().size())) {
+      fail<InputError>(path, ": holds more than ", max_samples_per_byte,
+                       " samples for each of its bytes; if that is right, save it as WAV");
+    }
   }
   if (sf_error(file.get()) != SF_ERR_NO_ERROR) fail<InputError>(path, ": is damaged: ", sf_strerror(file.get()));
   if (sound.samples.empty()) fail<InputError>(path, ": holds no samples");

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "core/gzip_file.hpp"
 #include "core/message.hpp"
 #include "core/suggest.hpp"
 #include "data/text_file.hpp"

@@ -1,14 +1,12 @@
 #pragma once
 
-#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace gyre {
 
-/// The bytes of a file, gzipped or not, or of standard input for "-": piece by piece, or whole.
-void read_pieces(const std::string& path, const std::function<void(std::string_view)>& take);
+/// The bytes of a file, gzipped or not, or of standard input for "-".
 std::string read_unpacked(const std::string& path);
 
 /// A UTF-8 file, gzipped or not, or standard input for "-". The result has no byte order mark, and its lines end in

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/graph_state.hpp"
 #include "core/message.hpp"
 #include "core/node.hpp"
 #include "core/suggest.hpp"
@@ -85,8 +86,10 @@ class Assembly {
     if (not_causal != nullptr) network.non_causal_layer = describe_layer(*not_causal);
     for (std::size_t i = 0; i < losses_.size(); ++i) add_head(network, i, values.at(outputs_[i]), *targets[i]);
 
-    initializers_.require_used();
-    wiring_.require_used_initializers();
+    if (!GraphState::of(graph).is_outline) {
+      initializers_.require_used();
+      wiring_.require_used_initializers();
+    }
     if (settings.preload) wiring_.preload(settings.folder);
     for (const std::unique_ptr<Layer>& layer : layers_) {
       std::ranges::copy(layer->parameters(), std::back_inserter(network.parameters));

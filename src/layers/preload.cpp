@@ -1,14 +1,12 @@
 #include "layers/preload.hpp"
 
-#include <zlib.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <memory>
 #include <unordered_map>
 #include <utility>
 
+#include "core/gzip_file.hpp"
 #include "core/message.hpp"
 #include "core/safetensors.hpp"
 #include "core/suggest.hpp"
@@ -16,7 +14,7 @@
 namespace gyre {
 namespace {
 
-constexpr int max_line_bytes = 1 << 20;
+constexpr std::size_t max_line_bytes = 1 << 20;
 
 std::vector<std::string_view> fields_of(std::string_view line) {
   constexpr std::string_view spaces = " \t\r\n";
@@ -41,18 +39,23 @@ std::optional<double> number_in(std::string_view field) {
 /// Calls `use(fields, line)` for each line that is not empty.
 template <class Use>
 void for_each_line(const std::string& path, const Use& use) {
-  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rb"), gzclose);
-  if (!file) fail("cannot open ", path);
-  std::vector<char> buffer(max_line_bytes);
-  for (std::int64_t number = 1; gzgets(file.get(), buffer.data(), max_line_bytes) != nullptr; ++number) {
-    std::string_view line = buffer.data();
-    if (std::ssize(line) == max_line_bytes - 1) fail(path, ":", number, ": the line is longer than 1 MiB");
-    if (number == 1 && line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
+  std::string line;
+  std::int64_t number = 1;
+  const auto end_line = [&] {
+    if (number == 1 && line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
     if (const std::vector<std::string_view> fields = fields_of(line); !fields.empty()) use(fields, number);
-  }
-  int status = Z_OK;
-  const char* problem = gzerror(file.get(), &status);
-  if (status != Z_OK) fail("cannot read ", problem);
+    line.clear();
+    ++number;
+  };
+  read_pieces(path, [&](std::string_view piece) {
+    for (std::size_t end = 0; end != std::string_view::npos; piece.remove_prefix(end + 1)) {
+      end = piece.find('\n');
+      line += piece.substr(0, end);
+      if (line.size() > max_line_bytes) fail(path, ":", number, ": the line is longer than 1 MiB");
+      if (end != std::string_view::npos) end_line();
+    }
+  });
+  end_line();
 }
 
 }  // namespace

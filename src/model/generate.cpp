@@ -10,6 +10,8 @@
 namespace gyre {
 namespace {
 
+constexpr std::int64_t max_length = 100'000'000;
+
 std::int32_t sample(const std::vector<float>& probabilities, const GenerateOptions& options, std::mt19937_64& random) {
   if (!std::ranges::all_of(probabilities, [](float p) { return std::isfinite(p) && p >= 0; })) {
     fail("generate: the model's output is not a list of probabilities");
@@ -46,7 +48,8 @@ class TextWriter {
 std::string Model::generate(const GenerateOptions& options) const {
   const std::string& unit = signature().text_unit;
   if (unit.empty()) fail<InputError>(R"(only a model that was trained on "text" data can generate; use predict)");
-  if (options.length < 0) fail("generate: the length must be 0 or more");
+  if (options.length < 0 || options.length > max_length)
+    fail<InputError>("the length must be from 0 to ", max_length, ", not ", options.length);
   check_sampling(options.temperature, options.top_k, options.top_p);
   const std::vector<std::string>& labels = signature().inputs[0].labels;
   Stream steps = stream();

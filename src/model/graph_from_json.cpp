@@ -1,15 +1,15 @@
 #include <charconv>
+#include <utility>
 
 #include "core/loop.hpp"
 #include "core/message.hpp"
 #include "core/op.hpp"
 #include "core/suggest.hpp"
 #include "model/graph_json.hpp"
+#include "model/graph_limits.hpp"
 
 namespace gyre {
 namespace {
-
-constexpr std::size_t max_values = 1'000'000;
 
 DType parse_dtype(const Json& name) {
   for (const DType dtype : {float32, float64, int32, int64, boolean}) {
@@ -68,7 +68,7 @@ class Loader {
 
  private:
   const Expr& define(const Expr& x) {
-    if (values_.size() == max_values) fail("its graph has more than ", max_values, " values");
+    require_modest_size(x);
     return values_.emplace_back(x);
   }
 
@@ -132,11 +132,14 @@ class Loader {
       const Type element{source.dtype(), Shape(source.shape().begin() + 1, source.shape().end())};
       loop.sequences.push_back({source, define(make_parameter(graph_, element)), sequence.at("per_row").as_bool()});
     }
+    const double outer_steps = std::exchange(steps_, nested_steps(loop, steps_));
     add_nodes(json.at("body"));
+    steps_ = outer_steps;
     for (std::size_t i = 0; i < carries.size(); ++i) loop.carries[i].next = value(carries[i].at("next"));
     for (const Json& output : json.at("outputs").items())
       loop.outputs.push_back({value(output.at("value")), output.at("per_row").as_bool()});
     if (const Json* proceed = json.find("proceed")) loop.proceed = value(*proceed);
+    guard_against_endless(loop);
     scope.close();
     return make_loop(graph_, std::move(loop));
   }
@@ -144,6 +147,8 @@ class Loader {
   Graph& graph_;
   const FindLeaf& find_leaf_;
   std::vector<Expr> values_;
+  /// Of the loops around the node that is being read.
+  double steps_ = 1;
 };
 
 }  // namespace

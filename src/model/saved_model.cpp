@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "core/files.hpp"
+#include "core/json_size.hpp"
 #include "core/message.hpp"
 #include "core/op.hpp"
 #include "core/safetensors.hpp"
@@ -58,7 +59,7 @@ TensorFile to_file(const SavedModel& model) {
 Json metadata_at(const TensorFile& file, const std::string& key) {
   const auto found = file.metadata.find(key);
   if (found == file.metadata.end()) fail("it has no ", key);
-  return Json::parse(found->second, "its " + key);
+  return parse_json_within({}, found->second, "its " + key);
 }
 
 void check_output(const SavedModel::Output& output, SavedModel& model) {

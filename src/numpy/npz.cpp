@@ -1,6 +1,7 @@
 #include <zip.h>
 
 #include <algorithm>
+#include <array>
 #include <deque>
 #include <memory>
 
@@ -31,11 +32,13 @@ std::string unpack(const Archive& archive, const zip_stat_t& entry, const std::s
   const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(zip_fopen_index(archive.get(), entry.index, 0),
                                                                zip_fclose);
   if (!file) fail<InputError>(place, ": ", zip_strerror(archive.get()));
-  std::string bytes(entry.size, '\0');
-  // Only a read past the end tests the checksum.
-  char beyond = 0;
-  if (zip_fread(file.get(), bytes.data(), bytes.size()) != std::ssize(bytes) || zip_fread(file.get(), &beyond, 1) != 0)
-    fail<InputError>(place, ": the array is damaged");
+  // Memory grows with what is really there, and only a read past the end tests the checksum.
+  std::string bytes;
+  std::array<char, 1 << 14> piece{};
+  zip_int64_t count = 0;
+  while (bytes.size() <= entry.size && (count = zip_fread(file.get(), piece.data(), piece.size())) > 0)
+    bytes.append(piece.data(), static_cast<std::size_t>(count));
+  if (count != 0 || bytes.size() != entry.size) fail<InputError>(place, ": the array is damaged");
   return bytes;
 }
 

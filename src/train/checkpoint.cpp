@@ -2,6 +2,7 @@
 
 #include <zlib.h>
 
+#include "core/json_size.hpp"
 #include "core/message.hpp"
 #include "core/safetensors.hpp"
 
@@ -44,7 +45,7 @@ Checkpoint parse_checkpoint(std::string_view bytes, const std::string& source) {
   TensorFile file = parse_safetensors(bytes, source);
   try {
     if (!file.metadata.contains(metadata_key)) throw InputError("Gyre did not write it");
-    const Json description = Json::parse(file.metadata.at(metadata_key));
+    const Json description = parse_json_within({}, file.metadata.at(metadata_key), "its description");
     if (description.at("version").as_integer() != format_version) throw InputError("a newer Gyre wrote it");
     Checkpoint checkpoint{description.at("config"), description.at("data").as_string(),
                           RunState::from_json(description.at("state"))};

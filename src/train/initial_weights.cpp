@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <set>
 
+#include "core/json_size.hpp"
 #include "core/message.hpp"
 #include "core/safetensors.hpp"
 #include "core/suggest.hpp"
@@ -40,7 +41,7 @@ Weights read_weights(const std::string& path, const Signature& signature, const 
     TensorFile file = read_safetensors(path);
     if (!file.metadata.contains("gyre_model_version")) {
       const bool is_our_export = file.metadata.contains("tied") && file.metadata.contains("signature");
-      if (is_our_export) compare(Signature::from_json(Json::parse(file.metadata["signature"], path)));
+      if (is_our_export) compare(Signature::from_json(parse_json_within({}, file.metadata["signature"], path)));
       return std::move(file.tensors);
     }
   }

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "core/graph_state.hpp"
 #include "core/message.hpp"
 #include "model/decode.hpp"
 #include "runtime/cuda_module.hpp"
@@ -34,11 +35,23 @@ Dataset load_data(const RunConfig& config, const Registry& registry, const Callb
   return registry.make<Reader>(config.data)->load(context);
 }
 
-/// A config's data, its network for training, and the same network built again for the model file.
+/// The model of a config, with weights that are yet to be set.
+SavedModel outline_of(const RunConfig& config, const Signature& signature) {
+  const auto graph = std::make_shared<Graph>(config.seed);
+  GraphState::of(*graph).is_outline = true;
+  const Network network = config.network.build(
+      *graph, signature, {.carry_state_if_causal = true, .decoder_step = true, .folder = config.data_dir});
+  SavedModel model = saved_model_of(graph, network, signature, config.root.filled());
+  GraphState::of(*graph).is_outline = false;
+  return model;
+}
+
+/// A config's data, its network for the model file, and the same network built again for training.
 struct PreparedRun {
   /// Without `first_weights`, no weights are read from files, as a checkpoint will replace them.
   PreparedRun(const RunConfig& config, const Registry& registry, const Callbacks& callbacks, bool first_weights)
       : data(load_data(config, registry, callbacks)),
+        model(outline_of(config, data.signature)),
         graph(config.seed),
         network(config.network.build(
             graph, data.signature,
@@ -46,10 +59,6 @@ struct PreparedRun {
     if (config.init.file && first_weights) {
       config.init.load(path_in(config.data_dir, *config.init.file), network, data.signature, callbacks);
     }
-    auto test_graph = std::make_shared<Graph>(config.seed);
-    const Network test = config.network.build(
-        *test_graph, data.signature, {.carry_state_if_causal = true, .decoder_step = true, .folder = config.data_dir});
-    model = saved_model_of(test_graph, test, data.signature, config.root.filled());
     set_values(model.weights, values_of(variables_of(network, /*only_trainable=*/false)));
     for (const std::shared_ptr<const Split>& split : {data.train, data.valid, data.test}) {
       if (split) check_transcripts_fit(model, *split, callbacks.on_warning);
@@ -57,9 +66,9 @@ struct PreparedRun {
   }
 
   Dataset data;
+  SavedModel model;
   Graph graph;
   Network network;
-  SavedModel model;
 };
 
 /// Ranks that share a machine share out its cores and its GPUs.

@@ -1,3 +1,4 @@
-gyre_tests(cli gyre_cli gyre_model gyre_data gyre_numpy)
+gyre_tests(cli gyre_cli gyre_model gyre_data gyre_numpy ${SNDFILE_LIBRARY})
+target_include_directories(cli_tests SYSTEM PRIVATE ${SNDFILE_INCLUDE_DIR})
 target_sources(cli_tests PRIVATE ../model/allocations.cpp)
 gyre_manual_block(cli sequences.md 0 sequences_model)

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/gzip_file.hpp"
 #include "data/batch.hpp"
 #include "support/backends.hpp"
 #include "support/scratch.hpp"
@@ -260,6 +261,13 @@ TEST_F(Data, AGzipFileThatGrowsBeyondReasonIsRefused) {
   std::string bomb;
   for (int i = 0; i < 200; ++i) bomb += megabyte;
   expect_error([&] { load("text", bomb); }, {"train: unpacks to more than 100 times"});
+
+  std::size_t taken = 0;
+  const auto take = [&](std::string_view piece) { taken += piece.size(); };
+  expect_error([&] { read_pieces(scratch.write("bomb", bomb), take); }, {"100 times"});
+  EXPECT_EQ(taken, 0);
+  read_pieces(scratch.write("small", megabyte + megabyte), take);
+  EXPECT_EQ(taken, 2 << 20);
 }
 
 TEST_F(Data, TheAddingProblemSumsOneMarkedNumberFromEachHalf) {

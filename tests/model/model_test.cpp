@@ -140,6 +140,24 @@ TEST_F(Models, WhatCannotBeLoadedIsNotSaved) {
   EXPECT_FALSE(std::filesystem::exists(path));
 }
 
+TEST_F(Models, AGraphMayNotAskForEndlessTimeOrMemory) {
+  SavedModel saved = start_model({.inputs = {{.name = "input", .shape = {1}}}});
+  const Expr x = saved.inputs[0].value;
+  saved.outputs = {{.name = "output", .value = x + sum(saved.graph->iota(float32, 1'000'000'000'000))}};
+  expect_error([&] { save_model(path, saved); }, {"2^32 elements"});
+
+  const auto often = [&](const Expr& start, const std::function<Expr(const Expr&)>& body) {
+    return foldl([&](const Expr& v, const Expr&) { return body(v); }, start, saved.graph->iota(float32, 10'000));
+  };
+  saved.outputs[0].value = often(x, [&](const Expr& v) { return often(v, [](const Expr& w) { return tanh(w); }); });
+  expect_error([&] { save_model(path, saved); }, {"16777216 steps"});
+
+  saved.outputs[0].value = while_loop([](const Expr& v) { return max(v) < 8; }, [](const Expr& v) { return v + v; }, x);
+  const Model model = reloaded(saved);
+  EXPECT_EQ(model.predict(Tensor::full(float32, {1, 1, 1}, 1)).item<float>(), 8);
+  expect_error([&] { model.predict(Tensor::zeros(float32, {1, 1, 1})); }, {"never ends"});
+}
+
 TEST_F(Models, FaultyFilesAreRefused) {
   save_model(path, leaky_sum());
   const TensorFile good = read_safetensors(path);

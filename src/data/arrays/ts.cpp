@@ -19,8 +19,8 @@ using Pieces = std::vector<std::string_view>;
 using Channels = std::vector<std::vector<float>>;
 
 constexpr float missing = std::numeric_limits<float>::quiet_NaN();
-/// Channels of very unequal lengths or times are filled up to so many values at most.
-constexpr std::size_t max_filled_values = 1 << 26;
+/// Channels of unequal lengths or times are filled up, with so many missing values in a file at most.
+constexpr std::size_t max_filled_values = 1 << 25;
 
 /// Nothing is cut within parentheses, where a time may hold colons.
 Pieces cut(std::string_view text, char separator) {
@@ -51,15 +51,18 @@ std::vector<float> numbers_of(std::span<const std::string_view> pieces) {
   return values;
 }
 
-void require_room(std::size_t channels, std::size_t steps) {
-  if (channels * steps > max_filled_values)
-    fail<InputError>("a series may hold ", max_filled_values, " values at most, with the missing ones counted");
+/// Adds to `filled` what a series of `given` values lacks.
+void count_filling(std::size_t channels, std::size_t steps, std::size_t given, std::size_t& filled) {
+  filled += channels * steps - given;
+  if (filled > max_filled_values)
+    fail<InputError>("the channels differ so much in length that over ", max_filled_values, " values are missing");
 }
 
 /// There is a step for each time that any channel has.
-Channels aligned_by_time(const Pieces& channels) {
+Channels aligned_by_time(const Pieces& channels, std::size_t& filled) {
   std::vector<std::map<double, float>> stamped(channels.size());
   std::map<double, std::size_t> steps;
+  std::size_t given = 0;
   for (std::size_t i = 0; i < channels.size(); ++i) {
     for (const std::string_view pair : channels[i].empty() ? Pieces() : cut(channels[i], ',')) {
       const std::size_t comma = pair.rfind(',');
@@ -72,9 +75,10 @@ Channels aligned_by_time(const Pieces& channels) {
       if (!stamped[i].emplace(time->value, number_of(trimmed(pair.substr(comma + 1, pair.size() - comma - 2)))).second)
         fail<InputError>("a channel has the time ", in_quotes(stamp), " twice");
       steps[time->value];
+      ++given;
     }
   }
-  require_room(channels.size(), steps.size());
+  count_filling(channels.size(), steps.size(), given, filled);
   std::size_t count = 0;
   for (auto& [time, step] : steps) step = count++;
   Channels result(channels.size(), std::vector(count, missing));
@@ -126,7 +130,7 @@ class TsParser {
       add_target(pieces.back());
       pieces.pop_back();
     }
-    if (stamped_) return add_series(aligned_by_time(pieces));
+    if (stamped_) return add_series(aligned_by_time(pieces, filled_));
     Channels channels;
     for (const std::string_view channel : pieces) channels.push_back(numbers_of(cut(channel, ',')));
     add_series(channels);
@@ -168,8 +172,12 @@ class TsParser {
       fail<InputError>("expected ", result.input.width(), " channels, as in the first series, but found ",
                        channels.size());
     std::size_t steps = 0;
-    for (const std::vector<float>& channel : channels) steps = std::max(steps, channel.size());
-    require_room(channels.size(), steps);
+    std::size_t given = 0;
+    for (const std::vector<float>& channel : channels) {
+      steps = std::max(steps, channel.size());
+      given += channel.size();
+    }
+    count_filling(channels.size(), steps, given, filled_);
     for (std::size_t step = 0; step < steps; ++step) {
       for (const std::vector<float>& channel : channels)
         result.values.push_back(step < channel.size() ? channel[step] : missing);
@@ -184,6 +192,7 @@ class TsParser {
   bool stamped_ = false;
   bool has_target_ = false;
   Sentence declared_;
+  std::size_t filled_ = 0;
 };
 
 class TsReader final : public SequenceReader {

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <set>
 
+#include "core/gzip_file.hpp"
 #include "core/message.hpp"
 #include "data/guess/survey.hpp"
 #include "data/table/cells.hpp"

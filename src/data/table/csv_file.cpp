@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "core/gzip_file.hpp"
 #include "core/message.hpp"
 #include "core/suggest.hpp"
 #include "data/table/cells.hpp"

@@ -13,6 +13,8 @@
 namespace gyre {
 namespace {
 
+constexpr std::int64_t max_forecast_numbers = 1'000'000;
+
 bool has_target_per_step(const TableOptions& options) {
   return options.carry_state || (options.label.empty() && options.horizon == 0 && !options.last_row_only);
 }
@@ -302,6 +304,10 @@ Signature table_signature(const TableOptions& options, const TableFit& fit) {
   }
   const bool per_step = has_target_per_step(options);
   const std::vector<std::string> names = target_names(options);
+  if (options.horizon * std::ssize(names) > max_forecast_numbers) {
+    options.options.fail("horizon",
+                         message("times the number of targets, this may be ", max_forecast_numbers, " at most"));
+  }
   Field target{
       .name = "target", .steps = per_step ? "steps" : "", .ragged = per_step, .labels = fit.of(names[0]).values};
   for (std::int64_t ahead = 1; !target.is_label() && ahead <= std::max<std::int64_t>(options.horizon, 1); ++ahead) {

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "core/files.hpp"
+#include "core/json_size.hpp"
 #include "core/message.hpp"
 #include "core/suggest.hpp"
 #include "exchange/audio/formats.hpp"
@@ -245,7 +246,7 @@ ImportedModel read_guitarml(const Place& file) {
 }  // namespace
 
 ImportedModel import_audio_model(const std::string& path) {
-  const Json json = Json::parse(read_file(path, max_file_bytes), path);
+  const Json json = parse_json_within({}, read_file(path, max_file_bytes), path);
   const Place file{json, path + ": "};
   if (file.has("model_data")) return read_guitarml(file);
   if (file.has("in_shape")) return RTNeuralReader(file).model;
