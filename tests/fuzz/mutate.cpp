@@ -25,7 +25,7 @@ class Mutator {
   Mutator(Json& document, std::uint32_t seed) : random_(seed) { collect(document, values_); }
 
   void run() {
-    Json& value = *any(values_);
+    Json& value = below(2) == 0 ? *any(values_) : descend();
     if (below(16) == 0) {
       value = below(2) == 0 ? Json(*any(values_)) : any(std::array{Json(), Json::array(), Json::object(), Json("")});
     } else if (value.is_object() && !value.keys().empty()) {
@@ -48,6 +48,16 @@ class Mutator {
   template <class List>
   const typename List::value_type& any(const List& list) {
     return list[below(list.size())];
+  }
+
+  /// Gives the small parts of a document as many chances as the large ones.
+  Json& descend() {
+    Json* value = values_[0];
+    for (int depth = 0; (value->is_array() || value->is_object()) && !value->items().empty(); ++depth) {
+      if (depth > 1 && below(4) == 0) break;
+      value = &value->items()[below(value->items().size())];
+    }
+    return *value;
   }
 
   /// Mostly one that starts with the same key, and so is of the same sort.
