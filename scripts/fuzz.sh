@@ -19,5 +19,5 @@ export ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=64 UBSAN_
 for target in "${targets[@]}"; do
   mkdir -p "corpus/$target"
   GYRE_FUZZ_TARGET=$target ../bin/gyre_fuzz -max_total_time="$seconds" -timeout=30 -dict="seeds/$target.dict" \
-    -artifact_prefix="$target-" -verbosity=0 -print_final_stats=1 "corpus/$target" "seeds/$target"
+    -artifact_prefix="$target-" -verbosity=0 -close_fd_mask=3 -print_final_stats=1 "corpus/$target" "seeds/$target"
 done

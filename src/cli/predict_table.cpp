@@ -25,7 +25,9 @@ Cells statistics_of(const Model& model, std::size_t output, std::int64_t count) 
   const Json* quantiles = loss.find("quantiles");
   Cells endings;
   for (std::int64_t i = 0; i < count; ++i)
-    endings.push_back(quantiles != nullptr ? "_q" + quantiles->items().at(i).dump() : message('_', i + 1));
+    endings.push_back(quantiles != nullptr && std::ssize(quantiles->items()) == count
+                          ? "_q" + quantiles->items().at(i).dump()
+                          : message('_', i + 1));
   return endings;
 }
 
@@ -59,7 +61,9 @@ class OutputColumns {
   }
 
   /// Whether its numbers are one for each name.
-  bool fits() const { return (std::ssize(names) - (labels_.empty() ? 0 : 1)) * horizon_ == width_; }
+  bool fits() const {
+    return labels_.empty() ? std::ssize(names) * horizon_ == width_ : horizon_ == 1 && std::ssize(names) - 1 == width_;
+  }
 
   /// Returns whether the numbers are finite; others are left blank.
   bool add(const Batch& results, std::int64_t row, std::int64_t step, std::int64_t ahead, Cells& cells) const {
@@ -140,8 +144,8 @@ class PredictionTable {
     for (const Model::Output& output : model_.outputs()) {
       if (!output.per_step) continue;
       const auto lengths = results.find(output.name + "_lengths");
-      const std::int64_t own =
-          lengths != results.end() ? lengths->second.values<std::int32_t>()[row] : results.at(output.name).shape()[0];
+      std::int64_t own = results.at(output.name).shape()[0];
+      if (lengths != results.end()) own = std::min<std::int64_t>(own, lengths->second.values<std::int32_t>()[row]);
       if (steps.value_or(own) != own)
         fail<InputError>("-o ", path_, ": this model's outputs differ in their steps; name a .jsonl file");
       steps = own;

@@ -14,7 +14,15 @@ class ExampleSplit : public NamedSplit {
  public:
   ExampleSplit(Examples examples, std::int64_t batch_size, std::optional<std::uint64_t> shuffle_seed,
                std::int64_t bucket = 1)
-      : examples_(std::move(examples)), batch_size_(batch_size), shuffle_seed_(shuffle_seed), bucket_(bucket) {}
+      : examples_(std::move(examples)), batch_size_(batch_size), shuffle_seed_(shuffle_seed), bucket_(bucket) {
+    // The fields may come from a model file, whose config names a reader that fills others.
+    for (const Examples::Column& column : examples_.columns) {
+      const std::int64_t rows = column.field.per_step() ? first_steps(column).back() : examples_.size();
+      const std::int64_t held = column.field.is_label() ? std::ssize(column.labels) : std::ssize(column.numbers);
+      if (held != rows * column.row_size())
+        fail<InputError>("the model's \"", column.field.name, "\" is not what its type of data gives");
+    }
+  }
 
   std::int64_t examples() const override { return examples_.size(); }
   std::int64_t batches() const override { return (examples() + batch_size_ - 1) / batch_size_; }

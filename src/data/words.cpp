@@ -158,7 +158,9 @@ Examples TokenInputs::encode(const std::vector<Sentence>& sentences, const Signa
   }
   if (!spells()) return examples;
 
-  const Vocabulary alphabet(signature.inputs.at(1).labels);
+  if (signature.inputs.size() != 2 || signature.inputs[1].shape.size() != 1)
+    fail<InputError>(R"(the model has no input for "characters")");
+  const Vocabulary alphabet(signature.inputs[1].labels);
   const std::int64_t width = signature.inputs[1].shape.at(0);
   std::vector<std::int32_t>& spelt = examples.columns[1].labels;
   for (const Sentence& sentence : sentences) {

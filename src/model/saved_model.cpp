@@ -9,6 +9,7 @@
 #include "core/op.hpp"
 #include "core/safetensors.hpp"
 #include "core/suggest.hpp"
+#include "model/consistency.hpp"
 #include "model/decoder_roles.hpp"
 #include "model/graph_json.hpp"
 
@@ -142,6 +143,7 @@ SavedModel from_file(const TensorFile& file) {
   for (const auto& [alias, name] : model.aliases) {
     if (!file.tensors.contains(name)) fail(in_quotes(alias), " is tied to ", in_quotes(name), ", which is no weight");
   }
+  check_consistency(model);
   return model;
 }
 

@@ -3,6 +3,7 @@
 
 #include "cli/commands_fixture.hpp"
 #include "core/json_size.hpp"
+#include "core/safetensors.hpp"
 #include "numpy/numpy.hpp"
 
 namespace gyre::testing {
@@ -92,6 +93,24 @@ TEST_F(Limits, OnWhatDataGrowsTo) {
   sf_close(file);
   expect_refused(R"("type": "audio_pair", "train": {"input": "silence.flac", "target": "silence.flac"})", "",
                  "samples for each of its bytes");
+}
+
+TEST_F(Limits, AModelFileWhoseConfigNamesAnotherTypeOfDataIsRefused) {
+  scratch.write("rows.jsonl", R"({"input": [[1, 2]], "target": [[1]]})");
+  train(
+      R"({"data": {"type": "jsonl", "train": "rows.jsonl"}, "model": "dense", "loss": "mse", "train": {"epochs": 0}})");
+  scratch.write("words.txt", "some words\nand more words\n");
+  for (const auto& [data, words] : {std::pair{Json::object(), "is not what its type of data gives"},
+                                    std::pair{Json{{"characters", 3}}, "no input for"}}) {
+    TensorFile file = read_safetensors("run/model.safetensors");
+    Json config = Json::parse(file.metadata["config"]);
+    config["data"] = data;
+    config["data"]["type"] = "tagged";
+    config["data"]["train"] = "words.txt";
+    file.metadata["config"] = config.dump();
+    write_safetensors("edited.safetensors", file);
+    expect_refusal("predict edited.safetensors words.txt", words);
+  }
 }
 
 }  // namespace

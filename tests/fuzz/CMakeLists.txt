@@ -3,7 +3,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL ${sources})
 gyre_configure(fuzz_targets)
 target_include_directories(fuzz_targets PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(fuzz_targets PUBLIC gyre_train gyre_exchange gyre_numpy)
+target_link_libraries(fuzz_targets PUBLIC gyre_cli gyre_train gyre_exchange gyre_numpy)
 
 if(GYRE_SANITIZE MATCHES fuzzer)
   # Only the library's coverage is to guide the search.

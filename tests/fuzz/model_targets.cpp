@@ -10,6 +10,7 @@
 #include "exchange/onnx.hpp"
 #include "exchange/weights.hpp"
 #include "fuzz/targets.hpp"
+#include "gyre/cli/command_line.hpp"
 #include "gyre/core/grad.hpp"
 #include "gyre/model/model.hpp"
 #include "gyre/runtime/function.hpp"
@@ -115,11 +116,25 @@ void evaluate(const std::string& path) {
     run_eval_job({.model = path, .data_dir = ".", .threads = 1}, registry(), {});
 }
 
+/// The command catches every exception, so this finds only what the sanitizers do.
+void predict_a_file(const std::string& path, const char* output_name) {
+  const Json data = load_model(path).config.at("data");
+  if (leaves_folder(data)) return;
+  const std::string output = scratch_path(output_name);
+  const std::vector<const char*> words{
+      "gyre",       "predict",
+      path.c_str(), data.at("valid").items().empty() ? "" : data.at("valid").items()[0].as_string().c_str(),
+      "-o",         output.c_str(),
+      "--quiet",    "--threads=1"};
+  run_command_line(static_cast<int>(words.size()), words.data());
+}
+
 void model(std::string_view input) {
   using Path = const std::string&;
   const std::string file = scratch_path("model.safetensors");
   write_tensor_file(input, file);
-  pick<void (*)(Path)>(input, {predict, predict, run_by_steps, evaluate,
+  pick<void (*)(Path)>(input, {predict, run_by_steps, evaluate, [](Path path) { predict_a_file(path, "p.csv"); },
+                               [](Path path) { predict_a_file(path, "p.jsonl"); },
                                [](Path path) { export_onnx(load_model(path), scratch_path("m.onnx"), false); },
                                [](Path path) { export_c(load_model(path), scratch_path("m.c")); },
                                [](Path path) {

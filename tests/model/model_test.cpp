@@ -169,6 +169,11 @@ TEST_F(Models, FaultyFilesAreRefused) {
       {"graph", "\"matmul\"", "\"parameter\"", "cannot be made"},
       {"graph", "rnn.weight", "rnn.other", "neither a weight"},
       {"signature", "\"shape\": [1]", "\"shape\": [2]", "2 columns, not 1"},
+      {"signature", "null", R"({"controls": ["gain"], "control_ranges": [[0]]})", "for each control"},
+      {"signature", "null", R"({"sample_rate": 0})", "from 1 to 1000000"},
+      {"signature", "null", R"({"delays": [4611686018427387904]})", "delays"},
+      {"config", "{", R"({"loss": [], )", "a loss for each output"},
+      {"roles", "\"per_step\"", R"("decoding": "decoder", "per_step")", "cannot have the decoding"},
       {"roles", "\"value\": 0", "\"value\": 77", "no result 77"}};
   for (const auto& [key, from, to, problem] : edits) {
     TensorFile file = good;

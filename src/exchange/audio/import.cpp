@@ -84,7 +84,8 @@ class RTNeuralReader {
       layers.refuse(message("expected 1 to ", max_layers, " layers"));
     for (std::size_t i = 0; i < layers.count(); ++i) read_layer(layers.item(i), i);
     finish(model, inputs, width_, skip_of(file, "in_skip", 0), file.has("in_skip") ? file.at("in_skip") : file);
-    if (const Json* rate = file.value.find("samplerate"); rate != nullptr && rate->is_integer())
+    if (const Json* rate = file.value.find("samplerate");
+        rate != nullptr && rate->is_integer() && rate->as_integer() > 0)
       model.signature.details["sample_rate"] = rate->as_integer();
     for (const char* gain : {"in_gain", "out_gain"}) {
       if (file.has(gain) && file.value.at(gain) != Json(0))
