@@ -5,6 +5,7 @@ library_packages=(libarmadillo-dev libopenblas-dev libspdlog-dev nlohmann-json3-
                   libhowardhinnant-date-dev)
 build_packages=(g++ cmake ninja-build pkg-config "${library_packages[@]}")
 test_packages=(git python3-venv libopenmpi-dev openmpi-bin clang-19 libnewlib-dev dpkg-dev file)
+sanitizer_packages=(clang-19 libclang-rt-19-dev libomp-19-dev python3)
 arm_packages=(g++-aarch64-linux-gnu qemu-user cmake ninja-build pkg-config)
 demo_packages=(fortunes fortunes-min)
 lint_packages=(git python3-venv clang-format-19 clang-tidy-19 libomp-19-dev)

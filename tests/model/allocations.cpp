@@ -6,8 +6,8 @@
 #include <new>
 
 #ifdef __has_feature
-#if __has_feature(thread_sanitizer)
-#define GYRE_THREAD_SANITIZER
+#if __has_feature(thread_sanitizer) || __has_feature(address_sanitizer)
+#define GYRE_SANITIZER_ALLOCATES
 #endif
 #endif
 
@@ -19,8 +19,8 @@ std::atomic<std::int64_t> count = 0;
 
 std::int64_t gyre::testing::allocations() { return count; }
 
-#ifdef GYRE_THREAD_SANITIZER
-// Its own `operator new` cannot be replaced, but it calls this.
+#ifdef GYRE_SANITIZER_ALLOCATES
+// A sanitizer's own `operator new` cannot be replaced, but it calls this.
 extern "C" void __sanitizer_malloc_hook(const volatile void* /*memory*/, std::size_t /*size*/) { ++count; }
 #else
 void* operator new(std::size_t size, std::align_val_t alignment) {
