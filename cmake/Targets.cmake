@@ -21,6 +21,10 @@ function(gyre_configure target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers
                                            $<$<BOOL:${GYRE_WARNINGS_AS_ERRORS}>:-Werror>)
+  # Clang 19 blames every caller of stable_sort for a deprecated call inside GCC 12's library.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION MATCHES "^19\\.")
+    target_compile_options(${target} PRIVATE -Wno-deprecated-declarations)
+  endif()
 endfunction()
 
 # Makes gyre_<folder> from the sources under the current folder. Undefined symbols are refused, so a folder can use
