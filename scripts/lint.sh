@@ -9,7 +9,7 @@ source scripts/packages.sh
 install_packages "${lint_packages[@]}"
 
 files() { git ls-files --cached --others --exclude-standard -- "${paths[@]}" | grep -E "$1" || true; }
-mapfile -t cpp < <(files '\.(cpp|hpp|h)$')
+mapfile -t cpp < <(files '\.(cpp|hpp|h|cuh)$')
 mapfile -t sources < <(files '\.cpp$')
 mapfile -t python < <(files '\.py$')
 mapfile -t typed_python < <(files '\.py$' | grep -v '^tests/')

@@ -10,7 +10,8 @@ struct Arguments {
   Copy copies[32];
 };
 
-template <class T> INLINE bool copy_as(const Copy& copy) {
+template <class T>
+INLINE bool copy_as(const Copy& copy) {
   if ((Bits(copy.to) | Bits(copy.from) | copy.bytes) % sizeof(T) != 0) return false;
   for (Index i = thread_in_grid(); i < copy.bytes / Index(sizeof(T)); i += Index(gridDim.x) * blockDim.x)
     reinterpret_cast<T*>(copy.to)[i] = reinterpret_cast<const T*>(copy.from)[i];

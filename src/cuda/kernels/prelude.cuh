@@ -7,12 +7,25 @@ using int64 = long long;
 using Bits = unsigned long long;
 
 #define INLINE __device__ __forceinline__
-#define ANY template <class T> INLINE
+#define ANY          \
+  template <class T> \
+  INLINE
 
-template <class T> constexpr bool is_floating = T(0.5) != T(0) && T(0.5) != T(1);
+template <class T>
+constexpr bool is_floating = T(0.5) != T(0) && T(0.5) != T(1);
 
-ANY T op_negate(T x) { if constexpr (is_floating<T>) return -x; else return T(0 - Bits(x)); }
-ANY T op_abs(T x) { if constexpr (is_floating<T>) return fabs(x); else return x < 0 ? op_negate(x) : x; }
+ANY T op_negate(T x) {
+  if constexpr (is_floating<T>)
+    return -x;
+  else
+    return T(0 - Bits(x));
+}
+ANY T op_abs(T x) {
+  if constexpr (is_floating<T>)
+    return fabs(x);
+  else
+    return x < 0 ? op_negate(x) : x;
+}
 ANY T op_sign(T x) { return x > 0 ? T(1) : x < 0 ? T(-1) : x; }
 ANY T op_floor(T x) { return floor(x); }
 ANY T op_sqrt(T x) { return sqrt(x); }
@@ -29,9 +42,24 @@ INLINE double op_sigmoid(double x) { return 1 / (1 + exp(-x)); }
 ANY bool op_logical_not(T x) { return x == T(0); }
 
 // Integers wrap around.
-ANY T op_add(T a, T b) { if constexpr (is_floating<T>) return a + b; else return T(Bits(a) + Bits(b)); }
-ANY T op_subtract(T a, T b) { if constexpr (is_floating<T>) return a - b; else return T(Bits(a) - Bits(b)); }
-ANY T op_multiply(T a, T b) { if constexpr (is_floating<T>) return a * b; else return T(Bits(a) * Bits(b)); }
+ANY T op_add(T a, T b) {
+  if constexpr (is_floating<T>)
+    return a + b;
+  else
+    return T(Bits(a) + Bits(b));
+}
+ANY T op_subtract(T a, T b) {
+  if constexpr (is_floating<T>)
+    return a - b;
+  else
+    return T(Bits(a) - Bits(b));
+}
+ANY T op_multiply(T a, T b) {
+  if constexpr (is_floating<T>)
+    return a * b;
+  else
+    return T(Bits(a) * Bits(b));
+}
 ANY T op_divide(T a, T b) { return a / b; }
 ANY T op_floor_divide(T a, T b) {
   if (b == 0 || b == -1) return op_multiply(a, b);  // Another kernel reports the zero.
@@ -47,10 +75,14 @@ ANY bool op_logical_and(T a, T b) { return a != T(0) && b != T(0); }
 ANY bool op_logical_or(T a, T b) { return a != T(0) || b != T(0); }
 ANY T op_tanh_slope(T g, T y) { return g * (1 - y * y); }
 ANY T op_sigmoid_slope(T g, T y) { return g * (y * (1 - y)); }
-template <class C, class T> INLINE T op_select(C condition, T a, T b) { return condition != C(0) ? a : b; }
+template <class C, class T>
+INLINE T op_select(C condition, T a, T b) {
+  return condition != C(0) ? a : b;
+}
 
 // Numbers beyond an integer type saturate, and NaN gives 0.
-template <class To, class From> INLINE To op_cast(From x) {
+template <class To, class From>
+INLINE To op_cast(From x) {
   if constexpr (!is_floating<To> && sizeof(To) > 1 && (is_floating<From> || sizeof(From) > sizeof(To))) {
     constexpr To largest = To(~Bits(0) >> (65 - 8 * sizeof(To)));
     return x != x ? To(0) : x >= From(largest) ? largest : x <= From(-largest - 1) ? -largest - 1 : To(x);
@@ -60,10 +92,15 @@ template <class To, class From> INLINE To op_cast(From x) {
 }
 
 ANY T lowest() {
-  if constexpr (is_floating<T>) return T(__int_as_float(0xff800000)); else return T(Bits(1) << (8 * sizeof(T) - 1));
+  if constexpr (is_floating<T>)
+    return T(__int_as_float(0xff800000));
+  else
+    return T(Bits(1) << (8 * sizeof(T) - 1));
 }
 
-struct Philox { unsigned word[4]; };
+struct Philox {
+  unsigned word[4];
+};
 
 // Salmon, Moraes, Dror and Shaw's Philox4x32, of ten rounds.
 INLINE Philox philox(Philox counter, int64 key) {

@@ -19,7 +19,9 @@ INLINE void send_to(int block, float* local, float value) {
     *local = value;
   } else {
     unsigned remote;
-    asm volatile("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(remote) : "r"(unsigned(__cvta_generic_to_shared(local))), "r"(block));
+    asm volatile("mapa.shared::cluster.u32 %0, %1, %2;"
+                 : "=r"(remote)
+                 : "r"(unsigned(__cvta_generic_to_shared(local))), "r"(block));
     asm volatile("st.shared::cluster.f32 [%0], %1;" ::"r"(remote), "f"(value) : "memory");
   }
 }
@@ -49,7 +51,9 @@ struct ResidentProduct {
     const int own = 4 * (tile * DepthLanes + depth_lane()) + i;
     const int depth = (SplitsDepth ? block_in_cluster() * Share : 0) + own;
     const float* first = matrix + depth * depth_stride + first_column() * column_stride;
-    const auto at = [&](int j) { return own < own_depth && depth < Depth && has_column(j) ? first[j * column_stride] : 0.0F; };
+    const auto at = [&](int j) {
+      return own < own_depth && depth < Depth && has_column(j) ? first[j * column_stride] : 0.0F;
+    };
     return {at(0), at(1), at(2), at(3)};
   }
 
@@ -57,7 +61,8 @@ struct ResidentProduct {
   INLINE void load(const float* matrix, Index depth_stride, Index column_stride) {
     for (int i = threadIdx.x; i < staged_rows * padded_depth; i += threads) operands[i] = 0;
 #pragma unroll
-    for (int i = 0; i < 4 * HeldTiles; ++i) held[i / 4][i % 4] = four_weights(matrix, depth_stride, column_stride, i / 4, i % 4);
+    for (int i = 0; i < 4 * HeldTiles; ++i)
+      held[i / 4][i % 4] = four_weights(matrix, depth_stride, column_stride, i / 4, i % 4);
     if (threadIdx.x >= workers) return;
 #pragma unroll 4
     for (int i = 0; i < 4 * (Tiles - HeldTiles); ++i)
@@ -88,7 +93,8 @@ struct ResidentProduct {
   INLINE void add_tile(float4 (&sums)[pass_rows], int first_row, int tile, const float4 (&w)[4]) const {
 #pragma unroll
     for (int r = 0; r < pass_rows; ++r) {
-      const float4 x = reinterpret_cast<const float4*>(operands + (first_row + r) * padded_depth)[tile * DepthLanes + depth_lane()];
+      const float4 x =
+          reinterpret_cast<const float4*>(operands + (first_row + r) * padded_depth)[tile * DepthLanes + depth_lane()];
       add_scaled(sums[r], x.x, w[0]);
       add_scaled(sums[r], x.y, w[1]);
       add_scaled(sums[r], x.z, w[2]);
@@ -126,11 +132,14 @@ struct ResidentProduct {
         const int row = first_row + r, term = SplitsDepth ? block_in_cluster() : 0;
         const float total = column_total(sums[r]);
         if (depth_lane() < 4 && has_column(depth_lane()) && row < group_rows)
-          send_to(row % cluster, results + (row / cluster * terms + term) * Columns + first_column() + depth_lane(), total);
+          send_to(row % cluster, results + (row / cluster * terms + term) * Columns + first_column() + depth_lane(),
+                  total);
       }
     }
     group_barrier();
   }
 };
 
-INLINE void fetch_ahead(const float* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address))); }
+INLINE void fetch_ahead(const float* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address)));
+}

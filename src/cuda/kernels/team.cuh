@@ -16,10 +16,14 @@ INLINE void team_barrier() {
   }
 }
 
-template <bool Max> INLINE float combine(float a, float b) { return Max ? op_maximum(a, b) : a + b; }
+template <bool Max>
+INLINE float combine(float a, float b) {
+  return Max ? op_maximum(a, b) : a + b;
+}
 
 // Over the team's threads in this warp. All get the same bits.
-template <bool Max> INLINE float warp_total(float x) {
+template <bool Max>
+INLINE float warp_total(float x) {
 #pragma unroll
   for (int distance = warp_lanes / 2; distance > 0; distance /= 2)
     x = combine<Max>(x, __shfl_xor_sync(team_mask(), x, distance));
@@ -27,7 +31,8 @@ template <bool Max> INLINE float warp_total(float x) {
 }
 
 // `exchange` has a float for each of the team's warps.
-template <bool Max> INLINE float team_total(float x, float* exchange) {
+template <bool Max>
+INLINE float team_total(float x, float* exchange) {
   x = warp_total<Max>(x);
   if constexpr (team_warps > 1) {
     if (threadIdx.x % 32 == 0) exchange[threadIdx.x % lanes / 32] = x;
