@@ -6,6 +6,7 @@
 #include "core/loop.hpp"
 #include "core/message.hpp"
 #include "core/op.hpp"
+#include "core/visible_text.hpp"
 
 namespace gyre {
 namespace {
@@ -163,9 +164,12 @@ class GraphvizWriter {
   static std::string id(const Node& node) { return message('n', node.id); }
 
   static std::string label(std::string_view text) {
+    // dot refuses a string of more than 16,384 bytes.
+    constexpr std::size_t longest = 1000;
     std::string escaped;
-    for (const char c : text) escaped += c == '&' ? std::string("&amp;") : std::string(1, c);
-    return "label=" + in_quotes(escaped);
+    for (const char c : visible(text.substr(0, longest)))
+      escaped += c == '&' ? std::string("&amp;") : std::string(1, c);
+    return "label=" + in_quotes(text.size() > longest ? escaped + "..." : escaped);
   }
 
   void edge(const Expr& from, const std::string& to, const std::string& role = {}, bool back = false) {

@@ -1,5 +1,4 @@
 #include "core/safetensors.hpp"
-#include "core/json_size.hpp"
 
 #include <zlib.h>
 
@@ -11,9 +10,9 @@
 #include <utility>
 
 #include "core/files.hpp"
+#include "core/json_size.hpp"
 #include "core/message.hpp"
 #include "core/suggest.hpp"
-#include "gyre/core/json.hpp"
 
 namespace gyre {
 namespace {
@@ -22,6 +21,10 @@ static_assert(std::endian::native == std::endian::little, "safetensors files are
 
 constexpr std::uint64_t max_header_bytes = 100'000'000;  // the format's own limit
 constexpr const char* checksum_key = "gyre_checksum";
+/// The checksum's digits follow this, which starts the header, so they lie at a fixed place in the file.
+constexpr std::string_view before_checksum = R"({"__metadata__":{"gyre_checksum":")";
+constexpr std::size_t checksum_offset = sizeof(std::uint64_t) + before_checksum.size();
+constexpr std::size_t checksum_digits = 8;
 
 float from_bfloat16(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16U); }
 
@@ -43,19 +46,40 @@ std::string_view bytes_of(const Tensor& tensor) {
   return {reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size()};
 }
 
-std::string checksum(const TensorFile& file) {
+/// `start` is the file as far as its tensors or beyond, and `rest` is what follows that.
+std::string checksum(std::string_view start, std::vector<std::string_view> rest = {}) {
+  rest.insert(rest.begin(), {start.substr(0, checksum_offset), start.substr(checksum_offset + checksum_digits)});
   uLong crc = 0;
-  const auto add = [&](std::string_view bytes) {
-    if (!bytes.empty()) crc = crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-  };
-  for (const auto& [key, value] : file.metadata) {
-    if (key != checksum_key) add(message(key, '\0', value, '\0'));
+  for (const std::string_view part : rest) {
+    // Given no bytes, zlib would start anew.
+    if (!part.empty()) crc = crc32_z(crc, reinterpret_cast<const Bytef*>(part.data()), part.size());
   }
-  for (const auto& [name, tensor] : file.tensors) {
-    add(message(name, '\0', tensor.dtype(), Json(tensor.shape()).dump(), '\0'));
-    add(bytes_of(tensor));
+  std::string digits(checksum_digits, '0');
+  for (auto digit = digits.rbegin(); digit != digits.rend(); ++digit, crc /= 16) *digit = "0123456789abcdef"[crc % 16];
+  return digits;
+}
+
+bool checksum_matches(std::string_view file) {
+  return file.size() >= checksum_offset + checksum_digits &&
+         file.substr(checksum_offset, checksum_digits) == checksum(file);
+}
+
+/// Not a fault of the file.
+struct NewerVersion : InputError {
+  using InputError::InputError;
+};
+
+/// Comes before all other checks, which a newer file need not pass.
+void check_version(const TensorFile& file, std::string_view bytes) {
+  for (const char* key : {model_version_key, checkpoint_version_key}) {
+    if (!file.metadata.contains(key)) continue;
+    const std::int64_t version = file.json_at(key).as_integer();
+    if (version < 1) fail<InputError>("its ", key, " is ", version);
+    if (version <= format_version) continue;
+    fail<NewerVersion>("its format is version ", version, ", and this Gyre reads up to version ", format_version,
+                       "; use a newer Gyre",
+                       checksum_matches(bytes) ? "" : ". Its checksum does not match, so it may also be damaged");
   }
-  return message("crc32:", crc);
 }
 
 using Extent = std::pair<std::int64_t, std::int64_t>;
@@ -95,7 +119,8 @@ Tensor parse_tensor(const std::string& name, const Json& entry, std::string_view
   return tensor;
 }
 
-TensorFile parse(std::string_view bytes) {
+TensorFile parse(const std::string_view whole) {
+  std::string_view bytes = whole;
   std::uint64_t header_size = 0;
   if (bytes.starts_with("PK") && bytes.substr(0, 9).back() != '{')
     fail<InputError>("it is a zip archive; from PyTorch, save with safetensors.torch.save_file");
@@ -119,6 +144,7 @@ TensorFile parse(std::string_view bytes) {
         file.metadata[entry.keys()[k]] = entry.items()[k].as_string();
     }
   }
+  check_version(file, whole);
   // Tensors that may not overlap cannot take more memory than the file does.
   std::ranges::sort(extents);
   std::int64_t end = 0;
@@ -130,11 +156,9 @@ TensorFile parse(std::string_view bytes) {
         parse_tensor(header.keys()[i], header.items()[i], bytes.substr(extent.first, end - extent.first));
   }
   if (std::cmp_less(end, bytes.size())) fail<InputError>("it has bytes after its last tensor");
-  if (const auto stored = file.metadata.find(checksum_key); stored != file.metadata.end()) {
-    if (stored->second != checksum(file))
-      fail<InputError>("its checksum does not match, so it is damaged or was edited");
-    file.metadata.erase(stored);
-  }
+  file.verified = file.metadata.erase(checksum_key) > 0;
+  if (file.verified && !checksum_matches(whole))
+    fail<InputError>("its checksum does not match, so it is damaged or was edited");
   return file;
 }
 
@@ -149,9 +173,17 @@ float from_float16(std::uint16_t bits) {
   return bits >> 15 == 0 ? magnitude : -magnitude;
 }
 
+Json TensorFile::json_at(const std::string& key) const {
+  const auto found = metadata.find(key);
+  if (found == metadata.end()) fail<InputError>("it has no ", key);
+  return parse_json_within({}, found->second, "its " + key);
+}
+
 TensorFile parse_safetensors(std::string_view bytes, const std::string& source) {
   try {
     return parse(bytes);
+  } catch (const NewerVersion& error) {
+    fail<InputError>(source, ": ", error.what());
   } catch (const Error& error) {
     fail<InputError>(source, ": not a valid safetensors file: ", error.what());
   }
@@ -161,8 +193,8 @@ TensorFile read_safetensors(const std::string& path) { return parse_safetensors(
 
 void write_safetensors(const std::string& path, const TensorFile& file, Checksum with) {
   Json metadata = Json::object();
+  if (with == Checksum::add) metadata.append(checksum_key, std::string(checksum_digits, '0'));
   for (const auto& [key, value] : file.metadata) metadata.append(key, value);
-  if (with == Checksum::add) metadata[checksum_key] = checksum(file);
   Json header = {{"__metadata__", metadata}};
 
   // The widest elements first, so that each tensor is aligned.
@@ -170,23 +202,29 @@ void write_safetensors(const std::string& path, const TensorFile& file, Checksum
   for (const auto& named : file.tensors) order.push_back(&named);
   std::ranges::stable_sort(order, std::greater(), [](const auto* named) { return size_of(named->second.dtype()); });
   std::size_t offset = 0;
+  std::vector<std::string_view> data;
   for (const auto* named : order) {
     const auto& [name, tensor] = *named;
     const std::size_t begin = std::exchange(offset, offset + tensor.bytes().size());
+    data.push_back(bytes_of(tensor));
     header.append(name, {{"dtype", std::ranges::find(stored_types, tensor.dtype(), &StoredType::dtype)->name},
                          {"shape", tensor.shape()},
                          {"data_offsets", Json::array({begin, offset})}});
   }
   std::string text = header.dump();
+  // Whatever spaces `dump` puts before the digits.
+  if (with == Checksum::add) text.replace(0, text.find('0'), before_checksum);
   text.resize((text.size() + 7) / 8 * 8, ' ');
   const std::uint64_t header_size = text.size();
   if (header_size > max_header_bytes)
     fail(path, ": the header would be larger than the format's limit of ", max_header_bytes, " bytes");
 
+  text.insert(0, reinterpret_cast<const char*>(&header_size), sizeof header_size);
+  if (with == Checksum::add) text.replace(checksum_offset, checksum_digits, checksum(text, data));
+
   OutputFile out(path);
-  out.write({reinterpret_cast<const char*>(&header_size), sizeof header_size});
   out.write(text);
-  for (const auto* named : order) out.write(bytes_of(named->second));
+  for (const std::string_view part : data) out.write(part);
   out.commit();
 }
 

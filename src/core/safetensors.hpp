@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "gyre/core/json.hpp"
 #include "gyre/core/tensor.hpp"
 
 namespace gyre {
@@ -11,18 +12,28 @@ namespace gyre {
 /// The value of an IEEE half-precision number.
 float from_float16(std::uint16_t bits);
 
+/// Of model and checkpoint files: what this build writes, and the newest that it reads. See docs/formats.md.
+constexpr int format_version = 1;
+constexpr const char* model_version_key = "gyre_model_version";
+constexpr const char* checkpoint_version_key = "gyre_checkpoint_version";
+
 /// The contents of a safetensors file.
 struct TensorFile {
   std::map<std::string, Tensor> tensors;
   std::map<std::string, std::string> metadata;
+  /// Whether it was read from a file with a checksum.
+  bool verified = false;
+
+  /// A value of the metadata that is JSON text. Throws `InputError` if there is none.
+  Json json_at(const std::string& key) const;
 };
 
-/// Throws `InputError`, starting with `source`, for a damaged file or a checksum that does not match. float16 and
-/// bfloat16 become float32.
+/// Throws `InputError`, starting with `source`, for a damaged file, a checksum that does not match, or a model or a
+/// checkpoint of a newer version. float16 and bfloat16 become float32.
 TensorFile parse_safetensors(std::string_view bytes, const std::string& source);
 TensorFile read_safetensors(const std::string& path);
 
-/// Whether the metadata gains "gyre_checksum", which covers the tensors and the other keys.
+/// Whether the metadata gains "gyre_checksum", which covers every other byte of the file.
 enum class Checksum : std::uint8_t { add, omit };
 
 /// Whole or not at all.

@@ -155,9 +155,16 @@ class PairSplit : public Split {
       std::seed_seq words{*seed_, *seed_ >> 32U, static_cast<std::uint64_t>(epoch)};
       turn = static_cast<std::int64_t>(std::mt19937_64(words)() % examples());
     }
-    return {{"input", window(ring_.input, index * steps_, turn, 0, 0)},
-            {"target", window(ring_.target, index * steps_, turn, warm_up_, no_target)}};
+    Batch result{{"input", window(ring_.input, index * steps_, turn, 0, 0)},
+                 {"target", window(ring_.target, index * steps_, turn, warm_up_, no_target)}};
+    if (with_lengths) {
+      result["lengths"] = Tensor::full(int32, {std::ssize(rows_)}, static_cast<double>(result["input"].shape()[0]));
+    }
+    return result;
   }
+
+  /// For an imported model, which takes them.
+  bool with_lengths = false;
 
  private:
   struct Row {
@@ -252,7 +259,9 @@ class AudioPairReader : public Reader {
     Delays delays = delays_of(*context.fitted);
     const std::vector<Pair> pairs = read_pairs(entries, beside, delays);
     require_more_than_warm_up(pairs, entries, "scoring");
-    return std::make_shared<PairSplit>(pairs, steps_, warm_up_);
+    const auto split = std::make_shared<PairSplit>(pairs, steps_, warm_up_);
+    split->with_lengths = context.fitted->inputs.at(0).ragged;
+    return split;
   }
 
  private:

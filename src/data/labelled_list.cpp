@@ -201,11 +201,11 @@ Field class_field(std::span<const Labelled> items, const DataContext& context) {
 }
 
 std::vector<std::int32_t> class_numbers(std::span<const Labelled> items, const Field& field) {
-  const Vocabulary classes(field.labels);
-  std::vector<std::int32_t> numbers;
-  for (const Labelled& item : items) {
-    numbers.push_back(classes.find(item.label));
-    if (numbers.back() >= 0) continue;
+  std::vector<std::string> labels(items.size());
+  std::ranges::transform(items, labels.begin(), &Labelled::label);
+  std::vector<std::int32_t> numbers = class_positions(labels, field.labels);
+  if (const auto unknown = std::ranges::find(numbers, -1); unknown != numbers.end()) {
+    const Labelled& item = items[unknown - numbers.begin()];
     fail<InputError>(item.place, ": the label ", in_quotes(item.label), " is not in the training split; ",
                      suggestion(item.label, field.labels));
   }

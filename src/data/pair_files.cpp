@@ -1,6 +1,7 @@
 #include "data/pair_files.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <filesystem>
 
 #include "core/message.hpp"
@@ -90,6 +91,18 @@ std::vector<TextPair> PairFiles::read(const std::string& path, Reader::Purpose p
   const bool with_targets = purpose == Reader::Purpose::evaluate;
   if (is_dictionary_) return read_dictionary(path, text_in(path), with_targets);
   return is_parallel() ? read_parallel(path, with_targets) : read_table(path, with_targets);
+}
+
+bool PairFiles::may_start_with_header(const std::vector<TextPair>& pairs) const {
+  const auto is_chosen = [](const ColumnChoice& column) { return column.number > 0 || !column.name.empty(); };
+  if (is_dictionary_ || is_parallel() || is_chosen(source_column_) || is_chosen(target_column_)) return false;
+  if (pairs.size() < 3 || !pairs[0].place.ends_with(":1")) return false;
+  const auto is_name = [](const std::string& text) {
+    const auto is_letter = [](unsigned char c) { return c > 127 || c == '_' || std::isalpha(c) != 0; };
+    return !text.empty() && std::ranges::all_of(text, is_letter);
+  };
+  const auto holds_names = [&](const TextPair& pair) { return is_name(pair.source) && is_name(pair.targets.at(0)); };
+  return holds_names(pairs[0]) && 10 * (std::ranges::count_if(pairs, holds_names) - 1) < std::ssize(pairs);
 }
 
 std::vector<TextPair> PairFiles::read_table(const std::string& path, bool with_targets) const {

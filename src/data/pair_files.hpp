@@ -27,6 +27,9 @@ class PairFiles {
   /// In the file's order, without lines that are blank. For parallel files, `path` is that of the sources.
   std::vector<TextPair> read(const std::string& path, Reader::Purpose purpose) const;
 
+  /// Whether the first of a table's `pairs` is so unlike the others that it may be a header with names of its own.
+  bool may_start_with_header(const std::vector<TextPair>& pairs) const;
+
  private:
   std::string text_in(const std::string& path) const;
   std::vector<TextPair> read_table(const std::string& path, bool with_targets) const;

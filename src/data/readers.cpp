@@ -1,5 +1,7 @@
 #include "data/readers.hpp"
 
+#include <algorithm>
+
 namespace gyre {
 
 std::vector<ReaderType> builtin_readers() {
@@ -20,6 +22,13 @@ std::vector<ReaderType> builtin_readers() {
           {"idx", "Labelled images in the format of MNIST.", make_idx_reader},
           {"adding", "The adding problem, made from the seed: give the sum of the two marked numbers of a sequence.",
            make_adding_reader}};
+}
+
+std::vector<std::string> builtin_input_names(const Options& data) {
+  if (std::ranges::count(builtin_readers(), data.type(), &ReaderType::name) == 0) return {};
+  if (data.type() == "jsonl") return data.filled().at("inputs").as<std::vector<std::string>>();
+  if (data.filled().find("characters") != nullptr) return {"input", "characters"};
+  return {"input"};
 }
 
 }  // namespace gyre

@@ -15,6 +15,9 @@ struct ReaderType {
 /// For the registry, which this folder cannot see.
 std::vector<ReaderType> builtin_readers();
 
+/// The names of the inputs that a config's data will have. Empty for a plugin's type, which tells only as it loads.
+std::vector<std::string> builtin_input_names(const Options& data);
+
 std::unique_ptr<Reader> make_text_reader(const Options& options);
 std::unique_ptr<Reader> make_lines_reader(const Options& options);
 std::unique_ptr<Reader> make_tagged_reader(const Options& options);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <unordered_map>
 
 #include "core/decoder_graph.hpp"
@@ -49,6 +50,20 @@ class Side {
   std::int64_t min_count_;
   std::optional<std::int32_t> size_;
 };
+
+/// See `compositions_key`.
+Json compositions_in(const Signature& signature) {
+  std::set<std::string, std::less<>> characters;
+  for (const Field* field : {&signature.inputs[0], &signature.targets[0]}) {
+    for (const std::string& token : field->labels)
+      for_each_token(token, "char", [&](std::string_view character) { characters.emplace(character); });
+  }
+  Json compositions = Json::object();
+  for (const std::string& character : characters) {
+    if (const std::string parts = decomposed(character); parts != character) compositions[parts] = character;
+  }
+  return compositions;
+}
 
 /// Adds each row's references to the batches of a split that is in order.
 class WithReferences : public Split {
@@ -228,7 +243,13 @@ class SequencePairsReader : public Reader {
     std::unordered_map<std::string, std::size_t> positions;
     std::int64_t left_out = 0;
     for (const std::string& path : paths) {
-      for (const TextPair& pair : layout_.read(path, Purpose::evaluate)) {
+      const std::vector<TextPair> pairs = layout_.read(path, Purpose::evaluate);
+      if (layout_.may_start_with_header(pairs)) {
+        context.warn(
+            message(pairs[0].place, ": ", in_quotes(pairs[0].source), " and ", in_quotes(pairs[0].targets[0]),
+                    " are read as a pair; if they are a header, give them as source.column and target.column"));
+      }
+      for (const TextPair& pair : pairs) {
         Entry entry = entry_of(pair);
         if (const std::string fault = fault_of(entry); !fault.empty()) {
           if (++left_out <= max_warnings) context.warn(message(pair.place, ": ", fault, ", so the line is left out"));
@@ -295,6 +316,7 @@ class SequencePairsReader : public Reader {
     labels.emplace(labels.begin() + DecoderGraph::end_token, end_of_line_token);
     source_.rule.keep_in(signature, "source");
     target_.rule.keep_in(signature, "target");
+    signature.details[compositions_key] = compositions_in(signature);
     return signature;
   }
 

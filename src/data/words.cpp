@@ -21,6 +21,14 @@ icu::UnicodeString unicode(std::string_view text) {
   return icu::UnicodeString::fromUTF8({text.data(), static_cast<std::int32_t>(text.size())});
 }
 
+std::string normalised(std::string_view text, const icu::Normalizer2* (*find_form)(UErrorCode&)) {
+  UErrorCode status = U_ZERO_ERROR;
+  std::string result;
+  if (const icu::Normalizer2* form = find_form(status)) form->normalize(unicode(text), status).toUTF8String(result);
+  if (status > U_ZERO_ERROR) fail("text cannot be normalised: ", u_errorName(status));
+  return result;
+}
+
 std::vector<std::string_view> characters_of(std::string_view word) {
   std::vector<std::string_view> characters;
   for_each_token(word, "char", [&](std::string_view character) { characters.push_back(character); });
@@ -61,15 +69,9 @@ std::string lower_case(std::string_view text) {
   return result;
 }
 
-std::string composed(std::string_view text) {
-  UErrorCode status = U_ZERO_ERROR;
-  std::string result;
-  if (const icu::Normalizer2* form = icu::Normalizer2::getNFCInstance(status)) {
-    form->normalize(unicode(text), status).toUTF8String(result);
-  }
-  if (status > U_ZERO_ERROR) fail("text cannot be normalised: ", u_errorName(status));
-  return result;
-}
+std::string composed(std::string_view text) { return normalised(text, icu::Normalizer2::getNFCInstance); }
+
+std::string decomposed(std::string_view text) { return normalised(text, icu::Normalizer2::getNFDInstance); }
 
 std::string_view without_margins(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t\n"), text.size()));

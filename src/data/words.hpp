@@ -18,6 +18,8 @@ using Sentence = std::vector<std::string>;
 std::string lower_case(std::string_view text);
 /// In Unicode's normal form C, so that "é" is one character however it was saved.
 std::string composed(std::string_view text);
+/// In normal form D.
+std::string decomposed(std::string_view text);
 std::string_view without_margins(std::string_view text);
 /// Cuts at white space. With `punctuation`, each such mark is a word too, unless it stands between two letters or
 /// digits.

@@ -7,8 +7,11 @@
 
 #include "core/message.hpp"
 #include "core/suggest.hpp"
+#include "gyre/layers/activation.hpp"
 #include "gyre/layers/dense.hpp"
+#include "gyre/layers/dropout.hpp"
 #include "gyre/layers/embedding.hpp"
+#include "gyre/layers/normalization.hpp"
 #include "gyre/layers/shaping.hpp"
 #include "layers/common.hpp"
 #include "layers/decoder.hpp"
@@ -23,6 +26,23 @@ std::vector<std::string> keys_of(const LayerGraph::Values& values) {
   std::vector<std::string> keys;
   for (const auto& [name, value] : values) keys.push_back(name);
   return keys;
+}
+
+[[noreturn]] void refuse_input(const Options& layer, const std::string& name, const std::vector<std::string>& known) {
+  layer.fail("inputs", message("no input or earlier layer is named ", in_quotes(name), "; ", suggestion(name, known)));
+}
+
+/// What the layers of a group call its inputs.
+std::vector<std::string> group_inputs(std::size_t count) {
+  std::vector<std::string> names{model_input};
+  while (names.size() < count) names.push_back(message(model_input, '_', names.size() + 1));
+  return names;
+}
+
+/// Whether each column of its output comes from the same column of its input.
+bool keeps_columns(const Layer* layer) {
+  return dynamic_cast<const Activation*>(layer) != nullptr || dynamic_cast<const Dropout*>(layer) != nullptr ||
+         dynamic_cast<const BatchNorm*>(layer) != nullptr || dynamic_cast<const LayerNorm*>(layer) != nullptr;
 }
 
 void set_classes(LabelLayer& layer, const Options& options, const Field& labels) {
@@ -128,15 +148,24 @@ std::vector<bool> LayerGraph::leading_to(const std::vector<std::string>& outputs
   return leads;
 }
 
-void LayerGraph::check(const std::vector<std::string>& outputs, bool sized) const {
+void LayerGraph::check(std::vector<std::string> inputs, const std::vector<std::string>& outputs, bool sized) const {
+  if (inputs.size() == 1 && inputs[0] != model_input) inputs.emplace_back(model_input);
+  std::vector<std::string> known = inputs;
+  for (std::size_t i = 0; i < layers_.size() && !inputs.empty(); known.push_back(layers_[i++].name)) {
+    for (const std::string& input : layers_[i].inputs) {
+      if (!find(input, i) && std::ranges::count(inputs, input) == 0)
+        refuse_input(layers_[i].entry.options, input, known);
+    }
+  }
+
   const std::vector<bool> used = leading_to(outputs, [](const Placed&) { return true; });
   const std::vector<bool> last = leading_to(sized ? outputs : std::vector<std::string>(), leaves_width_open);
   for (std::size_t i = layers_.size(); i-- > 0;) {
     const Placed& placed = layers_[i];
     const Options& options = placed.entry.options;
-    // Any other name may be that of an input of the data, which is not loaded yet.
+    // Any other name may be that of an input of a plugin's data, which is not loaded yet.
     for (const std::string& input : placed.inputs) {
-      if (find(input, i)) continue;
+      if (!inputs.empty() || find(input, i)) continue;
       const std::string meant = nearest_name(input, names());
       if (positions_.contains(input) || (!meant.empty() && input != model_input && !used[positions_.at(meant)])) {
         require_earlier(i, "inputs", input);
@@ -150,7 +179,8 @@ void LayerGraph::check(const std::vector<std::string>& outputs, bool sized) cons
         !options.given("size") && !last[i]) {
       options.fail("size", "is required; only a last dense layer gets it from the data");
     }
-    if (const LayerGraph* inner = inner_graph(placed)) inner->check({inner->layers_.back().name}, last[i]);
+    if (const LayerGraph* inner = inner_graph(placed))
+      inner->check(group_inputs(placed.inputs.size()), {inner->layers_.back().name}, last[i]);
   }
 }
 
@@ -165,6 +195,24 @@ void LayerGraph::set_output_size(const std::string& output, std::int64_t size) {
     dense->set_size(size);
     placed.entry.options.fill("size", size);
   }
+}
+
+std::vector<Options> LayerGraph::from_columns_to(const std::string& output) const {
+  const std::vector<bool> last = leading_to({output}, leaves_width_open);
+  std::vector<bool> takes_columns;
+  std::vector<Options> found;
+  for (std::size_t i = 0; i < layers_.size(); ++i) {
+    const std::optional<std::size_t> source = find(layers_[i].inputs[0], i);
+    takes_columns.push_back(!source || (takes_columns[*source] && keeps_columns(layers_[*source].layer)));
+    if (!takes_columns[i] || !last[i]) continue;
+    const Placed& placed = layers_[layers_[i].origin];
+    found.push_back(placed.entry.options);
+    const LayerGraph* inner = inner_graph(placed);
+    // The layers of an each_column see one column at a time.
+    if (inner == nullptr || placed.entry.options.type() == "each_column") continue;
+    std::ranges::copy(inner->from_columns_to(inner->layers_.back().name), std::back_inserter(found));
+  }
+  return found;
 }
 
 void LayerGraph::run_layer(Placed& placed, const std::vector<NeuralVariable>& inputs, Provenance& provenance) {
@@ -202,10 +250,7 @@ LayerGraph::Values LayerGraph::run(const Values& inputs, Provenance& provenance)
     const Options& options = placed.entry.options;
     std::vector<NeuralVariable> arguments;
     for (const std::string& name : placed.inputs) {
-      if (!values.contains(name)) {
-        options.fail("inputs", message("no input or earlier layer is named ", in_quotes(name), "; ",
-                                       suggestion(name, keys_of(values))));
-      }
+      if (!values.contains(name)) refuse_input(options, name, keys_of(values));
       arguments.push_back(values.at(name));
       used.insert(name == model_input && inputs.size() == 1 ? inputs.begin()->first : name);
     }
@@ -291,9 +336,8 @@ LayerGroup::LayerGroup(const Options& options, const Registry& registry, bool nu
 
 NeuralVariable LayerGroup::combine(const std::vector<NeuralVariable>& inputs) {
   LayerGraph::Values named;
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    named.emplace(i == 0 ? model_input : message(model_input, '_', i + 1), inputs[i]);
-  }
+  const std::vector<std::string> names = group_inputs(inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) named.emplace(names[i], inputs[i]);
   Provenance own;
   Provenance* const shared = std::exchange(shared_, nullptr);
   return inner_.run(named, shared != nullptr ? *shared : own).at(inner_.names().back());

@@ -38,10 +38,13 @@ class LayerGraph {
   Layer& layer_of(const std::string& name) const;
 
   /// Throws for faults of the wiring that need no data. `outputs` are the layers that something outside uses, and are
-  /// `sized` if the data will tell their width.
-  void check(const std::vector<std::string>& outputs, bool sized) const;
+  /// `sized` if the data will tell their width. `inputs` is empty if their names are not known yet.
+  void check(std::vector<std::string> inputs, const std::vector<std::string>& outputs, bool sized) const;
   /// Gives a width to the dense layers without one that lead to `output`.
   void set_output_size(const std::string& output, std::int64_t size);
+
+  /// The layers, in groups too, that take the columns of the input and give those of `output`.
+  std::vector<Options> from_columns_to(const std::string& output) const;
 
   /// The output of each layer. Every input must be used.
   Values run(const Values& inputs, Provenance& provenance);

@@ -41,7 +41,7 @@ void check_output(const Head& head, const Field& target, std::int64_t width) {
 class Assembly {
  public:
   Assembly(const Options& config, const std::vector<Options>& layers, const std::vector<Options>& losses,
-           const Registry& registry)
+           const Registry& registry, const std::vector<std::string>& inputs)
       : initializers_(config, registry, true),
         wiring_(
             layers, registry, false,
@@ -62,7 +62,7 @@ class Assembly {
     if (std::ranges::all_of(losses_, [](const LossEntry& entry) { return entry.weight == 0; })) {
       losses[0].fail("weight", "at least one loss needs a weight above zero");
     }
-    wiring_.check(outputs_, true);
+    wiring_.check(inputs, outputs_, true);
   }
 
   Network build(Graph& graph, const Signature& signature, const NetworkSettings& settings) {
@@ -106,6 +106,7 @@ class Assembly {
     for (std::size_t i = 0; i < losses_.size(); ++i) {
       const Field& target = *targets.emplace_back(&target_of(losses_[i], outputs_[i], signature));
       check_target(losses_[i], target);
+      for (const Options& layer : wiring_.from_columns_to(outputs_[i])) check_forecast_columns(layer, signature);
       on_behalf_of(losses_[i].options, [&] {
         wiring_.set_output_size(outputs_[i], losses_[i].loss->output_size(target.width(), target.is_label()));
       });
@@ -211,8 +212,8 @@ NetworkConfig::NetworkConfig(const Options& config, const Registry& registry)
   const InitializerOptions declared(config, registry, true);
 }
 
-void NetworkConfig::check() const {
-  const Assembly checked(state_->config, state_->layers, state_->losses, state_->registry);
+void NetworkConfig::check(const std::vector<std::string>& inputs) const {
+  const Assembly checked(state_->config, state_->layers, state_->losses, state_->registry, inputs);
 }
 
 std::optional<bool> NetworkConfig::takes_labels(const std::string& target) const {
@@ -227,8 +228,8 @@ std::optional<bool> NetworkConfig::takes_labels(const std::string& target) const
 }
 
 Network NetworkConfig::build(Graph& graph, const Signature& signature, const NetworkSettings& settings) const {
-  if (state_->layers.size() == 1) check_forecast_columns(state_->layers[0], signature);
-  return Assembly(state_->config, state_->layers, state_->losses, state_->registry).build(graph, signature, settings);
+  return Assembly(state_->config, state_->layers, state_->losses, state_->registry, {})
+      .build(graph, signature, settings);
 }
 
 }  // namespace gyre

@@ -93,8 +93,8 @@ class NetworkConfig {
   /// The registry must outlive this.
   NetworkConfig(const Options& config, const Registry& registry);
 
-  /// Throws for faults between layers, such as a name that no layer has.
-  void check() const;
+  /// Throws for faults between layers, such as a name that no layer has. `inputs` are the data's, if they are known.
+  void check(const std::vector<std::string>& inputs = {}) const;
 
   /// Whether the loss on this target needs labels or numbers; empty if it takes either, or no loss is known to use it.
   std::optional<bool> takes_labels(const std::string& target) const;

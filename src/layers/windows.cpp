@@ -92,15 +92,13 @@ NeuralVariable EachColumn::combine(const std::vector<NeuralVariable>& inputs) {
   return reshape(transpose(reshape(output, {rows, columns, output.dim()})), {rows, output.dim() * columns});
 }
 
-void check_forecast_columns(const Options& model, const Signature& signature) {
+void check_forecast_columns(const Options& layer, const Signature& signature) {
   const Json* targets = signature.details.find("targets");
-  if (targets == nullptr || (model.type() != "window_norm" && model.type() != "each_column")) return;
-  const Json filled = model.filled();
+  if (targets == nullptr || (layer.type() != "window_norm" && layer.type() != "each_column")) return;
+  const Json filled = layer.filled();
   const Json columns = signature.inputs.at(0).columns;
-  const std::vector<Json>& inner = filled.at("layers").items();
-  const bool apart = model.type() == "each_column" || (inner.size() == 1 && inner[0].at("type") == Json("each_column"));
-  if (apart && columns != *targets) {
-    model.fail({}, message("each_column predicts each input from itself, but the inputs are ", columns.dump(),
+  if (layer.type() == "each_column" && columns != *targets) {
+    layer.fail({}, message("each_column predicts each input from itself, but the inputs are ", columns.dump(),
                            " and the targets ", targets->dump(), "; make them the same"));
   }
   const Json* channels = filled.find("channels");
@@ -109,11 +107,11 @@ void check_forecast_columns(const Options& model, const Signature& signature) {
   for (const Json& target : targets->items()) {
     const auto found = std::ranges::find(columns.items(), target);
     if (found == columns.items().end())
-      model.fail({}, message("window_norm adds back a target's level, so ", target.dump(), " must be an input too"));
+      layer.fail({}, message("window_norm adds back a target's level, so ", target.dump(), " must be an input too"));
     positions.push_back(found - columns.items().begin());
   }
   if (*channels != positions)
-    model.fail("channels", "must be the targets' places among the inputs: " + positions.dump());
+    layer.fail("channels", "must be the targets' places among the inputs: " + positions.dump());
 }
 
 }  // namespace gyre

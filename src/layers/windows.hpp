@@ -50,8 +50,8 @@ class EachColumn final : public LayerGroup {
   std::int64_t output_size_ = 0;
 };
 
-/// Where one of these layers is the whole model of a table, throws unless the columns that it takes for the predicted
-/// ones are the targets. Widths alone may agree by chance.
-void check_forecast_columns(const Options& model, const Signature& signature);
+/// For a layer that leads from a table's inputs to its targets. If it is one of these, throws unless the columns that
+/// it takes for the predicted ones are the targets. Widths alone may agree by chance.
+void check_forecast_columns(const Options& layer, const Signature& signature);
 
 }  // namespace gyre

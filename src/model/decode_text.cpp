@@ -13,15 +13,43 @@ using TokenRows = std::vector<std::vector<std::int32_t>>;
 
 constexpr std::size_t texts_in_a_batch = 128;
 
+/// Joins letters and their marks into the characters that the model knows.
+class Composer {
+ public:
+  explicit Composer(const Signature& signature) {
+    const Json* known = signature.details.find(compositions_key);
+    for (std::size_t i = 0; known != nullptr && i < known->keys().size(); ++i) {
+      characters_[known->keys()[i]] = known->items()[i].as_string();
+      longest_ = std::max(longest_, known->keys()[i].size());
+    }
+  }
+
+  std::string operator()(std::string_view text) const {
+    std::string result;
+    while (!text.empty()) {
+      std::size_t size = std::min(longest_, text.size());
+      while (size > 1 && !characters_.contains(text.substr(0, size))) --size;
+      result += size > 1 ? characters_.at(text.substr(0, size)) : text.substr(0, 1);
+      text.remove_prefix(size);
+    }
+    return result;
+  }
+
+ private:
+  std::unordered_map<std::string_view, std::string_view> characters_;
+  std::size_t longest_ = 1;
+};
+
 TokenRows tokens_of(std::span<const std::string> texts, const Signature& signature, const Field& field,
                     const std::string& side) {
   const TextRule rule = TextRule::of(signature, side);
   const Vocabulary vocabulary(field.labels);
+  const Composer composed(signature);
   TokenRows rows;
   for (const std::string& text : texts) {
     if (find_bad_text(text) != std::string::npos) fail<InputError>("a ", side, " is not UTF-8 text");
     std::vector<std::int32_t>& row = rows.emplace_back();
-    for (const std::string& token : rule.tokens_of(text)) {
+    for (const std::string& token : rule.tokens_of(composed(text))) {
       row.push_back(side == "source" ? find_in_any_case(vocabulary, token) : vocabulary.find(token));
       if (row.back() < 0) fail<InputError>(in_quotes(token), " is not in the model's vocabulary");
     }

@@ -49,7 +49,8 @@ class Loader {
   void add_nodes(const Json& nodes) {
     for (const Json& json : nodes.items()) {
       const Op* op = find_op(json.at("op").as_string());
-      if (op == nullptr) fail("it uses the op ", excerpt(json.at("op")), ", which this version of Gyre does not have");
+      if (op == nullptr) fail("it uses the op ", excerpt(json.at("op")), ", which only a newer Gyre may have");
+      if (!can_be_saved(*op)) fail("it uses the op ", op->name, ", which is no part of the format");
       const Json* layer = json.find("layer");
       const LayerLabel label(graph_, layer == nullptr ? std::string_view() : layer->as_string());
       if (op == &op::loop) {
@@ -152,6 +153,10 @@ class Loader {
 };
 
 }  // namespace
+
+bool can_be_saved(const Op& op) {
+  return &op != &op::parameter && &op != &op::custom_gradient && &op != &op::mix_key && &op != &op::uniform;
+}
 
 std::vector<Expr> graph_from_json(const Json& json, Graph& graph, const FindLeaf& find_leaf) {
   Loader loader(graph, find_leaf);

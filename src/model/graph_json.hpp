@@ -6,8 +6,11 @@
 #include "core/node.hpp"
 #include "gyre/core/json.hpp"
 
-// A graph as JSON, with no code for any op but the loop. docs/model-file.md gives the layout.
+// A graph as JSON, with no code for any op but the loop. docs/formats.md gives the layout.
 namespace gyre {
+
+/// Whether a file may hold it. A prediction draws no random numbers, and needs no rule for a gradient.
+bool can_be_saved(const Op& op);
 
 /// The nodes that `results` need, without their gradient rules. Inputs and variables are written by name.
 Json graph_to_json(const std::vector<Expr>& results);

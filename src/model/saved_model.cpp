@@ -4,7 +4,6 @@
 #include <filesystem>
 
 #include "core/files.hpp"
-#include "core/json_size.hpp"
 #include "core/message.hpp"
 #include "core/op.hpp"
 #include "core/safetensors.hpp"
@@ -15,8 +14,6 @@
 
 namespace gyre {
 namespace {
-
-constexpr const char* version_key = "gyre_model_version";
 
 TensorFile to_file(const SavedModel& model) {
   std::vector<Expr> results;
@@ -49,18 +46,12 @@ TensorFile to_file(const SavedModel& model) {
   TensorFile file;
   for (const Variable& weight : model.weights) file.tensors[weight.name()] = weight.value();
   file.metadata = {{"format", "pt"},
-                   {version_key, std::to_string(model_format_version)},
+                   {model_version_key, std::to_string(format_version)},
                    {"config", model.config.dump()},
                    {"signature", model.signature.to_json().dump()},
                    {"roles", roles.dump()},
                    {"graph", graph_to_json(results).dump()}};
   return file;
-}
-
-Json metadata_at(const TensorFile& file, const std::string& key) {
-  const auto found = file.metadata.find(key);
-  if (found == file.metadata.end()) fail("it has no ", key);
-  return parse_json_within({}, found->second, "its " + key);
 }
 
 void check_output(const SavedModel::Output& output, SavedModel& model) {
@@ -72,6 +63,8 @@ void check_output(const SavedModel::Output& output, SavedModel& model) {
   if (output.lengths.defined() && (!is_integer(output.lengths.dtype()) || output.lengths.shape() != Shape{batch})) {
     fail("the lengths of ", in_quotes(output.name), " are ", output.lengths);
   }
+  if (!output.decoding.empty() && output.decoding != "ctc" && output.decoding != "decoder")
+    fail("the output ", in_quotes(output.name), " has the unknown decoding ", in_quotes(output.decoding));
   const Field* target = model.signature.find(output.target);
   if (output.decoding == "ctc" && (target == nullptr || !target->is_label() || !target->ragged || !output.per_step ||
                                    output.value.rank() != 3 || output.value.shape(2) != target->width())) {
@@ -113,8 +106,8 @@ void read_roles(const Json& roles, const std::vector<Expr>& results, SavedModel&
 
 SavedModel from_file(const TensorFile& file) {
   SavedModel model{.graph = std::make_shared<Graph>(),
-                   .config = metadata_at(file, "config"),
-                   .signature = Signature::from_json(metadata_at(file, "signature"))};
+                   .config = file.json_at("config"),
+                   .signature = Signature::from_json(file.json_at("signature"))};
   Graph& graph = *model.graph;
   model.inputs = make_placeholders(graph, model.signature);
   for (const auto& [name, value] : file.tensors) model.weights.push_back(graph.variable(name, value));
@@ -132,7 +125,7 @@ SavedModel from_file(const TensorFile& file) {
     if (const std::optional<Variable> known = graph.find_variable(name)) return known->stored();
     return carried.emplace_back(graph.carried_state(name, type.dtype, type.shape)).stored();
   };
-  read_roles(metadata_at(file, "roles"), graph_from_json(metadata_at(file, "graph"), graph, find_leaf), model);
+  read_roles(file.json_at("roles"), graph_from_json(file.json_at("graph"), graph, find_leaf), model);
 
   for (const Variable& variable : carried) {
     if (std::ranges::none_of(model.state, [&](const Update& update) { return update.variable.is(variable); })) {
@@ -167,16 +160,17 @@ void save_model(const std::string& path, const SavedModel& model) {
 
 SavedModel parse_model(std::string_view bytes, const std::string& source) {
   const TensorFile file = parse_safetensors(bytes, source);
-  if (!file.metadata.contains(version_key)) {
+  if (file.metadata.contains(checkpoint_version_key)) {
+    fail<InputError>(source, ": is a checkpoint, which only train --resume reads; give its folder or the ",
+                     "model.safetensors beside it");
+  }
+  if (!file.metadata.contains(model_version_key)) {
     fail<InputError>(source,
                      ": holds weights but no model; give a run folder or its model.safetensors, or import the weights "
                      "with train.init");
   }
   try {
-    if (const std::int64_t version = metadata_at(file, version_key).as_integer(); version != model_format_version) {
-      fail("its format is version ", version, ", and this Gyre reads version ", model_format_version,
-           "; use a newer Gyre");
-    }
+    if (!file.verified) fail("it has no checksum, so it is damaged or was edited");
     return from_file(file);
   } catch (const Error& error) {
     fail<InputError>(source, ": the model cannot be loaded: ", error.what());

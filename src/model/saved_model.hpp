@@ -15,8 +15,6 @@
 
 namespace gyre {
 
-constexpr int model_format_version = 1;
-
 /// All that a model file holds. The values are the test side of `graph`, which may draw no random numbers.
 struct SavedModel {
   struct Output {
@@ -38,7 +36,7 @@ struct SavedModel {
   };
 
   std::shared_ptr<Graph> graph;
-  /// With every default filled in.
+  /// With every default filled in, and without "data_dir": a file holds no path of the machine that wrote it.
   Json config;
   Signature signature;
   /// `make_placeholders(*graph, signature)`. Outputs and `state` need no targets.

@@ -2,15 +2,13 @@
 
 #include <zlib.h>
 
-#include "core/json_size.hpp"
 #include "core/message.hpp"
 #include "core/safetensors.hpp"
+#include "core/suggest.hpp"
 
 namespace gyre {
 namespace {
 
-constexpr int format_version = 1;
-constexpr const char* metadata_key = "gyre_checkpoint";
 constexpr std::string_view carried_prefix = "carried/";
 constexpr std::string_view best_prefix = "best/";
 
@@ -29,26 +27,35 @@ Weights take_with_prefix(Weights& all, std::string_view prefix) {
 
 }  // namespace
 
+void check_weight_names(const std::vector<Variable>& weights) {
+  for (const Variable& weight : weights) {
+    for (const std::string_view prefix : {carried_prefix, best_prefix, {"optimizer/"}, {"average/"}}) {
+      if (!weight.name().starts_with(prefix)) continue;
+      fail<InputError>("The weight ", in_quotes(weight.name()), " starts with ", in_quotes(prefix),
+                       ", which checkpoints keep for their own tensors. Give its layer another name.");
+    }
+  }
+}
+
 void write_checkpoint(const std::string& path, const Checkpoint& checkpoint) {
   TensorFile file{checkpoint.variables, {}};
   add_with_prefix(file.tensors, carried_prefix, checkpoint.carried);
   add_with_prefix(file.tensors, best_prefix, checkpoint.best);
-  const Json description{{"version", format_version},
-                         {"config", checkpoint.config},
-                         {"data", checkpoint.data},
-                         {"state", checkpoint.state.to_json()}};
-  file.metadata[metadata_key] = description.dump();
+  file.metadata = {{checkpoint_version_key, std::to_string(format_version)},
+                   {"config", checkpoint.config.dump()},
+                   {"data", Json(checkpoint.data).dump()},
+                   {"state", checkpoint.state.to_json().dump()}};
   write_safetensors(path, file);
 }
 
 Checkpoint parse_checkpoint(std::string_view bytes, const std::string& source) {
   TensorFile file = parse_safetensors(bytes, source);
   try {
-    if (!file.metadata.contains(metadata_key)) throw InputError("Gyre did not write it");
-    const Json description = parse_json_within({}, file.metadata.at(metadata_key), "its description");
-    if (description.at("version").as_integer() != format_version) throw InputError("a newer Gyre wrote it");
-    Checkpoint checkpoint{description.at("config"), description.at("data").as_string(),
-                          RunState::from_json(description.at("state"))};
+    if (!file.metadata.contains(checkpoint_version_key))
+      throw InputError("it has no " + std::string(checkpoint_version_key));
+    if (!file.verified) throw InputError("it has no checksum, so it is damaged or was edited");
+    Checkpoint checkpoint{file.json_at("config"), file.json_at("data").as_string(),
+                          RunState::from_json(file.json_at("state"))};
     checkpoint.carried = take_with_prefix(file.tensors, carried_prefix);
     checkpoint.best = take_with_prefix(file.tensors, best_prefix);
     checkpoint.variables = std::move(file.tensors);
@@ -64,8 +71,14 @@ std::string data_checksum(const Dataset& data) {
     // Given no bytes, zlib would start anew.
     if (!bytes.empty()) checksum = crc32_z(checksum, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
   };
-  const std::string signature = data.signature.to_json().dump();
-  add(std::as_bytes(std::span(signature)));
+  for (const std::vector<Field>* fields : {&data.signature.inputs, &data.signature.targets}) {
+    for (const Field& field : *fields) {
+      for (const std::string& label : field.labels) add(std::as_bytes(std::span(label.c_str(), label.size() + 1)));
+      // As the network sees them; the last bits of a double may differ from one machine to another.
+      for (const std::vector<double>* scaler : {&field.offset, &field.scale})
+        add(Tensor::of(*scaler).cast(float32).bytes());
+    }
+  }
   for (const auto& split : {data.train, data.valid}) {
     for (std::int64_t index = 0; split && index < split->batches(); ++index) {
       for (const auto& [name, tensor] : split->batch(0, index)) {

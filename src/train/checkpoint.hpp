@@ -21,11 +21,15 @@ struct Checkpoint {
   Weights best;
 };
 
+/// Throws `InputError` for a name that a checkpoint would take for one of its own.
+void check_weight_names(const std::vector<Variable>& weights);
+
 /// Whole or not at all.
 void write_checkpoint(const std::string& path, const Checkpoint& checkpoint);
 Checkpoint parse_checkpoint(std::string_view bytes, const std::string& source);
 
-/// Covers the signature, and the batches of the first epoch of training and of validation.
+/// Covers the labels, the scalers, and the batches of the first epoch of training and of validation. It is a part of
+/// the format: a build that computes another for the same data cannot resume older runs.
 std::string data_checksum(const Dataset& data);
 
 }  // namespace gyre

@@ -64,7 +64,7 @@ bool can_resume_with(const ConfigEdit& edit) {
                                "train.average.after_steps",
                                "train.best_metric"};
   if (std::ranges::any_of(settled, [&](const char* section) { return edit.within(section); })) return false;
-  return edit.within("train") || edit.within("data") || edit.within("data_dir");
+  return edit.within("train") || edit.within("data");
 }
 
 }  // namespace gyre

@@ -39,7 +39,7 @@ Weights read_weights(const std::string& path, const Signature& signature, const 
                        "safetensors.torch.save_model(model, path)");
     }
     TensorFile file = read_safetensors(path);
-    if (!file.metadata.contains("gyre_model_version")) {
+    if (!file.metadata.contains(model_version_key)) {
       const bool is_our_export = file.metadata.contains("tied") && file.metadata.contains("signature");
       if (is_our_export) compare(Signature::from_json(parse_json_within({}, file.metadata["signature"], path)));
       return std::move(file.tensors);

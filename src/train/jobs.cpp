@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "core/config.hpp"
 #include "core/graph_state.hpp"
 #include "core/message.hpp"
 #include "model/decode.hpp"
@@ -41,7 +42,7 @@ SavedModel outline_of(const RunConfig& config, const Signature& signature) {
   GraphState::of(*graph).is_outline = true;
   const Network network = config.network.build(
       *graph, signature, {.carry_state_if_causal = true, .decoder_step = true, .folder = config.data_dir});
-  SavedModel model = saved_model_of(graph, network, signature, config.root.filled());
+  SavedModel model = saved_model_of(graph, network, signature, config.filled());
   GraphState::of(*graph).is_outline = false;
   return model;
 }
@@ -132,17 +133,38 @@ std::string describe_field(const Field& field) {
                  field.per_step() ? " per step\n" : " per example\n");
 }
 
+/// Only a run folder knows where its data was. For a model file on its own, paths start at the current folder.
+std::string data_dir_of(const EvalJob& job) {
+  if (!job.data_dir.empty()) return job.data_dir;
+  const std::string folder = fs::path(model_file_at(job.model)).parent_path().string();
+  if (!fs::exists(path_in(folder, run_file::metrics)) || !fs::exists(path_in(folder, run_file::config))) return ".";
+  const Json config = read_config(path_in(folder, run_file::config));
+  const Json* named = config.find("data_dir");
+  return named != nullptr && named->is_string() ? path_in(folder, named->as_string()) : ".";
+}
+
+/// A model that was imported, or trained from C++, names no data. It is scored on JSON Lines, or on pairs of
+/// recordings, which run in pieces.
+void give_data_type(SavedModel& model, const EvalJob& job) {
+  if (job.file.empty()) {
+    fail<InputError>(job.model, " was not trained from a config, so it has no splits. Name a file to evaluate on: ",
+                     "JSON Lines, or a .json list of pairs of recordings.");
+  }
+  const bool recordings = job.file.ends_with(".json") && model.causal && model.signature.details.find("channels");
+  model.config["data"] = recordings ? Json{{"type", "audio_pair"}} : Json{{"type", "jsonl"}, {"train", "-"}};
+  if (recordings) model.signature.carry_state = true;
+}
+
 std::shared_ptr<const Split> split_to_evaluate(const EvalJob& job, const SavedModel& model, const Registry& registry,
                                                const Callbacks& callbacks) {
-  const Json* section = model.config.find("data");
-  if (section == nullptr) fail<InputError>(job.model, " was not trained from a config, so it names no data type");
   const Options options =
-      Options(Json{{"data", *section}}, job.model).required_typed("data", {}, registry.family<Reader>());
+      Options(Json{{"data", model.config.at("data")}}, job.model).required_typed("data", {}, registry.family<Reader>());
   options.finish();
   const std::unique_ptr<Reader> reader = registry.make<Reader>(options);
 
-  DataContext context = data_context(job.data_dir.empty() ? model.config.at("data_dir").as_string() : job.data_dir,
-                                     model.config.at("seed").as<std::uint64_t>(), callbacks);
+  const Json* seed = model.config.find("seed");
+  DataContext context = data_context(job.file.empty() ? data_dir_of(job) : job.data_dir,
+                                     seed != nullptr ? seed->as<std::uint64_t>() : 0, callbacks);
   context.fitted = &model.signature;
   if (!job.file.empty()) return reader->read(job.file, Reader::Purpose::evaluate, context);
 
@@ -174,9 +196,14 @@ TrainJobResult run_train_job(const TrainJob& job, const Registry& registry, Clus
   cluster.broadcast(start);
   const PreparedRun run(config, registry, callbacks, /*first_weights=*/start.empty());
   std::vector<Function> functions;
-  result.training =
-      train({run.network, run.model, run.data, config.settings, cluster, callbacks, step, result.folder, job.existing},
-            &functions);
+  const auto complete_config = [&](const Json& earlier) {
+    const RunConfig read(Options(earlier, path_in(result.folder, run_file::checkpoint)), registry);
+    read.root.finish();
+    return read.filled();
+  };
+  result.training = train({run.network, run.model, run.data, config.settings, cluster, callbacks, step, result.folder,
+                           job.existing, config.data_dir, complete_config},
+                          &functions);
   if (job.profile) result.profile = describe_profile(functions);
   return result;
 }
@@ -198,7 +225,8 @@ std::string run_check_job(const ConfigSource& source, const Registry& registry, 
 }
 
 std::string run_eval_job(const EvalJob& job, const Registry& registry, const Callbacks& callbacks) {
-  const SavedModel model = load_model(job.model);
+  SavedModel model = load_model(job.model);
+  if (model.config.find("data") == nullptr) give_data_type(model, job);
   check_decode_options(job.decoding, std::ranges::max(model.outputs, {}, &SavedModel::Output::decoding).decoding);
   announce_gpu(job.hardware.device, callbacks);
   const Evaluator evaluator(model, metric_names(model, /*usual=*/false), job.hardware, job.decoding);

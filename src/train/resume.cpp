@@ -21,7 +21,8 @@ bool holds_exactly(const Weights& saved, const std::vector<Variable>& state) {
 
 std::vector<std::string> check_resumable(const Checkpoint& checkpoint, const Training& training,
                                          const std::string& data_checksum, const std::vector<Variable>& state) {
-  const std::vector<ConfigEdit> edits = config_edits(checkpoint.config, training.model.config);
+  const Json before = training.complete_config ? training.complete_config(checkpoint.config) : checkpoint.config;
+  const std::vector<ConfigEdit> edits = config_edits(before, training.model.config);
   const auto listed = [&](const auto& is_relevant) {
     std::string list;
     for (const ConfigEdit& edit : edits) list += is_relevant(edit) ? "\n  " + edit.describe() : "";

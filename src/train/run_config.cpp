@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "core/config.hpp"
-#include "gyre/data/reader.hpp"
+#include "data/readers.hpp"
 #include "train/train_options.hpp"
 
 namespace gyre {
@@ -23,14 +23,19 @@ RunConfig RunConfig::load(const ConfigSource& source, const Registry& registry) 
   namespace fs = std::filesystem;
   RunConfig config(Options(read_config(source.file, source.overrides), source.file), registry);
   config.root.finish();
-  config.network.check();
+  config.network.check(builtin_input_names(config.data));
   config.init.check();
   check_train_options(config.settings, config.train);
 
   const fs::path folder =
       source.data_dir.empty() ? fs::path(source.file).parent_path() / config.data_dir : fs::path(source.data_dir);
   config.data_dir = fs::weakly_canonical(fs::absolute(folder / ".")).string();
-  config.root.fill("data_dir", config.data_dir);
+  return config;
+}
+
+Json RunConfig::filled() const {
+  Json config = root.filled();
+  config.erase("data_dir");
   return config;
 }
 

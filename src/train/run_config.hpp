@@ -26,6 +26,9 @@ struct RunConfig {
   /// Reads a file and checks all that can be checked without the data. `data_dir` is then absolute.
   static RunConfig load(const ConfigSource& source, const Registry& registry);
 
+  /// With every default filled in, and without "data_dir", which holds only on this machine.
+  Json filled() const;
+
   Options root;
   std::uint64_t seed;
   std::string data_dir;

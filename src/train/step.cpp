@@ -276,9 +276,11 @@ Weights TrainingStep::carried_state() const {
 
 void TrainingStep::set_carried_state(const Weights& state) {
   reset_carried_state();
+  if (state.empty()) return;
   for (const Variable& variable : carried_) {
     const auto found = state.find(variable.name());
-    if (found != state.end()) carried_rows_ = std::max(carried_rows_, set_own_rows(variable, found->second, cluster_));
+    if (found == state.end()) fail<InputError>("The checkpoint lacks the carried state ", variable.name());
+    carried_rows_ = std::max(carried_rows_, set_own_rows(variable, found->second, cluster_));
   }
 }
 

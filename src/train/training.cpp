@@ -90,13 +90,16 @@ class Run {
   }
 
   void start() {
+    if (writes_files()) check_weight_names(training_.model.weights);
     if (writes_files() || cluster_.size() > 1) data_checksum_ = data_checksum(training_.data);
     if (cluster_.size() > 1) require_equal_ranks();
     if (writes_files() && cluster_.leads()) folder_.emplace(training_.folder, training_.existing);
     if (writes_files() && training_.existing == ExistingRun::resume) resume();
     if (folder_) {
       folder_->write_history(history_);
-      write_file(folder_->file(run_file::config), training_.model.config.pretty() + '\n');
+      Json config = training_.model.config;
+      if (!training_.data_dir.empty()) config["data_dir"] = training_.data_dir;
+      write_file(folder_->file(run_file::config), config.pretty() + '\n');
       // The run may have been killed between its checkpoint and its model.
       if (state_.best) write_model(best_);
     }
@@ -107,9 +110,7 @@ class Run {
   }
 
   void require_equal_ranks() const {
-    Json config = training_.model.config;
-    config.erase("data_dir");
-    const std::string own = data_checksum_ + config.dump();
+    const std::string own = data_checksum_ + training_.model.config.dump();
     std::string leaders = own;
     cluster_.broadcast(leaders);
     if (leaders != own) fail<InputError>("Rank ", cluster_.rank(), " has another config or other data than rank 0");

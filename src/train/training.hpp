@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,10 @@ struct Training {
   /// Empty to write no files.
   std::string folder;
   ExistingRun existing = ExistingRun::refuse;
+  /// For the folder's config.json alone. Empty without a config.
+  std::string data_dir;
+  /// Gives an earlier build's config the defaults of the options that came after it. May be empty.
+  std::function<Json(const Json&)> complete_config;
 };
 
 /// The metrics that validation measures. Throws for settings that do not suit the model or the data.

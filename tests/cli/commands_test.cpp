@@ -37,6 +37,15 @@ TEST_F(Commands, TheReadmesExampleLearnsAndPredictsInOrder) {
   expect_refusal("generate runs/moves", "text");
 }
 
+TEST_F(Commands, TheReadmesCellTakesThePlaceOfItsGru) {
+  const std::vector<std::string> blocks = code_blocks(source_file("README.md"), "json");
+  scratch.write("moves.jsonl", blocks.at(0));
+  Json config = Json::parse(blocks.at(1));
+  config["model"].items()[0] = Json::parse(blocks.at(2));
+  train(config.dump());
+  EXPECT_EQ(Json::parse(succeed("eval run moves.jsonl --threads 1")).at("accuracy"), Json(1));
+}
+
 TEST_F(Commands, RunTheManualOfTextAndAudio) {
   const std::string page = source_file("docs/text-and-audio.md");
   const std::vector<std::string> configs = code_blocks(page, "json");

@@ -173,6 +173,28 @@ TEST_F(Decoders, RunTheManual) {
   expect_refusal("predict runs/words new.txt --score", "new.txt:1: the target is empty");
 }
 
+TEST_F(Decoders, TextInAnApplicationIsComposedAsInAFile) {
+  scratch.write("pairs.tsv", "\u00EA\u1EBFe\tx \u00E9\n\uD55Ce\ty\n");
+  write_config(R"({"cell": {"type": "gru", "size": 3}})");
+  learn();
+  const std::vector<Json> wanted = predict("pairs.tsv --score");
+  const std::vector<Hypothesis> scored =
+      Model::load("run").score_text({"e\u0302e\u0302\u0301e", "\u1112\u1161\u11ABe"}, {"x e\u0301", "y"});
+  for (std::size_t i = 0; i < 2; ++i) EXPECT_NEAR(scored[i].score, wanted.at(i).at("score").as_number(), 1e-6);
+}
+
+TEST_F(Decoders, ALikelyHeaderWithNamesOfItsOwnIsPointedOut) {
+  write_config(R"({"cell": {"type": "gru", "size": 3}})");
+  scratch.write("pairs.tsv", "word\tphones\nab\tx y\nb\ty x\n");
+  succeed("check job.json");
+  EXPECT_NE(err.find(R"(pairs.tsv:1: "word" and "phones" are read as a pair)"), std::string::npos) << err;
+  succeed("check job.json --set data.source.column=word --set data.target.column=phones");
+  EXPECT_EQ(err, "");
+  scratch.write("pairs.tsv", "ab\tba\nbc\tcb\nca\tac\n");
+  succeed("check job.json");
+  EXPECT_EQ(err, "");
+}
+
 TEST_F(Decoders, AConfigsFaultsAreNamed) {
   write_config(R"({"cell": {"type": "gru", "size": 3}})");
   for (const auto& [setting, words] : std::vector<std::pair<std::string, std::string>>{

@@ -49,6 +49,45 @@ TEST_F(Tables, EvalShowsTheBaselineAndPredictRunsPastTheEnd) {
   EXPECT_TRUE(scratch.read("out.tsv").ends_with("2\t7\t-20\t7\t-20\n"));
 }
 
+TEST_F(Tables, AForecastsColumnsAreCheckedAmongOtherLayers) {
+  scratch.write("a.csv", "a,b\n1,10\n2,20\n4,30\n");
+  scratch.write("job.json", repeating_model(R"("inputs": ["b", "a"], "targets": ["a", "b"], "steps": 2, "horizon": 1)",
+                                            R"("mse")"));
+  const std::string check = "check job.json --set initializer=null --set bias_initializer=null --set model=";
+  const std::string apart = R"({"type":"each_column","layers":["pool","dense"]})";
+  const std::string levelled = R"({"type":"window_norm","layers":["pool","dense"]})";
+  expect_refusal(check + R"(["dropout",)" + apart + R"(,"bias"])", "each_column predicts each input from itself");
+  expect_refusal(check + R"([{"type":"block","layers":["batch_norm",)" + levelled + "]}]", "among the inputs: [1, 0]");
+  // A dense layer mixes the columns, before or after.
+  succeed(check + R"([{"type":"dense","size":2},)" + apart + "]");
+  succeed(check + R"([{"type":"window_norm","layers":["pool"]},"dense"])");
+}
+
+TEST_F(Tables, AMisspeltInputIsFoundBeforeTheDataLoads) {
+  scratch.write("job.json", R"({"data": {"type": "jsonl", "train": "absent", "inputs": ["words"]}, "loss": "mse",
+    "model": ["tanh", {"type": "block", "layers": ["relu", "add"]}, "add", "dense"]})");
+  const std::string check = "check job.json --set model.";
+  expect_refusal(check + R"(add.inputs=["block","word"])", R"(named "word"; did you mean "words"?)");
+  expect_refusal(check + R"(add.inputs=["block","tan"])", R"(named "tan"; did you mean "tanh"?)");
+  expect_refusal(check + R"(block.layers.add.inputs=["relu","inptu"])", R"(did you mean "input"?)");
+  expect_refusal(check + R"(add.inputs=["block","words","input"])", "there is no file");
+}
+
+TEST_F(Tables, ALabelMayBeAnotherSpellingOfTheSameNumber) {
+  scratch.write("a.csv", "text,label\n1,0\n2,1\n3,0\n4,7\n5,7\n6,1\n");
+  scratch.write("b.csv", "text,label\n1,0.0\n2,1.00\n3,-0\n4,7.0\n5,7\n6,+1\n");
+  scratch.write("code.csv", "text,label\n1,007\n");
+  for (const char* parts : {R"("csv", "targets": "label", "steps": 1}, "model": ["dense"])",
+                            R"("lines"}, "model": [{"type": "embedding", "size": 2}, "pool", "dense"])"}) {
+    std::filesystem::remove_all("run");
+    train(message(R"({"loss": "cross_entropy", "train": {"epochs": 0}, "data": {"train": "a.csv", "type": )", parts,
+                  "}"));
+    const std::string scores = succeed("eval run a.csv --threads 1");
+    EXPECT_EQ(succeed("eval run b.csv --threads 1"), scores);
+    expect_refusal("eval run code.csv", "007");
+  }
+}
+
 TEST_F(Tables, AnyClassifierPredictsToATable) {
   follow_the_readme();
   const Json last = Json::parse(lines(out).back());

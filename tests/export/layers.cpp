@@ -1,7 +1,11 @@
 // A plugin with what no built-in layer does, for the tests of exports.
+#include <fstream>
+#include <limits>
+
 #include "gyre/core/arrays.hpp"
 #include "gyre/core/grad.hpp"
 #include "gyre/core/loops.hpp"
+#include "gyre/core/print.hpp"
 #include "gyre/layers/recurrent.hpp"
 #include "gyre/layers/registry.hpp"
 
@@ -71,6 +75,37 @@ Expr in_float64(const Expr& narrow) {
 
 Expr erf_in_float64(const Expr& x) { return cast(erf(cast(x, float64)), float32); }
 
+/// The ops and constants of model files that nothing above uses. It mixes rows and steps.
+Expr rare_ops(const Expr& x) {
+  Graph& graph = x.graph();
+  const Dim steps = x.shape(0);
+  const Expr matrix = graph.constant(Tensor::of<float>({3, 3}, {0.1F, -0.2F, 0.3F, 0.4F, 0, -0.6F, 0.7F, 0.8F, -0.9F}));
+  const Expr slopes = grad(sum(tanh(matmul(x, matrix)) + sigmoid(linear(x, matrix))), matrix);
+  const Expr early = slice(pad(slice(x, 0, 0, minimum(steps, 2)), 0, 1, maximum(steps, 2)), 0, 0, steps);
+  const Expr doubled = slice(concat({x, -x}, 0), 0, 1, 1 + (2 * steps + 1) / 2) + x * graph.value_of(steps + 1);
+
+  const TensorArray array = TensorArray::unstack(x);
+  const Expr forked = grad(sum(array.write(0, cos(x[0])).stack() * array.write(1, x[0]).stack()), x);
+  const List list = List(graph, float32, x[0].shape()).push(x[0]).push(x[1]);
+  const Expr chosen = select_nbest(list, flip(graph.iota(int32, x.shape(1)), 0)).pop().second;
+  const auto add_until_large = [](const Expr& total, const Expr& row, LoopStep& step) {
+    step.until(step.index() >= 1 && max(total) > 0.1);
+    return total + row;
+  };
+  const Expr stopped = mean(scan(add_until_large, zeros_like(x[0]), x).outputs, {0});
+
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  const Expr odd = graph.constant(Tensor::of<float>({-0.0F, -infinity, std::numeric_limits<float>::quiet_NaN()}));
+  const Expr kinds = cast(1 / odd < 0, float32) + cast(odd != odd, float32) + cast(cast(odd, int32) < 0, float32);
+  return tanh(matmul(identity(x), slopes) / 9) + early + doubled / 9 + forked + chosen + stopped + kinds +
+         erf(minimum(x, 0.5)) + log1p(sqrt(abs(x)));
+}
+
+Expr drawn(const Expr& x) {
+  std::ofstream("graph.dot") << to_graphviz({x});
+  return x;
+}
+
 }  // namespace
 
 GYRE_PLUGIN(registry) {
@@ -80,4 +115,6 @@ GYRE_PLUGIN(registry) {
   registry.add<Formula<with_integers>>("with_integers", "For tests.");
   registry.add<Formula<in_float64>>("in_float64", "For tests.");
   registry.add<Formula<erf_in_float64>>("erf_in_float64", "For tests.");
+  registry.add<Formula<rare_ops>>("rare_ops", "For tests.");
+  registry.add<Formula<drawn>>("drawn", "For tests.");
 }

@@ -185,7 +185,7 @@ class Formats(Workspace):
     def train_on_sound(self, size, controls, rate=44100, out="run"):
         with wave.open(str(self.folder / "dry.wav"), "wb") as file:
             file.setparams((1, 2, rate, 0, "NONE", ""))
-            file.writeframes(np.random.default_rng(0).integers(-9999, 9999, 500, np.int16).tobytes())
+            file.writeframes(np.random.default_rng(0).integers(-9999, 9999, 1500, np.int16).tobytes())
         pair = {"input": "dry.wav", "target": "dry.wav", "controls": controls}
         settings = {"data.train": [pair], "data.valid": None, "data.test": None, "data.batch_size": 1}
         settings |= {"data.delay": 0, "train.epochs": 0} | ({"model.rec.size": size} if size else {})
@@ -212,3 +212,12 @@ class Formats(Workspace):
         self.gyre("predict", "runs/proteus", "dry.wav", "--control", "gain=0.7", "-o", "own.wav")
         imported, own = ((self.folder / name).read_bytes()[-2000:] for name in ("wet.wav", "own.wav"))
         np.testing.assert_allclose(np.frombuffer(imported, np.float32), np.frombuffer(own, np.float32), atol=1e-6)
+
+        pair = {"input": "dry.wav", "target": "dry.wav", "delay": 0}
+        scores = []
+        for model, control in [("runs/proteus", "gain"), ("capture.safetensors", "control_1")]:
+            (self.folder / "pairs.json").write_text(json.dumps([pair | {"controls": {control: 0.7}}]))
+            scores.append(json.loads(self.gyre("eval", model, "pairs.json").stdout))
+        for name in ("count", "mse", "error_to_signal"):
+            np.testing.assert_allclose(scores[1][name], scores[0][name], rtol=1e-5)
+        self.assertIn("Name a file", self.gyre("eval", "capture.safetensors", status=2).stderr)

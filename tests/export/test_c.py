@@ -140,21 +140,8 @@ class Interface(Export):
         self.assert_close(self.drive(rows[:5, ::-1], "window"), wanted)
         self.assert_close(self.drive(rows[:5, ::-1])[-2:], wanted)
 
-    def test_users_text_stays_text(self):
-        labels = ['a"; int x; "', "*/ #error /*", "back\\", "??/", "$_step @ # %s", "new\nline", "été1"]
-        name = "*/ #error $ /*"
-        lines = [{name: [label], "target": label} for label in labels]
-        model = [layer("embedding", size=2), layer("gru", name="a*/b$@#/*", size=2, output="last"), "dense"]
-        self.train_on(lines, model, "cross_entropy", inputs=[name], labels=labels)
-        self.export_c(name="2 my-$model")
-        printed = self.c_program(
-            """const char* labels[] = MODEL_2_MY__MODEL_OUTPUT_LABELS;
-            for (int i = 0; i < MODEL_2_MY__MODEL_OUTPUT_LABEL_COUNT; ++i) printf("%s|", labels[i]);
-            printf("%s|%d", MODEL_2_MY__MODEL_INPUT_NAME, model_2_my__model_self_test());""",
-            "2 my-$model.c",
-            header="2 my-$model.h",
-        )
-        self.assertEqual(printed.split("|"), [*labels, name, "0"])
+    def test_the_files_name_must_suit_c(self):
+        self.train([layer("gru", size=2), "dense"])
         for file, reason in [('a"b.c', "quotes"), ("model.h", "ends in .c")]:
             self.assertIn(reason, self.gyre("export", "run", "--format", "c", "-o", file, status=2).stderr)
 

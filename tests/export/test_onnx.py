@@ -39,6 +39,12 @@ class Layers(Workspace):
             for name, output in outputs.items():
                 for index, row in enumerate(rows):
                     assert_same(output[..., index, :], wanted[row][name])
+        if case.ops:
+            no_rows = {
+                name: value[:, :0] if value.ndim > 1 and name != "site" else value[:0]
+                for name, value in whole.inputs(examples[:2]).items()
+            }
+            self.assertEqual({output.shape[-2] for output in whole.run(no_rows).values()}, {0})
         if case.causal:
             self.compare_stream(examples, wanted)
         else:

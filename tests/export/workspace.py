@@ -41,7 +41,7 @@ class Workspace(unittest.TestCase):
     def gyre(self, *arguments, status=0):
         environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
         done = subprocess.run(
-            [os.environ["GYRE"], *arguments], cwd=self.folder, env=environment, capture_output=True, text=True
+            [os.environ["GYRE"], *arguments], cwd=self.folder, env=environment, capture_output=True, errors="replace"
         )
         self.assertEqual(done.returncode, status, done.stderr)
         return done

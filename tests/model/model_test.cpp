@@ -166,7 +166,7 @@ TEST_F(Models, FaultyFilesAreRefused) {
       {"graph", "\"matmul\"", "\"system\"", "the op \"system\""},
       {"graph", "\"operands\": [", "\"operands\": [9999", "used before it is made"},
       {"graph", "\"matmul\"", "\"tanh\"", "operands"},
-      {"graph", "\"matmul\"", "\"parameter\"", "cannot be made"},
+      {"graph", "\"matmul\"", "\"parameter\"", "no part of the format"},
       {"graph", "rnn.weight", "rnn.other", "neither a weight"},
       {"signature", "\"shape\": [1]", "\"shape\": [2]", "2 columns, not 1"},
       {"signature", "null", R"({"controls": ["gain"], "control_ranges": [[0]]})", "for each control"},

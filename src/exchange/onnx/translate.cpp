@@ -10,21 +10,22 @@ namespace {
 
 using Name = OnnxBuilder::Name;
 
-/// ONNX Runtime's standard ops crash if there are no rows. Where rows are not the caller's batch, but such as the words
-/// of sentences that may all be empty, this adds one.
+/// ONNX Runtime's LSTM and GRU crash if there are no rows, so this adds one to an empty batch.
 class SpareRow {
  public:
-  SpareRow(OnnxBuilder& onnx, const Expr& sequence)
-      : onnx_(onnx), rows_(sequence.shape(1)), needed_(rows_ != sequence.graph().size("batch")) {}
+  SpareRow(OnnxBuilder& onnx, const Dim& rows)
+      : onnx_(onnx), rows_(rows), count_(onnx.cast(onnx.add("Equal", {onnx.size(rows), onnx.size(0)}), int64)) {}
 
-  /// `pads` are as for ONNX's Pad.
-  Name add(const Name& x, const Sizes& pads) const { return needed_ ? onnx_.add("Pad", {x, onnx_.integers(pads)}) : x; }
-  Name drop(const Name& x, std::int64_t axis) const { return needed_ ? onnx_.slice(x, axis, 0, rows_) : x; }
+  /// `pads` are as for ONNX's Pad, with 1 where the row goes.
+  Name add(const Name& x, const Sizes& pads) const {
+    return onnx_.add("Pad", {x, onnx_.add("Mul", {onnx_.integers(pads), count_})});
+  }
+  Name drop(const Name& x, std::int64_t axis) const { return onnx_.slice(x, axis, 0, rows_); }
 
  private:
   OnnxBuilder& onnx_;
   Dim rows_;
-  bool needed_;
+  Name count_;
 };
 
 /// Runtimes disagree on what the standard ops do with an empty row, and some refuse an empty sequence. So every row
@@ -40,7 +41,7 @@ void translate_standard_cell(OnnxBuilder& onnx, const Node& node, StandardCell c
   const Name has_steps = onnx.add("Unsqueeze", {onnx.cast(counts, boolean), onnx.integers({1})});
   const Name zero = onnx.number(float32, 0);
   const Name spare_step = onnx.add("Expand", {zero, onnx.sizes({1, source.shape(1), source.shape(2)})});
-  const SpareRow spare(onnx, source);
+  const SpareRow spare(onnx, source.shape(1));
 
   OnnxNode run{cell.op, onnx.fresh_name(cell.op)};
   run.inputs = {spare.add(onnx.add("Concat", {onnx(source), spare_step}, {{"axis", 0}}), {0, 0, 0, 0, 1, 0}),

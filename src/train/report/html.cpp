@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/message.hpp"
+#include "core/visible_text.hpp"
 
 namespace gyre {
 namespace {
@@ -56,7 +57,7 @@ std::size_t character_count(const std::string& text) {
 
 std::string escape_html(std::string_view text) {
   std::string escaped;
-  for (const char c : text) {
+  for (const char c : visible(text, "\n\t")) {
     if (c == '&' || c == '<' || c == '>' || c == '"' || c == '\'') {
       escaped += message("&#", static_cast<int>(c), ';');
     } else {
@@ -101,7 +102,7 @@ std::string Table::text() const {
     std::string line;
     for (std::size_t i = 0; i < cells.size(); ++i) {
       const std::string padding(widths[i] - character_count(cells[i]), ' ');
-      line += (i >= first_number ? padding + cells[i] : cells[i] + padding) + "  ";
+      line += (i >= first_number ? padding + visible(cells[i]) : visible(cells[i]) + padding) + "  ";
     }
     out += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
   };

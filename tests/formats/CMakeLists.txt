@@ -1,0 +1,1 @@
+gyre_tests(formats gyre_cli gyre_model gyre_train)
