@@ -7,7 +7,7 @@
 #include "cli/predict_table.hpp"
 #include "core/files.hpp"
 #include "core/message.hpp"
-#include "data/pair_files.hpp"
+#include "data/text/pair_files.hpp"
 #include "data/words.hpp"
 #include "model/decode.hpp"
 #include "model/sampling.hpp"

@@ -3,7 +3,7 @@
 #include <random>
 
 #include "core/message.hpp"
-#include "data/json_lines.hpp"
+#include "data/jsonl/json_lines.hpp"
 #include "data/readers.hpp"
 #include "data/split_files.hpp"
 

@@ -6,7 +6,7 @@
 
 #include "cli/commands_fixture.hpp"
 #include "core/safetensors.hpp"
-#include "data/sound.hpp"
+#include "data/audio/sound.hpp"
 #include "gyre/cli/command_line.hpp"
 #include "gyre/data/reader.hpp"
 #include "gyre/inference.hpp"

@@ -3,7 +3,7 @@
 
 #include "cli/commands_fixture.hpp"
 #include "core/message.hpp"
-#include "data/sound.hpp"
+#include "data/audio/sound.hpp"
 #include "numpy/numpy.hpp"
 
 namespace gyre::testing {

@@ -7,9 +7,9 @@
 #include <random>
 #include <set>
 
+#include "data/audio/sound.hpp"
+#include "data/audio/spectrum.hpp"
 #include "data/reading.hpp"
-#include "data/sound.hpp"
-#include "data/spectrum.hpp"
 
 namespace gyre::testing {
 namespace {

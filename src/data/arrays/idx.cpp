@@ -3,8 +3,8 @@
 
 #include "core/message.hpp"
 #include "data/arrays/sequences.hpp"
+#include "data/files/text_file.hpp"
 #include "data/readers.hpp"
-#include "data/text_file.hpp"
 
 namespace gyre {
 namespace {

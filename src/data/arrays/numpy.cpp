@@ -9,9 +9,9 @@
 #include "core/message.hpp"
 #include "core/suggest.hpp"
 #include "data/arrays/sequences.hpp"
+#include "data/files/text_file.hpp"
 #include "data/readers.hpp"
 #include "data/table/cells.hpp"
-#include "data/text_file.hpp"
 
 namespace gyre {
 namespace {

@@ -10,7 +10,7 @@
 #include "core/message.hpp"
 #include "core/suggest.hpp"
 #include "data/classes.hpp"
-#include "data/labelled_list.hpp"
+#include "data/files/labelled_list.hpp"
 #include "data/missing.hpp"
 #include "data/scaler.hpp"
 

@@ -7,9 +7,9 @@
 
 #include "core/gzip_file.hpp"
 #include "core/message.hpp"
+#include "data/files/text_file.hpp"
 #include "data/guess/survey.hpp"
 #include "data/table/cells.hpp"
-#include "data/text_file.hpp"
 #include "data/words.hpp"
 
 namespace gyre {

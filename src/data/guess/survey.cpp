@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "core/message.hpp"
-#include "data/sound.hpp"
+#include "data/audio/sound.hpp"
 #include "data/table/cells.hpp"
 #include "data/table/csv_file.hpp"
 #include "data/table/times.hpp"

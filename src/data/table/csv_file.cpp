@@ -8,10 +8,10 @@
 #include "core/gzip_file.hpp"
 #include "core/message.hpp"
 #include "core/suggest.hpp"
+#include "data/files/text_decoder.hpp"
+#include "data/files/text_file.hpp"
 #include "data/table/cells.hpp"
 #include "data/table/row_parser.hpp"
-#include "data/text_decoder.hpp"
-#include "data/text_file.hpp"
 
 namespace gyre {
 namespace {

@@ -5,11 +5,11 @@
 #include "core/message.hpp"
 #include "core/suggest.hpp"
 #include "data/examples.hpp"
+#include "data/files/text_decoder.hpp"
 #include "data/missing.hpp"
 #include "data/scaler.hpp"
 #include "data/table/cells.hpp"
 #include "data/table/times.hpp"
-#include "data/text_decoder.hpp"
 
 namespace gyre {
 

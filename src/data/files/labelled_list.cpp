@@ -1,4 +1,4 @@
-#include "data/labelled_list.hpp"
+#include "data/files/labelled_list.hpp"
 
 #include <algorithm>
 #include <map>
@@ -7,8 +7,8 @@
 #include "core/suggest.hpp"
 #include "core/tokens.hpp"
 #include "data/classes.hpp"
-#include "data/text_decoder.hpp"
-#include "data/text_file.hpp"
+#include "data/files/text_decoder.hpp"
+#include "data/files/text_file.hpp"
 #include "data/words.hpp"
 
 namespace gyre {

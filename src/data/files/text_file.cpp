@@ -1,4 +1,4 @@
-#include "data/text_file.hpp"
+#include "data/files/text_file.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "data/text_rows.hpp"
+#include "data/files/text_rows.hpp"
 
 #include <algorithm>
 

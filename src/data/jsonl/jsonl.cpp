@@ -5,7 +5,7 @@
 #include "core/message.hpp"
 #include "core/suggest.hpp"
 #include "core/tokens.hpp"
-#include "data/json_lines.hpp"
+#include "data/jsonl/json_lines.hpp"
 #include "data/readers.hpp"
 #include "data/scaler.hpp"
 #include "data/split_files.hpp"

@@ -1,4 +1,4 @@
-#include "data/pair_files.hpp"
+#include "data/text/pair_files.hpp"
 
 #include <algorithm>
 #include <cctype>
@@ -6,8 +6,8 @@
 
 #include "core/message.hpp"
 #include "core/suggest.hpp"
-#include "data/text_decoder.hpp"
-#include "data/text_file.hpp"
+#include "data/files/text_decoder.hpp"
+#include "data/files/text_file.hpp"
 #include "data/words.hpp"
 
 namespace gyre {

@@ -5,11 +5,11 @@
 #include "core/message.hpp"
 #include "core/suggest.hpp"
 #include "core/tokens.hpp"
-#include "data/column_file.hpp"
-#include "data/labelled_list.hpp"
+#include "data/files/labelled_list.hpp"
+#include "data/files/text_decoder.hpp"
+#include "data/files/text_file.hpp"
 #include "data/readers.hpp"
-#include "data/text_decoder.hpp"
-#include "data/text_file.hpp"
+#include "data/text/column_file.hpp"
 #include "data/words.hpp"
 
 namespace gyre {

@@ -1,4 +1,4 @@
-#include "data/sound.hpp"
+#include "data/audio/sound.hpp"
 
 #include <sndfile.h>
 

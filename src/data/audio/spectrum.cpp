@@ -1,4 +1,4 @@
-#include "data/spectrum.hpp"
+#include "data/audio/spectrum.hpp"
 
 #include <algorithm>
 #include <armadillo>

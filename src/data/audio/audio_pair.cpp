@@ -1,4 +1,4 @@
-#include "data/audio_pair.hpp"
+#include "data/audio/audio_pair.hpp"
 
 #include <algorithm>
 #include <filesystem>
@@ -7,11 +7,11 @@
 
 #include "core/message.hpp"
 #include "core/suggest.hpp"
+#include "data/audio/spectrum.hpp"
 #include "data/examples.hpp"
+#include "data/files/text_file.hpp"
 #include "data/readers.hpp"
-#include "data/spectrum.hpp"
 #include "data/split_files.hpp"
-#include "data/text_file.hpp"
 
 namespace gyre {
 namespace {

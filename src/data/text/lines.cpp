@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "core/tokens.hpp"
-#include "data/labelled_list.hpp"
+#include "data/files/labelled_list.hpp"
+#include "data/files/text_decoder.hpp"
 #include "data/readers.hpp"
-#include "data/text_decoder.hpp"
 #include "data/words.hpp"
 
 namespace gyre {

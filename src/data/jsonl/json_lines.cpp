@@ -1,4 +1,4 @@
-#include "data/json_lines.hpp"
+#include "data/jsonl/json_lines.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,7 @@
 #include "core/message.hpp"
 #include "core/suggest.hpp"
 #include "core/tokens.hpp"
-#include "data/text_file.hpp"
+#include "data/files/text_file.hpp"
 
 namespace gyre {
 namespace {

@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "data/sound.hpp"
+#include "data/audio/sound.hpp"
 #include "gyre/data/reader.hpp"
 
 namespace gyre {

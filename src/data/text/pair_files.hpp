@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "data/text_rows.hpp"
+#include "data/files/text_rows.hpp"
 #include "gyre/data/reader.hpp"
 
 namespace gyre {

@@ -7,9 +7,9 @@
 #include "core/message.hpp"
 #include "core/pair_text.hpp"
 #include "core/suggest.hpp"
-#include "data/pair_files.hpp"
 #include "data/readers.hpp"
 #include "data/split_files.hpp"
+#include "data/text/pair_files.hpp"
 #include "data/words.hpp"
 
 namespace gyre {

@@ -1,11 +1,11 @@
-#include "data/column_file.hpp"
+#include "data/text/column_file.hpp"
 
 #include <algorithm>
 
 #include "core/message.hpp"
-#include "data/labelled_list.hpp"
-#include "data/text_decoder.hpp"
-#include "data/text_file.hpp"
+#include "data/files/labelled_list.hpp"
+#include "data/files/text_decoder.hpp"
+#include "data/files/text_file.hpp"
 
 namespace gyre {
 namespace {

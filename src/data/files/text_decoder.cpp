@@ -1,4 +1,4 @@
-#include "data/text_decoder.hpp"
+#include "data/files/text_decoder.hpp"
 
 #include <unicode/ucnv.h>
 
@@ -7,7 +7,7 @@
 #include "core/gzip_file.hpp"
 #include "core/message.hpp"
 #include "core/suggest.hpp"
-#include "data/text_file.hpp"
+#include "data/files/text_file.hpp"
 
 namespace gyre {
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "data/files/text_rows.hpp"
 #include "data/split_files.hpp"
-#include "data/text_rows.hpp"
 
 // What the readers of labelled texts and labelled sound files share.
 namespace gyre {

@@ -6,9 +6,9 @@
 #include "core/suggest.hpp"
 #include "core/tokens.hpp"
 #include "data/examples.hpp"
+#include "data/files/text_file.hpp"
 #include "data/readers.hpp"
 #include "data/split_files.hpp"
-#include "data/text_file.hpp"
 
 namespace gyre {
 namespace {

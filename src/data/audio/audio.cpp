@@ -5,12 +5,12 @@
 
 #include "core/message.hpp"
 #include "core/suggest.hpp"
-#include "data/labelled_list.hpp"
+#include "data/audio/sound.hpp"
+#include "data/audio/spectrum.hpp"
+#include "data/files/labelled_list.hpp"
+#include "data/files/text_decoder.hpp"
 #include "data/readers.hpp"
 #include "data/scaler.hpp"
-#include "data/sound.hpp"
-#include "data/spectrum.hpp"
-#include "data/text_decoder.hpp"
 #include "data/transcripts.hpp"
 #include "data/words.hpp"
 
