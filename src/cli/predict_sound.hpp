@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "data/audio/audio_pair.hpp"
+#include "data/audio/model_input.hpp"
 #include "gyre/model/model.hpp"
 
 namespace gyre {

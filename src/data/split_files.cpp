@@ -46,7 +46,7 @@ SplitFiles::SplitFiles(const Options& options, Patterns patterns)
       patterns_(std::move(patterns)) {}
 
 SplitShares::SplitShares(const Options& options, std::string_view help, bool own_valid, bool own_test)
-    : options_(options) {
+    : options_(options), has_own_files_{true, own_valid, own_test} {
   const Options split = options.section("split", help);
   fractions_[valid] =
       split.get("valid", 0.0, "The share for validation, which comes before that for testing.", fraction());
@@ -59,10 +59,10 @@ SplitShares::SplitShares(const Options& options, std::string_view help, bool own
   if (fractions_[valid] + fractions_[test] >= 1) split.fail({}, "the shares leave nothing for training");
 }
 
-std::vector<SplitFiles::Part> SplitFiles::parts(const DataContext& context) const {
+std::vector<SplitShares::Part> SplitShares::parts(const DataContext& context) const {
   std::vector<Part> result;
   for (const Part part : {train, valid, test}) {
-    const bool exists = fractions_[part] > 0 || !patterns_[part].empty();
+    const bool exists = fractions_[part] > 0 || has_own_files_[part];
     if (exists && is_wanted(part, context)) result.push_back(part);
   }
   return result;

@@ -35,11 +35,33 @@ class SplitShares {
   /// Where the origin's files have `count` items, which `noun` names. Throws if the part would be empty.
   Range range(Part part, std::size_t count, const std::string& noun) const;
 
+  /// Those that the config has and the context asks for, in order.
+  std::vector<Part> parts(const DataContext& context) const;
+
+  /// Calls `read(origin, signature, fits)` once for each origin, and `split(contents, part, signature, fits)` for each
+  /// part. With `fits`, they are to fill in the signature.
+  template <class Read, class MakeSplit>
+  Dataset load_parts(const DataContext& context, const Read& read, const MakeSplit& split) const {
+    Dataset dataset;
+    if (context.fitted != nullptr) dataset.signature = *context.fitted;
+    std::array<std::optional<decltype(read(train, dataset.signature, true))>, 3> contents;
+    for (const Part part : parts(context)) {
+      const bool fits = part == train && context.fitted == nullptr;
+      auto& own = contents[origin(part)];
+      if (!own) own.emplace(read(origin(part), dataset.signature, fits));
+      slot(dataset, part) = split(*own, part, dataset.signature, fits);
+    }
+    return dataset;
+  }
+
   static bool is_wanted(Part part, const DataContext& context);
   static std::shared_ptr<const Split>& slot(Dataset& dataset, Part part);
 
  protected:
   Options options_;
+
+ private:
+  std::array<bool, 3> has_own_files_;
   std::array<double, 3> fractions_{};
 };
 
@@ -48,24 +70,16 @@ class SplitFiles : public SplitShares {
  public:
   explicit SplitFiles(const Options& options);
 
-  /// Those that the config has and the context asks for, in order.
-  std::vector<Part> parts(const DataContext& context) const;
   /// With globs expanded, each in order of name. Throws if one matches nothing.
   std::vector<std::string> paths(Part part, const DataContext& context) const;
 
-  /// Calls `read(paths)` once for each origin, and `split(contents, part, signature, fits)` for each part. With `fits`,
-  /// that call is to fill in the signature.
+  /// `load_parts`, with `read(paths)`.
   template <class Read, class MakeSplit>
   Dataset load(const DataContext& context, const Read& read, const MakeSplit& split) const {
-    Dataset dataset;
-    if (context.fitted != nullptr) dataset.signature = *context.fitted;
-    std::array<std::optional<decltype(read(paths(train, context)))>, 3> contents;
-    for (const Part part : parts(context)) {
-      auto& own = contents[origin(part)];
-      if (!own) own.emplace(read(paths(origin(part), context)));
-      slot(dataset, part) = split(*own, part, dataset.signature, part == train && context.fitted == nullptr);
-    }
-    return dataset;
+    const auto read_origin = [&](Part from, const Signature& /*signature*/, bool /*fits*/) {
+      return read(paths(from, context));
+    };
+    return load_parts(context, read_origin, split);
   }
 
  private:

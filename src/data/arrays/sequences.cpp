@@ -10,7 +10,7 @@
 #include "core/message.hpp"
 #include "core/suggest.hpp"
 #include "data/classes.hpp"
-#include "data/files/labelled_list.hpp"
+#include "data/labelled.hpp"
 #include "data/missing.hpp"
 #include "data/scaler.hpp"
 
@@ -186,26 +186,22 @@ SequenceReader::SequenceReader(const Options& options, bool of_images)
       shuffle_(options.get("shuffle", true, "Whether training takes the examples in a new order in each epoch.")) {}
 
 Dataset SequenceReader::load(const DataContext& context) const {
-  Dataset dataset;
-  if (context.fitted != nullptr) dataset.signature = *context.fitted;
-  std::array<std::vector<Sequences>, 3> files;
-  for (const SplitFiles::Part part : files_.parts(context)) {
-    const bool fits = dataset.signature.targets.empty();
-    const SplitFiles::Part origin = files_.origin(part);
-    if (files[origin].empty()) {
-      const auto labels = fits ? context.takes_labels("target") : dataset.signature.targets[0].is_label();
-      for (const std::string& path : files_.paths(origin, context))
-        files[origin].push_back(read_file({path, origin, true, labels}));
-    }
-    const Chosen chosen = share(files[origin], part);
-    if (fits) dataset.signature = signature_of(chosen, missing_ == "mean" || missing_ == "previous");
-    Examples examples = encode(chosen, dataset.signature, Purpose::evaluate);
-    if (fits) fit_scalers(dataset.signature, examples, context);
+  const auto read_files = [&](SplitFiles::Part origin, const Signature& signature, bool fits) {
+    const auto labels = fits ? context.takes_labels("target") : signature.targets.at(0).is_label();
+    std::vector<Sequences> files;
+    for (const std::string& path : files_.paths(origin, context))
+      files.push_back(read_file({path, origin, true, labels}));
+    return files;
+  };
+  const auto split = [&](const std::vector<Sequences>& files, SplitFiles::Part part, Signature& signature, bool fits) {
+    const Chosen chosen = share(files, part);
+    if (fits) signature = signature_of(chosen, missing_ == "mean" || missing_ == "previous");
+    Examples examples = encode(chosen, signature, Purpose::evaluate);
+    if (fits) fit_scalers(signature, examples, context);
     const bool shuffles = shuffle_ && part == SplitFiles::train;
-    SplitFiles::slot(dataset, part) =
-        batched(std::move(examples), batch_size_, shuffles ? std::optional(context.seed) : std::nullopt);
-  }
-  return dataset;
+    return batched(std::move(examples), batch_size_, shuffles ? std::optional(context.seed) : std::nullopt);
+  };
+  return files_.load_parts(context, read_files, split);
 }
 
 std::shared_ptr<const Split> SequenceReader::read(const std::string& path, Purpose purpose,

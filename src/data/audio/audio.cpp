@@ -7,6 +7,7 @@
 #include "core/suggest.hpp"
 #include "data/audio/sound.hpp"
 #include "data/audio/spectrum.hpp"
+#include "data/examples.hpp"
 #include "data/files/labelled_list.hpp"
 #include "data/files/text_decoder.hpp"
 #include "data/readers.hpp"

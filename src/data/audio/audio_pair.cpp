@@ -1,12 +1,9 @@
-#include "data/audio/audio_pair.hpp"
-
 #include <algorithm>
 #include <filesystem>
-#include <limits>
-#include <random>
 
 #include "core/message.hpp"
-#include "core/suggest.hpp"
+#include "data/audio/model_input.hpp"
+#include "data/audio/pair_split.hpp"
 #include "data/audio/spectrum.hpp"
 #include "data/examples.hpp"
 #include "data/files/text_file.hpp"
@@ -17,8 +14,6 @@ namespace gyre {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr float no_target = std::numeric_limits<float>::quiet_NaN();
 
 /// Empty for "auto".
 std::optional<std::int64_t> delay_from(const Json& value, const Options& options) {
@@ -64,138 +59,6 @@ Delays delays_of(const Signature& signature) {
   return delays != nullptr ? delays->as<Delays>() : Delays();
 }
 
-/// A model's input and target with equally many frames.
-struct Pair {
-  Sound input;
-  Sound target;
-};
-
-Sound excerpt(const Sound& sound, std::int64_t begin, std::int64_t end) {
-  const auto first = sound.samples.begin();
-  return {sound.sample_rate, sound.channels, {first + begin * sound.channels, first + end * sound.channels}};
-}
-
-void require_channels(const Sound& sound, const std::string& path, std::int64_t channels) {
-  if (sound.channels == channels) return;
-  fail<InputError>(path, ": has ", sound.channels, " channel(s) where the model has ", channels,
-                   "; channels are never mixed, so convert the file first");
-}
-
-/// The values of the model's controls, in its order.
-std::vector<float> control_values(const Controls& controls, const std::string& place, const DataContext& context) {
-  const Json* listed = context.fitted->details.find("controls");
-  const Json* ranges = context.fitted->details.find("control_ranges");
-  const auto names = listed != nullptr ? listed->as<std::vector<std::string>>() : std::vector<std::string>();
-  for (const auto& [name, value] : controls) {
-    if (std::ranges::count(names, name) > 0) continue;
-    fail<InputError>(place, ": the model has no control ", in_quotes(name),
-                     names.empty() ? "" : "; " + suggestion(name, names));
-  }
-  std::vector<float> values;
-  for (const std::string& name : names) {
-    if (!controls.contains(name)) fail<InputError>(place, ": give a value for the control ", in_quotes(name));
-    const double value = controls.at(name);
-    if (ranges != nullptr) {
-      const auto range = ranges->items().at(values.size()).as<std::vector<double>>();
-      if (value < range.at(0) || value > range.at(1)) {
-        context.warn(message(place, ": ", in_quotes(name), " is ", Json(value).dump(), ", but in training it was from ",
-                             Json(range[0]).dump(), " to ", Json(range[1]).dump()));
-      }
-    }
-    values.push_back(static_cast<float>(value));
-  }
-  return values;
-}
-
-Sound with_controls(const Sound& sound, const std::string& path, const Controls& controls, const std::string& place,
-                    const DataContext& context) {
-  if (const Json* rate = context.fitted->details.find("sample_rate")) {
-    require_sample_rate(sound, path, rate->as_integer(), "the model's training data");
-  }
-  const std::vector<float> values = control_values(controls, place, context);
-  Sound result{sound.sample_rate, context.fitted->inputs.at(0).width(), {}};
-  require_channels(sound, path, result.channels - std::ssize(values));
-  result.samples.reserve(sound.frames() * result.channels);
-  for (auto frame = sound.samples.begin(); frame != sound.samples.end(); frame += sound.channels) {
-    result.samples.insert(result.samples.end(), frame, frame + sound.channels);
-    result.samples.insert(result.samples.end(), values.begin(), values.end());
-  }
-  return result;
-}
-
-/// Rows that run side by side through the recordings, which are joined into a ring.
-class PairSplit : public Split {
- public:
-  /// With a seed, `rows` equal rows share the ring, which turns by a new amount in each epoch. Without one, each
-  /// recording is a row, so that it is scored exactly as `predict` would run it.
-  PairSplit(const std::vector<Pair>& pairs, std::int64_t steps, std::int64_t warm_up,
-            std::optional<std::uint64_t> seed = {}, std::int64_t rows = 0)
-      : ring_{excerpt(pairs[0].input, 0, 0), excerpt(pairs[0].target, 0, 0)},
-        steps_(steps),
-        warm_up_(warm_up),
-        seed_(seed) {
-    for (const Pair& pair : pairs) {
-      if (!seed) rows_.push_back({ring_.input.frames(), pair.input.frames()});
-      ring_.input.samples.insert(ring_.input.samples.end(), pair.input.samples.begin(), pair.input.samples.end());
-      std::vector<float>& targets = ring_.target.samples;
-      std::fill_n(targets.insert(targets.end(), pair.target.samples.begin(), pair.target.samples.end()),
-                  warm_up * pair.target.channels, no_target);
-    }
-    for (std::int64_t row = 0; row < rows; ++row) rows_.push_back({row * (examples() / rows), examples() / rows});
-    longest_ = std::ranges::max(rows_, {}, &Row::length).length;
-  }
-
-  std::int64_t examples() const override { return ring_.input.frames(); }
-  std::int64_t batches() const override { return (longest_ + steps_ - 1) / steps_; }
-
-  Batch batch(std::int64_t epoch, std::int64_t index) const override {
-    if (index < 0 || index >= batches()) fail("there is no batch ", index, " among ", batches());
-    std::int64_t turn = 0;
-    if (seed_) {
-      std::seed_seq words{*seed_, *seed_ >> 32U, static_cast<std::uint64_t>(epoch)};
-      turn = static_cast<std::int64_t>(std::mt19937_64(words)() % examples());
-    }
-    Batch result{{"input", window(ring_.input, index * steps_, turn, 0, 0)},
-                 {"target", window(ring_.target, index * steps_, turn, warm_up_, no_target)}};
-    if (with_lengths) {
-      result["lengths"] = Tensor::full(int32, {std::ssize(rows_)}, static_cast<double>(result["input"].shape()[0]));
-    }
-    return result;
-  }
-
-  /// For an imported model, which takes them.
-  bool with_lengths = false;
-
- private:
-  struct Row {
-    std::int64_t start;
-    std::int64_t length;
-  };
-
-  /// `filler` stands before a row's step `first`, and after its end.
-  Tensor window(const Sound& sound, std::int64_t begin, std::int64_t turn, std::int64_t first, float filler) const {
-    const std::int64_t end = std::min(begin + steps_, longest_);
-    const std::int64_t frames = examples();
-    Tensor result = Tensor::zeros(float32, {end - begin, std::ssize(rows_), sound.channels});
-    float* out = result.mutable_values<float>().data();
-    for (std::int64_t step = begin; step < end; ++step) {
-      for (const Row& row : rows_) {
-        const bool real = step >= first && step < row.length;
-        const std::int64_t at = (turn + row.start + step) % frames * sound.channels;
-        for (std::int64_t i = 0; i < sound.channels; ++i) *out++ = real ? sound.samples[at + i] : filler;
-      }
-    }
-    return result;
-  }
-
-  Pair ring_;
-  std::int64_t steps_;
-  std::int64_t warm_up_;
-  std::optional<std::uint64_t> seed_;
-  std::vector<Row> rows_;
-  std::int64_t longest_ = 0;
-};
-
 class AudioPairReader : public Reader {
  public:
   explicit AudioPairReader(const Options& options)
@@ -203,8 +66,8 @@ class AudioPairReader : public Reader {
         entries_{pair_entries(options, "train", "The training pairs."),
                  pair_entries(options, "valid", "The validation pairs."),
                  pair_entries(options, "test", "The test pairs.")},
-        shares_(options, "Takes splits from the end of each training pair.", !entries_[SplitFiles::valid].empty(),
-                !entries_[SplitFiles::test].empty()),
+        shares_(options, "Takes splits from the end of each training pair.", !entries_[SplitShares::valid].empty(),
+                !entries_[SplitShares::test].empty()),
         steps_(options.get<std::int64_t>(
             "steps", 1000, "The samples of each row in a batch. State is carried on, but gradients stop there.",
             between(1, 1e7))),
@@ -217,30 +80,33 @@ class AudioPairReader : public Reader {
                                       "each pair."),
                           options)) {}
 
-  Dataset load(const DataContext& given) const override {
-    Dataset dataset{.signature = given.fitted != nullptr ? *given.fitted : fit(given)};
-    DataContext context = given;
-    context.fitted = &dataset.signature;
-    std::array<std::vector<Pair>, 3> recordings;
-    for (const SplitFiles::Part part : {SplitFiles::train, SplitFiles::valid, SplitFiles::test}) {
-      const SplitFiles::Part origin = shares_.origin(part);
-      if (entries_[origin].empty() || !SplitFiles::is_wanted(part, given)) continue;
-      Delays delays = delays_of(dataset.signature);
-      if (recordings[origin].empty()) recordings[origin] = read_pairs(entries_[origin], context, delays);
-      if (part == SplitFiles::train) dataset.signature.details["delays"] = delays;
-      std::vector<Pair> pairs;
-      for (const Pair& whole : recordings[origin]) {
+  Dataset load(const DataContext& context) const override {
+    const auto read_recordings = [&](SplitShares::Part origin, Signature& signature, bool fits) {
+      if (fits) signature = fit(context);
+      DataContext for_model = context;
+      for_model.fitted = &signature;
+      Delays delays = delays_of(signature);
+      std::vector<SoundPair> recordings = read_pairs(entries_[origin], for_model, delays);
+      if (fits) signature.details["delays"] = delays;
+      return recordings;
+    };
+    const auto split = [&](const std::vector<SoundPair>& recordings, SplitShares::Part part,
+                           const Signature& /*signature*/, bool /*fits*/) {
+      std::vector<SoundPair> pairs;
+      for (const SoundPair& whole : recordings) {
         const auto range = shares_.range(part, whole.input.frames(), "samples");
         const auto begin = static_cast<std::int64_t>(range.begin);
         const auto end = static_cast<std::int64_t>(range.end);
         pairs.push_back({excerpt(whole.input, begin, end), excerpt(whole.target, begin, end)});
       }
-      require_more_than_warm_up(pairs, entries_[origin], message("the ", SplitFiles::names[part], " split"));
-      SplitFiles::slot(dataset, part) = part == SplitFiles::train
-                                            ? training_split(pairs, context.seed)
-                                            : std::make_shared<PairSplit>(pairs, steps_, warm_up_);
-    }
-    return dataset;
+      require_more_than_warm_up(pairs, entries_[shares_.origin(part)],
+                                message("the ", SplitShares::names[part], " split"));
+      return part == SplitShares::train ? training_split(pairs, context.seed)
+                                        : row_for_each_pair(pairs, steps_, warm_up_, /*with_lengths=*/false);
+    };
+    if (entries_[SplitShares::train].empty())
+      options_.fail("train", R"(is required, such as [{"input": "dry.wav", "target": "wet.wav"}])");
+    return shares_.load_parts(context, read_recordings, split);
   }
 
   std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,
@@ -257,11 +123,9 @@ class AudioPairReader : public Reader {
     DataContext beside = context;
     beside.data_dir = fs::path(path).parent_path().string();
     Delays delays = delays_of(*context.fitted);
-    const std::vector<Pair> pairs = read_pairs(entries, beside, delays);
+    const std::vector<SoundPair> pairs = read_pairs(entries, beside, delays);
     require_more_than_warm_up(pairs, entries, "scoring");
-    const auto split = std::make_shared<PairSplit>(pairs, steps_, warm_up_);
-    split->with_lengths = context.fitted->inputs.at(0).ragged;
-    return split;
+    return row_for_each_pair(pairs, steps_, warm_up_, context.fitted->inputs.at(0).ragged);
   }
 
  private:
@@ -284,8 +148,7 @@ class AudioPairReader : public Reader {
   }
 
   Signature fit(const DataContext& context) const {
-    const std::vector<PairEntry>& entries = entries_[SplitFiles::train];
-    if (entries.empty()) options_.fail("train", R"(is required, such as [{"input": "dry.wav", "target": "wet.wav"}])");
+    const std::vector<PairEntry>& entries = entries_[SplitShares::train];
     const PairEntry& first = entries[0];
     Json ranges = Json::array();
     for (const std::string& name : first.control_names) {
@@ -306,15 +169,15 @@ class AudioPairReader : public Reader {
                         {"control_ranges", ranges}}};
   }
 
-  std::vector<Pair> read_pairs(const std::vector<PairEntry>& entries, const DataContext& context,
-                               Delays& delays) const {
-    std::vector<Pair> pairs;
+  std::vector<SoundPair> read_pairs(const std::vector<PairEntry>& entries, const DataContext& context,
+                                    Delays& delays) const {
+    std::vector<SoundPair> pairs;
     pairs.reserve(entries.size());
     for (const PairEntry& entry : entries) pairs.push_back(read_pair(entry, context, delays));
     return pairs;
   }
 
-  Pair read_pair(const PairEntry& entry, const DataContext& context, Delays& delays) const {
+  SoundPair read_pair(const PairEntry& entry, const DataContext& context, Delays& delays) const {
     const std::string input_path = located(entry, "input", entry.input, context);
     const std::string target_path = located(entry, "target", entry.target, context);
     const Sound sound = read_sound(input_path);
@@ -354,7 +217,7 @@ class AudioPairReader : public Reader {
     return delay.value_or(0);
   }
 
-  void require_more_than_warm_up(const std::vector<Pair>& pairs, const std::vector<PairEntry>& entries,
+  void require_more_than_warm_up(const std::vector<SoundPair>& pairs, const std::vector<PairEntry>& entries,
                                  const std::string& use) const {
     for (std::size_t i = 0; i < pairs.size(); ++i) {
       if (pairs[i].input.frames() > warm_up_) continue;
@@ -363,14 +226,14 @@ class AudioPairReader : public Reader {
     }
   }
 
-  std::shared_ptr<const Split> training_split(const std::vector<Pair>& pairs, std::uint64_t seed) const {
+  std::shared_ptr<const Split> training_split(const std::vector<SoundPair>& pairs, std::uint64_t seed) const {
     std::int64_t frames = 0;
-    for (const Pair& pair : pairs) frames += pair.input.frames();
+    for (const SoundPair& pair : pairs) frames += pair.input.frames();
     if (frames / batch_size_ <= warm_up_) {
       options_.fail("batch_size", message(frames, " training samples in ", batch_size_,
                                           " rows leave nothing after a \"warm_up\" of ", warm_up_, "; lower either"));
     }
-    return std::make_shared<PairSplit>(pairs, steps_, warm_up_, seed, batch_size_);
+    return rows_around_pairs(pairs, steps_, warm_up_, batch_size_, seed);
   }
 
   Options options_;
@@ -383,18 +246,6 @@ class AudioPairReader : public Reader {
 };
 
 }  // namespace
-
-Sound model_input(const std::string& path, const Controls& controls, const std::string& place,
-                  const DataContext& context) {
-  return with_controls(read_sound(path), path, controls, place, context);
-}
-
-std::shared_ptr<const Split> whole_recording(Sound input, const Signature& signature) {
-  Examples examples(signature, Reader::Purpose::predict);
-  examples.end_example(input.frames());
-  examples.columns[0].numbers = std::move(input.samples);
-  return batched(std::move(examples), 1);
-}
 
 std::unique_ptr<Reader> make_audio_pair_reader(const Options& options) {
   return std::make_unique<AudioPairReader>(options);

@@ -1,22 +1,12 @@
 #pragma once
 
-#include <span>
 #include <string>
 #include <vector>
 
 #include "data/files/text_rows.hpp"
-#include "data/split_files.hpp"
+#include "data/labelled.hpp"
 
-// What the readers of labelled texts and labelled sound files share.
 namespace gyre {
-
-/// A text or a path, with its label, which is empty if there is none.
-struct Labelled {
-  std::string item;
-  std::string label;
-  /// Such as "reviews.tsv:12".
-  std::string place;
-};
 
 struct ListLayout {
   ColumnChoice item;
@@ -37,19 +27,5 @@ std::vector<std::string> cells_of(std::string_view line, char separator);
 /// `predicts`, the labels that the model knows, it may also be an item on each line.
 std::vector<Labelled> read_labelled_list(const std::string& path, const ListLayout& layout,
                                          const std::vector<std::string>* predicts = nullptr);
-
-/// The part's items, where `all` are those of its origin. Shares are taken from the end of each class.
-std::vector<Labelled> share_of_each_class(const std::vector<Labelled>& all, const SplitFiles& files,
-                                          SplitFiles::Part part);
-
-/// The same as positions, in order, among items that have these labels.
-std::vector<std::size_t> share_of_each_class(std::span<const std::string_view> labels, const SplitFiles& files,
-                                             SplitFiles::Part part);
-
-/// The target whose classes are the labels of the training items: by value if all are whole numbers, else by bytes.
-Field class_field(std::span<const Labelled> items, const DataContext& context);
-
-/// Throws `InputError` for a label that the field lacks.
-std::vector<std::int32_t> class_numbers(std::span<const Labelled> items, const Field& field);
 
 }  // namespace gyre

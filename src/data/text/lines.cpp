@@ -4,7 +4,7 @@
 #include "data/files/labelled_list.hpp"
 #include "data/files/text_decoder.hpp"
 #include "data/readers.hpp"
-#include "data/words.hpp"
+#include "data/text/token_inputs.hpp"
 
 namespace gyre {
 namespace {

@@ -9,19 +9,12 @@
 #include "core/suggest.hpp"
 #include "data/readers.hpp"
 #include "data/split_files.hpp"
+#include "data/text/pair_examples.hpp"
 #include "data/text/pair_files.hpp"
 #include "data/words.hpp"
 
 namespace gyre {
 namespace {
-
-/// A source with all its references.
-struct Entry {
-  Sentence source;
-  std::vector<Sentence> references;
-  std::string place;
-};
-using Tokens = std::vector<std::int32_t>;
 
 /// The options of "source" or "target".
 class Side {
@@ -65,94 +58,6 @@ Json compositions_in(const Signature& signature) {
   return compositions;
 }
 
-/// Adds each row's references to the batches of a split that is in order.
-class WithReferences : public Split {
- public:
-  WithReferences(std::shared_ptr<const Split> inner, std::vector<std::vector<Tokens>> references,
-                 std::int64_t batch_size)
-      : inner_(std::move(inner)), references_(std::move(references)), batch_size_(batch_size) {}
-
-  std::int64_t examples() const override { return inner_->examples(); }
-  std::int64_t batches() const override { return inner_->batches(); }
-
-  Batch batch(std::int64_t epoch, std::int64_t index) const override {
-    Batch result = inner_->batch(epoch, index);
-    const auto rows = std::span(references_).subspan(index * batch_size_, result.at("lengths").size());
-    std::int64_t most = 0;
-    std::int64_t steps = 0;
-    for (const std::vector<Tokens>& row : rows) {
-      most = std::max(most, std::ssize(row));
-      for (const Tokens& reference : row) steps = std::max(steps, std::ssize(reference));
-    }
-    Tensor all = Tensor::full(int32, {std::ssize(rows), most, steps}, Field::missing_label);
-    for (std::int64_t row = 0; row < std::ssize(rows); ++row) {
-      for (std::int64_t i = 0; i < std::ssize(rows[row]); ++i) {
-        std::ranges::copy(rows[row][i], all.mutable_values<std::int32_t>().begin() + (row * most + i) * steps);
-      }
-    }
-    result[message("target", references_suffix)] = std::move(all);
-    return result;
-  }
-
- private:
-  std::shared_ptr<const Split> inner_;
-  std::vector<std::vector<Tokens>> references_;
-  std::int64_t batch_size_;
-};
-
-/// Turns entries into the examples of a signature.
-class Encoder {
- public:
-  Encoder(const Signature& signature, Reader::Purpose purpose)
-      : examples(signature, purpose),
-        sources_(signature.inputs.at(0).labels),
-        targets_(signature.targets.at(0).labels) {
-    if (purpose == Reader::Purpose::evaluate) examples.columns[1].first_steps = {0};
-  }
-
-  /// `target` is null where there is none.
-  void add(const Entry& entry, const Sentence* target) {
-    for (const std::string& token : entry.source) {
-      examples.columns[0].labels.push_back(find_in_any_case(sources_, token));
-      if (examples.columns[0].labels.back() != sources_.find(unknown_token) || token == unknown_token) continue;
-      if (unknown_++ == 0) first_unknown_ = message(entry.place, ": ", in_quotes(token));
-    }
-    examples.end_example(std::ssize(entry.source));
-    if (target == nullptr) return;
-    Examples::Column& column = examples.columns[1];
-    for (const std::string& token : *target) column.labels.push_back(targets_.find(token));
-    column.labels.push_back(DecoderGraph::end_token);
-    column.first_steps.push_back(std::ssize(column.labels));
-  }
-
-  std::vector<Tokens> references(const Entry& entry) const {
-    std::vector<Tokens> result;
-    for (const Sentence& reference : entry.references) {
-      Tokens& tokens = result.emplace_back();
-      for (const std::string& token : reference) {
-        const std::int32_t label = targets_.find(token);
-        tokens.push_back(label == targets_.find(unknown_token) && token != unknown_token ? unknown_in_reference
-                                                                                         : label);
-      }
-    }
-    return result;
-  }
-
-  void warn_of_unknown_tokens(const DataContext& context) const {
-    if (unknown_ == 0) return;
-    context.warn(message(first_unknown_, " is not in the vocabulary, so it is read as ", unknown_token, " (", unknown_,
-                         " such in all)"));
-  }
-
-  Examples examples;
-
- private:
-  Vocabulary sources_;
-  Vocabulary targets_;
-  std::int64_t unknown_ = 0;
-  std::string first_unknown_;
-};
-
 class SequencePairsReader : public Reader {
  public:
   explicit SequencePairsReader(const Options& options)
@@ -185,11 +90,13 @@ class SequencePairsReader : public Reader {
 
   Dataset load(const DataContext& context) const override {
     const auto read_files = [&](const std::vector<std::string>& paths) { return usable_entries(paths, context); };
-    const auto split = [&](const std::vector<Entry>& all, SplitFiles::Part part, Signature& signature, bool fits) {
-      const std::vector<const Entry*> entries = share_of(all, part);
+    const auto split = [&](const std::vector<SourceEntry>& all, SplitFiles::Part part, Signature& signature,
+                           bool fits) {
+      const std::vector<const SourceEntry*> entries = share_of(all, part);
       if (fits) signature = fit(entries);
-      return part == SplitFiles::train ? training_split(entries, signature, context.seed)
-                                       : evaluation_split(entries, signature);
+      return part == SplitFiles::train
+                 ? batching_.shuffled(example_for_each_reference(entries, signature), context.seed)
+                 : split_with_references(entries, signature, batch_size_option(options_));
     };
     return files_.load(context, read_files, split);
   }
@@ -197,15 +104,13 @@ class SequencePairsReader : public Reader {
   std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,
                                     const DataContext& context) const override {
     if (purpose == Purpose::evaluate) {
-      const std::vector<Entry> entries = usable_entries({path}, context);
-      return evaluation_split(addresses(entries), *context.fitted);
+      const std::vector<SourceEntry> entries = usable_entries({path}, context);
+      return split_with_references(addresses(entries), *context.fitted, batch_size_option(options_));
     }
-    Encoder encoder(*context.fitted, purpose);
-    for (const TextPair& pair : checked_pairs(path, purpose)) {
-      encoder.add({source_.rule.tokens_of(pair.source), {}, pair.place}, nullptr);
-    }
-    encoder.warn_of_unknown_tokens(context);
-    return batching_.in_order(std::move(encoder.examples));
+    std::vector<SourceEntry> entries;
+    for (const TextPair& pair : checked_pairs(path, purpose))
+      entries.push_back({source_.rule.tokens_of(pair.source), {}, pair.place});
+    return batching_.in_order(examples_to_predict(entries, context));
   }
 
   /// Where each line needs an answer, none can be left out.
@@ -219,14 +124,14 @@ class SequencePairsReader : public Reader {
   }
 
  private:
-  Entry entry_of(const TextPair& pair) const {
-    Entry entry{source_.rule.tokens_of(pair.source), {}, pair.place};
+  SourceEntry entry_of(const TextPair& pair) const {
+    SourceEntry entry{source_.rule.tokens_of(pair.source), {}, pair.place};
     for (const std::string& target : pair.targets) entry.references.push_back(target_.rule.tokens_of(target));
     return entry;
   }
 
   /// Empty if there is none.
-  std::string fault_of(const Entry& entry) const {
+  std::string fault_of(const SourceEntry& entry) const {
     const auto check = [&](const char* side, const Sentence& tokens) {
       if (std::ssize(tokens) <= max_steps_) return tokens.empty() ? message("the ", side, " is empty") : "";
       return message("the ", side, " has ", tokens.size(), " tokens, and max_steps is ", max_steps_);
@@ -237,9 +142,9 @@ class SequencePairsReader : public Reader {
   }
 
   /// In a single file, lines with one source are its references.
-  std::vector<Entry> usable_entries(const std::vector<std::string>& paths, const DataContext& context) const {
+  std::vector<SourceEntry> usable_entries(const std::vector<std::string>& paths, const DataContext& context) const {
     constexpr std::int64_t max_warnings = 10;
-    std::vector<Entry> entries;
+    std::vector<SourceEntry> entries;
     std::unordered_map<std::string, std::size_t> positions;
     std::int64_t left_out = 0;
     for (const std::string& path : paths) {
@@ -250,7 +155,7 @@ class SequencePairsReader : public Reader {
                     " are read as a pair; if they are a header, give them as source.column and target.column"));
       }
       for (const TextPair& pair : pairs) {
-        Entry entry = entry_of(pair);
+        SourceEntry entry = entry_of(pair);
         if (const std::string fault = fault_of(entry); !fault.empty()) {
           if (++left_out <= max_warnings) context.warn(message(pair.place, ": ", fault, ", so the line is left out"));
           continue;
@@ -271,18 +176,18 @@ class SequencePairsReader : public Reader {
     return entries;
   }
 
-  static std::vector<const Entry*> addresses(std::span<const Entry> entries) {
-    std::vector<const Entry*> result;
-    for (const Entry& entry : entries) result.push_back(&entry);
+  static std::vector<const SourceEntry*> addresses(std::span<const SourceEntry> entries) {
+    std::vector<const SourceEntry*> result;
+    for (const SourceEntry& entry : entries) result.push_back(&entry);
     return result;
   }
 
-  std::vector<const Entry*> share_of(const std::vector<Entry>& all, SplitFiles::Part part) const {
+  std::vector<const SourceEntry*> share_of(const std::vector<SourceEntry>& all, SplitFiles::Part part) const {
     if (!every_ || files_.origin(part) != SplitFiles::train) {
       const auto [begin, end] = files_.range(part, all.size(), "sources");
       return addresses(std::span(all).subspan(begin, end - begin));
     }
-    std::vector<const Entry*> result;
+    std::vector<const SourceEntry*> result;
     for (std::int64_t i = 0; i < std::ssize(all); ++i) {
       const std::int64_t after_valid = i % *every_ - in_every_[SplitFiles::valid];
       const SplitFiles::Part own = after_valid < 0                             ? SplitFiles::valid
@@ -297,11 +202,11 @@ class SequencePairsReader : public Reader {
     return result;
   }
 
-  Signature fit(const std::vector<const Entry*>& entries) const {
+  Signature fit(const std::vector<const SourceEntry*>& entries) const {
     TokenCounts sources;
     TokenCounts targets;
     std::size_t longest = 0;
-    for (const Entry* entry : entries) {
+    for (const SourceEntry* entry : entries) {
       for (const std::string& token : entry->source) ++sources[token];
       for (const Sentence& reference : entry->references) {
         for (const std::string& token : reference) ++targets[token];
@@ -318,29 +223,6 @@ class SequencePairsReader : public Reader {
     target_.rule.keep_in(signature, "target");
     signature.details[compositions_key] = compositions_in(signature);
     return signature;
-  }
-
-  /// An example for each reference.
-  std::shared_ptr<const Split> training_split(const std::vector<const Entry*>& entries, const Signature& signature,
-                                              std::uint64_t seed) const {
-    Encoder encoder(signature, Purpose::evaluate);
-    for (const Entry* entry : entries) {
-      for (const Sentence& reference : entry->references) encoder.add(*entry, &reference);
-    }
-    return batching_.shuffled(std::move(encoder.examples), seed);
-  }
-
-  /// An example for each source, whose target is the first reference.
-  std::shared_ptr<const Split> evaluation_split(const std::vector<const Entry*>& entries,
-                                                const Signature& signature) const {
-    Encoder encoder(signature, Purpose::evaluate);
-    std::vector<std::vector<Tokens>> references;
-    for (const Entry* entry : entries) {
-      encoder.add(*entry, entry->references.data());
-      references.push_back(encoder.references(*entry));
-    }
-    return std::make_shared<WithReferences>(batching_.in_order(std::move(encoder.examples)), std::move(references),
-                                            batch_size_option(options_));
   }
 
   Options options_;

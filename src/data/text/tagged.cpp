@@ -10,7 +10,7 @@
 #include "data/files/text_file.hpp"
 #include "data/readers.hpp"
 #include "data/text/column_file.hpp"
-#include "data/words.hpp"
+#include "data/text/token_inputs.hpp"
 
 namespace gyre {
 namespace {

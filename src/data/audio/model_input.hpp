@@ -16,6 +16,12 @@ using Controls = std::map<std::string, double>;
 Sound model_input(const std::string& path, const Controls& controls, const std::string& place,
                   const DataContext& context);
 
+/// The same for a recording that was read from `path`.
+Sound with_controls(const Sound& sound, const std::string& path, const Controls& controls, const std::string& place,
+                    const DataContext& context);
+
+void require_channels(const Sound& sound, const std::string& path, std::int64_t channels);
+
 /// The result of `model_input` as one example.
 std::shared_ptr<const Split> whole_recording(Sound input, const Signature& signature);
 

@@ -1,0 +1,74 @@
+#include "data/audio/model_input.hpp"
+
+#include <algorithm>
+
+#include "core/message.hpp"
+#include "core/suggest.hpp"
+#include "data/examples.hpp"
+
+namespace gyre {
+namespace {
+
+/// The values of the model's controls, in its order.
+std::vector<float> control_values(const Controls& controls, const std::string& place, const DataContext& context) {
+  const Json* listed = context.fitted->details.find("controls");
+  const Json* ranges = context.fitted->details.find("control_ranges");
+  const auto names = listed != nullptr ? listed->as<std::vector<std::string>>() : std::vector<std::string>();
+  for (const auto& [name, value] : controls) {
+    if (std::ranges::count(names, name) > 0) continue;
+    fail<InputError>(place, ": the model has no control ", in_quotes(name),
+                     names.empty() ? "" : "; " + suggestion(name, names));
+  }
+  std::vector<float> values;
+  for (const std::string& name : names) {
+    if (!controls.contains(name)) fail<InputError>(place, ": give a value for the control ", in_quotes(name));
+    const double value = controls.at(name);
+    if (ranges != nullptr) {
+      const auto range = ranges->items().at(values.size()).as<std::vector<double>>();
+      if (value < range.at(0) || value > range.at(1)) {
+        context.warn(message(place, ": ", in_quotes(name), " is ", Json(value).dump(), ", but in training it was from ",
+                             Json(range[0]).dump(), " to ", Json(range[1]).dump()));
+      }
+    }
+    values.push_back(static_cast<float>(value));
+  }
+  return values;
+}
+
+}  // namespace
+
+void require_channels(const Sound& sound, const std::string& path, std::int64_t channels) {
+  if (sound.channels == channels) return;
+  fail<InputError>(path, ": has ", sound.channels, " channel(s) where the model has ", channels,
+                   "; channels are never mixed, so convert the file first");
+}
+
+Sound with_controls(const Sound& sound, const std::string& path, const Controls& controls, const std::string& place,
+                    const DataContext& context) {
+  if (const Json* rate = context.fitted->details.find("sample_rate")) {
+    require_sample_rate(sound, path, rate->as_integer(), "the model's training data");
+  }
+  const std::vector<float> values = control_values(controls, place, context);
+  Sound result{sound.sample_rate, context.fitted->inputs.at(0).width(), {}};
+  require_channels(sound, path, result.channels - std::ssize(values));
+  result.samples.reserve(sound.frames() * result.channels);
+  for (auto frame = sound.samples.begin(); frame != sound.samples.end(); frame += sound.channels) {
+    result.samples.insert(result.samples.end(), frame, frame + sound.channels);
+    result.samples.insert(result.samples.end(), values.begin(), values.end());
+  }
+  return result;
+}
+
+Sound model_input(const std::string& path, const Controls& controls, const std::string& place,
+                  const DataContext& context) {
+  return with_controls(read_sound(path), path, controls, place, context);
+}
+
+std::shared_ptr<const Split> whole_recording(Sound input, const Signature& signature) {
+  Examples examples(signature, Reader::Purpose::predict);
+  examples.end_example(input.frames());
+  examples.columns[0].numbers = std::move(input.samples);
+  return batched(std::move(examples), 1);
+}
+
+}  // namespace gyre

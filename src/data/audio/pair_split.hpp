@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "data/audio/sound.hpp"
+#include "gyre/data/reader.hpp"
+
+namespace gyre {
+
+/// A model's input and target with equally many frames.
+struct SoundPair {
+  Sound input;
+  Sound target;
+};
+
+Sound excerpt(const Sound& sound, std::int64_t begin, std::int64_t end);
+
+/// Each recording is a row, so that it is scored exactly as `predict` would run it.
+std::shared_ptr<const Split> row_for_each_pair(const std::vector<SoundPair>& pairs, std::int64_t steps,
+                                               std::int64_t warm_up, bool with_lengths);
+
+/// Equal rows share the recordings, which are joined into a ring that turns by a new amount in each epoch.
+std::shared_ptr<const Split> rows_around_pairs(const std::vector<SoundPair>& pairs, std::int64_t steps,
+                                               std::int64_t warm_up, std::int64_t rows, std::uint64_t seed);
+
+}  // namespace gyre
