@@ -4,7 +4,7 @@
 #include "core/config.hpp"
 #include "core/safetensors.hpp"
 #include "core/tensor_storage.hpp"
-#include "data/text_file.hpp"
+#include "data/files/text_file.hpp"
 #include "exchange/audio/formats.hpp"
 #include "exchange/c/export.hpp"
 #include "exchange/onnx.hpp"

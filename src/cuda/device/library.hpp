@@ -22,6 +22,5 @@ class Library {
 #define GYRE_QUOTED(name) #name
 /// Declares a member that points to the function `name` of the member `library`. NVIDIA's headers rename many functions
 /// by macros, which apply here too.
-#define GYRE_IMPORT(name)  \
-  decltype(&::name) name = \
-      reinterpret_cast<decltype(&::name)>(library.symbol(GYRE_QUOTED(name)))  // NOLINT(bugprone-macro-parentheses)
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a declared name cannot have them
+#define GYRE_IMPORT(name) decltype(&::name) name = reinterpret_cast<decltype(name)>(library.symbol(GYRE_QUOTED(name)))

@@ -13,8 +13,9 @@ constexpr std::size_t max_chunks = 2048;
 /// Starts a product. A launch starts with the number of its arguments.
 constexpr std::int64_t product_tag = -1;
 
+constexpr std::size_t word_bytes = sizeof(std::int64_t);
 template <class Command>
-constexpr std::size_t words_of = sizeof(Command) / sizeof(std::int64_t);
+constexpr std::size_t words_of = sizeof(Command) / word_bytes;
 
 template <class Command>
 Command take(std::span<const std::int64_t>& words) {

@@ -107,7 +107,7 @@ class Stager {
     }
     // A product knows nothing of finished rows, whose state it must not write.
     const bool is_direct = !is_resident(product) && product.operands.size() == 1 && is_even(product.result) &&
-                           !(is_ragged() && phase == RowPhase::inside);
+                           (!is_ragged() || phase != RowPhase::inside);
     if (is_direct) return instructions_.push_back(std::move(product));
     RowInstruction rest{.op = RowOp::copy, .result = product.result, .operands = product.operands, .phase = phase};
     rest.operands[0] = product.result = new_buffer(product.result, is_resident(product) ? Role::received : Role::rows);

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "core/message.hpp"
 #include "core/tokens.hpp"
 
 namespace gyre {
@@ -89,7 +90,7 @@ Examples TokenInputs::encode(const std::vector<Sentence>& sentences, const Signa
 
   if (signature.inputs.size() != 2 || signature.inputs[1].shape.size() != 1)
     fail<InputError>(R"(the model has no input for "characters")");
-  const Vocabulary alphabet(signature.inputs.at(1).labels);
+  const Vocabulary alphabet(signature.inputs[1].labels);
   const std::int64_t width = signature.inputs[1].shape.at(0);
   std::vector<std::int32_t>& spelt = examples.columns[1].labels;
   for (const Sentence& sentence : sentences) {
