@@ -12,6 +12,12 @@ bool is_smaller(const Expr& operand, const Expr& result) {
   return element_count(operand.shape()) != element_count(result.shape());
 }
 
+/// The gradient finds the chosen operand by equality. An operand that is computed again may round otherwise, as when a
+/// multiplication is fused with an addition in only one of the loops, and would then not equal a stored result.
+bool chooses_an_operand(const Node& node) {
+  return node.op == &op::max || node.op == &op::maximum || node.op == &op::minimum;
+}
+
 class ResidualChooser {
  public:
   ResidualChooser(const Loop& loop, std::span<const Expr> gradients, std::span<const Expr> seeds)
@@ -71,7 +77,7 @@ class ResidualChooser {
     // Computing it again would need the array as it was at each step.
     if (std::ranges::any_of(node.operands, [&](const Expr& x) { return type_of(x).array && is_local(x); }))
       return false;
-    if (node.op->traits.cheap && node.op != &op::slice) return true;
+    if ((node.op->traits.cheap && node.op != &op::slice) || chooses_an_operand(node)) return true;
     return std::ranges::any_of(node.outputs(), [&](const Expr& x) { return varies_in_shape(x, loop_.scope); });
   }
 

@@ -67,7 +67,7 @@ Expr RandomLoops::extend(Visible& visible) {
 Expr RandomLoops::simple_value(const Visible& visible) {
   const Expr a = visible.values.back();
   const Expr b = any_of(visible.values);
-  switch (below(16)) {
+  switch (below(17)) {
     case 0:
       return a * b;
     case 1:
@@ -107,6 +107,10 @@ Expr RandomLoops::simple_value(const Visible& visible) {
     }
     case 14:
       return grad(sin(a) * b, a);
+    case 15: {
+      const Expr product = a * bias_;
+      return 0.5 * product + 0.3 * max(product + b, {-1}, true) + 0.3 * b * minimum(product + b, matmul(a, weights_));
+    }
     default:
       return 0.5 * (flip(a, -1) + exp(-square(b)));
   }

@@ -252,6 +252,30 @@ TEST_F(Scan, ABodysShapesMayChangeWithTheStep) {
                 {numbers({1, 2}, {24, 48}), numbers({1, 2}, {24, 24})});
 }
 
+TEST_F(Scan, AMaximumFindsItsOperandHoweverThatIsRounded) {
+  const Expr sequence = graph.input("sequence", float32, {6, "batch", 8});
+  const Expr gain = graph.input("gain", float32, {8});
+  const Expr mixer = graph.input("mixer", float32, {8, 8});
+  std::mt19937 random(1);
+  const Tensors arguments{random_tensor(random, float32, {6, 5, 8}), random_tensor(random, float32, {8}),
+                          random_tensor(random, float32, {8, 8})};
+  using Choice = std::function<Expr(const Expr& x, const Expr& h)>;
+  const Choice choices[] = {
+      [](const Expr& x, const Expr&) { return max(x, {1}, true); },
+      [](const Expr& x, const Expr& h) { return h * max(x, {1}, true); },
+      [&](const Expr& x, const Expr& h) { return h * maximum(x, matmul(h, mixer)); },
+      [&](const Expr& x, const Expr& h) { return h * minimum(matmul(h, mixer), x); },
+      [](const Expr& x, const Expr& h) {
+        return scan([&](Expr inner, LoopStep&) { return tanh(inner + max(x, {1}, true)); }, h, {.steps = 2}).carry;
+      }};
+  for (const Choice& choose : choices) {
+    // The product has two uses going forwards, but one going back, where it can be fused with the addition.
+    const auto body = [&](Expr h, Expr element) { return 0.3 * (gain * h) + 0.5 * choose(gain * h + element, h); };
+    const Expr last = scan(body, sequence[0], sequence).carry;
+    expect_agreement({sequence, gain, mixer}, grad(sum(last), Exprs{sequence, gain}), arguments, 1e-4);
+  }
+}
+
 TEST_F(Scan, SelectsTheBestRows) {
   const Expr indices = graph.constant(integers({2, 0, 2}));
   const Expr state = matrix({1, 2, 3, 4, 5, 6});
