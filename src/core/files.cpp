@@ -33,12 +33,12 @@ void sync_folder_of(const std::filesystem::path& file) {
 
 }  // namespace
 
-std::string read_file(const std::string& path, std::size_t max_bytes) {
+std::string read_file(const std::string& path, std::size_t max_bytes, bool (*may_go_on)(std::string_view)) {
   const std::unique_ptr<std::FILE, CloseUnlessStandard> file(path == "-" ? stdin : std::fopen(path.c_str(), "rb"));
   if (!file) fail<InputError>(path, ": cannot be read: ", last_error());
   std::error_code not_regular;
   const std::uintmax_t size = std::filesystem::file_size(path, not_regular);
-  std::size_t piece = not_regular ? 1 << 16 : size + 1;
+  std::size_t piece = 1 << 16;
   std::string bytes;
   while (not_regular || size <= max_bytes) {
     const std::size_t filled = bytes.size();
@@ -46,8 +46,8 @@ std::string read_file(const std::string& path, std::size_t max_bytes) {
     bytes.resize(filled + std::fread(bytes.data() + filled, 1, piece, file.get()));
     if (std::ferror(file.get()) != 0) fail<InputError>(path, ": cannot be read: ", last_error());
     if (bytes.size() > max_bytes) break;
-    if (std::feof(file.get()) != 0) return bytes;
-    piece = 1 << 20;
+    if (std::feof(file.get()) != 0 || (may_go_on != nullptr && !may_go_on(bytes))) return bytes;
+    piece = not_regular || size < bytes.size() ? 1 << 20 : size + 1 - bytes.size();
   }
   fail<InputError>(path, ": larger than the limit of ", max_bytes, " bytes");
 }

@@ -8,7 +8,9 @@
 namespace gyre {
 
 /// All of a file, or of standard input for "-". Throws `InputError` if it cannot be read or is larger than `max_bytes`.
-std::string read_file(const std::string& path, std::size_t max_bytes = std::numeric_limits<std::size_t>::max());
+/// With `may_go_on`, it stops early if that refuses the bytes so far, which are then at least 64 KiB.
+std::string read_file(const std::string& path, std::size_t max_bytes = std::numeric_limits<std::size_t>::max(),
+                      bool (*may_go_on)(std::string_view start) = nullptr);
 
 /// A file that appears whole or not at all. Until `commit`, whatever was at the path stays. "-" is standard output;
 /// it, a pipe and a device are written directly.

@@ -119,12 +119,16 @@ Tensor parse_tensor(const std::string& name, const Json& entry, std::string_view
   return tensor;
 }
 
+bool has_header(std::string_view file) {
+  return file.size() > sizeof(std::uint64_t) && file[sizeof(std::uint64_t)] == '{';
+}
+
 TensorFile parse(const std::string_view whole) {
   std::string_view bytes = whole;
   std::uint64_t header_size = 0;
-  if (bytes.starts_with("PK") && bytes.substr(0, 9).back() != '{')
+  if (bytes.starts_with("PK") && !has_header(bytes))
     fail<InputError>("it is a zip archive; from PyTorch, save with safetensors.torch.save_file");
-  if (bytes.size() <= sizeof header_size || bytes[sizeof header_size] != '{') fail<InputError>("it has no header");
+  if (!has_header(bytes)) fail<InputError>("it has no header");
   std::memcpy(&header_size, bytes.data(), sizeof header_size);
   bytes.remove_prefix(sizeof header_size);
   if (header_size > max_header_bytes)
@@ -189,7 +193,9 @@ TensorFile parse_safetensors(std::string_view bytes, const std::string& source) 
   }
 }
 
-TensorFile read_safetensors(const std::string& path) { return parse_safetensors(read_file(path), path); }
+TensorFile read_safetensors(const std::string& path) {
+  return parse_safetensors(read_file(path, std::numeric_limits<std::size_t>::max(), has_header), path);
+}
 
 void write_safetensors(const std::string& path, const TensorFile& file, Checksum with) {
   Json metadata = Json::object();

@@ -140,6 +140,24 @@ SavedModel from_file(const TensorFile& file) {
   return model;
 }
 
+SavedModel model_in(const TensorFile& file, const std::string& source) {
+  if (file.metadata.contains(checkpoint_version_key)) {
+    fail<InputError>(source, ": is a checkpoint, which only train --resume reads; give its folder or the ",
+                     "model.safetensors beside it");
+  }
+  if (!file.metadata.contains(model_version_key)) {
+    fail<InputError>(source,
+                     ": holds weights but no model; give a run folder or its model.safetensors, or import the weights "
+                     "with train.init");
+  }
+  try {
+    if (!file.verified) fail("it has no checksum, so it is damaged or was edited");
+    return from_file(file);
+  } catch (const Error& error) {
+    fail<InputError>(source, ": the model cannot be loaded: ", error.what());
+  }
+}
+
 }  // namespace
 
 std::string why_not_causal(const SavedModel& model) {
@@ -158,34 +176,19 @@ void save_model(const std::string& path, const SavedModel& model) {
   write_safetensors(path, file);
 }
 
-SavedModel parse_model(std::string_view bytes, const std::string& source) {
-  const TensorFile file = parse_safetensors(bytes, source);
-  if (file.metadata.contains(checkpoint_version_key)) {
-    fail<InputError>(source, ": is a checkpoint, which only train --resume reads; give its folder or the ",
-                     "model.safetensors beside it");
-  }
-  if (!file.metadata.contains(model_version_key)) {
-    fail<InputError>(source,
-                     ": holds weights but no model; give a run folder or its model.safetensors, or import the weights "
-                     "with train.init");
-  }
-  try {
-    if (!file.verified) fail("it has no checksum, so it is damaged or was edited");
-    return from_file(file);
-  } catch (const Error& error) {
-    fail<InputError>(source, ": the model cannot be loaded: ", error.what());
-  }
-}
-
 std::string model_file_at(const std::string& path) {
   std::error_code unreadable;
   return std::filesystem::is_directory(path, unreadable) ? (std::filesystem::path(path) / "model.safetensors").string()
                                                          : path;
 }
 
+SavedModel parse_model(std::string_view bytes, const std::string& source) {
+  return model_in(parse_safetensors(bytes, source), source);
+}
+
 SavedModel load_model(const std::string& path) {
   const std::string file = model_file_at(path);
-  return parse_model(read_file(file), file);
+  return model_in(read_safetensors(file), file);
 }
 
 }  // namespace gyre

@@ -76,6 +76,7 @@ TEST_F(Limits, OnWhatAHeaderClaims) {
       R"({"a": {"dtype": "F32", "shape": [1000000000000], "data_offsets": [0, 4000000000000]}})";
   scratch.write("model", static_cast<char>(tensors.size()) + std::string(7, '\0') + tensors);
   expect_refusal("generate model", "cut short");
+  expect_refusal("generate /dev/zero", "it has no header");
 }
 
 TEST_F(Limits, OnWhatDataGrowsTo) {
