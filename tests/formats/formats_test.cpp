@@ -1,4 +1,5 @@
 // The files in v1/ are a promise. If a test here fails, mend the code, and leave those files as they are.
+#include <algorithm>
 #include <set>
 
 #include "cli/commands_fixture.hpp"
