@@ -10,6 +10,8 @@ bundle=build/gyre-gpu
 rm -rf $bundle
 mkdir -p $bundle/build/{bin,lib,programs}
 cp --parents scripts/test-gpu.sh bench/{compare.py,peers.py,workloads.json} configs/*.json $bundle
+# Two of the tests read these.
+cp --parents docs/loops.md include/gyre/core/ops.hpp $bundle
 cp "${programs[@]/#/build/bin/}" $bundle/build/programs
 cp build/lib/libgyre_cuda.so $bundle/build/lib
 ldd $bundle/build/{programs,lib}/* | awk '$2 == "=>" && $1 !~ /^lib(c|m|mvec|dl|rt|pthread)\.so/ { print $3 }' |

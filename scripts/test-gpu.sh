@@ -9,30 +9,40 @@ for stage in "${stages[@]}"; do
   [[ $stage =~ ^(tests|sanitizer|benchmark)$ ]] || { sed -n '3s/# //p' scripts/test-gpu.sh >&2; exit 2; }
 done
 [[ ! -f CMakeLists.txt ]] || scripts/build.sh gyre_cuda gyre-bench cuda_tests core_tests layers_tests
-export GYRE_TEST_DEVICE=cuda GYRE_SOURCE_DIR=$PWD
+export GYRE_TEST_DEVICE=cuda GYRE_SOURCE_DIR=$PWD GYRE_SEEDS=${GYRE_SEEDS:-16}
+
+failures=()
+try() { "$@" || failures+=("$*"); }
+
+# Most of the time goes to compiling kernels, so the tests are shared out among processes.
+in_shards() {
+  local shards=$(($(nproc) < 8 ? $(nproc) : 8))
+  seq 0 $((shards - 1)) | GTEST_TOTAL_SHARDS=$shards xargs -P $shards -I{} env GTEST_SHARD_INDEX={} "$@" --gtest_brief=1
+}
 
 tests() {
-  build/bin/cuda_tests --gtest_brief=1
-  # The one that is left out reads the sources, which a bundle lacks.
-  build/bin/core_tests --gtest_brief=1 --gtest_filter=-Ops.TheTableNamesEveryPublicOp
-  build/bin/layers_tests --gtest_brief=1 --gtest_filter='CheckLayer.Every*'
+  try build/bin/cuda_tests --gtest_brief=1
+  try in_shards build/bin/core_tests
+  try build/bin/layers_tests --gtest_brief=1 --gtest_filter='CheckLayer.Every*'
 }
 
 sanitizer() {
   local tool
-  for tool in memcheck racecheck synccheck; do
-    # Each of Gyre's kernels is called "kernel". One test asks for too much memory on purpose.
-    GYRE_CUDA_DEBUG=exact_memory compute-sanitizer --tool $tool --error-exitcode 1 --target-processes all \
-      --kernel-name kne=kernel build/bin/cuda_tests --gtest_brief=1 --gtest_filter='Gpu.*:GpuLoops.*-*OutOfMemory*'
+  # Each of Gyre's kernels is called "kernel". memcheck also watches cuBLAS's, for what Gyre gives them.
+  for tool in "memcheck --padding 256" {racecheck,synccheck}" --kernel-name kne=kernel"; do
+    # One test asks for too much memory on purpose.
+    try env GYRE_CUDA_DEBUG=exact_memory compute-sanitizer --tool $tool --error-exitcode 1 --target-processes all \
+      build/bin/cuda_tests --gtest_brief=1 --gtest_filter='Gpu.*:GpuLoops.*-*OutOfMemory*'
   done
 }
 
 benchmark() {
   local cells
   for cells in "ln_lstm peephole_lstm" "lstm gru"; do
-    python3 bench/compare.py build/bin/gyre-bench --peers torch jax --rounds "${GYRE_ROUNDS:-3}" --device cuda \
+    try python3 bench/compare.py build/bin/gyre-bench --peers torch jax --rounds "${GYRE_ROUNDS:-3}" --device cuda \
       --modes train --cells $cells
   done
 }
 
 for stage in "${stages[@]}"; do $stage; done
+((${#failures[@]} == 0)) || { printf 'Failed: %s\n' "${failures[@]}" >&2; exit 1; }

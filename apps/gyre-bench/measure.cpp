@@ -122,6 +122,8 @@ Json measure_function(const Workload& w, const Settings& settings) {
     // A layer-normalised cell is chaotic, so over thousands of steps any two roundings drift apart.
     const std::vector<Tensor> arguments = arguments_for(std::min<std::int64_t>(w.steps, 24));
     const std::vector<Tensor> expected = compile(inputs, outputs, {.device = Device::reference()}).call(arguments);
+    // So that what is checked is the CUDA graphs, which are what is timed.
+    for (int call = 0; on_gpu && call < 4; ++call) function.call(arguments);
     std::vector<Tensor> actual = function.call(arguments);
     for (const Update& result : kept) actual.push_back(result.variable.value());
     for (std::size_t i = 0; i < actual.size(); ++i)

@@ -21,9 +21,8 @@ struct Fault {
 void Execution::start_call() {
   complaints_.clear();
   if (fault_) return;
-  const Fault none;
   fault_ = gpu.allocate(sizeof(Fault));
-  gpu.queue().upload(fault(), std::as_bytes(std::span(&none, 1)));
+  gpu.queue().upload(fault(), Tensor::zeros(int64, {sizeof(Fault) / sizeof(Fault::check)}));
 }
 
 void Execution::abandon_call() noexcept {
@@ -38,7 +37,7 @@ Value& Execution::operator[](const Expr& x) {
   if (const auto known = setting.constants.find(x); known != setting.constants.end()) return known->second;
   Value constant = Value::of(x.node()->attributes.tensor);
   constant.memory = gpu.allocate(constant.bytes());
-  gpu.queue().upload(constant.address(), constant.host->bytes());
+  gpu.queue().upload(constant.address(), *constant.host);
   return setting.constants[x] = std::move(constant);
 }
 
@@ -68,7 +67,7 @@ Address Execution::on_device(Value& value) {
   if (value.memory || value.count() == 0) return value.address();
   value.memory = gpu.allocate(value.bytes());
   if (value.bytes() > Queue::staged_bytes) {
-    gpu.queue().upload(value.address(), value.host->bytes());
+    gpu.queue().upload(value.address(), *value.host);
   } else {
     copy_elements(gpu, value.dtype, value.address(), gpu.queue().stage(value.host->bytes()), value.count());
   }

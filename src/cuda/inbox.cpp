@@ -13,7 +13,7 @@ Value Inbox::receive(Gpu& gpu, const Tensor& tensor) {
   if (!present_.holds(tensor)) {
     present_.tensor = {};
     if (!present_.has_room_for(tensor) || gpu.pool().is_exact) present_.memory = gpu.allocate(value.bytes());
-    gpu.queue().upload(present_.memory->address, tensor.bytes());
+    gpu.queue().upload(present_.memory->address, tensor);
     present_.tensor = tensor;
   }
   value.memory = present_.memory;

@@ -38,7 +38,7 @@ Value resident_value(Gpu& gpu, VariableState& variable) {
   const std::scoped_lock lock(variable.mutex);
   const Gpu::Turn turn(gpu);
   Value value{variable.value.dtype(), variable.value.shape(), gpu.allocate(std::ssize(variable.value.bytes()))};
-  gpu.queue().upload(value.address(), variable.value.bytes());
+  gpu.queue().upload(value.address(), variable.value);
   variable.on_device = std::make_shared<Resident>(gpu, value);
   return value;
 }

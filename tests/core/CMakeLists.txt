@@ -1,7 +1,6 @@
 find_package(Threads REQUIRED)
 gyre_tests(core gyre_runtime Threads::Threads ${ARMADILLO_LIBRARIES})
 target_include_directories(core_tests SYSTEM PRIVATE ${ARMADILLO_INCLUDE_DIRS})
-set_source_files_properties(checks.cpp PROPERTIES COMPILE_DEFINITIONS GYRE_ROOT="${PROJECT_SOURCE_DIR}")
 
 # The C++ blocks of the page on loops, for a test to include. Each but the first has a scope of its own.
 set(page ${PROJECT_SOURCE_DIR}/docs/loops.md)

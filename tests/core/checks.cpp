@@ -138,7 +138,7 @@ void for_each_seed(unsigned count, void (*check)(unsigned)) {
 }
 
 std::vector<std::string> source_lines(const std::string& path) {
-  std::ifstream file(GYRE_ROOT "/" + path);
+  std::ifstream file(std::string(std::getenv("GYRE_SOURCE_DIR")) + "/" + path);
   std::vector<std::string> lines;
   for (std::string line; std::getline(file, line);) lines.push_back(line);
   return lines;

@@ -45,6 +45,18 @@ TEST(GpuLoops, LargeCellsShareTheirWeightsInACluster) {
   expect_form<LSTM>({{"size", 512}}, false, {{2, 9}}, "to a cluster of 16");
 }
 
+TEST(GpuLoops, AGraphRepeatsTheValuesOfItsPersistentKernels) {
+  for (const int size : {16, 200}) {
+    GRU cell({{"size", size}});
+    TrainingGraph model([&](const NeuralVariable& x) { return cell(x); }, 3, true);
+    const Function function = compile(model.inputs, model.outputs, on_gpu);
+    for (int call = 0; call < 4; ++call) function.call(model.arguments(2, 3));
+    const std::optional<Count> launches = Count::is_available() ? std::optional(Count("launches")) : std::nullopt;
+    model.expect_agreement(function, 2, 3);
+    EXPECT_TRUE(!launches || (*launches)() < 4);
+  }
+}
+
 TEST(GpuLoops, WeightsThatFitNowhereGoThroughCublas) {
   expect_form<GRU>({{"size", 900}}, true, {{3, 2}}, "inside: product");
 }

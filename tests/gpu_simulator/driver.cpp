@@ -260,10 +260,10 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t size, CUstre
     const int device = current_device();
     if (size == 0) return;
     const bool pinned = check_copy(from, to, size, stream), was_busy = is_another_stream_busy(stream);
-    std::string staged(static_cast<const char*>(from), pinned ? 0 : size);
-    enqueue(stream, [=, staged = std::move(staged)] {
+    // Nothing promises that pageable memory has been read when this returns.
+    enqueue(stream, [=] {
       if (pinned) check_still_pinned(from, size);
-      std::memcpy(find_memory(to, size, device).write(to, size), pinned ? from : staged.data(), size);
+      std::memcpy(find_memory(to, size, device).write(to, size), from, size);
       counter("bytes to device") += size;
       if (was_busy || is_another_stream_busy(stream)) counter("bytes to device while busy") += size;
     });

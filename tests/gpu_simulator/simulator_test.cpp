@@ -61,6 +61,7 @@ class Simulator : public testing::Test {
     CUdeviceptr address = 0;
     OK(cuMemAlloc(&address, values.size() * sizeof(T)));
     OK(cuMemcpyHtoDAsync(address, values.data(), values.size() * sizeof(T), stream));
+    OK(cuStreamSynchronize(stream));
     return address;
   }
 

@@ -111,7 +111,9 @@ Kernel Gpu::kernel(const std::string& definitions, std::string_view text) {
   const std::string code =
       machine_code(message(kernel_text::prelude, "\n", definitions, "\n", text), properties_.architecture);
   CUmodule module = nullptr;
-  check(driver().cuModuleLoadData(&module, code.c_str()), "load a kernel");
+  const CUresult loaded = driver().cuModuleLoadData(&module, code.c_str());
+  if (loaded == CUDA_ERROR_OUT_OF_MEMORY) fail_for_lack_of(std::ssize(code));
+  check(loaded, "load a kernel");
   check(driver().cuModuleGetFunction(&function, module, "kernel"), "load a kernel");
   return function;
 }

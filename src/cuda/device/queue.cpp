@@ -1,5 +1,6 @@
 #include "cuda/device/queue.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -9,7 +10,9 @@
 namespace gyre::cuda {
 namespace {
 
-constexpr std::size_t max_chunks = 2048;
+constexpr std::size_t max_chunks = 4096;
+/// Recording costs more than launching, and batches of many lengths meet a chunk twice by chance.
+constexpr std::int64_t uses_before_recording = 2;
 /// Starts a product. A launch starts with the number of its arguments.
 constexpr std::int64_t product_tag = -1;
 
@@ -71,10 +74,15 @@ Address Queue::stage(std::span<const std::byte> bytes) {
   return address;
 }
 
-void Queue::upload(Address to, std::span<const std::byte> from) {
-  if (from.empty()) return;
+void Queue::send(Address to, const Tensor& from) {
+  const std::span<const std::byte> bytes = sources_.emplace_back(from).bytes();
+  check(driver().cuMemcpyHtoDAsync(static_cast<CUdeviceptr>(to), bytes.data(), bytes.size(), stream_), "receive data");
+}
+
+void Queue::upload(Address to, const Tensor& from) {
+  if (from.size() == 0) return;
   flush();
-  check(driver().cuMemcpyHtoDAsync(static_cast<CUdeviceptr>(to), from.data(), from.size(), stream_), "receive data");
+  send(to, from);
 }
 
 void Queue::download(std::span<std::byte> to, Address from) {
@@ -110,16 +118,21 @@ CUgraphExec Queue::record(std::span<const std::int64_t> commands) const {
   CUgraphExec executable = nullptr;
   const CUresult result = api.cuGraphInstantiateWithFlags(&executable, graph, 0);
   api.cuGraphDestroy(graph);
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) return nullptr;
   check(result, "prepare a graph");
   return executable;
 }
 
 void Queue::make_room() {
-  if (graphs_.size() < max_chunks) return;
-  std::erase_if(graphs_, [](const auto& entry) { return entry.second == nullptr; });
-  if (graphs_.size() < max_chunks * 3 / 4) return;
-  for (const auto& entry : graphs_) driver().cuGraphExecDestroy(entry.second);
-  graphs_.clear();
+  if (chunks_.size() < max_chunks) return;
+  std::vector<std::size_t> times;
+  for (const auto& entry : chunks_) times.push_back(entry.second.last_use);
+  std::ranges::sort(times);
+  std::erase_if(chunks_, [&](const auto& entry) {
+    const bool is_old = entry.second.last_use < times[max_chunks / 4];
+    if (is_old && entry.second.graph != nullptr) driver().cuGraphExecDestroy(entry.second.graph);
+    return is_old;
+  });
 }
 
 void Queue::flush() {
@@ -127,21 +140,24 @@ void Queue::flush() {
   const std::vector<std::byte> staged = std::exchange(staged_, {});
   const std::int64_t count = std::exchange(count_, 0);
   if (!staged.empty()) {
-    check(driver().cuMemcpyHtoDAsync(static_cast<CUdeviceptr>(staging_), staged.data(), staged.size(), stream_),
-          "receive data");
+    Tensor source = Tensor::zeros(int64, {std::ssize(staged) / std::int64_t{word_bytes}});
+    std::ranges::copy(staged, source.mutable_bytes().begin());
+    send(staging_, source);
   }
   // A graph costs about as much to launch as a few kernels.
   if (!uses_graphs || count < 4) return issue(commands);
   make_room();
-  const auto [entry, is_new] = graphs_.try_emplace(commands);
-  if (is_new) return issue(commands);
-  if (entry->second == nullptr) entry->second = record(commands);
-  check(driver().cuGraphLaunch(entry->second, stream_), "launch a graph");
+  Chunk& chunk = chunks_[commands];
+  chunk.last_use = ++clock_;
+  if (chunk.uses++ == uses_before_recording) chunk.graph = record(commands);
+  if (chunk.graph == nullptr) return issue(commands);
+  check(driver().cuGraphLaunch(chunk.graph, stream_), "launch a graph");
 }
 
 void Queue::wait() {
   flush();
   check(driver().cuStreamSynchronize(stream_), "finish its work");
+  sources_.clear();
 }
 
 void Queue::abandon() noexcept {
@@ -149,6 +165,7 @@ void Queue::abandon() noexcept {
   staged_.clear();
   count_ = 0;
   driver().cuStreamSynchronize(stream_);
+  sources_.clear();
 }
 
 }  // namespace gyre::cuda

@@ -5,12 +5,13 @@
 #include <span>
 
 #include "cuda/device/blas.hpp"
+#include "gyre/core/tensor.hpp"
 
 struct CUgraphExec_st;
 
 namespace gyre::cuda {
 
-/// The one stream of a GPU's work. Commands go to it in chunks, and a chunk that comes a second time is recorded as a
+/// The one stream of a GPU's work. Commands go to it in chunks, and a chunk that comes a third time is recorded as a
 /// CUDA graph and from then on launched whole. A graph is found by its commands' exact bytes, so it cannot be stale.
 class Queue {
  public:
@@ -29,8 +30,7 @@ class Queue {
   /// launches of a graph.
   Address stage(std::span<const std::byte> bytes);
 
-  /// `from` may change once this returns.
-  void upload(Address to, std::span<const std::byte> from);
+  void upload(Address to, const Tensor& from);
   /// `to` is filled when `wait` has returned.
   void download(std::span<std::byte> to, Address from);
 
@@ -43,9 +43,17 @@ class Queue {
   bool uses_graphs = true;
 
  private:
+  struct Chunk {
+    CUgraphExec_st* graph = nullptr;
+    std::int64_t uses = 0;
+    std::size_t last_use = 0;
+  };
+
   template <class Command>
   void add(std::int64_t tag, const Command& command, std::span<const std::int64_t> arguments);
+  void send(Address to, const Tensor& from);
   void issue(std::span<const std::int64_t> commands) const;
+  /// Null if the GPU has no memory for it.
   CUgraphExec_st* record(std::span<const std::int64_t> commands) const;
   void make_room();
 
@@ -56,8 +64,10 @@ class Queue {
   Words commands_;
   std::int64_t count_ = 0;
   std::vector<std::byte> staged_;
-  /// Null for a chunk that has come only once.
-  std::map<Words, CUgraphExec_st*> graphs_;
+  /// Until the next wait, as the driver may read a copy's source at any time before it.
+  std::vector<Tensor> sources_;
+  std::map<Words, Chunk> chunks_;
+  std::size_t clock_ = 0;
 };
 
 }  // namespace gyre::cuda
