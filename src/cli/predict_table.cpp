@@ -7,6 +7,7 @@
 #include "cli/command.hpp"
 #include "core/files.hpp"
 #include "core/message.hpp"
+#include "core/tokens.hpp"
 #include "data/batch.hpp"
 #include "data/placed_split.hpp"
 #include "data/table/cells.hpp"
@@ -185,6 +186,8 @@ class PredictionTable {
 }  // namespace
 
 std::string written_cell(std::string text, char delimiter) {
+  // A file's name need not be UTF-8. It is written as in the lines of JSON.
+  if (find_bad_text(text) != std::string::npos) text = Json::parse(Json(text).dump()).as_string();
   // A spreadsheet would run it as a formula.
   if (trimmed(text).find_first_of("=+-@\r\n") == 0 && !parse_plain_number(text)) text.insert(0, "'");
   if (text.find_first_of(delimiter == ',' ? ",;\t\"\r\n" : "\t\"\r\n") == std::string::npos) return text;

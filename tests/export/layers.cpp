@@ -78,7 +78,7 @@ Expr erf_in_float64(const Expr& x) { return cast(erf(cast(x, float64)), float32)
 /// The ops and constants of model files that nothing above uses. It mixes rows and steps.
 Expr rare_ops(const Expr& x) {
   Graph& graph = x.graph();
-  const Dim steps = x.shape(0);
+  const Dim& steps = x.shape(0);
   const Expr matrix = graph.constant(Tensor::of<float>({3, 3}, {0.1F, -0.2F, 0.3F, 0.4F, 0, -0.6F, 0.7F, 0.8F, -0.9F}));
   const Expr slopes = grad(sum(tanh(matmul(x, matrix)) + sigmoid(linear(x, matrix))), matrix);
   const Expr early = slice(pad(slice(x, 0, 0, minimum(steps, 2)), 0, 1, maximum(steps, 2)), 0, 0, steps);
