@@ -37,7 +37,8 @@ TEST_F(Tables, EvalShowsTheBaselineAndPredictRunsPastTheEnd) {
   EXPECT_EQ(rows[1], R"("'=1,""",2023-11-01,1,2,20)");
   EXPECT_EQ(rows[6], R"("'=1,""",2024-02-01,2,7,-20)");
 
-  expect_refusal(R"(check job.json --set data.inputs=["b","a"])", "each_column predicts each input from itself");
+  expect_refusal(R"(check job.json --set data.inputs=["b","a"] --set model.0.channels=[1,0])",
+                 "each_column predicts each input from itself");
   expect_refusal(
       R"(check job.json --set data.inputs=["a","b"] --set data.targets=b --set model.0.layers=["pool","dense"])",
       "channels: must be the targets' places among the inputs: [1]");

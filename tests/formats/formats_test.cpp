@@ -72,8 +72,9 @@ TEST_F(Version1, ModelsPredictAndCheckpointsResumeAsTheyDid) {
 
 TEST_F(Version1, ModelsExportAndStream) {
   for (const std::string& model : models) succeed("export " + model + " --format onnx -o out.onnx");
-  for (const std::string model : {"text", "table", "speech", "amp", "imported"})
+  for (const std::string model : {"text", "table", "amp", "imported"})
     succeed("export " + model + ".safetensors --format c -o out.c");
+  succeed("export speech.safetensors --format c -o out.c --steps 6");
   succeed("export imported.safetensors --format rtneural -o out.json");
 
   const Json whole = Json::parse(succeed("predict text.safetensors start.txt --threads 1")).at("output");

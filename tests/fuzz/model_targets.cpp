@@ -25,7 +25,7 @@ namespace {
 void train_a_step(const ConfigSource& source, ExistingRun existing) {
   Cluster alone;
   bool stepped = false;
-  run_train_job({source, scratch_path("run"), existing, /*threads=*/1}, registry(), alone,
+  run_train_job({source, scratch_path("run"), existing, {.threads = 1}}, registry(), alone,
                 {.on_step = [&](const StepRecord&) { stepped = true; }, .should_stop = [&] { return stepped; }});
 }
 
@@ -113,7 +113,7 @@ void run_by_steps(const std::string& path) {
 
 void evaluate(const std::string& path) {
   if (!leaves_folder(load_model(path).config.at("data")))
-    run_eval_job({.model = path, .data_dir = ".", .threads = 1}, registry(), {});
+    run_eval_job({.model = path, .data_dir = ".", .hardware = {.threads = 1}}, registry(), {});
 }
 
 /// The command catches every exception, so this finds only what the sanitizers do.

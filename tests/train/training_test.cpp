@@ -44,9 +44,11 @@ TEST_F(Runs, LearnsAndWritesARunThatEvaluatesAlone) {
 
   fs::rename(path("run/model.safetensors"), path("alone.safetensors"));
   const std::string model = path("alone.safetensors");
-  EXPECT_NEAR(evaluate({.model = model}).at("loss").as_number(), result.valid.at("loss"), 1e-6);
-  EXPECT_EQ(evaluate({.model = model}).at("count").as_number(), result.valid.at("count"));
-  EXPECT_NEAR(evaluate({.model = model, .split = "test"}).at("accuracy").as_number(), result.test.at("accuracy"), 1e-6);
+  const Json valid = evaluate({.model = model, .data_dir = path(".")});
+  EXPECT_NEAR(valid.at("loss").as_number(), result.valid.at("loss"), 1e-6);
+  EXPECT_EQ(valid.at("count").as_number(), result.valid.at("count"));
+  const Json test = evaluate({.model = model, .split = "test", .data_dir = path(".")});
+  EXPECT_NEAR(test.at("accuracy").as_number(), result.test.at("accuracy"), 1e-6);
   EXPECT_NEAR(evaluate({.model = model, .file = path("text.txt")}).at("loss").as_number(), result.test.at("loss"),
               1e-6);
 
