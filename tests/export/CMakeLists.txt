@@ -30,5 +30,5 @@ foreach(example stream_program stream_plug_in)
   set_target_properties(${example} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endforeach()
 set_property(TEST export APPEND PROPERTY ENVIRONMENT
-             CC=${CMAKE_C_COMPILER} GYRE_MODEL_LIBRARY=$<TARGET_FILE:gyre_model>
+             CC=${CMAKE_C_COMPILER} GYRE_SANITIZE=${GYRE_SANITIZE} GYRE_MODEL_LIBRARY=$<TARGET_FILE:gyre_model>
              GYRE_STREAM_PROGRAM=$<TARGET_FILE:stream_program> GYRE_STREAM_PLUG_IN=$<TARGET_FILE:stream_plug_in>)

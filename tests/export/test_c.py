@@ -186,7 +186,7 @@ class Interface(Export):
         self.assertIn(int(re.search(r"(\d+) bytes of weights", self.report)[1]) // 4, (143, 159))
         self.assertIn(f"{size} bytes of state", self.report)
         source = self.folder / "model.c"
-        source.write_text(source.read_text().replace("model_tanh(v", "model_sigmoid(v"))
+        source.write_text(source.read_text().replace("model_tanh(v", "model_sigmoid(v", 1))
         self.assertEqual(self.c_program('printf("%d", model_self_test());', "model.c"), "1")
 
     def test_sound_goes_in_as_samples(self):

@@ -3,12 +3,15 @@
 import ctypes
 import os
 import re
+import unittest
 
 import numpy as np
 from cases import layer
 from workspace import Workspace
 
 MOVES = [0.1, 0.4, 0.9]
+SANITIZED = bool(os.environ["GYRE_SANITIZE"])
+loads_a_library = unittest.skipIf(SANITIZED, "Python cannot load a library that needs a sanitizer's runtime")
 
 
 class Inference(Workspace):
@@ -23,12 +26,14 @@ class Inference(Workspace):
     def test_a_streaming_program_is_small_and_has_only_what_it_needs(self):
         program = os.environ["GYRE_STREAM_PROGRAM"]
         np.testing.assert_allclose(np.loadtxt(self.run_program(program, "run").splitlines()), self.wanted, atol=1e-5)
-        self.run_program("strip", "-o", "stripped", program)
-        self.assertLess((self.folder / "stripped").stat().st_size, 5_000_000)
+        if not SANITIZED:
+            self.run_program("strip", "-o", "stripped", program)
+            self.assertLess((self.folder / "stripped").stat().st_size, 5_000_000)
         libraries = self.run_program("ldd", program).decode()
         self.assertIn("blas", libraries)
         self.assertEqual(re.findall(r"lib(?:gyre|mpi|onnx|protobuf|sndfile|zip|icu)\S*", libraries), [])
 
+    @loads_a_library
     def test_a_plug_in_runs_and_keeps_gyres_symbols_to_itself(self):
         path = os.environ["GYRE_STREAM_PLUG_IN"]
         output = (ctypes.c_float * 4)()
@@ -37,6 +42,7 @@ class Inference(Workspace):
         exported = self.run_program("nm", "--dynamic", "--defined-only", "--demangle", path).decode()
         self.assertEqual(re.findall(r" T gyre.*", exported), [])
 
+    @loads_a_library
     def test_the_c_interface_predicts_and_reports_faults(self):
         gyre = ctypes.CDLL(os.environ["GYRE_MODEL_LIBRARY"])
         gyre.gyre_last_error.restype = ctypes.c_char_p

@@ -66,6 +66,8 @@ class Processes : public Workspace {
       words = {GYRE_MPIRUN, "-n", std::to_string(ranks), "--oversubscribe", "--allow-run-as-root", "--bind-to", "none"};
       words.insert(words.end(), {"--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include",
                                  "lo", "--mca", "mpi_yield_when_idle", "1"});
+      // Open MPI leaks, from modules that are unloaded before a suppression could name them.
+      words.insert(words.end(), {"-x", "LSAN_OPTIONS=detect_leaks=0"});
     }
     words.insert(words.end(), {GYRE_PROGRAM, "train", path(config), "--out", path(out), "--resume", "--threads", "1"});
     for (const std::string& setting : overrides) words.insert(words.end(), {"--set", setting});
