@@ -17,6 +17,18 @@ namespace {
 constexpr std::size_t freely_unpacked_bytes = std::size_t{128} << 20;
 constexpr std::size_t max_growth = 100;
 
+constexpr int piece_size = 1 << 18;
+
+std::size_t read_piece(gzFile file, char* buffer, const std::string& path) {
+  const int count = gzread(file, buffer, piece_size);
+  // Asked at once: from zlib 1.3.2 on, the next read forgets that the file was cut short.
+  int status = Z_OK;
+  gzerror(file, &status);
+  if (status == Z_ERRNO) fail<InputError>(path, ": cannot be read: ", std::generic_category().message(errno));
+  if (status != Z_OK) fail<InputError>(path, ": the gzip file is damaged or cut short");
+  return static_cast<std::size_t>(count);
+}
+
 }  // namespace
 
 void read_pieces(const std::string& path, const std::function<void(std::string_view)>& take) {
@@ -29,10 +41,9 @@ void read_pieces(const std::string& path, const std::function<void(std::string_v
     for (const std::string& piece : waiting) take(piece);
     waiting.clear();
   };
-  constexpr int piece_size = 1 << 18;
   const auto buffer = std::make_unique_for_overwrite<char[]>(piece_size);
   std::size_t total = 0;
-  for (int count = 0; (count = gzread(file.get(), buffer.get(), piece_size)) > 0;) {
+  while (const std::size_t count = read_piece(file.get(), buffer.get(), path)) {
     total += waiting.emplace_back(buffer.get(), count).size();
     if (gzdirect(file.get()) != 0 || total / max_growth <= static_cast<std::size_t>(gzoffset(file.get()))) {
       hand_over();
@@ -41,10 +52,6 @@ void read_pieces(const std::string& path, const std::function<void(std::string_v
                        " times its size; if that is right, unpack it first");
     }
   }
-  int status = Z_OK;
-  gzerror(file.get(), &status);
-  if (status == Z_ERRNO) fail<InputError>(path, ": cannot be read: ", std::generic_category().message(errno));
-  if (status != Z_OK) fail<InputError>(path, ": the gzip file is damaged or cut short");
   hand_over();
 }
 

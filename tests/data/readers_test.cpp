@@ -256,6 +256,15 @@ TEST_F(Data, BadDataNamesItsFileAndLine) {
   for (const auto& test : cases) expect_error([&] { load(test[0], test[1], test[2]); }, {test[3]});
 }
 
+TEST_F(Data, AGzipFileIsRefusedWhereverItIsCut) {
+  std::string text;
+  for (int i = 0; i < 100'000; ++i) text += std::to_string(i) + '\n';
+  const std::string packed = gzipped(text);
+  for (const std::size_t kept : {std::size_t{5}, packed.size() / 4, packed.size() / 2, packed.size() - 1}) {
+    expect_error([&] { load("text", packed.substr(0, kept)); }, {"train: the gzip file is damaged or cut short"});
+  }
+}
+
 TEST_F(Data, AGzipFileThatGrowsBeyondReasonIsRefused) {
   const std::string megabyte = gzipped(std::string(1 << 20, 'a'));
   std::string bomb;
