@@ -20,5 +20,6 @@ dependencies:
   - nlohmann_json
   - openblas
   - openmpi
+  - python 3.11.*  # for the tests
   - spdlog
   - zlib

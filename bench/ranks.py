@@ -9,12 +9,12 @@ import subprocess
 import tempfile
 
 ROOT = pathlib.Path(__file__).resolve().parent.parent
-ON_THIS_MACHINE = ["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
+ON_THIS_MACHINE = ["env", "OMPI_MCA_oob_tcp_if_include=lo", "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader"]
 
 
 def train(args: argparse.Namespace, ranks: int) -> tuple[float, float]:
     """The seconds of training and validation, without start-up, and the last training loss."""
-    launcher = ["mpirun", "-n", str(ranks), "--use-hwthread-cpus", *ON_THIS_MACHINE] if ranks > 1 else []
+    launcher = [*ON_THIS_MACHINE, "mpirun", "-n", str(ranks), "--use-hwthread-cpus"] if ranks > 1 else []
     if launcher and os.geteuid() == 0:
         launcher.append("--allow-run-as-root")
     with tempfile.TemporaryDirectory() as folder:

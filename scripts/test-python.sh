@@ -3,7 +3,9 @@
 # Usage: scripts/test-python.sh [ARGUMENT]...
 set -euo pipefail
 requirements=$(dirname "$0")/../tests/export/requirements.txt
-environment=${XDG_CACHE_HOME:-$HOME/.cache}/gyre/python-tests
+# One for each Python: the system's cannot load a Gyre that was built on conda's newer C++ library.
+read -r python _ < <(command -v python3 | cksum)
+environment=${XDG_CACHE_HOME:-$HOME/.cache}/gyre/python-tests-$python
 
 mkdir -p "$environment"
 (

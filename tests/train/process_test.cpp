@@ -63,9 +63,10 @@ class Processes : public Workspace {
   Words command(const std::string& config, const std::string& out, const Overrides& overrides, int ranks = 1) const {
     Words words;
     if (ranks > 1) {
-      words = {GYRE_MPIRUN, "-n", std::to_string(ranks), "--oversubscribe", "--allow-run-as-root", "--bind-to", "none"};
-      words.insert(words.end(), {"--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include",
-                                 "lo", "--mca", "mpi_yield_when_idle", "1"});
+      // This keeps Open MPI 4 on the loopback. Version 5 would refuse it as an argument.
+      words = {"/usr/bin/env", "OMPI_MCA_oob_tcp_if_include=lo", GYRE_MPIRUN, "-n", std::to_string(ranks)};
+      words.insert(words.end(), {"--oversubscribe", "--allow-run-as-root", "--bind-to", "none", "--mca", "pml", "ob1",
+                                 "--mca", "btl", "self,vader", "--mca", "mpi_yield_when_idle", "1"});
       // Open MPI leaks, from modules that are unloaded before a suppression could name them.
       words.insert(words.end(), {"-x", "LSAN_OPTIONS=detect_leaks=0"});
     }
