@@ -206,7 +206,8 @@ class Formats(Workspace):
 
     def test_the_manuals_commands(self):
         self.train(CASES["lstm"].model, out="runs/mine")
-        self.train_on_sound(None, {"gain": 0.7}, out="runs/proteus")
+        for run in ("runs/amp", "runs/proteus"):
+            self.train_on_sound(None, {"gain": 0.7}, out=run)
         for command in "".join(manual_blocks("embedded.md", "sh")).splitlines():
             self.gyre(*shlex.split(command)[1:])
         self.gyre("predict", "runs/proteus", "dry.wav", "--control", "gain=0.7", "-o", "own.wav")
