@@ -1,4 +1,5 @@
 #!/usr/bin/env bash
+# Checks that Gyre configures without the programs of its tests.
 # Builds examples/custom_layer outside the checkout, against an installed Gyre and against a git URL, and trains it.
 # Then it makes the Debian package, and runs its program.
 # It needs the build/ that scripts/build.sh makes. Without ccache, it compiles all of Gyre again.
@@ -22,6 +23,12 @@ expect_trained() {
   output=$(prefix/bin/gyre predict "$1" example/sample.jsonl --threads 1)
   [[ $output =~ \[0\.[56][0-9]*\] ]] || fail "$1 predicts $output, not about 0.6"
 }
+
+# The demo installs only what the build needs, so configuring must do without the programs of the tests.
+mkdir -p few_programs/bin
+ln -s "$(which cc)" "$(which c++)" "$(which ninja)" "$(which pkg-config)" few_programs/bin
+cmake -S "$root" -B minimal -G Ninja --log-level=WARNING -DCMAKE_FIND_ROOT_PATH="$work/few_programs" \
+  -DCMAKE_FIND_ROOT_PATH_MODE_PROGRAM=ONLY
 
 cmake --install "$root/build" --prefix moved >/dev/null
 mv moved prefix
