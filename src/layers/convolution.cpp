@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/message.hpp"
+#include "gyre/core/grad.hpp"
 #include "gyre/layers/initializers.hpp"
 #include "layers/common.hpp"
 
@@ -24,6 +25,16 @@ std::array<std::int64_t, 2> as_pair(const Options& options, const char* name, co
 Expr for_windows(const Expr& weight) {
   const Dim& outputs = weight.shape(0);
   return reshape(transpose(reshape(weight, {outputs, weight.shape(1), -1})), {outputs, -1});
+}
+
+/// Of `[images, windows, taps, channels]`. At a tie the first tap gets all of the gradient, as in PyTorch.
+Expr first_largest(const Expr& windows) {
+  using Values = std::vector<Expr>;
+  const auto gradient = [](const Values& inputs, const Values& /*outputs*/, const Values& gradients) {
+    const Expr taps = expand_dims(inputs[0].graph().iota(int64, inputs[0].shape(2)), 1);
+    return Values{select(taps == expand_dims(argmax(inputs[0], 2), 2), expand_dims(gradients[0], 2), 0)};
+  };
+  return custom_gradient({windows}, [](const Values& inputs) { return Values{max(inputs[0], {2})}; }, gradient)[0];
 }
 
 }  // namespace
@@ -164,7 +175,7 @@ Pool2d::Pool2d(const Options& options)
 
 Expr Pool2d::compute_tensor(const Expr& x) {
   return over_windows(x, {0, 0},
-                      [&](const Expr& windows) { return takes_mean_ ? mean(windows, {2}) : max(windows, {2}); });
+                      [&](const Expr& windows) { return takes_mean_ ? mean(windows, {2}) : first_largest(windows); });
 }
 
 }  // namespace gyre

@@ -19,6 +19,12 @@ EquationFunction binary(const char* name, Expr (*function)(const Operand&, const
           }};
 }
 
+/// A cell's numbers arrive as values without axes, which `clamp` would give half of the gradient at a tie.
+NeuralVariable clamp_arguments(Arguments a) {
+  const NeuralVariable raised = a[1].rank() == 0 ? select(a[0] <= a[1], a[1], a[0]) : maximum(a[0], a[1]);
+  return a[2].rank() == 0 ? select(raised >= a[2], a[2], raised) : minimum(raised, a[2]);
+}
+
 std::vector<EquationFunction> all_functions() {
   std::vector<EquationFunction> functions{
       binary("+", operator+),
@@ -48,7 +54,7 @@ std::vector<EquationFunction> all_functions() {
       unary("stop_gradient", stop_gradient),
       unary("sum", [](const Expr& x) { return sum(x, {-1}, true); }),
       unary("mean", [](const Expr& x) { return mean(x, {-1}, true); }),
-      {"clamp", 3, [](Arguments a) { return clamp(a[0], a[1], a[2]); }},
+      {"clamp", 3, clamp_arguments},
       {"select", 3, [](Arguments a) { return select(a[0] != 0, a[1], a[2]); }},
   };
   for (const ActivationFunction& activation : activation_functions()) {

@@ -22,8 +22,9 @@ Expr Expr::operator[](std::int64_t index) const {
 Expr Expr::operator[](const Expr& index) const { return gather(*this, index); }
 
 Expr clamp(const Expr& x, const Operand& low, const Operand& high) {
-  const Expr raised = select(x < low, low, x);
-  return select(raised > high, high, raised);
+  // As in PyTorch, a bound that is a number takes all of the gradient at a tie, and any other takes half.
+  const Expr raised = Promotion::number(low) ? select(x <= low, low, x) : maximum(x, low);
+  return Promotion::number(high) ? select(raised >= high, high, raised) : minimum(raised, high);
 }
 
 Expr is_finite(const Expr& x) { return abs(x) < std::numeric_limits<double>::infinity(); }
