@@ -40,6 +40,25 @@ Json element_schema(const Entry& entry) {
   return schema;
 }
 
+/// Null stands for an option left out.
+Json or_null(Json schema) {
+  if (schema.find("$ref") != nullptr) schema = {{"anyOf", Json::array({schema})}};
+  if (schema.find("anyOf") != nullptr) schema["anyOf"].push_back({{"type", "null"}});
+  if (schema.find("type") != nullptr) schema["type"] = Json::array({schema.at("type"), "null"});
+  if (schema.find("enum") != nullptr) schema["enum"].push_back(nullptr);
+  return schema;
+}
+
+Json entry_schema(const Entry& entry) {
+  Json schema = element_schema(entry);
+  if (entry.type.list) {
+    Json list{{"type", "array"}, {"items", entry.form == Entry::Form::section ? or_null(schema) : schema}};
+    if (entry.required) list["minItems"] = 1;
+    schema = {{"anyOf", Json::array({list, schema})}};
+  }
+  return entry.required ? schema : or_null(schema);
+}
+
 Json object_schema(const Options& options, const std::string& type) {
   Json properties = Json::object();
   Json required = Json::array();
@@ -48,8 +67,7 @@ Json object_schema(const Options& options, const std::string& type) {
     required.push_back("type");
   }
   for (const Entry& entry : OptionsState::of(options).entries) {
-    Json schema = element_schema(entry);
-    if (entry.type.list) schema = {{"anyOf", Json::array({Json{{"type", "array"}, {"items", schema}}, schema})}};
+    Json schema = entry_schema(entry);
     schema["description"] = entry.help;
     if (!entry.fallback.is_null()) schema["default"] = entry.fallback;
     if (entry.required) required.push_back(entry.name);
@@ -138,7 +156,7 @@ std::string family_reference(const FamilyDescription& family) {
 Json json_schema(const DeclareOptions& declare) {
   std::deque<FamilyDescription> families;
   Json schema = object_schema(describe(declare, families));
-  schema["properties"]["$schema"] = {{"type", "string"}};
+  schema["properties"]["$schema"] = or_null({{"type", "string"}});
   schema["$schema"] = "https://json-schema.org/draft/2020-12/schema";
   for (const FamilyDescription& family : families) {
     Json forms = Json::array();

@@ -130,9 +130,9 @@ TEST(Options, SchemaAndReferenceComeFromTheDeclarations) {
   const Json schema = json_schema(declare_toy);
   EXPECT_EQ(schema.at("required").dump(), R"(["model"])");
   const std::vector<Json>& layers = schema.at("$defs").at("layer").at("anyOf").items();
-  EXPECT_EQ(
-      layers.at(1).at("properties").at("rate").dump(),
-      R"({"type": "number", "minimum": 0, "exclusiveMaximum": 1, "description": "The share | dropped.", "default": 0.5})");
+  EXPECT_EQ(layers.at(1).at("properties").at("rate").dump(),
+            R"({"type": ["number", "null"], "minimum": 0, "exclusiveMaximum": 1, )"
+            R"("description": "The share | dropped.", "default": 0.5})");
   EXPECT_EQ(layers.back().dump(), R"({"enum": ["dropout"]})");
 
   const std::string page = markdown_reference(declare_toy);
