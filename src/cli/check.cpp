@@ -9,11 +9,13 @@ class CheckCommand final : public Command {
  public:
   void declare(Arguments& arguments) override {
     declare_config_arguments(arguments, config_);
+    arguments.add_hardware();
     arguments.add_plugin();
   }
 
   int run(const CommandContext& context) override {
-    CommandContext::print(run_check_job(config_, context.registry, {.on_warning = CommandContext::warn}));
+    CommandContext::print(
+        run_check_job(config_, context.registry, {.on_warning = CommandContext::warn}, context.hardware));
     return 0;
   }
 

@@ -1,5 +1,6 @@
 // The only source that includes CLI11.
 #include "gyre/cli/command_line.hpp"
+#include "cli/signals.hpp"
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -11,7 +12,7 @@
 #include "cli/version.hpp"
 #include "core/message.hpp"
 #include "core/suggest.hpp"
-#include "data/readers.hpp"
+#include "train/builtin_readers.hpp"
 
 namespace gyre {
 namespace {
@@ -92,8 +93,6 @@ int parse_and_run(int argc, const char* const* argv, CommandContext& context) {
   if (context.hardware.device.tf32 && context.hardware.device.kind != Device::Kind::cuda)
     fail<InputError>("--tf32 is for a GPU; add --device cuda");
 
-  for (const ReaderType& reader : builtin_readers())
-    context.registry.add<Reader>(reader.name, reader.help, reader.make);
   for (const std::string& plugin : plugins) context.registry.load_plugin(plugin);
   return std::ranges::find(commands, app.get_subcommands().front()->get_name(), &CommandEntry::name)
       ->command->run(context);
@@ -153,7 +152,8 @@ void Arguments::add_quiet() { add_flag("--quiet", context_.quiet, "Log only warn
 
 int run_command_line(int argc, const char* const* argv, Registry registry) {
   try {
-    CommandContext context{.registry = std::move(registry)};
+    const SignalHandlers signals = SignalHandlers::removing_partial_files();
+    CommandContext context{.registry = with_builtin_readers(std::move(registry))};
     return parse_and_run(argc, argv, context);
   } catch (const InputError& error) {
     CommandContext::report_error(error.what());

@@ -20,7 +20,8 @@ class Import : public Command {
     check_output_path(output_, {file_});
     const ImportedModel imported = import_audio_model(file_);
     const Options root(Json{{"model", imported.layers}, {"loss", "mse"}}, file_);
-    const NetworkConfig config(root, context.registry);
+    const Registry builtins;
+    const NetworkConfig config(root, builtins);
     root.finish();
     config.check();
     const auto graph = std::make_shared<Graph>();

@@ -6,7 +6,7 @@
 #include "core/files.hpp"
 #include "core/message.hpp"
 #include "data/guess/draft.hpp"
-#include "gyre/data/reader.hpp"
+#include "train/builtin_readers.hpp"
 
 namespace gyre {
 namespace {
@@ -106,7 +106,9 @@ class Init final : public Command {
     }
     try {
       Draft draft = draft_data(absolute(file_), absolute(target_), given.at("data"));
-      const Dataset data = load_or_amend(draft, context.registry);
+      // A type that is guessed is a built-in one.
+      const Dataset data =
+          load_or_amend(draft, given.at("data").find("type") != nullptr ? context.registry : with_builtin_readers());
       start_paths_at_config(draft.entries.at(1).value);
       write_file(output_, config_text(draft, data));
     } catch (const InputError& error) {

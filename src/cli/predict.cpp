@@ -11,6 +11,7 @@
 #include "data/batch.hpp"
 #include "gyre/model/model.hpp"
 #include "model/saved_model.hpp"
+#include "train/builtin_readers.hpp"
 
 namespace gyre {
 namespace {
@@ -148,12 +149,13 @@ class Predict : public Command {
   }
 
  private:
-  std::shared_ptr<const Split> read_examples(const Model& model, const Registry& registry) const {
+  std::shared_ptr<const Split> read_examples(const Model& model, const Registry& given) const {
     if (!controls_.empty() || (names_wav(file_) && model.config().find("data") == nullptr)) {
       return whole_recording(sound_input(model, file_, controls_), model.signature());
     }
     const Json* config = model.config().find("data");
     // A model that was trained from C++ has no data in its config.
+    const Registry registry = config != nullptr ? given : with_builtin_readers();
     const Options root(Json{{"data", config != nullptr ? *config : Json{{"type", "jsonl"}, {"train", "-"}}}}, model_);
     const Options data = root.required_typed("data", "", registry.family<Reader>());
     root.finish();

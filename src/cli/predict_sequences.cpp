@@ -7,6 +7,7 @@
 #include "cli/predict_table.hpp"
 #include "core/files.hpp"
 #include "core/message.hpp"
+#include "core/plugin_types.hpp"
 #include "data/text/pair_files.hpp"
 #include "data/words.hpp"
 #include "model/decode.hpp"
@@ -38,7 +39,7 @@ Json decoded_line(const std::vector<Hypothesis>& hypotheses, const DecodeOptions
 
 std::vector<Hypothesis> scored_pairs(const Model& model, const std::string& file, bool alignments) {
   const Json& data = model.config().at("data");
-  if (data.at("type") != Json("sequence_pairs")) fail<InputError>("--score needs data of the type sequence_pairs");
+  if (qualified_type(data) != "sequence_pairs") fail<InputError>("--score needs data of the type sequence_pairs");
   std::vector<std::string> sources;
   std::vector<std::string> targets;
   for (TextPair& pair : pairs_to_score(Options(data), file)) {

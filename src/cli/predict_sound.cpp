@@ -7,6 +7,7 @@
 
 #include "cli/command.hpp"
 #include "core/message.hpp"
+#include "core/plugin_types.hpp"
 
 namespace gyre {
 namespace {
@@ -33,7 +34,7 @@ bool maps_samples(const Model& model) {
   const Json* data = model.config().find("data");
   const Json* type = data != nullptr ? data->find("type") : nullptr;
   // An imported model names no data, and is taken for what its shape allows.
-  if (type != nullptr && *type != Json("audio_pair")) return false;
+  if (type != nullptr && qualified_type(*data) != "audio_pair") return false;
   const std::vector<Field>& inputs = model.signature().inputs;
   return model.causal() && inputs.size() == 1 && inputs[0].per_step() && !inputs[0].is_label() &&
          inputs[0].shape.size() == 1 && model.outputs().size() == 1 && model.outputs()[0].per_step;

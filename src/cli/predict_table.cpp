@@ -7,6 +7,7 @@
 #include "cli/command.hpp"
 #include "core/files.hpp"
 #include "core/message.hpp"
+#include "core/plugin_types.hpp"
 #include "core/tokens.hpp"
 #include "data/batch.hpp"
 #include "data/placed_split.hpp"
@@ -22,7 +23,7 @@ Cells statistics_of(const Model& model, std::size_t output, std::int64_t count) 
   if (count == 1) return {""};
   const Json* losses = model.config().find("loss");
   const Json loss = losses == nullptr ? Json() : losses->is_array() ? losses->items().at(output) : *losses;
-  if (count == 2 && loss.is_object() && loss.at("type") == Json("gaussian")) return {"_mean", "_deviation"};
+  if (count == 2 && loss.is_object() && qualified_type(loss) == "gaussian") return {"_mean", "_deviation"};
   const Json* quantiles = loss.find("quantiles");
   Cells endings;
   for (std::int64_t i = 0; i < count; ++i)

@@ -1,10 +1,7 @@
-#include <array>
-#include <atomic>
-#include <csignal>
-
 #include "cli/commands.hpp"
 #include "cli/config_arguments.hpp"
 #include "cli/progress.hpp"
+#include "cli/signals.hpp"
 #include "core/message.hpp"
 #include "train/cluster.hpp"
 #include "train/jobs.hpp"
@@ -12,39 +9,6 @@
 
 namespace gyre {
 namespace {
-
-/// While it lives, Ctrl-C and SIGTERM ask the run to save and stop. A second Ctrl-C ends the process at once.
-class StopSignals {
- public:
-  StopSignals() {
-    flag() = false;
-    for (std::size_t i = 0; i < signals.size(); ++i) {
-      struct sigaction action{};
-      action.sa_handler = [](int /*signal*/) { flag() = true; };
-      action.sa_flags = static_cast<int>(SA_RESTART | (signals[i] == SIGINT ? SA_RESETHAND : 0));
-      // Past a limit on file sizes, a write then fails as on a full disk.
-      if (signals[i] == SIGXFSZ) action.sa_handler = SIG_IGN;
-      sigaction(signals[i], &action, &previous_[i]);
-    }
-  }
-  StopSignals(const StopSignals&) = delete;
-  StopSignals& operator=(const StopSignals&) = delete;
-  ~StopSignals() {
-    for (std::size_t i = 0; i < signals.size(); ++i) sigaction(signals[i], &previous_[i], nullptr);
-  }
-
-  static bool received() { return flag(); }
-
- private:
-  static constexpr std::array signals{SIGINT, SIGTERM, SIGXFSZ};
-
-  static std::atomic<bool>& flag() {
-    static std::atomic<bool> value;
-    return value;
-  }
-
-  std::array<struct sigaction, signals.size()> previous_{};
-};
 
 std::string describe(const EvaluationRecord& record) {
   if (!record.test.empty()) return "test " + scores_text(record.test);
@@ -85,10 +49,10 @@ class TrainCommand final : public Command {
     job_.hardware = context.hardware;
     job_.existing = resume_ ? ExistingRun::resume : overwrite_ ? ExistingRun::overwrite : ExistingRun::refuse;
     const std::unique_ptr<Cluster> cluster = join_cluster();
-    const StopSignals signals;
+    const SignalHandlers signals = SignalHandlers::requesting_stop();
     Progress progress;
     Callbacks callbacks = cluster->leads() ? printing_callbacks(context, progress) : Callbacks();
-    callbacks.should_stop = StopSignals::received;
+    callbacks.should_stop = SignalHandlers::stop_requested;
 
     const TrainJobResult result = run_train_job(job_, context.registry, *cluster, callbacks);
     if (cluster->leads()) {

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "core/message.hpp"
+#include "core/partial_files.hpp"
 
 namespace gyre {
 namespace {
@@ -64,7 +65,7 @@ OutputFile::OutputFile(const std::string& path) : path_(path) {
     if (fs::exists(status) && fs::is_symlink(path, error)) path_ = fs::canonical(path).string();
     for (int attempt = 0; descriptor_ < 0 && (attempt == 0 || errno == EEXIST); ++attempt) {
       temporary_ = message(path_, '.', ::getpid(), '-', attempt, ".partial");
-      descriptor_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+      descriptor_ = create_partial_file(temporary_);
     }
     if (descriptor_ >= 0 && fs::exists(status)) fs::permissions(temporary_, status.permissions(), error);
   }
@@ -73,7 +74,9 @@ OutputFile::OutputFile(const std::string& path) : path_(path) {
 
 OutputFile::~OutputFile() {
   if (descriptor_ >= 0) ::close(descriptor_);
-  if (!temporary_.empty()) ::unlink(temporary_.c_str());
+  if (temporary_.empty()) return;
+  ::unlink(temporary_.c_str());
+  forget_partial_file(temporary_);
 }
 
 void OutputFile::write(std::string_view bytes) {
@@ -89,7 +92,7 @@ void OutputFile::commit() {
   if (::close(std::exchange(descriptor_, -1)) != 0) fail_to_write();
   if (temporary_.empty()) return;
   if (std::rename(temporary_.c_str(), path_.c_str()) != 0) fail_to_write();
-  temporary_.clear();
+  forget_partial_file(std::exchange(temporary_, {}));
   sync_folder_of(path_);
 }
 

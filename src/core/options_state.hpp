@@ -53,6 +53,7 @@ struct OptionsState {
   std::shared_ptr<std::size_t> typed_elements = std::make_shared<std::size_t>();
   /// For the first unknown key: the other types of the family that do have it.
   std::string owners_of_unknown;
+  std::vector<std::string> warnings;
   /// Set when the options are read only for their schema. Gains each family that is met.
   std::deque<FamilyDescription>* families = nullptr;
 

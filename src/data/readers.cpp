@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/plugin_types.hpp"
+
 namespace gyre {
 
 std::vector<ReaderType> builtin_readers() {
@@ -25,7 +27,7 @@ std::vector<ReaderType> builtin_readers() {
 }
 
 std::vector<std::string> builtin_input_names(const Options& data) {
-  if (std::ranges::count(builtin_readers(), data.type(), &ReaderType::name) == 0) return {};
+  if (std::ranges::count(builtin_readers(), qualified_type(data), &ReaderType::name) == 0) return {};
   if (data.type() == "jsonl") return data.filled().at("inputs").as<std::vector<std::string>>();
   if (data.filled().find("characters") != nullptr) return {"input", "characters"};
   return {"input"};

@@ -11,7 +11,7 @@
 namespace gyre {
 namespace {
 
-void add_layers(Registry& registry) {
+void add_layers(const BuiltinTypes& registry) {
   registry.add<RNN>("rnn", "Elman's recurrent layer, with any activation.");
   registry.add<LSTM>("lstm", "Long short-term memory. Its states are h and c.");
   registry.add<GRU>("gru", "Gated recurrent units.");
@@ -58,7 +58,7 @@ void add_layers(Registry& registry) {
   registry.add<PReLU>("prelu", "A rectifier that learns its slope below zero.");
 }
 
-void add_losses(Registry& registry) {
+void add_losses(const BuiltinTypes& registry) {
   registry.add<CrossEntropy>("cross_entropy", "Of logits, against labels.");
   registry.add<BinaryCrossEntropy>("binary_cross_entropy", "Of logits, against two labels or numbers from 0 to 1.");
   registry.add<MeanSquaredError>("mse", "The mean squared error.");
@@ -87,7 +87,7 @@ init::Distribution read_distribution(const Options& options, const char* fallbac
   return name == "normal" ? init::Distribution::normal : init::Distribution::uniform;
 }
 
-void add_initializers(Registry& registry) {
+void add_initializers(const BuiltinTypes& registry) {
   const auto add = [&](const char* name, const char* help, Initializer (*read)(const Options&)) {
     registry.add<InitializerType>(name, help, [read](const Options& options) {
       return std::unique_ptr<InitializerType>(new BuiltinInitializer(read(options)));
@@ -120,7 +120,7 @@ void add_initializers(Registry& registry) {
 
 }  // namespace
 
-void add_builtins(Registry& registry) {
+void add_builtins(const BuiltinTypes& registry) {
   add_layers(registry);
   add_losses(registry);
   add_initializers(registry);

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 #include <set>
+#include <span>
 
 #include "core/message.hpp"
+#include "core/option_warnings.hpp"
 #include "core/suggest.hpp"
 #include "gyre/layers/dropout.hpp"
 #include "gyre/layers/initializers.hpp"
@@ -91,6 +94,7 @@ EquationCell::EquationCell(const Options& options)
       for (const Term& term : equation.terms) {
         if (term.kind == Term::Kind::call) check_call(equation, term);
       }
+      warn_of_numbers(line);
     } catch (const EquationError& error) {
       refuse(line, error.column(), error.what());
     }
@@ -135,6 +139,35 @@ void EquationCell::check_call(const Equation& equation, const Term& call) {
   if (call.word != "dropout") return;
   if (const double rate = literal(equation, call.arguments[1]); rate < 0 || rate >= 1) {
     throw EquationError(equation.terms[call.arguments[1]].column, "the rate must be at least 0 and below 1");
+  }
+}
+
+void EquationCell::warn_of_numbers(std::size_t line) const {
+  const Equation& equation = equations_[line];
+  const auto warn = [&](std::size_t place, const std::string& problem) {
+    add_warning(options(), message("step[", line, "]"), point_at(line, equation.terms[place].column, problem));
+  };
+  // Whether each term is made of numbers alone, as -1 and 2 * 64 are.
+  std::vector<bool> constant;
+  for (const Term& term : equation.terms) {
+    const bool is_call = term.kind == Term::Kind::call;
+    const auto is_constant = [&](std::size_t place) -> bool { return constant[place]; };
+    constant.push_back(term.kind == Term::Kind::number ||
+                       (is_call && std::ranges::all_of(term.arguments, is_constant)));
+    if (!is_call || find_form(term.word) == nullptr) continue;
+    if (term.word == "vector") {
+      constexpr double least_likely_size = 8;
+      const double start = term.arguments.size() == 2 ? literal(equation, term.arguments[1]) : 0;
+      if (start >= least_likely_size && start == std::floor(start))
+        warn(term.arguments[1], "this is the value that the vector starts at; its width is the cell's \"size\"");
+      continue;
+    }
+    for (const std::size_t place :
+         std::span(term.arguments).first(term.word == "dropout" ? 1 : term.arguments.size())) {
+      if (!constant[place]) continue;
+      warn(place, message(term.word, " takes this number as a constant column of its input, not as a size, an axis or ",
+                          "a setting. Remove it, or if it is meant, give it a name on an earlier line"));
+    }
   }
 }
 
@@ -194,13 +227,17 @@ void EquationCell::check_names() {
                  "; to keep it for the next step, list it in \"state\""));
 }
 
-void EquationCell::refuse(std::size_t line, std::size_t column, const std::string& problem) const {
+std::string EquationCell::point_at(std::size_t line, std::size_t column, const std::string& problem) const {
   constexpr std::size_t context = 60;
   const std::size_t start = column > context ? column - context : 0;
   std::string shown = lines_[line].substr(start, 2 * context);
   std::ranges::replace_if(shown, [](char c) { return c < ' ' || c > '~'; }, ' ');
-  options().fail(message("step[", line, "]"), message("line ", line + 1, ", column ", column, ": ", problem, "\n  ",
-                                                      shown, "\n  ", std::string(column - 1 - start, ' '), '^'));
+  return message("line ", line + 1, ", column ", column, ": ", problem, "\n  ", shown, "\n  ",
+                 std::string(column - 1 - start, ' '), '^');
+}
+
+void EquationCell::refuse(std::size_t line, std::size_t column, const std::string& problem) const {
+  options().fail(message("step[", line, "]"), point_at(line, column, problem));
 }
 
 NeuralVariable EquationCell::call(const Equation& equation, const Term& term, const State& values,

@@ -25,6 +25,9 @@ class EquationCell final : public RecurrentLayer {
   void declare_states();
   void check_names();
   void check_call(const Equation& equation, const Term& call);
+  /// A number among the inputs of `dense` and its kin works, but was most likely meant as a size.
+  void warn_of_numbers(std::size_t line) const;
+  std::string point_at(std::size_t line, std::size_t column, const std::string& problem) const;
   void add_part(const Term& name, const std::string& function);
   [[noreturn]] void refuse(std::size_t line, std::size_t column, const std::string& problem) const;
 

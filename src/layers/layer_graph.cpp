@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/message.hpp"
+#include "core/plugin_types.hpp"
 #include "core/suggest.hpp"
 #include "gyre/layers/activation.hpp"
 #include "gyre/layers/dense.hpp"
@@ -209,7 +210,7 @@ std::vector<Options> LayerGraph::from_columns_to(const std::string& output) cons
     found.push_back(placed.entry.options);
     const LayerGraph* inner = inner_graph(placed);
     // The layers of an each_column see one column at a time.
-    if (inner == nullptr || placed.entry.options.type() == "each_column") continue;
+    if (inner == nullptr || qualified_type(placed.entry.options) == "each_column") continue;
     std::ranges::copy(inner->from_columns_to(inner->layers_.back().name), std::back_inserter(found));
   }
   return found;
@@ -320,6 +321,13 @@ std::vector<LayerSummary> LayerGraph::summaries() const {
     LayerSummary& summary = result.emplace_back(
         LayerSummary{placed.name, placed.entry.options.type(), to_string(placed.output.train().shape())});
     if (placed.entry.shared) continue;
+    if (const LayerGraph* inner = inner_graph(placed)) {
+      for (LayerSummary& part : inner->summaries()) {
+        part.name = message(placed.name, '.', part.name);
+        result.push_back(std::move(part));
+      }
+      continue;
+    }
     for (const Parameter& parameter : placed.layer->parameters()) {
       (parameter.trainable ? summary.trainable : summary.not_trainable) += parameter.variable.value().size();
     }

@@ -13,6 +13,11 @@ namespace {
 
 constexpr const char* shared_type = "shared";
 
+/// The built-in "shared" makes no layer, so the registry has one only from a plugin.
+bool replaces_shared(const TypeFamily& layers) {
+  return std::ranges::count(layers.types, shared_type, &TypeFamily::Type::name) > 0;
+}
+
 void check_name(const Options& options, const std::string& name) {
   const auto is_refused = [](char c) { return c == '.' || static_cast<unsigned char>(c) < ' '; };
   if (name.empty() || std::ranges::any_of(name, is_refused)) {
@@ -63,7 +68,7 @@ LayerEntry::LayerEntry(const Options& of, const std::string& type, const Registr
           "inputs", "Earlier layers or the model's inputs; by default, the layer before.")) {
   if (name) check_name(options, *name);
   if (inputs && inputs->empty()) options.fail("inputs", "name at least one, or leave it out");
-  if (type == shared_type) {
+  if (type == shared_type && !replaces_shared(registry.family<Layer>())) {
     shared = options.required<std::string>("layer", "The name of an earlier layer.");
     return;
   }
@@ -101,7 +106,8 @@ void on_behalf_of(const Options& options, const std::function<void()>& action) {
 
 TypeFamily layer_family(const Registry& registry) {
   TypeFamily family = registry.family<Layer>();
-  family.types.push_back({shared_type, "Runs an earlier layer again, with the same parameters.", {}});
+  if (!replaces_shared(family))
+    family.types.push_back({shared_type, "Runs an earlier layer again, with the same parameters.", {}});
   for (TypeFamily::Type& type : family.types) {
     type.declare = [&registry, name = type.name](Options& options) { const LayerEntry entry(options, name, registry); };
   }

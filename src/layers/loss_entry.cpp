@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/message.hpp"
+#include "core/plugin_types.hpp"
 #include "core/suggest.hpp"
 #include "core/tokens.hpp"
 
@@ -25,13 +26,14 @@ TypeFamily loss_family(const Registry& registry) {
 }
 
 void refuse_probabilities(const LossEntry& entry, const Options& layer) {
-  const std::string& loss = entry.options.type();
+  const std::string loss = qualified_type(entry.options);
   const char* applied = loss == "cross_entropy" || loss == "ctc" ? "softmax"
                         : loss == "binary_cross_entropy"         ? "sigmoid"
                                                                  : nullptr;
   const Json filled = layer.filled();
   const Json* activation = filled.find("activation");
-  if (applied == nullptr || (layer.type() != applied && (activation == nullptr || *activation != Json(applied))))
+  if (applied == nullptr ||
+      (qualified_type(layer) != applied && (activation == nullptr || *activation != Json(applied))))
     return;
   layer.fail({},
              message(loss, " takes logits, and applies the ", applied, " itself, in predictions too; remove this one"));
@@ -51,7 +53,7 @@ const Field& target_of(const LossEntry& entry, const std::string& layer, const S
 void check_target(const LossEntry& entry, const Field& target) {
   const std::string name = in_quotes(target.name);
   const bool transcripts = target.is_label() && target.labels[0] == blank_token && target.steps != "steps";
-  if (transcripts != (entry.options.type() == "ctc")) {
+  if (transcripts != (qualified_type(entry.options) == "ctc")) {
     entry.options.fail({}, transcripts
                                ? message(name, " holds transcripts, which are not aligned with the steps; use ctc")
                                : R"(ctc needs transcripts; set "target_unit" in data of type audio or jsonl)");

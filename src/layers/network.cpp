@@ -5,6 +5,7 @@
 #include "core/graph_state.hpp"
 #include "core/message.hpp"
 #include "core/node.hpp"
+#include "core/plugin_types.hpp"
 #include "core/suggest.hpp"
 #include "layers/common.hpp"
 #include "layers/decoder.hpp"
@@ -129,7 +130,7 @@ class Assembly {
     if (decoder == nullptr) {
       layer.fail({}, R"(these targets have lengths of their own, so the last layer must be a "decoder")");
     }
-    if (losses_.size() > 1 || losses_[0].options.type() != "cross_entropy") {
+    if (losses_.size() > 1 || qualified_type(losses_[0].options) != "cross_entropy") {
       losses_.back().options.fail({}, "a decoder takes one loss, cross_entropy");
     }
     const Expr tokens = placeholder_named(network.inputs, target.name);
@@ -156,16 +157,16 @@ class Assembly {
 
   void add_head(Network& network, std::size_t index, const NeuralVariable& output, const Field& target) const {
     const LossEntry& entry = losses_[index];
-    const LayerLabel label(output.graph(), entry.options.type());
+    const LayerLabel label(output.graph(), qualified_type(entry.options));
     Head head;
     on_behalf_of(entry.options, [&] {
       head = make_head(*entry.loss, output, target, placeholder_named(network.inputs, target.name));
     });
-    head.loss_type = entry.options.type();
+    head.loss_type = qualified_type(entry.options);
     head.loss_weight = entry.weight;
     head.name = losses_.size() == 1 ? "output" : outputs_[index];
     while (std::ranges::find(network.heads, head.name, &Head::name) != network.heads.end()) {
-      head.name += "_" + head.loss_type;
+      head.name += "_" + entry.options.type();
     }
     const NeuralVariable term = entry.weight == 1 ? head.loss.mean() : entry.weight * head.loss.mean();
     network.loss = network.loss.defined() ? network.loss + term : term;

@@ -5,21 +5,40 @@
 #include <algorithm>
 
 #include "core/message.hpp"
+#include "core/plugin_types.hpp"
 #include "core/suggest.hpp"
 #include "layers/builtins.hpp"
 
 namespace gyre {
 
-Registry::Registry() { add_builtins(*this); }
+namespace {
+
+std::string without_prefix(const std::string& name) {
+  return name.starts_with(BuiltinTypes::prefix) ? name.substr(BuiltinTypes::prefix.size()) : name;
+}
+
+}  // namespace
+
+Registry::Registry() { add_builtins(BuiltinTypes(*this)); }
 
 void Registry::insert(Entry entry) {
+  const std::string name = without_prefix(entry.name);
+  const bool built_in = name != entry.name;
   const auto is_plain = [](char c) { return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '_'; };
-  if (entry.name.empty() || !std::ranges::all_of(entry.name, is_plain)) {
-    fail("the ", entry.kind, " type ", in_quotes(entry.name), " needs a name of lower-case letters, digits and _");
+  if (name.empty() || !std::ranges::all_of(name, is_plain)) {
+    fail("the ", entry.kind, " type ", in_quotes(name), " needs a name of lower-case letters, digits and _");
   }
-  for (const Entry& other : entries_) {
-    if (other.kind != entry.kind || other.name != entry.name) continue;
-    fail("the ", entry.kind, " type ", in_quotes(entry.name), " already exists; give the new one another name");
+  entry.make = [name, built_in, make = std::move(entry.make)](const Options& options, const Registry& registry) {
+    declare_type_origin(options, name, built_in);
+    return make(options, registry);
+  };
+  for (Entry& other : entries_) {
+    if (other.kind != entry.kind || without_prefix(other.name) != name) continue;
+    if (built_in) return;
+    if (other.name == name)
+      fail("the ", entry.kind, " type ", in_quotes(name), " already exists; give the new one another name");
+    other = std::move(entry);
+    return;
   }
   entries_.push_back(std::move(entry));
 }
@@ -27,9 +46,7 @@ void Registry::insert(Entry entry) {
 const Registry::Entry& Registry::find(const std::string& kind, const std::string& name) const {
   std::vector<std::string> names;
   for (const Entry& entry : entries_) {
-    if (entry.kind != kind) continue;
-    if (entry.name == name) return entry;
-    names.push_back(entry.name);
+    if (entry.kind == kind && names.emplace_back(without_prefix(entry.name)) == name) return entry;
   }
   fail<InputError>("unknown ", kind, " type ", in_quotes(name), "; ", suggestion(name, names));
 }
@@ -38,7 +55,7 @@ TypeFamily Registry::family(const std::string& kind, void (*destroy)(void*)) con
   TypeFamily result{kind, {}};
   for (const Entry& entry : entries_) {
     if (entry.kind != kind) continue;
-    result.types.push_back({entry.name, entry.help,
+    result.types.push_back({without_prefix(entry.name), entry.help,
                             [this, destroy, make = entry.make](Options& options) { destroy(make(options, *this)); }});
   }
   return result;

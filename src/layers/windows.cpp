@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/message.hpp"
+#include "core/plugin_types.hpp"
 #include "layers/common.hpp"
 
 namespace gyre {
@@ -94,10 +95,11 @@ NeuralVariable EachColumn::combine(const std::vector<NeuralVariable>& inputs) {
 
 void check_forecast_columns(const Options& layer, const Signature& signature) {
   const Json* targets = signature.details.find("targets");
-  if (targets == nullptr || (layer.type() != "window_norm" && layer.type() != "each_column")) return;
+  const std::string type = qualified_type(layer);
+  if (targets == nullptr || (type != "window_norm" && type != "each_column")) return;
   const Json filled = layer.filled();
   const Json columns = signature.inputs.at(0).columns;
-  if (layer.type() == "each_column" && columns != *targets) {
+  if (type == "each_column" && columns != *targets) {
     layer.fail({}, message("each_column predicts each input from itself, but the inputs are ", columns.dump(),
                            " and the targets ", targets->dump(), "; make them the same"));
   }

@@ -9,9 +9,11 @@
 #include "core/config.hpp"
 #include "core/graph_state.hpp"
 #include "core/message.hpp"
+#include "core/option_warnings.hpp"
 #include "model/decode.hpp"
 #include "runtime/cuda_module.hpp"
 #include "train/baseline.hpp"
+#include "train/builtin_readers.hpp"
 #include "train/evaluator.hpp"
 #include "train/initial_weights.hpp"
 #include "train/report/run_report.hpp"
@@ -28,6 +30,12 @@ DataContext data_context(const std::string& folder, std::uint64_t seed, const Ca
   DataContext context{.data_dir = folder, .seed = seed};
   if (callbacks.on_warning) context.warn = callbacks.on_warning;
   return context;
+}
+
+RunConfig load_config(const ConfigSource& source, const Registry& registry, const Callbacks& callbacks) {
+  RunConfig config = RunConfig::load(source, registry);
+  if (callbacks.on_warning) std::ranges::for_each(warnings_of(config.root), std::cref(callbacks.on_warning));
+  return config;
 }
 
 Dataset load_data(const RunConfig& config, const Registry& registry, const Callbacks& callbacks) {
@@ -84,11 +92,20 @@ Hardware own_part(Hardware hardware, const Cluster& cluster) {
   return hardware;
 }
 
+/// Throws for a GPU that is not there.
+std::string describe_hardware(const Hardware& hardware) {
+  const Device& device = hardware.device;
+  if (device.kind == Device::Kind::cuda)
+    return message("GPU ", device.index, ", ", cuda_module().gpu_name(device.index));
+  const int threads = hardware.threads > 0 ? hardware.threads : default_threads();
+  return message(threads, threads == 1 ? " thread" : " threads");
+}
+
 /// Also finds out that there is none before any data is read.
 void announce_gpu(const Device& device, const Callbacks& callbacks) {
   if (device.kind != Device::Kind::cuda) return;
-  const std::string name = cuda_module().gpu_name(device.index);
-  if (callbacks.on_note) callbacks.on_note(message("computing on GPU ", device.index, ", ", name));
+  const std::string name = describe_hardware({device});
+  if (callbacks.on_note) callbacks.on_note("computing on " + name);
 }
 
 Table time_table(const std::vector<ProfileEntry>& entries, bool by_layer) {
@@ -183,7 +200,7 @@ std::shared_ptr<const Split> split_to_evaluate(const EvalJob& job, const SavedMo
 
 TrainJobResult run_train_job(const TrainJob& job, const Registry& registry, Cluster& cluster,
                              const Callbacks& callbacks) {
-  const RunConfig config = RunConfig::load(job.config, registry);
+  const RunConfig config = load_config(job.config, registry, callbacks);
   TrainJobResult result;
   result.folder = job.out.empty() ? path_in("runs", fs::path(job.config.file).stem().string()) : job.out;
   if (cluster.leads()) RunFolder::check(result.folder, job.existing);
@@ -208,8 +225,10 @@ TrainJobResult run_train_job(const TrainJob& job, const Registry& registry, Clus
   return result;
 }
 
-std::string run_check_job(const ConfigSource& source, const Registry& registry, const Callbacks& callbacks) {
-  const RunConfig config = RunConfig::load(source, registry);
+std::string run_check_job(const ConfigSource& source, const Registry& registry, const Callbacks& callbacks,
+                          const Hardware& hardware) {
+  const RunConfig config = load_config(source, registry, callbacks);
+  const std::string processor = describe_hardware(hardware);
   const PreparedRun run(config, registry, callbacks, /*first_weights=*/true);
   chosen_metrics(config.settings, run.model, run.data);
 
@@ -221,16 +240,19 @@ std::string run_check_job(const ConfigSource& source, const Registry& registry, 
   std::string fields;
   for (const Field& field : run.data.signature.inputs) fields += describe_field(field);
   for (const Field& field : run.data.signature.targets) fields += describe_field(field);
-  return message(splits.text(), '\n', fields, '\n', layer_table(run.network, config.settings).text());
+  return message(splits.text(), '\n', fields, "\ntraining would use ", processor, "\n\n",
+                 layer_table(run.network, config.settings).text());
 }
 
 std::string run_eval_job(const EvalJob& job, const Registry& registry, const Callbacks& callbacks) {
   SavedModel model = load_model(job.model);
-  if (model.config.find("data") == nullptr) give_data_type(model, job);
+  const bool names_data = model.config.find("data") != nullptr;
+  if (!names_data) give_data_type(model, job);
   check_decode_options(job.decoding, std::ranges::max(model.outputs, {}, &SavedModel::Output::decoding).decoding);
   announce_gpu(job.hardware.device, callbacks);
   const Evaluator evaluator(model, metric_names(model, /*usual=*/false), job.hardware, job.decoding);
-  const std::shared_ptr<const Split> split = split_to_evaluate(job, model, registry, callbacks);
+  const std::shared_ptr<const Split> split =
+      split_to_evaluate(job, model, names_data ? registry : with_builtin_readers(), callbacks);
   check_transcripts_fit(model, *split, callbacks.on_warning);
   Cluster alone;
   const Scores scores = evaluator.run(*split, alone);

@@ -32,8 +32,9 @@ struct TrainJobResult {
 TrainJobResult run_train_job(const TrainJob& job, const Registry& registry, Cluster& cluster,
                              const Callbacks& callbacks);
 
-/// Checks the config and the data, and describes them with a table of layers.
-std::string run_check_job(const ConfigSource& source, const Registry& registry, const Callbacks& callbacks);
+/// Checks the config, the data and the hardware that training would use, and describes them with a table of layers.
+std::string run_check_job(const ConfigSource& source, const Registry& registry, const Callbacks& callbacks,
+                          const Hardware& hardware = {});
 
 struct EvalJob {
   /// A run folder or a model file.

@@ -1,7 +1,7 @@
 #include "cli/commands_fixture.hpp"
 #include "cuda/gpu.hpp"
-#include "data/readers.hpp"
 #include "gyre/model/model.hpp"
+#include "train/builtin_readers.hpp"
 #include "train/cluster.hpp"
 #include "train/jobs.hpp"
 
@@ -60,7 +60,7 @@ TEST_F(GpuCommands, EachRankOfAMachineTakesItsOwnGpu) {
     int local_size() const override { return 2; }
     int local_rank() const override { return 1; }
   } cluster;
-  for (const ReaderType& reader : builtin_readers()) registry.add<Reader>(reader.name, reader.help, reader.make);
+  registry = with_builtin_readers();
   const Count first("launches on device 0"), second("launches on device 1");
   run_train_job({.config = {"job.json"}, .hardware = {Device::cuda(), 1}}, registry, cluster, {});
   EXPECT_EQ(first(), 0);

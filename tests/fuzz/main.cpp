@@ -3,9 +3,9 @@
 #include <cstdlib>
 
 #include "core/suggest.hpp"
-#include "data/readers.hpp"
 #include "fuzz/targets.hpp"
 #include "support/scratch.hpp"
+#include "train/builtin_readers.hpp"
 
 namespace gyre::fuzz {
 namespace {
@@ -33,11 +33,7 @@ const testing::Scratch& scratch() {
 }  // namespace
 
 const Registry& registry() {
-  static const Registry all = [] {
-    Registry made;
-    for (const ReaderType& reader : builtin_readers()) made.add<Reader>(reader.name, reader.help, reader.make);
-    return made;
-  }();
+  static const Registry all = with_builtin_readers();
   return all;
 }
 

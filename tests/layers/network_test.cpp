@@ -266,7 +266,7 @@ TEST(Registry, UsersTypesReachAConfig) {
   const Network network = model.build(series);
   expect_values(inputs_of(network), {network.loss.test()},
                 {Tensor::of<float>({1, 1, 2}, {1, 0}), Tensor::of<float>({1, 1, 1}, {12})}, {16.0});
-  expect_error([&] { registry.add<Quartic>("mse"); }, {"already exists"});
+  expect_error([&] { registry.add<Quartic>("quartic"); }, {"already exists"});
   expect_error([&] { registry.add<Quartic>("My Loss"); }, {"lower-case"});
 }
 

@@ -1,6 +1,7 @@
 // The `gyre` program under signals and under mpirun.
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -27,7 +28,15 @@ class Process {
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    const int error = posix_spawn(&id_, arguments[0], &actions, nullptr, arguments.data(), environ);
+    // The tests themselves may run under nohup.
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    sigset_t all;
+    sigfillset(&all);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
+    const int error = posix_spawn(&id_, arguments[0], &actions, &attributes, arguments.data(), environ);
+    posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     if (error != 0) throw Error("cannot start " + words[0]);
   }
@@ -117,8 +126,8 @@ TEST_F(Processes, ARunKilledAtTwentyRandomMomentsEndsWithTheSameBits) {
   }
 }
 
-TEST_F(Processes, CtrlCAndSigtermSaveAndStop) {
-  for (const int signal : {SIGINT, SIGTERM}) {
+TEST_F(Processes, SignalsToStopSaveFirst) {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGXCPU}) {
     const std::int64_t before = saved_step("run");
     Process process(command("text.json", "run", {"train.epochs=100000"}), path("log"));
     wait_for_step(process, "run", before + 1);
@@ -127,6 +136,25 @@ TEST_F(Processes, CtrlCAndSigtermSaveAndStop) {
     EXPECT_NE(read_file(path("log")).find("Add --resume"), std::string::npos);
     EXPECT_NE(read_file(path("run/report.html")).find("Interrupted"), std::string::npos);
   }
+}
+
+TEST_F(Processes, ARunWhoseLogIsClosedSavesAndStops) {
+  ASSERT_EQ(mkfifo(path("pipe").c_str(), 0600), 0);
+  const int reader = open(path("pipe").c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  Process process(command("text.json", "run", {"train.epochs=100000"}), path("pipe"));
+  ::close(reader);
+  EXPECT_EQ(process.wait(), 1);
+  EXPECT_GE(saved_step("run"), 0);
+}
+
+TEST_F(Processes, UnderNohupARunGoesOn) {
+  Words words = command("text.json", "run", {"train.epochs=100000", "train.checkpoint_seconds=0"});
+  words.insert(words.begin(), {"/bin/sh", "-c", R"(trap '' HUP; exec "$@")", "sh"});
+  Process process(words, path("log"));
+  wait_for_step(process, "run", 1);
+  process.signal(SIGHUP);
+  wait_for_step(process, "run", saved_step("run") + 5);
+  EXPECT_TRUE(process.running());
 }
 
 class Ranks : public Processes {

@@ -8,6 +8,7 @@
 #include "data/readers.hpp"
 #include "support/backends.hpp"
 #include "support/scratch.hpp"
+#include "train/builtin_readers.hpp"
 #include "train/cluster.hpp"
 #include "train/jobs.hpp"
 #include "train/run_folder.hpp"
@@ -16,11 +17,7 @@
 namespace gyre::testing {
 
 inline const Registry& registry_with_readers() {
-  static const Registry registry = [] {
-    Registry all;
-    for (const ReaderType& type : builtin_readers()) all.add<Reader>(type.name, type.help, type.make);
-    return all;
-  }();
+  static const Registry registry = with_builtin_readers();
   return registry;
 }
 

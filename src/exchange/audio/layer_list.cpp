@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/message.hpp"
+#include "core/plugin_types.hpp"
 #include "core/suggest.hpp"
 
 namespace gyre {
@@ -38,7 +39,7 @@ void LayerList::read_layers(const Json& list) {
   }
   std::string before = input().name;
   for (const Json& options : as_list(list)) {
-    Entry layer{.type = options.at("type").as_string(), .options = options};
+    Entry layer{.type = qualified_type(options), .options = options};
     if (const Json* name = options.find("name")) {
       layer.name = name->as_string();
     } else {
@@ -66,7 +67,7 @@ void LayerList::read_layers(const Json& list) {
 }
 
 void LayerList::read_loss(const Json& loss) {
-  const std::string type = loss.at("type").as_string();
+  const std::string type = qualified_type(loss);
   const std::vector<std::string> plain{"mse", "mae", "huber", "error_to_signal"};
   if (type == "cross_entropy" || type == "binary_cross_entropy") {
     final_activation = type == "cross_entropy" ? "softmax" : "sigmoid";

@@ -67,14 +67,24 @@ Table layer_table(const Network& network, const TrainOptions& settings) {
   Table table{{"layer", "type", "output", "trainable", "fixed"}, {}, 3};
   std::int64_t trainable = 0;
   std::int64_t fixed = 0;
-  for (LayerSummary layer : network.layers) {
-    for (const auto& [name, value] : frozen) {
-      if (!layer.name.empty() && !name.starts_with(layer.name + '.')) continue;
-      layer.trainable -= value.size();
-      layer.not_trainable += value.size();
+  std::vector<LayerSummary> layers = network.layers;
+  for (const auto& [name, value] : frozen) {
+    LayerSummary* owner = nullptr;
+    for (LayerSummary& layer : layers) {
+      const bool holds = layer.name.empty() || name.starts_with(layer.name + '.');
+      if (holds && (owner == nullptr || layer.name.size() > owner->name.size())) owner = &layer;
     }
-    table.rows.push_back(
-        {layer.name, layer.type, layer.output_shape, grouped(layer.trainable), grouped(layer.not_trainable)});
+    if (owner == nullptr) continue;
+    owner->trainable -= value.size();
+    owner->not_trainable += value.size();
+  }
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    const LayerSummary& layer = layers[i];
+    // A group's parameters are counted in the rows of its layers, which follow.
+    const bool is_group = layer.trainable + layer.not_trainable == 0 && i + 1 < layers.size() &&
+                          layers[i + 1].name.starts_with(layer.name + '.');
+    table.rows.push_back({layer.name, layer.type, layer.output_shape, is_group ? "" : grouped(layer.trainable),
+                          is_group ? "" : grouped(layer.not_trainable)});
     trainable += layer.trainable;
     fixed += layer.not_trainable;
   }
