@@ -11,7 +11,8 @@ namespace {
 class Import : public Command {
  public:
   void declare(Arguments& arguments) override {
-    arguments.add("FILE", file_, "A model in RTNeural's or GuitarML's JSON", {.required = true});
+    arguments.add("FILE", file_, "A model in RTNeural's or GuitarML's JSON, or a state dict as JSON",
+                  {.required = true});
     arguments.add("-o,--output", output_, "The model file to write", {.required = true, .placeholder = "MODEL"});
     arguments.add_quiet();
   }

@@ -90,8 +90,12 @@ Extent extent_of(const Json& entry) {
   return {offsets[0], offsets[1]};
 }
 
+const StoredType* type_of(const Json& entry) {
+  return std::ranges::find(stored_types, entry.at("dtype").as_string(), &StoredType::name);
+}
+
 Tensor parse_tensor(const std::string& name, const Json& entry, std::string_view bytes) {
-  const auto* type = std::ranges::find(stored_types, entry.at("dtype").as_string(), &StoredType::name);
+  const StoredType* type = type_of(entry);
   if (type == std::end(stored_types))
     fail<InputError>(in_quotes(name), " has the unsupported type ", excerpt(entry.at("dtype")));
   const Sizes shape = entry.at("shape").as<Sizes>();
@@ -123,7 +127,9 @@ bool has_header(std::string_view file) {
   return file.size() > sizeof(std::uint64_t) && file[sizeof(std::uint64_t)] == '{';
 }
 
-TensorFile parse(const std::string_view whole) {
+using OtherTypes = std::map<std::string, std::string>;
+
+TensorFile parse(const std::string_view whole, OtherTypes* other_types) {
   std::string_view bytes = whole;
   std::uint64_t header_size = 0;
   if (bytes.starts_with("PK") && !has_header(bytes))
@@ -156,14 +162,33 @@ TensorFile parse(const std::string_view whole) {
     if (extent.first != end) fail<InputError>("its tensors overlap or leave a gap");
     end = extent.second;
     if (std::cmp_greater(end, bytes.size())) fail<InputError>("it is cut short");
-    file.tensors[header.keys()[i]] =
-        parse_tensor(header.keys()[i], header.items()[i], bytes.substr(extent.first, end - extent.first));
+    const std::string& name = header.keys()[i];
+    const Json& entry = header.items()[i];
+    if (other_types != nullptr && type_of(entry) == std::end(stored_types)) {
+      (*other_types)[name] = entry.at("dtype").as_string();
+    } else {
+      file.tensors[name] = parse_tensor(name, entry, bytes.substr(extent.first, end - extent.first));
+    }
   }
   if (std::cmp_less(end, bytes.size())) fail<InputError>("it has bytes after its last tensor");
   file.verified = file.metadata.erase(checksum_key) > 0;
   if (file.verified && !checksum_matches(whole))
     fail<InputError>("its checksum does not match, so it is damaged or was edited");
   return file;
+}
+
+TensorFile parse_from(const std::string& source, std::string_view bytes, OtherTypes* other_types) {
+  try {
+    return parse(bytes, other_types);
+  } catch (const NewerVersion& error) {
+    fail<InputError>(source, ": ", error.what());
+  } catch (const Error& error) {
+    fail<InputError>(source, ": not a valid safetensors file: ", error.what());
+  }
+}
+
+std::string bytes_in(const std::string& path) {
+  return read_file(path, std::numeric_limits<std::size_t>::max(), has_header);
 }
 
 }  // namespace
@@ -184,17 +209,13 @@ Json TensorFile::json_at(const std::string& key) const {
 }
 
 TensorFile parse_safetensors(std::string_view bytes, const std::string& source) {
-  try {
-    return parse(bytes);
-  } catch (const NewerVersion& error) {
-    fail<InputError>(source, ": ", error.what());
-  } catch (const Error& error) {
-    fail<InputError>(source, ": not a valid safetensors file: ", error.what());
-  }
+  return parse_from(source, bytes, nullptr);
 }
 
-TensorFile read_safetensors(const std::string& path) {
-  return parse_safetensors(read_file(path, std::numeric_limits<std::size_t>::max(), has_header), path);
+TensorFile read_safetensors(const std::string& path) { return parse_from(path, bytes_in(path), nullptr); }
+
+TensorFile read_safetensors(const std::string& path, OtherTypes& other_types) {
+  return parse_from(path, bytes_in(path), &other_types);
 }
 
 void write_safetensors(const std::string& path, const TensorFile& file, Checksum with) {

@@ -32,6 +32,9 @@ struct TensorFile {
 /// checkpoint of a newer version. float16 and bfloat16 become float32.
 TensorFile parse_safetensors(std::string_view bytes, const std::string& source);
 TensorFile read_safetensors(const std::string& path);
+/// For other tools' files. A tensor of a type that Gyre lacks, such as U8, is no fault: its type is put in
+/// `other_types`, under its name.
+TensorFile read_safetensors(const std::string& path, std::map<std::string, std::string>& other_types);
 
 /// Whether the metadata gains "gyre_checksum", which covers every other byte of the file.
 enum class Checksum : std::uint8_t { add, omit };

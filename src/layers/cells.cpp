@@ -21,13 +21,15 @@ Initializer with_forget_gate(const Initializer& initializer, double value) {
 
 }  // namespace
 
-RNN::RNN(const Options& options) : RecurrentLayer(options), activation_(read_activation(options, "tanh")) {
+RNN::RNN(const Options& options)
+    : RecurrentLayer(options), activation_(read_activation(options, "tanh")), has_bias_(read_has_bias(options)) {
   always_number_parameters();
 }
 
 State RNN::step(const NeuralVariable& x, const State& state) {
   const NeuralVariable from_input = linear(x, weight("weight_ih", {size(), x.dim()}));
   const NeuralVariable from_state = linear(state[0], recurrent_weight("weight_hh", 1, size()));
+  if (!has_bias_) return {activate(activation_, from_input + from_state)};
   const Expr input_bias = bias("bias_ih", {size()});
   return {activate(activation_, from_input + (input_bias + bias("bias_hh", {size()})) + from_state)};
 }
@@ -38,7 +40,9 @@ LSTM::LSTM(const Options& options)
       layer_norm_(options.get("layer_norm", false, "Normalises both products, and the cell before its tanh.")),
       projection_(options.optional<std::int64_t>("projection", "Projects the output to this many units.",
                                                  between(1, max_units))),
-      forget_bias_(options.optional<double>("forget_bias", "The forget gate's bias at the start of training.")) {
+      forget_bias_(options.optional<double>("forget_bias", "The forget gate's bias at the start of training.")),
+      has_bias_(read_has_bias(options)) {
+  if (forget_bias_ && !has_bias_) options.fail("forget_bias", R"(there are no biases; leave this or "bias" out)");
   always_number_parameters();
   set_output_state("h", projection_.value_or(size()));
   add_state("c");
@@ -62,7 +66,7 @@ State LSTM::step(const NeuralVariable& x, const State& state) {
 
   const NeuralVariable from_input = normed(input_norm_, linear(x, weight("weight_ih", {4 * size(), x.dim()})));
   const NeuralVariable from_state = normed(state_norm_, linear(h, recurrent_weight("weight_hh", 4, h.dim())));
-  const State gates = split(from_input + gate_biases() + from_state, 4);
+  const State gates = split((has_bias_ ? from_input + gate_biases() : from_input) + from_state, 4);
 
   const NeuralVariable i = sigmoid(peeping(gates[0], "peephole_i", state[1]));
   const NeuralVariable f = sigmoid(peeping(gates[1], "peephole_f", state[1]));
@@ -77,7 +81,8 @@ GRU::GRU(const Options& options)
       reset_after_(options.get("reset", "after",
                                "Whether the reset gate acts after the candidate's recurrent product, as in PyTorch, or "
                                "before it, as in Cho et al. (2014).",
-                               one_of({"after", "before"})) == "after") {
+                               one_of({"after", "before"})) == "after"),
+      has_bias_(read_has_bias(options)) {
   always_number_parameters();
 }
 
@@ -85,14 +90,19 @@ State GRU::step(const NeuralVariable& x, const State& state) {
   const NeuralVariable& h = state[0];
   const Expr input_weight = weight("weight_ih", {3 * size(), x.dim()});
   const Expr state_weight = recurrent_weight("weight_hh", 3, size());
-  const State from_input = split(linear(x, input_weight) + bias("bias_ih", {3 * size()}), 3);
-  const Expr state_bias = bias("bias_hh", {3 * size()});
+  const auto biases = [&](const char* name) { return has_bias_ ? bias(name, {3 * size()}) : Expr(); };
+  const auto plus = [&](const NeuralVariable& a, const Expr& added) { return has_bias_ ? a + added : a; };
+  const NeuralVariable input_product = linear(x, input_weight);
+  const State from_input = split(plus(input_product, biases("bias_ih")), 3);
+  const Expr state_bias = biases("bias_hh");
   const auto product = [&](const NeuralVariable& a, std::int64_t first_gate, std::int64_t end_gate) {
     const auto rows = [&](const Expr& all) { return slice(all, 0, first_gate * size(), end_gate * size()); };
-    return linear(a, rows(state_weight)) + rows(state_bias);
+    const NeuralVariable part = linear(a, rows(state_weight));
+    return has_bias_ ? part + rows(state_bias) : part;
   };
 
-  const State from_state = reset_after_ ? split(linear(h, state_weight) + state_bias, 3) : split(product(h, 0, 2), 2);
+  const State from_state =
+      reset_after_ ? split(plus(linear(h, state_weight), state_bias), 3) : split(product(h, 0, 2), 2);
   const NeuralVariable r = sigmoid(from_input[0] + from_state[0]);
   const NeuralVariable z = sigmoid(from_input[1] + from_state[1]);
   const NeuralVariable n = tanh(from_input[2] + (reset_after_ ? r * from_state[2] : product(r * h, 2, 3)));

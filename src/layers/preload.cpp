@@ -1,5 +1,8 @@
 #include "layers/preload.hpp"
 
+#include <unicode/bytestream.h>
+#include <unicode/normalizer2.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -36,6 +39,17 @@ std::optional<double> number_in(std::string_view field) {
   return value;
 }
 
+/// In Unicode's normal form C, as readers put their words.
+std::string composed_word(std::string_view word) {
+  UErrorCode status = U_ZERO_ERROR;
+  std::string result;
+  icu::StringByteSink<std::string> sink(&result);
+  if (const icu::Normalizer2* form = icu::Normalizer2::getNFCInstance(status))
+    form->normalizeUTF8(0, {word.data(), static_cast<std::int32_t>(word.size())}, sink, nullptr, status);
+  if (status > U_ZERO_ERROR) fail("text cannot be normalised: ", u_errorName(status));
+  return result;
+}
+
 /// Calls `use(fields, line)` for each line that is not empty.
 template <class Use>
 void for_each_line(const std::string& path, const Use& use) {
@@ -61,27 +75,53 @@ void for_each_line(const std::string& path, const Use& use) {
 }  // namespace
 
 void load_layer(Layer& layer, const std::string& path, const std::optional<std::string>& name_in_file) {
-  TensorFile file = read_safetensors(path);
-  // PyTorch's batch norm saves this counter, which has no effect when there is a momentum.
-  std::erase_if(file.tensors, [](const auto& tensor) { return tensor.first.ends_with("num_batches_tracked"); });
+  std::map<std::string, std::string> other_types;
+  TensorFile file = read_safetensors(path, other_types);
   const std::string prefix = name_in_file.value_or(layer.name()) + ".";
   std::map<std::string, Tensor> weights;
   for (const auto& [name, value] : file.tensors) {
     if (name.starts_with(prefix)) weights.emplace(name.substr(prefix.size()), value);
   }
-  if (weights.empty() && name_in_file) fail(path, " has no tensor whose name starts with ", in_quotes(prefix));
+  const auto is_under_prefix = [&](const auto& tensor) { return tensor.first.starts_with(prefix); };
+  const bool is_named = !weights.empty() || std::ranges::any_of(other_types, is_under_prefix);
+  if (!is_named && name_in_file) fail(path, " has no tensor whose name starts with ", in_quotes(prefix));
+  if (!is_named) weights = std::move(file.tensors);
+
+  const std::vector<Parameter> parameters = layer.parameters();
+  const auto is_parameter = [&](const std::string& name) {
+    return std::ranges::any_of(parameters,
+                               [&](const Parameter& own) { return own.variable.name().ends_with("." + name); });
+  };
+  // Such as a mask, or the counter of PyTorch's batch norm, which has no effect when there is a momentum.
+  std::erase_if(weights, [&](const auto& tensor) {
+    return tensor.first.ends_with("num_batches_tracked") ||
+           (!is_floating(tensor.second.dtype()) && !is_parameter(tensor.first));
+  });
+  for (const auto& [name, type] : other_types) {
+    if (is_named ? name.starts_with(prefix) && is_parameter(name.substr(prefix.size())) : is_parameter(name))
+      fail(path, ": ", in_quotes(name), " has the unsupported type ", in_quotes(type), "; save it as float32");
+  }
   try {
-    layer.load(weights.empty() ? file.tensors : weights);
+    layer.load(weights);
   } catch (const Error& error) {
-    fail(path, ": ", error.what(), weights.empty() ? "; if the layer has another name there, give \"init_layer\"" : "");
+    const bool has_biases =
+        std::ranges::any_of(weights, [](const auto& tensor) { return tensor.first.starts_with("bias"); });
+    const bool lacks_bias = !has_biases && std::string_view(error.what()).find("lack \"bias") != std::string_view::npos;
+    fail(path, ": ", error.what(),
+         lacks_bias ? R"(; for weights that were saved without biases, set "bias": false)"
+         : is_named ? ""
+                    : R"(; if the layer has another name there, give "init_layer")");
   }
 }
 
 void load_vectors(const Variable& table, const std::vector<std::string>& words, const std::string& path) {
   Tensor values = table.value().cast(float64);
   const auto size = static_cast<std::size_t>(values.shape()[1]);
-  std::unordered_map<std::string_view, std::size_t> wanted;
-  for (std::size_t row = 0; row < words.size(); ++row) wanted.emplace(words[row], row);
+  std::unordered_multimap<std::string, std::size_t> wanted;
+  for (std::size_t row = 0; row < words.size(); ++row) wanted.emplace(composed_word(words[row]), row);
+  // A row takes the first vector that is spelt as its word is, or else the first in another normal form.
+  enum class Match : std::uint8_t { none, equivalent, exact };
+  std::vector<Match> matches(words.size(), Match::none);
 
   bool first = true;
   for_each_line(path, [&](const std::vector<std::string_view>& fields, std::int64_t line) {
@@ -96,16 +136,21 @@ void load_vectors(const Variable& table, const std::vector<std::string>& words, 
       fail(path, ":", line, ": expected a word and ", size, " numbers, as the layer's size is, but found ",
            fields.size() - 1);
     }
-    const auto found = wanted.find(fields[0]);
-    if (found == wanted.end() || fields.size() != size + 1) return;
-    for (std::size_t column = 0; column < size; ++column) {
-      const std::optional<double> value = number_in(fields[column + 1]);
-      if (!value) fail(path, ":", line, ": ", in_quotes(fields[column + 1]), " is not a finite number");
-      values.mutable_values<double>()[found->second * size + column] = *value;
+    if (fields.size() != size + 1) return;
+    for (auto [found, end] = wanted.equal_range(composed_word(fields[0])); found != end; ++found) {
+      const std::size_t row = found->second;
+      const Match match = words[row] == fields[0] ? Match::exact : Match::equivalent;
+      if (match <= matches[row]) continue;
+      matches[row] = match;
+      for (std::size_t column = 0; column < size; ++column) {
+        const std::optional<double> value = number_in(fields[column + 1]);
+        if (!value) fail(path, ":", line, ": ", in_quotes(fields[column + 1]), " is not a finite number");
+        values.mutable_values<double>()[row * size + column] = *value;
+      }
     }
-    wanted.erase(found);
   });
-  if (wanted.size() == words.size()) fail(path, " has none of the data's ", words.size(), " words");
+  if (std::ranges::count(matches, Match::none) == std::ssize(words))
+    fail(path, " has none of the data's ", words.size(), " words");
   table.set(values.cast(table.value().dtype()));
 }
 

@@ -24,7 +24,11 @@ bool means_the_same(const Signature& before, const Signature& now) {
   return std::ranges::all_of(now.inputs, same) && std::ranges::all_of(now.targets, same);
 }
 
-Weights read_weights(const std::string& path, const Signature& signature, const Callbacks& callbacks) {
+/// The types of a file's tensors that Gyre has no type for, by name.
+using OtherTypes = std::map<std::string, std::string>;
+
+Weights read_weights(const std::string& path, const Signature& signature, const Callbacks& callbacks,
+                     OtherTypes& other_types) {
   const auto compare = [&](const Signature& before) {
     if (means_the_same(before, signature) || !callbacks.on_warning) return;
     callbacks.on_warning(path + " was trained with another vocabulary, other labels or other scaling than this data's");
@@ -38,7 +42,7 @@ Weights read_weights(const std::string& path, const Signature& signature, const 
                        ": PyTorch's own files can hold code, so Gyre does not read them; save the weights with "
                        "safetensors.torch.save_model(model, path)");
     }
-    TensorFile file = read_safetensors(path);
+    TensorFile file = read_safetensors(path, other_types);
     if (!file.metadata.contains(model_version_key)) {
       const bool is_our_export = file.metadata.contains("tied") && file.metadata.contains("signature");
       if (is_our_export) compare(Signature::from_json(parse_json_within({}, file.metadata["signature"], path)));
@@ -101,6 +105,18 @@ Weights renamed(const Weights& weights, const InitialWeights& init) {
   return result;
 }
 
+std::string_view last_part(std::string_view name) { return name.substr(name.rfind('.') + 1); }
+
+/// Whether `name` is a bias that the file leaves out beside a weight that it has, as PyTorch does with `bias=False`.
+bool is_bias_of_loaded_weight(const std::string& name, const std::set<std::string>& loaded,
+                              const OtherTypes& other_types) {
+  constexpr std::string_view bias = "bias";
+  const std::string_view own = last_part(name);
+  const auto may_be_it = [&](const auto& other) { return last_part(other.first) == own; };
+  return own.starts_with(bias) && std::ranges::none_of(other_types, may_be_it) &&
+         loaded.contains(std::string(name).replace(name.size() - own.size(), bias.size(), "weight"));
+}
+
 std::string as_list(const std::vector<std::string>& lines) {
   std::string list;
   for (const std::string& line : lines) list += "\n  " + line;
@@ -131,40 +147,60 @@ void InitialWeights::check() const {
 
 void InitialWeights::load(const std::string& path, const Network& network, const Signature& signature,
                           const Callbacks& callbacks) const {
-  Weights unused = renamed(read_weights(path, signature, callbacks), *this);
+  OtherTypes other_types;
+  Weights unused = renamed(read_weights(path, signature, callbacks, other_types), *this);
   std::vector<std::string> damage;
   std::vector<std::string> misfits;
   untie(unused, network.ties, damage);
-  std::size_t loaded = 0;
+  std::set<std::string> loaded;
+  std::vector<Variable> missing;
   for (const Parameter& parameter : network.parameters) {
     const std::string& name = parameter.variable.name();
     const Tensor wanted = parameter.variable.value();
     const auto found = unused.extract(name);
     if (found.empty()) {
-      misfits.push_back(message("missing: ", name, ' ', wanted.shape()));
+      missing.push_back(parameter.variable);
     } else if (found.mapped().shape() != wanted.shape()) {
       misfits.push_back(
           message("misshapen: ", name, " is ", found.mapped().shape(), " in the file and ", wanted.shape(), " here"));
     } else if (const Tensor value = found.mapped().cast(wanted.dtype()); all_finite(value)) {
       parameter.variable.set(value);
-      ++loaded;
+      loaded.insert(name);
     } else {
       damage.push_back(message("not finite: ", name));
     }
   }
+  // These are told of, but do not stop the run.
+  std::vector<std::string> notes;
+  for (const Variable& variable : missing) {
+    const Tensor start = variable.value();
+    if (is_bias_of_loaded_weight(variable.name(), loaded, other_types)) {
+      variable.set(Tensor::zeros(start.dtype(), start.shape()));
+      notes.push_back(message("zeros: ", variable.name(),
+                              R"(, since the file has the weight without it; "bias": false )",
+                              "leaves it out of a layer that has this option"));
+    } else {
+      misfits.push_back(message("missing: ", variable.name(), ' ', start.shape()));
+    }
+  }
   for (const auto& [name, tensor] : unused) {
     // PyTorch's batch norm saves this count, which a fixed momentum does not use.
-    if (!name.ends_with(".num_batches_tracked")) misfits.push_back(message("unused: ", name, ' ', tensor.shape()));
+    if (name.ends_with(".num_batches_tracked")) continue;
+    // A mask or a counter cannot be a weight that the model lacks.
+    (is_floating(tensor.dtype()) ? misfits : notes).push_back(message("unused: ", name, ' ', tensor.shape()));
   }
-  if (damage.empty() && misfits.empty()) return;
-  if (!damage.empty() || !partial || loaded == 0) {
+  for (const auto& [name, type] : other_types)
+    notes.push_back(
+        message("not read: ", name, " has the type ", in_quotes(type), "; if it is a weight, save it as float32"));
+  if (!damage.empty() || (!misfits.empty() && (!partial || loaded.empty()))) {
     const char* remedy = misfits.empty() ? "" : " Give the layers the file's sizes, and its names or \"init_rename\".";
-    const char* or_else = damage.empty() && loaded > 0 ? " To load only what fits, set \"init_partial\"." : "";
-    section.fail("init", message(path, " does not fit the model.", remedy, or_else, as_list(damage), as_list(misfits)));
+    const char* or_else = damage.empty() && !loaded.empty() ? " To load only what fits, set \"init_partial\"." : "";
+    section.fail("init", message(path, " does not fit the model.", remedy, or_else, as_list(damage), as_list(misfits),
+                                 as_list(notes)));
   }
-  if (callbacks.on_warning) {
-    callbacks.on_warning(message("loaded ", loaded, " of the model's ", network.parameters.size(), " tensors from ",
-                                 path, as_list(misfits)));
+  if (callbacks.on_warning && !(misfits.empty() && notes.empty())) {
+    callbacks.on_warning(message("loaded ", loaded.size(), " of the model's ", network.parameters.size(),
+                                 " tensors from ", path, as_list(misfits), as_list(notes)));
   }
 }
 

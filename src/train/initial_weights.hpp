@@ -15,7 +15,7 @@ struct InitialWeights {
   /// Throws for faults that need no file.
   void check() const;
   /// Sets the parameters from `path`, where `file` is. Lists all tensors that are missing, unused or misshapen: in an
-  /// error, or in a warning if the load may be partial.
+  /// error, or in a warning if the load may be partial. A bias that the file leaves out becomes zeros.
   void load(const std::string& path, const Network& network, const Signature& signature,
             const Callbacks& callbacks) const;
 

@@ -65,6 +65,11 @@ CASES = {
     "rnn": cell("rnn", "RNN"),
     "rnn_relu": cell("rnn", "RNN RNN", activation="relu", bidirectional=True),
     "rnn_last": cell("rnn", "RNN RNN", bidirectional=True, output="last", initial_state="learned"),
+    "without_biases": case(
+        *(layer(type, size=4, bias=False) for type in ("rnn", "lstm", "gru")),
+        layer("gru", size=4, bias=False, reset="before"),
+        ops="GRU GRU LSTM RNN",
+    ),
     "rnn_softsign": cell("rnn", "Loop", activation="softsign"),
     "lstm": cell("lstm", "LSTM LSTM", layers=2, dropout=0.2, recurrent_dropout=0.2),
     "lstm_both_ways": cell("lstm", "LSTM LSTM", bidirectional=True, peepholes=True),

@@ -113,6 +113,7 @@ class Formats(Workspace):
         chain = [convolution, "tanh", "batch_norm", layer("prelu", per_channel=True), "dropout", "leaky_relu", "prelu"]
         for each in [
             CASES["lstm"],
+            case(layer("lstm", size=4, bias=False), layer("gru", size=4, bias=False)),
             case(layer("gru", size=4, layers=2), "relu", data={"scale": "standard"}),
             case(*chain, layer("dense", size=5, bias=False, activation="sigmoid"), target="tags"),
         ]:
@@ -129,7 +130,7 @@ class Formats(Workspace):
         self.assert_predicts("imported.safetensors", run_rtneural({"layers": [whole]}, self.inputs))
 
     def test_the_skip_is_added_once(self):
-        for cell in [layer("lstm", size=4), layer("gru", size=4, layers=2), layer("rnn", size=4)]:
+        for cell in [layer("lstm", size=4), layer("gru", size=4, layers=2), layer("rnn", size=4, bias=False)]:
             with self.subTest(cell):
                 self.train_amplifier([cell, "dense", SKIP])
                 file = self.there_and_back("guitarml", run_guitarml)

@@ -18,6 +18,7 @@ class RNN final : public RecurrentLayer {
   State step(const NeuralVariable& x, const State& state) override;
 
   std::string activation_;
+  bool has_bias_;
 };
 
 /// Its states are h and c.
@@ -34,6 +35,7 @@ class LSTM final : public RecurrentLayer {
   bool layer_norm_;
   std::optional<std::int64_t> projection_;
   std::optional<double> forget_bias_;
+  bool has_bias_;
   LayerNorm& input_norm_ = add<LayerNorm>("norm_ih");
   LayerNorm& state_norm_ = add<LayerNorm>("norm_hh");
   LayerNorm& cell_norm_ = add<LayerNorm>("norm_c");
@@ -48,6 +50,7 @@ class GRU final : public RecurrentLayer {
   State step(const NeuralVariable& x, const State& state) override;
 
   bool reset_after_;
+  bool has_bias_;
 };
 
 /// Feng et al. (2024): a GRU whose gate and candidate see only the input.

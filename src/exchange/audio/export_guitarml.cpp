@@ -82,10 +82,10 @@ ExportNotes export_guitarml(const SavedModel& model, const std::string& path) {
                                 {"bias_fl", true}}}};
   Json& weights = file["state_dict"];
   for (std::int64_t level = 0; level < cell.integer("layers"); ++level) {
-    for (const char* kind : {"weight_ih", "weight_hh", "bias_ih", "bias_hh"}) {
-      const std::string name = message(kind, "_l", level);
-      weights["rec." + name] = to_lists(list.weight(cell, name));
-    }
+    const std::array suffixes{message("_ih_l", level), message("_hh_l", level)};
+    for (const std::string& suffix : suffixes)
+      weights["rec.weight" + suffix] = to_lists(list.weight(cell, "weight" + suffix));
+    for (const std::string& suffix : suffixes) weights["rec.bias" + suffix] = to_lists(list.bias(cell, suffix));
   }
   weights["lin.weight"] = to_lists(list.weight(head, "weight"));
   weights["lin.bias"] = to_lists(list.bias(head));

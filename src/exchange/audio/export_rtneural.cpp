@@ -86,12 +86,12 @@ class Writer {
     list_.require_standard(layer);
     const bool is_gru = layer.type == "gru";
     for (std::int64_t level = 0; level < layer.integer("layers"); ++level) {
-      const auto weight = [&](const char* name) {
-        const Tensor own = list_.weight(layer, message(name, "_l", level));
+      const auto theirs = [&](const Tensor& own) {
         return with_axes_reversed(is_gru ? with_first_gates_swapped(own) : own);
       };
-      std::vector<float> biases = weight("bias_ih").to_vector<float>();
-      const std::vector<float> recurrent = weight("bias_hh").to_vector<float>();
+      const auto weight = [&](const char* name) { return theirs(list_.weight(layer, message(name, "_l", level))); };
+      std::vector<float> biases = theirs(list_.bias(layer, message("_ih_l", level))).to_vector<float>();
+      const std::vector<float> recurrent = theirs(list_.bias(layer, message("_hh_l", level))).to_vector<float>();
       // The GRU's reset gate acts on the recurrent bias, so the two stay apart.
       if (is_gru) {
         biases.insert(biases.end(), recurrent.begin(), recurrent.end());

@@ -33,7 +33,8 @@ struct ImportedModel {
   std::vector<std::string> warnings;
 };
 
-/// From a file of either format. Throws `InputError` with the file and the place in it.
+/// From a file of either format, or a PyTorch state dict as JSON. Throws `InputError` with the file and the place in
+/// it.
 ImportedModel import_audio_model(const std::string& path);
 
 }  // namespace gyre

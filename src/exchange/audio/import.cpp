@@ -1,5 +1,10 @@
 #include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <limits>
 #include <numeric>
+#include <set>
 
 #include "core/files.hpp"
 #include "core/json_size.hpp"
@@ -41,11 +46,18 @@ struct Place {
   }
   /// A number, or the last of a list.
   std::int64_t size(std::int64_t least = 1) const {
+    // Keras puts the shape of an InputLayer in a list of its own.
+    if (value.is_array() && count() == 1 && value.items()[0].is_array()) return item(0).size(least);
     if (value.is_array() && count() > 3) refuse("layers on images cannot be imported");
     const Json& number = value.is_array() && count() > 0 ? value.items().back() : value;
     if (!number.is_integer() || number.as_integer() < least || number.as_integer() > max_size)
       refuse(message("expected a whole number from ", least, " to ", max_size, ", not ", excerpt(number)));
     return number.as_integer();
+  }
+  std::array<std::int64_t, 2> matrix_shape() const {
+    if (!item(0).value.is_array() || item(0).item(0).value.is_array())
+      refuse("expected a matrix, as Linear and the recurrent modules have");
+    return {static_cast<std::int64_t>(count()), static_cast<std::int64_t>(item(0).count())};
   }
   Tensor tensor(const Sizes& shape) const { return from_lists(value, shape, path); }
 };
@@ -75,6 +87,35 @@ void finish(ImportedModel& model, std::int64_t inputs, std::int64_t outputs, std
   model.signature.details = {{"channels", outputs}, {"controls", controls}};
 }
 
+/// Trainers write the rate as a number or as a string, and in several places; AIDA-X's is under "metadata".
+void read_sample_rate(const Place& file, ImportedModel& model) {
+  std::vector<Place> holders{file};
+  for (const char* key : {"metadata", "model_data"}) {
+    if (file.has(key)) holders.push_back(file.at(key));
+  }
+  for (const Place& holder : holders) {
+    for (const char* key : {"samplerate", "sample_rate"}) {
+      if (!holder.has(key) || holder.value.at(key).is_null()) continue;
+      const Place given = holder.at(key);
+      double rate = given.value.is_number() ? given.value.as_number() : 0;
+      if (given.value.is_string()) {
+        const std::string text = given.text();
+        if (std::from_chars(text.data(), text.data() + text.size(), rate).ptr != text.data() + text.size()) rate = 0;
+      }
+      const Json* known = model.signature.details.find("sample_rate");
+      if (rate < 1 || rate > std::numeric_limits<std::int32_t>::max() || rate != std::floor(rate)) {
+        model.warnings.push_back(
+            message(given.path, ": ", excerpt(given.value), " is no whole number of hertz, so it is left out"));
+      } else if (known == nullptr) {
+        model.signature.details["sample_rate"] = static_cast<std::int64_t>(rate);
+      } else if (known->as_number() != rate) {
+        model.warnings.push_back(
+            message(given.path, ": the file gives two sample rates; the model has ", excerpt(*known), " Hz"));
+      }
+    }
+  }
+}
+
 class RTNeuralReader {
  public:
   explicit RTNeuralReader(const Place& file) : width_(file.at("in_shape").size()) {
@@ -84,9 +125,6 @@ class RTNeuralReader {
       layers.refuse(message("expected 1 to ", max_layers, " layers"));
     for (std::size_t i = 0; i < layers.count(); ++i) read_layer(layers.item(i), i);
     finish(model, inputs, width_, skip_of(file, "in_skip", 0), file.has("in_skip") ? file.at("in_skip") : file);
-    if (const Json* rate = file.value.find("samplerate");
-        rate != nullptr && rate->is_integer() && rate->as_integer() > 0)
-      model.signature.details["sample_rate"] = rate->as_integer();
     for (const char* gain : {"in_gain", "out_gain"}) {
       if (file.has(gain) && file.value.at(gain) != Json(0))
         model.warnings.push_back(
@@ -104,7 +142,10 @@ class RTNeuralReader {
   void set(const char* weight, const Tensor& value) { model.weights[message(name_, '.', weight)] = value; }
 
   void read_recurrent(const std::string& type, const Place& weights, std::int64_t size) {
-    add(type)["size"] = size;
+    const bool has_bias = weights.count() > 2;
+    Json& options = add(type);
+    options["size"] = size;
+    if (!has_bias) options["bias"] = false;
     const bool is_gru = type == "gru";
     const std::int64_t gates = (is_gru ? 3 : 4) * size;
     const auto ours = [&](const Place& place, const Sizes& shape) {
@@ -113,6 +154,7 @@ class RTNeuralReader {
     };
     set("weight_ih_l0", ours(weights.item(0), {width_, gates}));
     set("weight_hh_l0", ours(weights.item(1), {size, gates}));
+    if (!has_bias) return;
     const Place biases = weights.item(2);
     if (is_gru && biases.count() != 2) biases.refuse("expected two rows of biases, as Keras has with reset_after=True");
     set("bias_ih_l0", ours(is_gru ? biases.item(0) : biases, {gates}));
@@ -174,6 +216,16 @@ class RTNeuralReader {
     const std::int64_t size = layer.at("shape").size();
     const std::string activation = layer.has("activation") ? layer.at("activation").text() : "";
     name_ = message("layer_", index);
+    // RTNeural's exporter has no name for Dropout and its like, and takes any TimeDistributed for a dense layer.
+    const bool is_bare = (type == "unknown" || type == "time-distributed-dense") && activation.empty() &&
+                         size == width_ && (!layer.has("weights") || layer.at("weights").count() == 0);
+    if (is_bare) {
+      model.warnings.push_back(
+          message(layer.path,
+                  ": this layer has no weights, and the file does not say what it is, so it is left out. That is right "
+                  "for Dropout, but not for a layer that acts in prediction, such as LeakyReLU"));
+      return;
+    }
     const bool is_linear = type == "dense" || type == "time-distributed-dense" || type == "conv1d";
     const bool is_recurrent = type == "lstm" || type == "gru";
     if (is_linear) {
@@ -203,39 +255,77 @@ class RTNeuralReader {
   std::string name_;
 };
 
+/// A type of recurrent layer, as PyTorch has it.
+struct Unit {
+  const char* pytorch_name;
+  const char* type;
+  std::int64_t gates;
+};
+constexpr std::array units{Unit{"LSTM", "lstm", 4}, Unit{"GRU", "gru", 3}, Unit{"RNN", "rnn", 1}};
+
+/// Makes layers of the modules in a PyTorch state dict. Their tensors' names start with a `prefix`.
+class StateDict {
+ public:
+  StateDict(Place tensors, ImportedModel& model) : tensors_(std::move(tensors)), model_(model) {}
+
+  void add_recurrent(const std::string& prefix, const std::string& name, const Unit& unit, std::int64_t inputs,
+                     std::int64_t size, std::int64_t levels) {
+    const std::int64_t rows = unit.gates * size;
+    const bool has_bias = tensors_.has(prefix + "bias_ih_l0");
+    for (std::int64_t level = 0; level < levels; ++level) {
+      read(prefix, name, message("weight_ih_l", level), {rows, level == 0 ? inputs : size});
+      read(prefix, name, message("weight_hh_l", level), {rows, size});
+      if (!has_bias) continue;
+      read(prefix, name, message("bias_ih_l", level), {rows});
+      read(prefix, name, message("bias_hh_l", level), {rows});
+    }
+    model_.layers.push_back(
+        {{"type", unit.type}, {"name", name}, {"size", size}, {"layers", levels}, {"bias", has_bias}});
+  }
+
+  void add_linear(const std::string& prefix, const std::string& name, std::int64_t inputs, std::int64_t size,
+                  bool has_bias) {
+    read(prefix, name, "weight", {size, inputs});
+    if (has_bias) read(prefix, name, "bias", {size});
+    model_.layers.push_back({{"type", "dense"}, {"name", name}, {"size", size}, {"bias", has_bias}});
+  }
+
+  void require_all_read(const std::string& reason) const {
+    for (const std::string& key : tensors_.value.keys()) {
+      if (!read_.contains(key)) tensors_.refuse(reason + in_quotes(key));
+    }
+  }
+
+ private:
+  void read(const std::string& prefix, const std::string& name, const std::string& tensor, const Sizes& shape) {
+    model_.weights[message(name, '.', tensor)] = tensors_.at(prefix + tensor).tensor(shape);
+    read_.insert(prefix + tensor);
+  }
+
+  Place tensors_;
+  ImportedModel& model_;
+  std::set<std::string> read_;
+};
+
 ImportedModel read_guitarml(const Place& file) {
   const Place data = file.at("model_data");
   const Place weights = file.at("state_dict");
   if (data.has("model") && data.at("model").text() != "SimpleRNN")
     data.at("model").refuse("only SimpleRNN can be imported");
-  const std::map<std::string, std::pair<const char*, int>> units{
-      {"LSTM", {"lstm", 4}}, {"GRU", {"gru", 3}}, {"RNN", {"rnn", 1}}};
-  const auto unit = units.find(data.at("unit_type").text());
+  const std::string unit_type = data.at("unit_type").text();
+  const auto* unit = std::ranges::find_if(units, [&](const Unit& known) { return known.pytorch_name == unit_type; });
   if (unit == units.end()) data.at("unit_type").refuse("expected LSTM, GRU or RNN");
   const std::int64_t inputs = data.at("input_size").size();
   const std::int64_t outputs = data.at("output_size").size();
   const std::int64_t size = data.at("hidden_size").size();
   const std::int64_t levels = data.has("num_layers") ? data.at("num_layers").size() : 1;
-  const std::int64_t gates = unit->second.second * size;
 
   ImportedModel model;
-  const auto read = [&](const std::string& name, const Sizes& shape) {
-    model.weights[name] = weights.at(name).tensor(shape);
-  };
-  for (std::int64_t level = 0; level < levels; ++level) {
-    read(message("rec.weight_ih_l", level), {gates, level == 0 ? inputs : size});
-    read(message("rec.weight_hh_l", level), {gates, size});
-    read(message("rec.bias_ih_l", level), {gates});
-    read(message("rec.bias_hh_l", level), {gates});
-  }
-  read("lin.weight", {outputs, size});
+  StateDict modules(weights, model);
+  modules.add_recurrent("rec.", "rec", *unit, inputs, size, levels);
   const bool has_bias = weights.has("lin.bias") || !data.has("bias_fl") || data.value.at("bias_fl") != Json(false);
-  if (has_bias) read("lin.bias", {outputs});
-  for (const std::string& name : weights.value.keys()) {
-    if (!model.weights.contains(name)) weights.refuse(message("\"model_data\" has no place for ", in_quotes(name)));
-  }
-  model.layers.push_back({{"type", unit->second.first}, {"name", "rec"}, {"size", size}, {"layers", levels}});
-  model.layers.push_back({{"type", "dense"}, {"name", "lin"}, {"size", outputs}, {"bias", has_bias}});
+  modules.add_linear("lin.", "lin", size, outputs, has_bias);
+  modules.require_all_read("\"model_data\" has no place for ");
   const std::int64_t skip = skip_of(data, "skip", 1);
   finish(model, inputs, outputs, skip, data);
   if (skip == 0)
@@ -244,15 +334,65 @@ ImportedModel read_guitarml(const Place& file) {
   return model;
 }
 
+bool starts_recurrent(const std::string& key) { return key.ends_with("weight_ih_l0"); }
+
+/// A state dict alone, as RTNeural's examples save it. Its modules are taken to run in the order of the file.
+ImportedModel read_state_dict(const Place& file) {
+  if (file.value.keys().size() > max_layers) file.refuse(message("expected at most ", max_layers, " tensors"));
+  ImportedModel model;
+  StateDict modules(file, model);
+  std::int64_t inputs = 0;
+  std::int64_t width = 0;
+  std::string chain;
+  for (const std::string& key : file.value.keys()) {
+    const std::string prefix = key.substr(0, key.rfind('.') + 1);
+    if (key != prefix + "weight_ih_l0" && key != prefix + "weight") continue;
+    const Place first = file.at(key);
+    const auto [rows, columns] = first.matrix_shape();
+    if (inputs == 0) inputs = width = columns;
+    if (columns != width) {
+      first.refuse(message("takes ", columns, " values, but the module before it in the file gives ", width,
+                           "; only one chain of modules can be imported"));
+    }
+    const std::string name = message("layer_", model.layers.items().size());
+    if (starts_recurrent(key)) {
+      width = file.at(prefix + "weight_hh_l0").matrix_shape()[1];
+      const auto* unit = std::ranges::find(units, rows / width, &Unit::gates);
+      if (unit == units.end()) first.refuse("these are not the gates of an LSTM, a GRU or an RNN");
+      std::int64_t levels = 1;
+      while (file.has(message(prefix, "weight_ih_l", levels))) ++levels;
+      modules.add_recurrent(prefix, name, *unit, columns, width, levels);
+    } else {
+      width = rows;
+      modules.add_linear(prefix, name, columns, width, file.has(prefix + "bias"));
+    }
+    chain += (chain.empty() ? "" : ", ") + model.layers.items().back().at("type").as_string();
+  }
+  modules.require_all_read(
+      "only Linear, and LSTM, GRU and RNN in one direction, can be imported from a state dict, not ");
+  finish(model, inputs, width, 0, file);
+  model.warnings.push_back(
+      message("a state dict does not say what forward() does, so the model is its modules in the file's order (", chain,
+              "), with no activation between them and no skip"));
+  return model;
+}
+
+ImportedModel read_any(const Place& file) {
+  if (file.has("model_data")) return read_guitarml(file);
+  if (file.has("in_shape")) return RTNeuralReader(file).model;
+  if (file.value.is_object() && std::ranges::any_of(file.value.keys(), starts_recurrent)) return read_state_dict(file);
+  fail<InputError>(file.path, R"(this is neither RTNeural's JSON, which has "in_shape", nor GuitarML's, which has )",
+                   R"("model_data", nor the state dict of a recurrent network)");
+}
+
 }  // namespace
 
 ImportedModel import_audio_model(const std::string& path) {
   const Json json = parse_json_within({}, read_file(path, max_file_bytes), path);
   const Place file{json, path + ": "};
-  if (file.has("model_data")) return read_guitarml(file);
-  if (file.has("in_shape")) return RTNeuralReader(file).model;
-  fail<InputError>(
-      path, R"(: this is neither RTNeural's JSON, which has "in_shape", nor GuitarML's, which has "model_data")");
+  ImportedModel model = read_any(file);
+  read_sample_rate(file, model);
+  return model;
 }
 
 }  // namespace gyre

@@ -89,8 +89,9 @@ Tensor LayerList::weight(const Entry& layer, const std::string& name) const {
   return found->value();
 }
 
-Tensor LayerList::bias(const Entry& layer) const {
-  return layer.has("bias", true) ? weight(layer, "bias") : Tensor::zeros(float32, {weight(layer, "weight").shape()[0]});
+Tensor LayerList::bias(const Entry& layer, const std::string& suffix) const {
+  if (layer.has("bias", true)) return weight(layer, "bias" + suffix);
+  return Tensor::zeros(float32, {weight(layer, "weight" + suffix).shape()[0]});
 }
 
 void LayerList::require_standard(const Entry& layer, const std::set<std::string>& handled) const {

@@ -37,8 +37,8 @@ class LayerList {
   bool has_scalers() const;
 
   Tensor weight(const Entry& layer, const std::string& name) const;
-  /// Zeros if the layer has none.
-  Tensor bias(const Entry& layer) const;
+  /// The one that goes with "weight" and this suffix. Zeros if the layer has none.
+  Tensor bias(const Entry& layer, const std::string& suffix = "") const;
   /// Refuses any option that makes the layer differ from PyTorch's, or that is not known here, other than those that
   /// the caller has `handled`.
   void require_standard(const Entry& layer, const std::set<std::string>& handled = {}) const;
