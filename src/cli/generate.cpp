@@ -3,6 +3,7 @@
 #include "cli/commands.hpp"
 #include "cli/model_arguments.hpp"
 #include "cli/predict_sequences.hpp"
+#include "data/known_form.hpp"
 #include "gyre/model/model.hpp"
 
 namespace gyre {
@@ -25,9 +26,9 @@ class Generate : public Command {
   int run(const CommandContext& context) override {
     context.require_cpu("generate");
     options_.seed = static_cast<std::uint64_t>(seed_);
-    const std::string text =
-        options_.prompt + Model::load(model_, {.threads = std::max(1, context.hardware.threads)}).generate(options_);
-    CommandContext::print(text + '\n');
+    const Model model = Model::load(model_, {.threads = std::max(1, context.hardware.threads)});
+    options_.prompt = KnownForm(model.signature().inputs.at(0).labels, model.signature().text_unit)(options_.prompt);
+    CommandContext::print(options_.prompt + model.generate(options_) + '\n');
     return 0;
   }
 

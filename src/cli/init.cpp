@@ -62,8 +62,14 @@ Entries model_for(const Json& data, const Signature& signature) {
     return layers;
   }
   add(R"({"type": "dense", "name": "head"})", "its size comes from the data");
-  if (is_amplifier)
-    add(R"({"type": "skip", "channels": [0]})", "so the network learns only what the amplifier changes");
+  if (is_amplifier) {
+    // A mono input is added to each channel of the output.
+    Sizes channels;
+    for (std::int64_t i = 0; i < target.width(); ++i)
+      channels.push_back(i % signature.details.at("channels").as_integer());
+    layers.push_back(
+        {"", Json{{"type", "skip"}, {"channels", channels}}, "so the network learns only what the amplifier changes"});
+  }
   return layers;
 }
 
@@ -163,8 +169,8 @@ class Init final : public Command {
       if (!relative.empty() && *relative.begin() != "..") path = relative.string();
     };
     shorten(train);
-    if (target_.empty() || !train.is_array()) return;
-    for (Json& path : train.items().at(0).items()) shorten(path);
+    if (!train.is_array()) return;
+    for (Json& path : (target_.empty() ? train : train.items().at(0)).items()) shorten(path);
   }
 
   std::string file_;

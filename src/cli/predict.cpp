@@ -9,6 +9,7 @@
 #include "core/files.hpp"
 #include "core/message.hpp"
 #include "data/batch.hpp"
+#include "data/words.hpp"
 #include "gyre/model/model.hpp"
 #include "model/saved_model.hpp"
 #include "train/builtin_readers.hpp"
@@ -105,7 +106,7 @@ class Predict : public Command {
 
   int run(const CommandContext& context) override {
     for (const char* extension : {".xlsx", ".npy", ".gz", ".flac", ".mp3"}) {
-      if (output_.ends_with(extension))
+      if (lower_case(output_).ends_with(extension))
         fail<InputError>("-o ", output_, ": predictions are not written as ", extension,
                          "; name a .jsonl or .csv file");
     }

@@ -42,7 +42,7 @@ std::vector<Hypothesis> scored_pairs(const Model& model, const std::string& file
   if (qualified_type(data) != "sequence_pairs") fail<InputError>("--score needs data of the type sequence_pairs");
   std::vector<std::string> sources;
   std::vector<std::string> targets;
-  for (TextPair& pair : pairs_to_score(Options(data), file)) {
+  for (TextPair& pair : pairs_to_score(Options(data), file, CommandContext::warn)) {
     sources.push_back(std::move(pair.source));
     targets.push_back(std::move(pair.targets[0]));
   }

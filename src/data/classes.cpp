@@ -30,14 +30,16 @@ std::vector<int> class_positions(std::span<const std::string> texts, std::span<c
   std::map<double, int> numbers;
   for (int i = 0; i < std::ssize(classes); ++i) {
     known[classes[i]] = i;
-    known.emplace(lower_case(classes[i]), i);
+    known.emplace(composed(classes[i]), i);
+    known.emplace(composed(lower_case(classes[i])), i);
     const std::optional<double> number = exact_number(classes[i]);
     // Where training told "1" from "1.0", a third spelling is neither.
     if (number && !numbers.emplace(*number, i).second) numbers[*number] = -1;
   }
   const auto position_of = [&](const std::string& text) {
     auto found = known.find(text);
-    if (found == known.end()) found = known.find(lower_case(text));
+    if (found == known.end()) found = known.find(composed(text));
+    if (found == known.end()) found = known.find(composed(lower_case(text)));
     if (found != known.end()) return found->second;
     const std::optional<double> number = exact_number(text);
     return number && numbers.contains(*number) ? numbers.at(*number) : -1;

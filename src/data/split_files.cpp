@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "core/message.hpp"
 #include "core/suggest.hpp"
@@ -27,6 +28,20 @@ std::vector<std::string> matches(const std::string& folder, const std::string& p
   ::globfree(&found);
   std::ranges::sort(paths);
   return paths;
+}
+
+/// "*.[wW][aA][vV]" for "*.wav".
+std::string with_extension_in_any_case(const std::string& pattern) {
+  const std::size_t dot = pattern.find('.', pattern.find_last_of("/*?]"));
+  if (dot == std::string::npos) return pattern;
+  std::string result = pattern.substr(0, dot);
+  for (const char c : pattern.substr(dot)) {
+    const bool is_letter = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+    constexpr char case_bit = 'a' - 'A';
+    result += is_letter ? std::string{'[', static_cast<char>(c | case_bit), static_cast<char>(c & ~case_bit), ']'}
+                        : std::string{c};
+  }
+  return result;
 }
 
 std::array<std::vector<std::string>, 3> patterns_of(const Options& options) {
@@ -78,6 +93,20 @@ std::vector<std::string> required_matches(const Options& options, std::string_vi
   return found;
 }
 
+void warn_of_other_letter_case(const std::vector<std::string>& patterns, const std::vector<std::string>& taken,
+                               const DataContext& context) {
+  const std::set<std::string_view> known(taken.begin(), taken.end());
+  for (const std::string& pattern : patterns) {
+    if (pattern.find_first_of("*?[") == std::string::npos) continue;
+    const std::string wider = with_extension_in_any_case(pattern);
+    std::vector<std::string> others = matches(context.data_dir, wider);
+    std::erase_if(others, [&](const std::string& path) { return known.contains(path) || fs::is_directory(path); });
+    if (others.empty()) continue;
+    context.warn(message(in_quotes(pattern), " leaves out ", others[0], " for the letter case of its extension (",
+                         others.size(), " such files in all); to read them too, write ", Json(wider).dump()));
+  }
+}
+
 std::vector<std::string> SplitFiles::paths(Part part, const DataContext& context) const {
   std::vector<std::string> result;
   for (const std::string& pattern : patterns_[part]) {
@@ -88,6 +117,7 @@ std::vector<std::string> SplitFiles::paths(Part part, const DataContext& context
     }
     result.insert(result.end(), found.begin(), found.end());
   }
+  warn_of_other_letter_case(patterns_[part], result, context);
   return result;
 }
 

@@ -14,6 +14,11 @@ namespace gyre {
 std::vector<std::string> required_matches(const Options& options, std::string_view key, const std::string& pattern,
                                           const DataContext& context);
 
+/// Warns of files that `patterns` leave out only because of the letter case of their extension. `taken` is what they
+/// stand for.
+void warn_of_other_letter_case(const std::vector<std::string>& patterns, const std::vector<std::string>& taken,
+                               const DataContext& context);
+
 /// A reader's option "split".
 class SplitShares {
  public:

@@ -10,6 +10,7 @@
 #include "core/graph_state.hpp"
 #include "core/message.hpp"
 #include "core/option_warnings.hpp"
+#include "data/words.hpp"
 #include "model/decode.hpp"
 #include "runtime/cuda_module.hpp"
 #include "train/baseline.hpp"
@@ -167,7 +168,8 @@ void give_data_type(SavedModel& model, const EvalJob& job) {
     fail<InputError>(job.model, " was not trained from a config, so it has no splits. Name a file to evaluate on: ",
                      "JSON Lines, or a .json list of pairs of recordings.");
   }
-  const bool recordings = job.file.ends_with(".json") && model.causal && model.signature.details.find("channels");
+  const bool recordings =
+      lower_case(job.file).ends_with(".json") && model.causal && model.signature.details.find("channels");
   model.config["data"] = recordings ? Json{{"type", "audio_pair"}} : Json{{"type", "jsonl"}, {"train", "-"}};
   if (recordings) model.signature.carry_state = true;
 }

@@ -1,5 +1,6 @@
 // The "ts" reader: the formats of the UEA and UCR archives.
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <limits>
 
@@ -112,6 +113,8 @@ class TsParser {
     const std::string& tag = words[0];
     const bool is_set = words.size() > 1 && words[1] == "true";
     if (tag == "@timestamps") stamped_ = is_set;
+    if ((tag == "@dimensions" || tag == "@dimension") && words.size() > 1)
+      std::from_chars(words[1].data(), words[1].data() + words[1].size(), declared_channels_);
     if ((tag == "@classlabel" || tag == "@targetlabel") && is_set) {
       has_target_ = true;
       labels_ = tag == "@classlabel";
@@ -123,11 +126,17 @@ class TsParser {
       fail<InputError>("the series have no targets: neither @classLabel nor @targetLabel is true");
   }
 
+  /// 0 if nothing has settled it yet.
+  std::int64_t expected_channels() const { return result.size() > 0 ? result.input.width() : declared_channels_; }
+
   void take_uea(std::string_view line) {
     Pieces pieces = cut(line, ':');
     if (has_target_) {
       if (pieces.size() < 2) fail<InputError>("expected a colon and then the target, at the end of the line");
       add_target(pieces.back());
+      pieces.pop_back();
+    } else if (pieces.size() > 1 && pieces.back().empty() && std::ssize(pieces) != expected_channels()) {
+      // aeon writes a colon after each channel, even where no target follows.
       pieces.pop_back();
     }
     if (stamped_) return add_series(aligned_by_time(pieces, filled_));
@@ -192,6 +201,7 @@ class TsParser {
   bool stamped_ = false;
   bool has_target_ = false;
   Sentence declared_;
+  std::int64_t declared_channels_ = 0;
   std::size_t filled_ = 0;
 };
 

@@ -103,7 +103,7 @@ class AudioReader : public Reader {
 
   Dataset load(const DataContext& context) const override {
     std::set<fs::path> trained_on;
-    const auto read_files = [&](const std::vector<std::string>& paths) { return recordings(paths, nullptr); };
+    const auto read_files = [&](const std::vector<std::string>& paths) { return recordings(paths, nullptr, context); };
     const auto split = [&](const std::vector<Labelled>& all, SplitFiles::Part part, Signature& signature, bool fits) {
       const std::vector<Labelled> items = share_of(all, part);
       if (fits) signature = signature_for(items, context);
@@ -128,21 +128,21 @@ class AudioReader : public Reader {
                                     const DataContext& context) const override {
     const std::vector<Labelled> items =
         recordings(fs::is_directory(path) ? sounds_in(path) : std::vector{path},
-                   purpose == Purpose::predict ? &context.fitted->targets.at(0).labels : nullptr);
+                   purpose == Purpose::predict ? &context.fitted->targets.at(0).labels : nullptr, context);
     return batching_.in_order(encode(items, *context.fitted, purpose, context));
   }
 
  private:
   /// Each path is a sound file or a list of them. `predicts` is as for `read_labelled_list`.
-  std::vector<Labelled> recordings(const std::vector<std::string>& paths,
-                                   const std::vector<std::string>* predicts) const {
+  std::vector<Labelled> recordings(const std::vector<std::string>& paths, const std::vector<std::string>* predicts,
+                                   const DataContext& context) const {
     std::vector<Labelled> items;
     for (const std::string& path : paths) {
       if (!has_extension(path, {".csv", ".tsv", ".txt", ".gz"})) {
-        items.push_back({path, predicts != nullptr ? "" : composed(label_of(path)), path});
+        items.push_back({path, predicts != nullptr ? "" : composed(label_of(path, context)), path});
         continue;
       }
-      for (Labelled& item : read_labelled_list(path, layout_, predicts)) {
+      for (Labelled& item : read_labelled_list(path, layout_, context.warn, predicts)) {
         std::ranges::replace(item.item, '\\', '/');
         item.item = (fs::path(path).parent_path() / item.item).string();
         if (std::error_code unreadable; !fs::is_regular_file(item.item, unreadable)) {
@@ -155,12 +155,11 @@ class AudioReader : public Reader {
     return items;
   }
 
-  std::string label_of(const std::string& path) const {
+  std::string label_of(const std::string& path, const DataContext& context) const {
     const fs::path file = fs::absolute(path).lexically_normal();
     if (label_ == "folder") return file.parent_path().filename().string();
     if (label_ == "text_file") {
-      return std::string(
-          without_margins(read_encoded_text(fs::path(path).replace_extension(".txt").string(), layout_.encoding)));
+      return std::string(without_margins(read_encoded_text(transcript_beside(path), layout_.encoding, context.warn)));
     }
     for (const fs::path& name : {file.stem(), file.filename()}) {
       if (const std::optional<std::string> label = match_label(label_, name.string())) return *label;
@@ -229,7 +228,7 @@ class AudioReader : public Reader {
     }
     std::vector<float>& numbers = examples.columns[0].numbers;
     for (const Labelled& item : items) {
-      const Sound sound = read_sound(item.item);
+      const Sound sound = read_sound(item.item, context.warn);
       require_sample_rate(sound, item.item, sample_rate, "the first training file");
       const std::vector<float> frames = log_mel.frames(sound.mono());
       numbers.insert(numbers.end(), frames.begin(), frames.end());

@@ -9,6 +9,7 @@
 #include "data/files/text_file.hpp"
 #include "data/readers.hpp"
 #include "data/split_files.hpp"
+#include "data/words.hpp"
 
 namespace gyre {
 namespace {
@@ -112,7 +113,7 @@ class AudioPairReader : public Reader {
   std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,
                                     const DataContext& context) const override {
     if (purpose == Purpose::predict) return whole_recording(model_input(path, {}, path, context), *context.fitted);
-    if (path != "-" && !path.ends_with(".json")) {
+    if (path != "-" && !lower_case(path).ends_with(".json")) {
       fail<InputError>(path, ": scoring needs pairs of recordings; name a .json file that lists them, such as ",
                        R"([{"input": "dry.wav", "target": "wet.wav"}])");
     }
@@ -180,8 +181,8 @@ class AudioPairReader : public Reader {
   SoundPair read_pair(const PairEntry& entry, const DataContext& context, Delays& delays) const {
     const std::string input_path = located(entry, "input", entry.input, context);
     const std::string target_path = located(entry, "target", entry.target, context);
-    const Sound sound = read_sound(input_path);
-    const Sound target = read_sound(target_path);
+    const Sound sound = read_sound(input_path, context.warn);
+    const Sound target = read_sound(target_path, context.warn);
     require_sample_rate(target, target_path, sound.sample_rate, input_path);
     require_channels(target, target_path, context.fitted->targets.at(0).width());
     const Sound input = with_controls(sound, input_path, entry.controls, entry.options.place("controls"), context);

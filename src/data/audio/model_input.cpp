@@ -61,7 +61,7 @@ Sound with_controls(const Sound& sound, const std::string& path, const Controls&
 
 Sound model_input(const std::string& path, const Controls& controls, const std::string& place,
                   const DataContext& context) {
-  return with_controls(read_sound(path), path, controls, place, context);
+  return with_controls(read_sound(path, context.warn), path, controls, place, context);
 }
 
 std::shared_ptr<const Split> whole_recording(Sound input, const Signature& signature) {

@@ -6,10 +6,12 @@
 #include <string_view>
 #include <vector>
 
+#include "data/warn.hpp"
+
 namespace gyre {
 
-inline constexpr std::array<std::string_view, 9> sound_extensions{".wav", ".flac", ".ogg", ".opus", ".mp3",
-                                                                  ".aif", ".aiff", ".au",  ".caf"};
+inline constexpr std::array<std::string_view, 13> sound_extensions{
+    ".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf", ".aifc", ".oga", ".w64", ".rf64"};
 
 struct Sound {
   std::int64_t sample_rate = 0;
@@ -23,7 +25,11 @@ struct Sound {
 };
 
 /// Any format of libsndfile. Throws `InputError` for a file with no samples, or with one that is not finite.
-Sound read_sound(const std::string& path);
+/// Warns of one that is cut short.
+Sound read_sound(const std::string& path, const Warn& warn = ignore_warning);
+
+/// The path of a recording's transcript: its own with ".txt", or with ".TXT" if only that exists.
+std::string transcript_beside(const std::string& path);
 
 /// As WAV of 32-bit floats, so that nothing is clipped or rounded. Whole or not at all.
 void write_sound(const std::string& path, const Sound& sound);

@@ -47,9 +47,11 @@ std::optional<Table> table_with_header(std::string_view text, const ListLayout& 
 
 Table table_without_header(std::string_view text, const ListLayout& layout) {
   Table table;
-  // The separator is the first that cuts most of the lines.
+  // The separator is the first that cuts most of the lines. Those within a quoted text do not count against the tab.
+  const bool tabs_cut_all =
+      std::ranges::all_of(rows_of(text, '\t'), [](const Row& row) { return row.fields.size() > 1; });
   const std::vector<std::string_view> lines = lines_of(text);
-  std::ptrdiff_t most = -1;
+  std::ptrdiff_t most = tabs_cut_all ? std::ssize(lines) : -1;
   for (const char separator : {'\t', ';', ','}) {
     const std::ptrdiff_t cut = std::ranges::count_if(lines, [&](auto line) { return line.find(separator) != absent; });
     if (cut > most) table.separator = separator;
@@ -124,9 +126,9 @@ std::vector<std::string> cells_of(std::string_view line, char separator) {
   return cells;
 }
 
-std::vector<Labelled> read_labelled_list(const std::string& path, const ListLayout& layout,
+std::vector<Labelled> read_labelled_list(const std::string& path, const ListLayout& layout, const Warn& warn,
                                          const std::vector<std::string>* predicts) {
-  const std::string text = read_encoded_text(path, layout.encoding);
+  const std::string text = read_encoded_text(path, layout.encoding, warn);
   if (without_margins(text).starts_with(fasttext_mark)) return items_by_line(text, path, predicts != nullptr);
   if (const std::optional<Table> table = table_with_header(text, layout, predicts != nullptr)) {
     return items_of(rows_of(text, table->separator), *table, layout, path, predicts != nullptr);

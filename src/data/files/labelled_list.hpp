@@ -5,6 +5,7 @@
 
 #include "data/files/text_rows.hpp"
 #include "data/labelled.hpp"
+#include "data/warn.hpp"
 
 namespace gyre {
 
@@ -25,7 +26,7 @@ std::vector<std::string> cells_of(std::string_view line, char separator);
 
 /// A table with tabs, commas or semicolons, with or without a header, or fastText's `__label__` lines. With
 /// `predicts`, the labels that the model knows, it may also be an item on each line.
-std::vector<Labelled> read_labelled_list(const std::string& path, const ListLayout& layout,
+std::vector<Labelled> read_labelled_list(const std::string& path, const ListLayout& layout, const Warn& warn,
                                          const std::vector<std::string>* predicts = nullptr);
 
 }  // namespace gyre

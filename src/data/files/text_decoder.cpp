@@ -7,12 +7,12 @@
 #include "core/gzip_file.hpp"
 #include "core/message.hpp"
 #include "core/suggest.hpp"
-#include "data/files/text_file.hpp"
+#include "data/files/line_ends.hpp"
 
 namespace gyre {
 
-TextDecoder::TextDecoder(std::string path, const std::string& encoding)
-    : path_(std::move(path)), encoding_(encoding), from_(open(encoding)), to_(open("UTF-8")) {}
+TextDecoder::TextDecoder(std::string path, const std::string& encoding, LineEnds line_ends)
+    : path_(std::move(path)), encoding_(encoding), line_ends_(line_ends), from_(open(encoding)), to_(open("UTF-8")) {}
 
 std::string_view TextDecoder::decode(std::string_view bytes, bool is_last) {
   text_.resize(4 * bytes.size() + 16);
@@ -27,9 +27,13 @@ std::string_view TextDecoder::decode(std::string_view bytes, bool is_last) {
   std::size_t size = 0;
   for (const char c : decoded) {
     if (c == '\0') refuse();
-    if (std::exchange(after_return_, c == '\r') && c == '\n') continue;
-    line_ += c == '\r' || c == '\n' ? 1 : 0;
-    text_[size++] = c == '\r' ? '\n' : c;
+    const bool ends_pair = std::exchange(after_return_, c == '\r') && c == '\n';
+    line_ += !ends_pair && (c == '\r' || c == '\n') ? 1 : 0;
+    if (line_ends_ == LineEnds::keep) {
+      text_[size++] = c;
+    } else if (!ends_pair) {
+      text_[size++] = c == '\r' ? '\n' : c;
+    }
   }
   if (status > U_ZERO_ERROR) refuse();
   return {text_.data(), size};
@@ -52,11 +56,13 @@ std::string encoding_option(const Options& options) {
   return options.get("encoding", "UTF-8", R"(Such as "windows-1252" or "UTF-16".)");
 }
 
-std::string read_encoded_text(const std::string& path, const std::string& encoding) {
-  TextDecoder decoder(path, encoding);
+std::string read_encoded_text(const std::string& path, const std::string& encoding, const Warn& warn) {
+  TextDecoder decoder(path, encoding, TextDecoder::LineEnds::keep);
   std::string text;
   read_pieces(path, [&](std::string_view piece) { text += decoder.decode(piece, /*is_last=*/false); });
-  return text += decoder.decode("", /*is_last=*/true);
+  text += decoder.decode("", /*is_last=*/true);
+  unify_line_ends_of_examples(text, path, warn);
+  return text;
 }
 
 }  // namespace gyre

@@ -6,16 +6,20 @@
 #include <string>
 #include <string_view>
 
+#include "data/warn.hpp"
 #include "gyre/core/options.hpp"
 
 struct UConverter;
 
 namespace gyre {
 
-/// Turns pieces of a file into UTF-8 whose lines end in "\n".
+/// Turns pieces of a file into UTF-8.
 class TextDecoder {
  public:
-  TextDecoder(std::string path, const std::string& encoding);
+  /// Whether each CR LF and each CR becomes "\n".
+  enum class LineEnds : std::uint8_t { unify, keep };
+
+  TextDecoder(std::string path, const std::string& encoding, LineEnds line_ends = LineEnds::unify);
 
   /// The result is valid until the next call.
   std::string_view decode(std::string_view bytes, bool is_last);
@@ -28,6 +32,7 @@ class TextDecoder {
 
   std::string path_;
   std::string encoding_;
+  LineEnds line_ends_;
   Converter from_;
   Converter to_;
   std::array<char16_t, 1024> pivot_{};
@@ -42,7 +47,7 @@ class TextDecoder {
 /// Reads the option "encoding".
 std::string encoding_option(const Options& options);
 
-/// As `read_text`, for a file in the encoding that this option gave.
-std::string read_encoded_text(const std::string& path, const std::string& encoding);
+/// As `read_example_lines`, for a file in the encoding that this option gave.
+std::string read_encoded_text(const std::string& path, const std::string& encoding, const Warn& warn);
 
 }  // namespace gyre

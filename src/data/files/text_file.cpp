@@ -5,20 +5,21 @@
 #include "core/gzip_file.hpp"
 #include "core/message.hpp"
 #include "core/tokens.hpp"
+#include "data/files/line_ends.hpp"
 
 namespace gyre {
 namespace {
 
-void unify_line_ends(std::string& text) {
-  std::size_t end = 0;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    if (text[i] != '\r') {
-      text[end++] = text[i];
-    } else if (text[i + 1] != '\n') {
-      text[end++] = '\n';
-    }
+std::string without_byte_order_mark(std::string text) {
+  if (constexpr std::string_view mark = "\xEF\xBB\xBF"; text.starts_with(mark)) text.erase(0, mark.size());
+  return text;
+}
+
+void require_utf8(std::string_view text, const std::string& path) {
+  if (const std::size_t bad = find_bad_text(text); bad != std::string::npos) {
+    fail<InputError>(path, ':', std::ranges::count(text.substr(0, bad), '\n') + 1,
+                     ": this is not UTF-8 text; save the file as UTF-8");
   }
-  text.resize(end);
 }
 
 }  // namespace
@@ -30,14 +31,16 @@ std::string read_unpacked(const std::string& path) {
 }
 
 std::string read_text(const std::string& path) {
-  std::string text = read_unpacked(path);
-  if (constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF"; text.starts_with(byte_order_mark))
-    text.erase(0, byte_order_mark.size());
+  std::string text = without_byte_order_mark(read_unpacked(path));
   unify_line_ends(text);
-  if (const std::size_t bad = find_bad_text(text); bad != std::string::npos) {
-    fail<InputError>(path, ':', std::ranges::count(std::string_view(text).substr(0, bad), '\n') + 1,
-                     ": this is not UTF-8 text; save the file as UTF-8");
-  }
+  require_utf8(text, path);
+  return text;
+}
+
+std::string read_example_lines(const std::string& path, const Warn& warn) {
+  std::string text = without_byte_order_mark(read_unpacked(path));
+  unify_line_ends_of_examples(text, path, warn);
+  require_utf8(text, path);
   return text;
 }
 

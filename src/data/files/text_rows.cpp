@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "data/files/text_file.hpp"
 #include "data/words.hpp"
 
 namespace gyre {
@@ -13,8 +14,7 @@ constexpr std::size_t absent = std::string_view::npos;
 std::size_t quoted_end(std::string_view text, std::size_t at, char separator, std::string& field) {
   at = text.find_first_not_of(' ', at);
   if (at == absent || text[at] != '"') return absent;
-  // Files with tabs seldom quote, so there a stray quote must not join two lines.
-  for (++at; at < text.size() && (separator != '\t' || text[at] != '\n'); ++at) {
+  for (++at; at < text.size(); ++at) {
     if (text.substr(at).starts_with("\"\"")) {
       ++at;
     } else if (text[at] == '"') {
@@ -26,10 +26,45 @@ std::size_t quoted_end(std::string_view text, std::size_t at, char separator, st
   return absent;
 }
 
+/// Files with tabs seldom quote, so there two stray quotes must not join rows. This tells them from a quoted line end.
+class TabbedText {
+ public:
+  explicit TabbedText(std::string_view text) : text_(text) {}
+
+  /// For text in quotes from `begin` to `end`.
+  bool is_one_field(std::size_t begin, std::size_t end) {
+    const std::string_view quoted = text_.substr(begin, end - begin);
+    if (quoted.find('\n') == absent) return true;
+    if (quoted.find('\t') != absent) return false;
+    const std::ptrdiff_t before = tabs_in_line_at(begin);
+    const std::ptrdiff_t after = tabs_in_line_at(end - 1);
+    // Two lines that each have all the columns are rows of their own.
+    return before + after > 0 && std::min(before, after) < most_tabs();
+  }
+
+ private:
+  std::ptrdiff_t tabs_in_line_at(std::size_t at) const {
+    const std::size_t begin = text_.rfind('\n', at) + 1;
+    return std::ranges::count(text_.substr(begin, text_.find('\n', at) - begin), '\t');
+  }
+
+  std::ptrdiff_t most_tabs() {
+    if (most_tabs_ > 0) return most_tabs_;
+    for (const std::string_view line : lines_of(text_))
+      most_tabs_ = std::max(most_tabs_, std::ranges::count(line, '\t'));
+    return most_tabs_;
+  }
+
+  std::string_view text_;
+  /// In any line. 0 until it is needed.
+  std::ptrdiff_t most_tabs_ = 0;
+};
+
 }  // namespace
 
 std::vector<Row> rows_of(std::string_view text, char separator, std::size_t limit) {
   std::vector<Row> rows;
+  TabbedText tabbed(text);
   std::int64_t line = 1;
   for (std::size_t at = 0; at < text.size() && rows.size() < limit;) {
     Row row{line, {}};
@@ -37,7 +72,7 @@ std::vector<Row> rows_of(std::string_view text, char separator, std::size_t limi
     do {
       std::string& field = row.fields.emplace_back();
       std::size_t end = quoted_end(text, at, separator, field);
-      if (end == absent) {
+      if (end == absent || (separator == '\t' && !tabbed.is_one_field(at, end))) {
         end = std::min(text.find_first_of(std::string{separator, '\n'}, at), text.size());
         field = text.substr(at, end - at);
       }

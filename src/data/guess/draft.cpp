@@ -7,6 +7,8 @@
 
 #include "core/gzip_file.hpp"
 #include "core/message.hpp"
+#include "data/audio/sound.hpp"
+#include "data/files/line_ends.hpp"
 #include "data/files/text_file.hpp"
 #include "data/guess/survey.hpp"
 #include "data/table/cells.hpp"
@@ -35,7 +37,7 @@ std::string sample_of(const std::string& path) {
   });
   if (sample.size() >= sample_bytes) sample.resize(std::min(sample.rfind('\n'), sample.size()));
   if (constexpr std::string_view mark = "\uFEFF"; sample.starts_with(mark)) sample.erase(0, mark.size());
-  std::erase(sample, '\r');
+  unify_line_ends_of_examples(sample, path, ignore_warning);
   return sample;
 }
 
@@ -161,10 +163,27 @@ void draft_file(const std::string& path, const Json& given, Draft& draft) {
   draft_by_columns(path, given, type == "csv" || names_table(path), draft);
 }
 
+/// A glob for each depth and each spelling of an extension, or a list of them if there are several.
+Json globs_for(const std::vector<fs::path>& files, const fs::path& folder) {
+  std::set<std::string> globs;
+  for (const fs::path& file : files) {
+    const fs::path within = file.lexically_relative(folder);
+    fs::path glob = folder;
+    for (auto steps = std::distance(within.begin(), within.end()); steps > 0; --steps) glob /= "*";
+    globs.insert(glob.string() + file.extension().string());
+  }
+  return globs.size() == 1 ? Json(*globs.begin()) : Json(std::vector(globs.begin(), globs.end()));
+}
+
 void draft_folder(const fs::path& folder, Json given, Draft& draft) {
   std::vector<fs::path> files;
-  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
-    if (!entry.path().filename().string().starts_with('.')) files.push_back(entry.path());
+  for (fs::recursive_directory_iterator entry(folder); entry != end(entry); ++entry) {
+    // A glob passes over what is hidden.
+    if (entry->path().filename().string().starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if (!entry->is_directory()) {
+      files.push_back(entry->path());
+    }
   }
   const bool of_sounds = std::ranges::any_of(files, [](const fs::path& file) { return names_sound(file.string()); });
   std::erase_if(files, [&](const fs::path& file) {
@@ -179,12 +198,10 @@ void draft_folder(const fs::path& folder, Json given, Draft& draft) {
     if (!of_sounds) draft.set({"label", "folder", "a file's class is the name of its folder"});
   }
   if (!of_sounds) return draft_table(TableSurvey(files[0].string(), given), given, files.size() > 1, draft);
-  fs::path glob = folder;
-  for (const fs::path& step : files[0].lexically_relative(folder))
-    glob /= step == files[0].filename() ? "*" + step.extension().string() : "*";
-  draft.set({"train", glob.string(), by_folder ? "a file's class is the name of its folder" : ""});
-  if (fs::exists(fs::path(files[0]).replace_extension(".txt"))) {
-    draft.set({"train", glob.string(), ""});
+  const Json globs = globs_for(files, folder);
+  draft.set({"train", globs, by_folder ? "a file's class is the name of its folder" : ""});
+  if (fs::exists(transcript_beside(files[0].string()))) {
+    draft.set({"train", globs, ""});
     draft.set({"label", "text_file", "a sound's transcript lies beside it"});
     draft.set(spelt_targets);
   } else if (!by_folder) {

@@ -8,6 +8,7 @@
 #include "core/suggest.hpp"
 #include "core/tokens.hpp"
 #include "data/files/text_file.hpp"
+#include "data/known_form.hpp"
 
 namespace gyre {
 namespace {
@@ -15,7 +16,8 @@ namespace {
 /// Appends values of one field to its column. Faults are thrown without their place.
 class ColumnWriter {
  public:
-  explicit ColumnWriter(Examples::Column& column) : column_(column), vocabulary_(column.field.labels) {}
+  explicit ColumnWriter(Examples::Column& column)
+      : column_(column), vocabulary_(column.field.labels), known_form_(column.field.labels, "") {}
 
   /// `steps` is -1 until a field of the example decides it.
   void add_example(const Json& value, std::int64_t& steps) {
@@ -71,7 +73,7 @@ class ColumnWriter {
   void add_label(const Json& value) {
     std::int32_t position = Field::missing_label;
     if (!value.is_null()) {
-      const std::string label = label_text(value);
+      const std::string label = known_form_(label_text(value));
       position = vocabulary_.find(label);
       if (position < 0) {
         fail<InputError>(excerpt(value), " is not a label of the training data; ",
@@ -85,6 +87,7 @@ class ColumnWriter {
 
   Examples::Column& column_;
   Vocabulary vocabulary_;
+  KnownForm known_form_;
 };
 
 }  // namespace

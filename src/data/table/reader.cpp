@@ -129,6 +129,7 @@ class CsvReader final : public Reader {
         std::ranges::copy(tables_at(path), std::back_inserter(all));
     }
     if (all.empty()) options_.options.fail(SplitFiles::names[part], "name at least one file");
+    warn_of_other_letter_case(options_.patterns[part], all, context);
     return all;
   }
 

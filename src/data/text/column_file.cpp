@@ -46,8 +46,8 @@ Sentence table_fields(const Line& line, char separator) {
 }  // namespace
 
 ColumnFile::ColumnFile(const std::string& path, const std::string& encoding, const std::string& word,
-                       const std::string& tag)
-    : text(composed(read_encoded_text(path, encoding))) {
+                       const std::string& tag, const Warn& warn)
+    : text(composed(read_encoded_text(path, encoding, warn))) {
   for (const std::string_view line : lines_of(text)) lines.push_back({std::ssize(lines) + 1, line, fields_of(line)});
   std::erase_if(lines, [](const Line& line) { return line.text.starts_with("-DOCSTART-"); });
   const auto first =

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "data/warn.hpp"
 #include "data/words.hpp"
 
 namespace gyre {
@@ -19,7 +20,8 @@ class ColumnFile {
   };
 
   /// `word` and `tag` are the names that the config gives those columns, or are empty.
-  ColumnFile(const std::string& path, const std::string& encoding, const std::string& word, const std::string& tag);
+  ColumnFile(const std::string& path, const std::string& encoding, const std::string& word, const std::string& tag,
+             const Warn& warn);
   ColumnFile(const ColumnFile&) = delete;
   ColumnFile& operator=(const ColumnFile&) = delete;
 

@@ -28,7 +28,7 @@ class LinesReader : public Reader {
     const auto read_files = [&](const std::vector<std::string>& paths) {
       std::vector<Labelled> all;
       for (const std::string& path : paths)
-        std::ranges::move(read_labelled_list(path, layout_), std::back_inserter(all));
+        std::ranges::move(read_labelled_list(path, layout_, context.warn), std::back_inserter(all));
       return all;
     };
     const auto split = [&](const std::vector<Labelled>& all, SplitFiles::Part part, Signature& signature, bool fits) {
@@ -45,7 +45,7 @@ class LinesReader : public Reader {
   std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,
                                     const DataContext& context) const override {
     const std::vector<Labelled> items = read_labelled_list(
-        path, layout_, purpose == Purpose::predict ? &context.fitted->targets.at(0).labels : nullptr);
+        path, layout_, context.warn, purpose == Purpose::predict ? &context.fitted->targets.at(0).labels : nullptr);
     return inputs_.split_in_order(encode(items, tokens_of(items), *context.fitted, purpose));
   }
 

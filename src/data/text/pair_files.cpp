@@ -85,12 +85,14 @@ PairFiles::PairFiles(const Options& options)
   }
 }
 
-std::string PairFiles::text_in(const std::string& path) const { return composed(read_encoded_text(path, encoding_)); }
+std::string PairFiles::text_in(const std::string& path, const Warn& warn) const {
+  return composed(read_encoded_text(path, encoding_, warn));
+}
 
-std::vector<TextPair> PairFiles::read(const std::string& path, Reader::Purpose purpose) const {
+std::vector<TextPair> PairFiles::read(const std::string& path, Reader::Purpose purpose, const Warn& warn) const {
   const bool with_targets = purpose == Reader::Purpose::evaluate;
-  if (is_dictionary_) return read_dictionary(path, text_in(path), with_targets);
-  return is_parallel() ? read_parallel(path, with_targets) : read_table(path, with_targets);
+  if (is_dictionary_) return read_dictionary(path, text_in(path, warn), with_targets);
+  return is_parallel() ? read_parallel(path, with_targets, warn) : read_table(path, with_targets, warn);
 }
 
 bool PairFiles::may_start_with_header(const std::vector<TextPair>& pairs) const {
@@ -105,8 +107,8 @@ bool PairFiles::may_start_with_header(const std::vector<TextPair>& pairs) const 
   return holds_names(pairs[0]) && 10 * (std::ranges::count_if(pairs, holds_names) - 1) < std::ssize(pairs);
 }
 
-std::vector<TextPair> PairFiles::read_table(const std::string& path, bool with_targets) const {
-  const std::string text = text_in(path);
+std::vector<TextPair> PairFiles::read_table(const std::string& path, bool with_targets, const Warn& warn) const {
+  const std::string text = text_in(path, warn);
   const char separator = separator_of(path, text);
   const std::vector<Row> rows = rows_of(text, separator);
   std::size_t source = source_column_.number > 0 ? source_column_.number - 1 : target_column_.number == 1 ? 1 : 0;
@@ -157,9 +159,9 @@ std::vector<TextPair> PairFiles::read_table(const std::string& path, bool with_t
   return pairs;
 }
 
-std::vector<TextPair> PairFiles::read_parallel(const std::string& path, bool with_targets) const {
+std::vector<TextPair> PairFiles::read_parallel(const std::string& path, bool with_targets, const Warn& warn) const {
   const auto lines_in = [&](const std::string& file) {
-    const std::string text = text_in(file);
+    const std::string text = text_in(file, warn);
     std::vector<std::string> lines;
     for (const std::string_view line : lines_of(text)) lines.emplace_back(without_margins(line));
     return lines;

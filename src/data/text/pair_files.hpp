@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "data/files/text_rows.hpp"
+#include "data/warn.hpp"
 #include "gyre/data/reader.hpp"
 
 namespace gyre {
@@ -25,15 +26,15 @@ class PairFiles {
   bool is_parallel() const { return !parallel_.empty(); }
 
   /// In the file's order, without lines that are blank. For parallel files, `path` is that of the sources.
-  std::vector<TextPair> read(const std::string& path, Reader::Purpose purpose) const;
+  std::vector<TextPair> read(const std::string& path, Reader::Purpose purpose, const Warn& warn) const;
 
   /// Whether the first of a table's `pairs` is so unlike the others that it may be a header with names of its own.
   bool may_start_with_header(const std::vector<TextPair>& pairs) const;
 
  private:
-  std::string text_in(const std::string& path) const;
-  std::vector<TextPair> read_table(const std::string& path, bool with_targets) const;
-  std::vector<TextPair> read_parallel(const std::string& path, bool with_targets) const;
+  std::string text_in(const std::string& path, const Warn& warn) const;
+  std::vector<TextPair> read_table(const std::string& path, bool with_targets, const Warn& warn) const;
+  std::vector<TextPair> read_parallel(const std::string& path, bool with_targets, const Warn& warn) const;
 
   Options options_;
   std::string encoding_;
@@ -44,6 +45,6 @@ class PairFiles {
 };
 
 /// The pairs of a file, under the options of "sequence_pairs". Throws `InputError` for one that cannot be used.
-std::vector<TextPair> pairs_to_score(const Options& data, const std::string& path);
+std::vector<TextPair> pairs_to_score(const Options& data, const std::string& path, const Warn& warn);
 
 }  // namespace gyre

@@ -108,14 +108,14 @@ class SequencePairsReader : public Reader {
       return split_with_references(addresses(entries), *context.fitted, batch_size_option(options_));
     }
     std::vector<SourceEntry> entries;
-    for (const TextPair& pair : checked_pairs(path, purpose))
+    for (const TextPair& pair : checked_pairs(path, purpose, context.warn))
       entries.push_back({source_.rule.tokens_of(pair.source), {}, pair.place});
     return batching_.in_order(examples_to_predict(entries, context));
   }
 
   /// Where each line needs an answer, none can be left out.
-  std::vector<TextPair> checked_pairs(const std::string& path, Purpose purpose) const {
-    std::vector<TextPair> pairs = layout_.read(path, purpose);
+  std::vector<TextPair> checked_pairs(const std::string& path, Purpose purpose, const Warn& warn) const {
+    std::vector<TextPair> pairs = layout_.read(path, purpose, warn);
     if (pairs.empty()) fail<InputError>(path, ": holds no examples");
     for (const TextPair& pair : pairs) {
       if (const std::string fault = fault_of(entry_of(pair)); !fault.empty()) fail<InputError>(pair.place, ": ", fault);
@@ -148,7 +148,7 @@ class SequencePairsReader : public Reader {
     std::unordered_map<std::string, std::size_t> positions;
     std::int64_t left_out = 0;
     for (const std::string& path : paths) {
-      const std::vector<TextPair> pairs = layout_.read(path, Purpose::evaluate);
+      const std::vector<TextPair> pairs = layout_.read(path, Purpose::evaluate, context.warn);
       if (layout_.may_start_with_header(pairs)) {
         context.warn(
             message(pairs[0].place, ": ", in_quotes(pairs[0].source), " and ", in_quotes(pairs[0].targets[0]),
@@ -243,8 +243,8 @@ std::unique_ptr<Reader> make_sequence_pairs_reader(const Options& options) {
   return std::make_unique<SequencePairsReader>(options);
 }
 
-std::vector<TextPair> pairs_to_score(const Options& data, const std::string& path) {
-  return SequencePairsReader(data).checked_pairs(path, Reader::Purpose::evaluate);
+std::vector<TextPair> pairs_to_score(const Options& data, const std::string& path, const Warn& warn) {
+  return SequencePairsReader(data).checked_pairs(path, Reader::Purpose::evaluate, warn);
 }
 
 }  // namespace gyre

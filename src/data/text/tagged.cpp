@@ -41,7 +41,7 @@ class TaggedReader : public Reader {
     const auto read_files = [&](const std::vector<std::string>& paths) {
       std::vector<TaggedSentence> all;
       for (const std::string& path : paths) {
-        std::ranges::move(sentences_of(ColumnFile(path, encoding_, word_.name, tag_.name), path, true),
+        std::ranges::move(sentences_of(ColumnFile(path, encoding_, word_.name, tag_.name, context.warn), path, true),
                           std::back_inserter(all));
       }
       return all;
@@ -60,7 +60,7 @@ class TaggedReader : public Reader {
 
   std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,
                                     const DataContext& context) const override {
-    const ColumnFile file(path, encoding_, word_.name, tag_.name);
+    const ColumnFile file(path, encoding_, word_.name, tag_.name, context.warn);
     std::vector<TaggedSentence> sentences;
     if (purpose == Purpose::evaluate || is_in_columns(file, context.fitted->targets.at(0))) {
       sentences = sentences_of(file, path, purpose == Purpose::evaluate);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <deque>
+#include <optional>
 #include <unordered_map>
 
 #include "core/message.hpp"
@@ -7,6 +8,7 @@
 #include "core/tokens.hpp"
 #include "data/examples.hpp"
 #include "data/files/text_file.hpp"
+#include "data/known_form.hpp"
 #include "data/readers.hpp"
 #include "data/split_files.hpp"
 
@@ -58,6 +60,9 @@ class Dictionary {
 
   explicit Dictionary(std::string unit) : unit_(std::move(unit)) {}
 
+  /// From here on, lines are respelt for this vocabulary.
+  void follow(const std::vector<std::string>& labels) { known_form_.emplace(labels, unit_); }
+
   Ids read(const std::vector<std::string>& paths) {
     Ids ids;
     for (const std::string& path : paths) {
@@ -65,7 +70,7 @@ class Dictionary {
       const std::string text = read_text(path);
       std::int64_t line = 0;
       for (const std::string_view content : lines_of(text)) {
-        add(content, ++line, ids);
+        add(known_form_ ? (*known_form_)(content) : std::string(content), ++line, ids);
         if (unit_ == "word" || content.data() + content.size() < text.data() + text.size()) add("\n", line, ids);
       }
     }
@@ -88,6 +93,7 @@ class Dictionary {
   }
 
   std::string unit_;
+  std::optional<KnownForm> known_form_;
   std::vector<std::string> files_;
   std::deque<Entry> entries_;
   std::unordered_map<std::string_view, std::int32_t> ids_;
@@ -129,7 +135,10 @@ class TextReader : public Reader {
 
   Dataset load(const DataContext& context) const override {
     Dictionary dictionary(unit_);
-    const auto read_files = [&](const std::vector<std::string>& paths) { return dictionary.read(paths); };
+    const auto read_files = [&](SplitFiles::Part origin, const Signature& signature, bool /*fits*/) {
+      if (origin != SplitFiles::train) dictionary.follow(signature.inputs.at(0).labels);
+      return dictionary.read(files_.paths(origin, context));
+    };
     const auto split = [&](std::span<const std::int32_t> all, SplitFiles::Part part, Signature& signature, bool fits) {
       const auto [begin, end] = files_.range(part, all.size(), "tokens");
       const std::span<const std::int32_t> raw = all.subspan(begin, end - begin);
@@ -138,7 +147,7 @@ class TextReader : public Reader {
       return part == SplitFiles::train ? training_split(std::move(tokens))
                                        : evaluation_split(std::move(tokens), options_.place(SplitFiles::names[part]));
     };
-    return files_.load(context, read_files, split);
+    return files_.load_parts(context, read_files, split);
   }
 
   std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,
@@ -146,13 +155,15 @@ class TextReader : public Reader {
     const Vocabulary vocabulary(context.fitted->inputs.at(0).labels);
     if (purpose == Purpose::evaluate) {
       Dictionary dictionary(unit_);
+      dictionary.follow(context.fitted->inputs.at(0).labels);
       const Ids raw = dictionary.read({path});
       return evaluation_split(encode(raw, dictionary, vocabulary, context), path);
     }
     Examples examples(*context.fitted, purpose);
-    const std::string text = read_text(path);
+    const KnownForm known_form(context.fitted->inputs.at(0).labels, unit_);
+    const std::string text = read_example_lines(path, context.warn);
     for (const std::string_view line : lines_of(text)) {
-      const Ids ids = vocabulary.encode(line, unit_, message(path, ':', examples.size() + 1));
+      const Ids ids = vocabulary.encode(known_form(line), unit_, message(path, ':', examples.size() + 1));
       Ids& all = examples.columns[0].labels;
       all.insert(all.end(), ids.begin(), ids.end());
       examples.end_example(std::ssize(ids));
