@@ -107,10 +107,8 @@ void load_layer(Layer& layer, const std::string& path, const std::optional<std::
     const bool has_biases =
         std::ranges::any_of(weights, [](const auto& tensor) { return tensor.first.starts_with("bias"); });
     const bool lacks_bias = !has_biases && std::string_view(error.what()).find("lack \"bias") != std::string_view::npos;
-    fail(path, ": ", error.what(),
-         lacks_bias ? R"(; for weights that were saved without biases, set "bias": false)"
-         : is_named ? ""
-                    : R"(; if the layer has another name there, give "init_layer")");
+    fail(path, ": ", error.what(), is_named ? "" : R"(; if the layer has another name there, give "init_layer")",
+         lacks_bias ? R"(; for weights that were saved without biases, set "bias": false)" : "");
   }
 }
 
