@@ -34,9 +34,9 @@ class Export(Workspace):
         self.header = (self.folder / f"{name}.h").read_text()
         return set(re.findall(r"_(step|window)\(", self.header))
 
-    def build(self, *flags):
+    def build(self, *flags, compiler=CC):
         has_step = ["-DHAS_STEP"] * ("model_step(" in self.header)
-        self.run_program(*CC, *STRICT, *flags, *has_step, "-I.", DRIVER, "model.c", "-o", "driver", "-lm")
+        self.run_program(*compiler, *STRICT, *flags, *has_step, "-I.", DRIVER, "model.c", "-o", "driver", "-lm")
 
     def drive(self, numbers, *arguments):
         output = self.run_program("./driver", *arguments, input=np.array(numbers, np.float32).tobytes())
@@ -85,8 +85,8 @@ class Layers(Export):
         self.run_program(*CORTEX_M4, *STRICT, "-c", "model.c")
         needed = set(self.run_program("nm", "--undefined-only", "--format=just-symbols", "model.o").decode().split())
         # The chip has no unit for doubles. The names with __aeabi are the compiler's own helpers.
-        allowed = r"(sqrt|log|log1p|sin|cos|erf|pow|floor|__fpclassify)f|__aeabi_[^d].*"
-        allowed += r"|sqrt|log|log1p|sin|cos|pow|floor|exp|tanh|__fpclassifyd|__aeabi_d.*" if uses_double else ""
+        allowed = r"(sqrt|log|log1p|sin|cos|erf|pow|floor)f|__aeabi_[^d].*"
+        allowed += r"|sqrt|log|log1p|sin|cos|pow|floor|exp|tanh|__aeabi_d.*" if uses_double else ""
         self.assertEqual([name for name in needed if not re.fullmatch(allowed, name)], [])
 
     def test_wide_layers_at_full_optimisation(self):
@@ -144,6 +144,29 @@ class Interface(Export):
         self.train([layer("gru", size=2), "dense"])
         for file, reason in [('a"b.c', "quotes"), ("model.h", "ends in .c")]:
             self.assertIn(reason, self.gyre("export", "run", "--format", "c", "-o", file, status=2).stderr)
+
+    def test_only_a_header_of_gyres_is_replaced(self):
+        self.train([layer("gru", size=2), "dense"])
+        self.export_c()
+        self.assertEqual(self.export_c("--steps", "3"), {"step", "window"})
+        (self.folder / "amp.h").write_text("/* mine */")
+        refusal = self.gyre("export", "run", "--format", "c", "-o", "amp.c", status=2).stderr
+        self.assert_mentions(refusal, "amp.h", "Gyre did not write")
+        self.assertEqual([path.read_text() for path in self.folder.glob("amp*")], ["/* mine */"])
+
+    def test_masks_and_bad_tokens_under_fast_math(self):
+        attention = layer("attention", size=4, mask_future=True)
+        self.train([layer("embedding", size=4), attention, layer("pool", mode="max"), "dense"], "words", "label")
+        self.export_c("--steps", "3")
+        self.write_lines("new.jsonl", [{"input": WORDS[:3]}])
+        wanted = self.predict("new.jsonl")[0]["output"]
+        labels = json.loads(
+            re.search(r"INPUT_LABELS[^{]*{(.*?)}", self.header, re.DOTALL).expand(r"[\1]").replace("\\", "")
+        )
+        for compiler in (CC, ["clang-19"]):
+            self.build("-O2", "-ffast-math", compiler=compiler)
+            self.assert_close(self.drive([*map(labels.index, WORDS[:3])], "window"), wanted)
+            self.assertTrue(np.isnan(self.drive([0, 99, 0], "window")).all())
 
     def test_a_bad_token_gives_nan_and_keeps_the_state(self):
         self.train(CASES["embedding"].model, **CASES["embedding"].options)

@@ -8,6 +8,7 @@
 #include "exchange/c/self_test.hpp"
 #include "exchange/c/sound.hpp"
 #include "exchange/c/text.hpp"
+#include "exchange/companion_file.hpp"
 
 namespace gyre {
 namespace {
@@ -15,6 +16,8 @@ namespace {
 using namespace c;
 
 constexpr std::int64_t max_window = 1 << 20;
+/// The first words of both files.
+constexpr const char* banner = "/* A model exported by Gyre.";
 constexpr const char* step_declaration = "void $_step($_state* state, const float* input, float* output)";
 constexpr const char* window_declaration = "void $_window(const float* input, float* output)";
 constexpr const char* frame_declaration = "void $_frame(const float* samples, float* input)";
@@ -56,7 +59,7 @@ class Files {
   }
 
   std::string header() const {
-    std::string text = message("/* A model exported by Gyre. Inputs and outputs are in the data's own units.\n\n   ",
+    std::string text = message(banner, " Inputs and outputs are in the data's own units.\n\n   ",
                                replaced(memory(), '\n', "\n   "), " */\n#ifndef ", macro_, "_GYRE_H\n#define ", macro_,
                                "_GYRE_H\n\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n", fields());
     text += sound_declarations();
@@ -84,12 +87,12 @@ class Files {
       code += message("}\n\n", step_declaration, " {\n", step_->text, "}\n\n");
     }
     if (window_) code += message(window_declaration, " {\n", window_->text, "}\n\n");
-    const std::string text =
-        message("#include <math.h>\n\n#ifdef ", macro_,
-                "_STATIC_SCRATCH\n#define $_scratch static\n#else\n#define $_scratch\n#endif\n\n", helpers_for(code),
-                constants_.definitions(), code, "#ifndef ", macro_, "_NO_SELF_TEST\nint $_self_test(void) {\n",
-                self_test_, "  return 0;\n}\n#endif\n");
-    return message("/* A model exported by Gyre. */\n#include \"", header_name, "\"\n\n", replaced(text, '$', stem_));
+    code.insert(0, constants_.definitions());
+    const std::string text = message(
+        "#include <math.h>\n\n#ifdef ", macro_,
+        "_STATIC_SCRATCH\n#define $_scratch static\n#else\n#define $_scratch\n#endif\n\n", helpers_for(code), code,
+        "#ifndef ", macro_, "_NO_SELF_TEST\nint $_self_test(void) {\n", self_test_, "  return 0;\n}\n#endif\n");
+    return message(banner, " */\n#include \"", header_name, "\"\n\n", replaced(text, '$', stem_));
   }
 
   std::string memory() const {
@@ -217,9 +220,9 @@ std::string export_c(const SavedModel& model, const std::string& path, const CEx
   if (window == 0 && !model.causal) {
     fail<InputError>(why_not_causal(model), ", and C needs its length in advance; give it with --steps");
   }
+  check_companion_file(header_path.replace_extension(".h").string(), banner);
 
   const Files files(model, stem, runs_on || options.stream, window);
-  header_path.replace_extension(".h");
   OutputFile header(header_path.string());
   OutputFile source(path);
   header.write(files.header());

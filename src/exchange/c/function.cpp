@@ -200,7 +200,7 @@ FunctionBody write_function(const SavedModel& model, std::int64_t steps, bool wi
   if (output_size == 0) fail<InputError>("the model gives no output for a window of ", steps, " steps; raise --steps");
   if (code.can_fault()) {
     code.block("if (fault)", [&] {
-      for (const Value& place : places) code.assign(place, Value::scalar(float32, "NAN"));
+      for (const Value& place : places) code.assign(place, Value::scalar(float32, "$_not_a_number.real"));
       code.line("return;");
     });
   }

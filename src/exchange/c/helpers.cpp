@@ -13,6 +13,16 @@ struct Helper {
   std::string definition;
 };
 
+Helper saturating_cast(DType from, DType to) {
+  const double end = to == int32 ? 0x1p31 : 0x1p63;
+  const std::string name = message("$_to_", plain_word(type_name(to)), '_', plain_word(type_name(from)), '(');
+  std::string text = message("static inline ", type_name(to), ' ', name, type_name(from), " a) {\n");
+  if (is_floating(from)) text += "  if (a != a) return 0;\n";
+  text += message("  if (a >= ", literal(from, end), ") return ", literal(to, end), ";\n");
+  text += message("  if (a <= ", literal(from, -end), ") return ", literal(to, -end), ";\n");
+  return {name, message(text, "  return (", type_name(to), ")a;\n}\n")};
+}
+
 /// Each comes after those that it calls.
 std::vector<Helper> all_helpers() {
   std::vector<Helper> helpers{
@@ -21,6 +31,22 @@ std::vector<Helper> all_helpers() {
   unsigned whole;
 } $_bits;
 typedef char $_bits_need_32[sizeof(unsigned) == 4 && sizeof(float) == 4 ? 1 : -1];
+)"},
+      {"$_not_a_number", R"(/* Volatile, so that it is stored even by a compiler that assumes there is no NaN. */
+static const volatile union {
+  unsigned whole;
+  float real;
+} $_not_a_number = {0x7FC00000u};
+)"},
+      {"$_infinity_",
+       R"(/* Under -ffast-math a compiler assumes that there is no infinity, so the largest number stands in. */
+#if defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
+#define $_infinity_float 3.40282347e38f
+#define $_infinity_double 1.7976931348623157e308
+#else
+#define $_infinity_float INFINITY
+#define $_infinity_double ((double)INFINITY)
+#endif
 )"},
       {"$_select_float(", R"(static inline float $_select_float(int condition, float a, float b) {
   const unsigned mask = 0u - (unsigned)condition;
@@ -67,14 +93,15 @@ static inline float $_rest(float x, unsigned exponent) {
 }
 )"},
       {"$_sigmoid(", R"(static inline float $_sigmoid(float x) {
-  const float y = $_limit(-x, 80.0f);
+  const float y = $_limit(-x, 87.0f);
   const unsigned n = $_exponent(y);
   const float scale = $_power_of_two(n - 129);
-  return 1.0f / (scale * $_rest(y, n) + (scale + 1.0f));
+  /* Exactly 0 past the limit, since a product with x would show anything else. */
+  return $_select_float(x < -87.0f, 0.0f, 1.0f) / (scale * $_rest(y, n) + (scale + 1.0f));
 }
 )"},
       {"$_tanh(", R"(static inline float $_tanh(float x) {
-  const float y = $_limit(x + x, 20.0f);
+  const float y = 2.0f * $_limit(x, 10.0f);
   const unsigned n = $_exponent(y);
   const float scale = $_power_of_two(n - 129);
   const float part = scale * $_rest(y, n);
@@ -95,12 +122,20 @@ static inline float $_rest(float x, unsigned exponent) {
     add("maximum", "T a, T b", message(select, "((a > b)", is_nan, ", a, b)"));
     add("minimum", "T a, T b", message(select, "((a < b)", is_nan, ", a, b)"));
     add("sign", "T a", message(select, "(a > 0, 1, ", select, "(a < 0, -1, a))"));
+    if (dtype != int32) helpers.push_back(saturating_cast(dtype, int32));
     if (is_floating(dtype)) {
+      helpers.push_back(saturating_cast(dtype, int64));
       add("tanh_slope", "T g, T y", "g * (1 - y * y)");
       add("sigmoid_slope", "T g, T y", "g * (y * (1 - y))");
     } else {
-      add("abs", "T a", "a < 0 ? -a : a");
-      add("floor_divide", "T a, T b", "a / b - (a % b != 0 && (a < 0) != (b < 0))");
+      // Integers wrap around in Gyre, which in C only unsigned ones may do.
+      add("add", "T a, T b", "(T)((unsigned T)a + (unsigned T)b)");
+      add("subtract", "T a, T b", "(T)((unsigned T)a - (unsigned T)b)");
+      add("multiply", "T a, T b", "(T)((unsigned T)a * (unsigned T)b)");
+      add("negate", "T a", "(T)(0u - (unsigned T)a)");
+      const std::string negated = message("$_negate_", suffix, "(a)");
+      add("abs", "T a", message("a < 0 ? ", negated, " : a"));
+      add("floor_divide", "T a, T b", message("b == -1 ? ", negated, " : a / b - (a % b != 0 && (a < 0) != (b < 0))"));
     }
   }
   return helpers;

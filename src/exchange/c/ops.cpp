@@ -24,6 +24,8 @@ std::string typed_helper(std::string_view name, DType dtype) {
   return message("$_", name, '_', plain_word(type_name(dtype)));
 }
 
+bool can_overflow(DType from, DType to) { return is_floating(from) || (from == int64 && to == int32); }
+
 /// Empty for an op that has none.
 std::string elementwise_pattern(const Node& node) {
   static const std::map<const Op*, const char*> operators{
@@ -32,11 +34,15 @@ std::string elementwise_pattern(const Node& node) {
       {&op::equal, "(# == #)"},   {&op::logical_and, "(# & #)"}, {&op::logical_or, "(# | #)"},
       {&op::logical_not, "(!#)"}, {&op::negate, "(-#)"}};
   const Op* op = node.op;
-  if (const auto found = operators.find(op); found != operators.end()) return found->second;
   const auto among = [&](std::initializer_list<const Op*> ops) { return std::ranges::count(ops, op) > 0; };
   const DType dtype = node.types[0].dtype;
   const char* suffix = dtype == float32 ? "f" : "";
   const char* arguments = op->arity == 1 ? "(#)" : op->arity == 2 ? "(#, #)" : "(#, #, #)";
+  if (among({&op::add, &op::subtract, &op::multiply, &op::negate}) && is_integer(dtype))
+    return typed_helper(op->name, dtype) + arguments;
+  if (const auto found = operators.find(op); found != operators.end()) return found->second;
+  if (op == &op::cast && is_integer(dtype) && can_overflow(node.operands[0].dtype(), dtype))
+    return typed_helper("to_" + plain_word(type_name(dtype)), node.operands[0].dtype()) + arguments;
   if (op == &op::cast) return dtype == boolean ? "(# != 0)" : message("((", type_name(dtype), ")#)");
   if (among({&op::exp, &op::tanh, &op::sigmoid}) && dtype == float32) return message("$_", op->name, "(#)");
   if (op == &op::sigmoid) return "(1 / (1 + exp(-#)))";
@@ -151,7 +157,7 @@ Value write_argmax(Code& code, const Value& operand, std::size_t axis, const Siz
     const Value next = *x.at(axis, i).reshaped(shape);
     // The first NaN wins.
     const Value wins = is_floating(x.dtype)
-                           ? Value::combined(boolean, shape, "!isnan(#) && !(# <= #)", {best, next, best})
+                           ? Value::combined(boolean, shape, "# == # && !(# <= #)", {best, best, next, best})
                            : Value::combined(boolean, shape, "# > #", {next, best});
     code.for_each(message("if (#) { # = #; # = ", i, "; }"), {wins, best, next, result});
   });

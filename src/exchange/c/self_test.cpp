@@ -16,6 +16,8 @@ constexpr std::int64_t tested_steps = 8;
 constexpr std::size_t most_compared = 32;
 /// As a share of the largest output. It leaves room for another compiler's rounding.
 constexpr float tolerance = 1e-4F;
+/// Stands for an output that is not finite, which code under -ffast-math could not tell.
+constexpr float not_compared = 3e38F;
 
 /// Values like the training data's.
 std::vector<float> draw(const Field& field, const Sizes& shape, std::minstd_rand& random) {
@@ -77,7 +79,13 @@ std::string write_self_test(const SavedModel& model, const FunctionBody& functio
     for (std::size_t i = 0; i < output_size; i += spacing) expected.push_back(outputs[i]);
   }
   float largest = 0;
-  for (const float value : expected) largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+  for (float& value : expected) {
+    if (std::abs(value) < not_compared) {
+      largest = std::max(largest, std::abs(value));
+    } else {
+      value = not_compared;
+    }
+  }
   bytes += 4 * (std::ssize(inputs) + std::ssize(expected));
 
   const std::int64_t compared = std::ssize(expected) / calls;
@@ -89,7 +97,7 @@ std::string write_self_test(const SavedModel& model, const FunctionBody& functio
       is_step ? "    $_scratch $_state state;\n    $_reset(&state);\n" : "", "    for (int call = 0; call < ", calls,
       "; ++call) {\n      ", is_step ? "$_step(&state, " : "$_window(", "inputs + call * ", std::ssize(inputs) / calls,
       ", output);\n      for (int i = 0; i < ", compared, "; ++i) {\n        const float wanted = expected[call * ",
-      compared, " + i];\n        if (isfinite(wanted) && !(fabsf(output[i * ", spacing,
+      compared, " + i];\n        if (wanted < ", literal(float32, not_compared), " && !(fabsf(output[i * ", spacing,
       "] - wanted) <= ", literal(float32, tolerance * std::max(largest, 0.01F)), ")) return 1;\n      }\n    }\n  }\n");
 }
 

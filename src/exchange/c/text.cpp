@@ -11,9 +11,9 @@ namespace gyre::c {
 namespace {
 
 template <class T>
-std::string real_literal(T value, const char* suffix) {
+std::string real_literal(T value, const char* suffix, const char* infinity) {
   if (std::isnan(value)) return "NAN";
-  if (std::isinf(value)) return value < 0 ? "-INFINITY" : "INFINITY";
+  if (std::isinf(value)) return message(value < 0 ? "-" : "", infinity);
   std::array<char, 32> digits{};
   std::string text(digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr);
   if (text.find_first_of(".e") == std::string::npos) text += ".0";
@@ -38,9 +38,9 @@ std::int64_t bytes_of(DType dtype) { return dtype == float64 || dtype == int64 ?
 std::vector<std::string> literals(const Tensor& tensor) {
   std::vector<std::string> all;
   if (tensor.dtype() == float32) {
-    for (const float value : tensor.values<float>()) all.push_back(real_literal(value, "f"));
+    for (const float value : tensor.values<float>()) all.push_back(real_literal(value, "f", "$_infinity_float"));
   } else if (tensor.dtype() == float64) {
-    for (const double value : tensor.values<double>()) all.push_back(real_literal(value, ""));
+    for (const double value : tensor.values<double>()) all.push_back(real_literal(value, "", "$_infinity_double"));
   } else {
     for (const auto value : tensor.to_vector<std::int64_t>()) all.push_back(integer_literal(value, tensor.dtype()));
   }
