@@ -6,6 +6,7 @@
 #include "compile/passes.hpp"
 #include "core/files.hpp"
 #include "core/message.hpp"
+#include "exchange/companion_file.hpp"
 #include "exchange/onnx/interface.hpp"
 #include "exchange/onnx/translate.hpp"
 
@@ -49,10 +50,17 @@ std::string file_of(const SavedModel& model, const OnnxInterface& interface) {
   OnnxFile file{.graph = {"model"}, .metadata = metadata_of(model)};
   OnnxBuilder onnx(file, interface.names, model.weights);
   for (const Expr& input : program.inputs) declare_input(input, onnx, file.graph);
+  onnx.small_values.search(program.results, root_scope(program.graph));
+  for (std::size_t i = 0; i < program.results.size(); ++i) {
+    const bool is_prediction =
+        std::ranges::count(model.outputs, interface.output_names[i], &SavedModel::Output::name) > 0;
+    if (is_prediction) onnx.small_values.mark(program.results[i]);
+  }
   translate_to_onnx(onnx, program.results, root_scope(program.graph));
   for (std::size_t i = 0; i < program.results.size(); ++i) {
     onnx.add_output(onnx(program.results[i]), interface.output_names[i], type_of(program.results[i]));
   }
+  drop_unused(file);
   return onnx_bytes(file);
 }
 
@@ -70,6 +78,7 @@ std::string export_onnx(const SavedModel& model, const std::string& path, bool s
   if (path == "-") fail<InputError>("-o -: an encoder and its decoder's step are two files; name the first");
   std::filesystem::path step_path = path;
   step_path.replace_filename(step_path.stem().string() + "_step" + step_path.extension().string());
+  check_companion_file(step_path.string(), onnx_producer_mark);
   const std::string encoder = file_of(model, encoder_interface(model));
   const std::string step = file_of(model, decoder_step_interface(model));
   write_file(path, encoder);

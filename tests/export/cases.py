@@ -1,8 +1,8 @@
-"""The models that ONNX Runtime is compared on. Together they hold every layer."""
+"""The models that the exports are compared on. Together they hold every layer."""
 
 from dataclasses import dataclass, field
 
-RECURRENT_OPS = ("LSTM", "GRU", "RNN", "Loop")
+RECURRENT_OPS = ("LSTM", "GRU", "RNN", "Loop", "If")
 ACTIVATIONS = [
     "identity",
     "sigmoid",
@@ -27,6 +27,7 @@ ACTIVATIONS = [
 class Case:
     model: list
     # The recurrent ops that the file must hold, in alphabetical order.
+    # For peepholes, an LSTM op on constants decides an If.
     ops: str = ""
     causal: bool = True
     # For `Workspace.train`.
@@ -72,10 +73,10 @@ CASES = {
     ),
     "rnn_softsign": cell("rnn", "Loop", activation="softsign"),
     "lstm": cell("lstm", "LSTM LSTM", layers=2, dropout=0.2, recurrent_dropout=0.2),
-    "lstm_both_ways": cell("lstm", "LSTM LSTM", bidirectional=True, peepholes=True),
-    "lstm_peepholes": cell("lstm", "LSTM", peepholes=True, initial_state="learned"),
+    "lstm_both_ways": cell("lstm", "If If LSTM LSTM", bidirectional=True, peepholes=True),
+    "lstm_peepholes": cell("lstm", "If LSTM", peepholes=True, initial_state="learned"),
     "lstm_last": cell("lstm", "LSTM LSTM", bidirectional=True, output="last", initial_state="learned"),
-    "lstm_of_one_unit": case(layer("lstm", size=1, peepholes=True), ops="LSTM"),
+    "lstm_of_one_unit": case(layer("lstm", size=1, peepholes=True), ops="If LSTM"),
     "lstm_projection": cell("lstm", "Loop", projection=3, reverse=True),
     "lstm_layer_norm": case(layer("lstm", size=16, layer_norm=True), ops="Loop"),
     "lstm_states": cell("lstm", "Loop", output="states"),

@@ -6,6 +6,7 @@
 #include "gyre/core/grad.hpp"
 #include "gyre/core/loops.hpp"
 #include "gyre/core/print.hpp"
+#include "gyre/layers/initializers.hpp"
 #include "gyre/layers/recurrent.hpp"
 #include "gyre/layers/registry.hpp"
 
@@ -73,6 +74,51 @@ Expr in_float64(const Expr& narrow) {
   return cast(bent + cast(expand_dims(argmax(x), -1), float64), float32);
 }
 
+/// Casts that saturate, and integers that wrap around.
+Expr integer_limits(const Expr& x) {
+  const Expr narrow = cast(x, int32);
+  const Expr wide = cast(x, int64);
+  std::vector<Expr> parts{narrow, cast(wide, int32), wide, narrow + narrow, abs(narrow), narrow / 3};
+  for (Expr& part : parts) part = cast(part, float32);
+  return concat(parts, -1);
+}
+
+/// A weighted sum of the steps so far, which starts from a learned value. It ignores the lengths.
+class RunningSum : public Layer {
+ public:
+  using Layer::Layer;
+
+  bool causal() const override { return true; }
+
+ private:
+  Expr compute_tensor(const Expr& x) override {
+    const Expr start = x.graph().zeros(x.dtype(), {x.shape(1), x.shape(2)}) +
+                       parameter("start", {x.shape(-1).value()}, init::constant(0.5));
+    const auto add = [](const Expr& total, const Expr& element) { return total / 2 + element; };
+    return scan(add, start, x).outputs;
+  }
+};
+
+/// Two states, one of them the step before, and an output that is neither.
+class Smoother : public Layer {
+ public:
+  using Layer::Layer;
+
+  bool causal() const override { return true; }
+
+ private:
+  NeuralVariable compute(const NeuralVariable& x) override {
+    const NeuralVariable zero(x.graph().zeros(dtype(), {x.train().shape(1), x.dim()}));
+    const Expr mixing = weight("mixing", {x.dim(), x.dim()}, init::constant(0.2));
+    const auto smooth = [&](const auto& state, const NeuralVariable& element) {
+      const auto& [level, before] = state;
+      const NeuralVariable next = tanh(linear(level, mixing) + element - before);
+      return Emit{std::tuple{next, element}, next + before};
+    };
+    return scan(smooth, std::tuple{zero, zero}, x).outputs;
+  }
+};
+
 Expr erf_in_float64(const Expr& x) { return cast(erf(cast(x, float64)), float32); }
 
 /// The ops and constants of model files that nothing above uses. It mixes rows and steps.
@@ -114,6 +160,9 @@ GYRE_PLUGIN(registry) {
   registry.add<Formula<through_arrays>>("through_arrays", "For tests.");
   registry.add<Formula<with_integers>>("with_integers", "For tests.");
   registry.add<Formula<in_float64>>("in_float64", "For tests.");
+  registry.add<Formula<integer_limits>>("integer_limits", "For tests.");
+  registry.add<RunningSum>("running_sum", "For tests.");
+  registry.add<Smoother>("smoother", "For tests.");
   registry.add<Formula<erf_in_float64>>("erf_in_float64", "For tests.");
   registry.add<Formula<rare_ops>>("rare_ops", "For tests.");
   registry.add<Formula<drawn>>("drawn", "For tests.");

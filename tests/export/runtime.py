@@ -1,13 +1,18 @@
-"""An exported file in ONNX Runtime."""
+"""An exported file in ONNX Runtime and in OpenVINO."""
 
 import json
 
 import numpy as np
 import onnx
 import onnxruntime
+import openvino
+
+OPENVINO = openvino.Core()
 
 
 class Runtime:
+    """Gives what ONNX Runtime does, once OpenVINO has given the same."""
+
     def __init__(self, path):
         onnx.checker.check_model(path, full_check=True)
         self.graph = onnx.load(path).graph
@@ -16,10 +21,29 @@ class Runtime:
         options.log_severity_level = 4
         self.session = onnxruntime.InferenceSession(path, options)
         self.metadata = self.session.get_modelmeta().custom_metadata_map
+        # With INFERENCE_NUM_THREADS at 1, OpenVINO would hide the errors of a run.
+        settings = {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
+        self.request = OPENVINO.compile_model(path, "CPU", settings).create_infer_request()
+        self.names = [output.name for output in self.session.get_outputs()]
+
+    def in_onnx_runtime(self, inputs):
+        return dict(zip(self.names, self.session.run(None, inputs), strict=True))
+
+    def in_openvino(self, inputs):
+        outputs = self.request.infer(inputs)
+        return {name: outputs[name] for name in self.names}
 
     def run(self, inputs):
-        names = [output.name for output in self.session.get_outputs()]
-        return dict(zip(names, self.session.run(None, inputs), strict=True))
+        outputs = self.in_onnx_runtime(inputs)
+        for name, other in self.in_openvino(inputs).items():
+            message = f"OpenVINO's {name}"
+            np.testing.assert_allclose(other, outputs[name], 1e-5, 1e-5, equal_nan=False, err_msg=message, strict=True)
+        return outputs
+
+    def assert_fails(self, inputs, reason):
+        for run in (self.in_onnx_runtime, self.in_openvino):
+            with np.testing.assert_raises_regex(Exception, reason):
+                run(inputs)
 
     def first_state(self, rows):
         states = [state for state in self.session.get_inputs() if state.name.startswith("state.")]
@@ -50,10 +74,11 @@ class Runtime:
         return [vocabulary.index(token if token in vocabulary else "<unk>") for token in steps]
 
     def in_chunks(self, examples, chunk):
-        """For a stream: the outputs of each call."""
+        """For a stream: the outputs of each call. To save time, OpenVINO makes only the first calls and a few more."""
         state = self.first_state(len(examples))
         for begin in range(0, max(len(line["input"]) for line in examples), chunk):
-            outputs = self.run(self.inputs(examples, begin, begin + chunk) | state)
+            run = self.run if begin // chunk < 40 or begin % 79 == 0 else self.in_onnx_runtime
+            outputs = run(self.inputs(examples, begin, begin + chunk) | state)
             state = {name: outputs["next_" + name] for name in state}
             yield outputs
 

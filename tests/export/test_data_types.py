@@ -1,4 +1,4 @@
-"""A model of each type of data in ONNX Runtime, from the data's own units."""
+"""A model of each type of data in both ONNX runtimes, from the data's own units."""
 
 import itertools
 import json
@@ -52,8 +52,7 @@ class DataTypes(Workspace):
         self.assert_exports(examples, wanted)
         stream = Runtime(self.export("onnx", "--stream"))
         assert_rows(stream.streamed(examples[:1], 4), wanted[:1])
-        with self.assertRaisesRegex(Exception, "only full rows"):
-            stream.streamed(examples, 4)
+        stream.assert_fails(stream.inputs(examples, 0, 4) | stream.first_state(len(examples)), "only full rows")
 
     def test_lines(self):
         (self.folder / "lines.txt").write_text("good,A Fine day\nbad,a dull DAY\n" * 8)
@@ -146,8 +145,7 @@ class DataTypes(Workspace):
 
         self.train([layer("gru", size=4), "pool", "dense"], data=data)
         whole = self.assert_exports([{"input": steps[:8]}], self.predict("table.csv")[:1])
-        with self.assertRaisesRegex(Exception, "only full rows"):
-            whole.run(whole.inputs([{"input": steps[:8]}], 0, 11))
+        whole.assert_fails(whole.inputs([{"input": steps[:8]}], 0, 11), "only full rows")
 
         self.train([layer("gru", size=4), "dense"], data=data | {"carry_state": True})
         self.assert_exports([{"input": steps}], self.predict("table.csv"), [1, 7])

@@ -1,4 +1,4 @@
-"""Greedy decoding in ONNX Runtime against `gyre predict`."""
+"""Greedy decoding in both ONNX runtimes against `gyre predict`."""
 
 import json
 
@@ -71,3 +71,13 @@ class Decoders(Workspace):
             (["-o", "-"], "two files"),
         ]:
             self.assertIn(reason, self.gyre("export", "run", "--format", "onnx", *options, status=2).stderr)
+
+    def test_the_steps_file_replaces_only_an_export(self):
+        self.train_to_reverse(layer("gru", size=2), layer("decoder", cell=layer("gru", size=2)))
+        self.export("onnx")
+        self.export("onnx")
+        mine = self.folder / "mine_step.onnx"
+        mine.write_text("mine")
+        refusal = self.gyre("export", "run", "--format", "onnx", "-o", "mine.onnx", status=2).stderr
+        self.assert_mentions(refusal, "mine_step.onnx", "Gyre did not write")
+        self.assertEqual([path.read_text() for path in self.folder.glob("mine*")], ["mine"])

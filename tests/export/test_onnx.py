@@ -1,10 +1,12 @@
-"""ONNX Runtime against `gyre predict`."""
+"""ONNX Runtime and OpenVINO against `gyre predict`."""
 
 import json
 import re
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnxruntime
 from cases import CASES, RECURRENT_OPS, layer
 from runtime import Runtime, assert_rows, assert_same
 from workspace import WORDS, Workspace, example
@@ -94,8 +96,17 @@ class Interface(Workspace):
         )
         self.assertEqual(json.loads(runtime.metadata["labels"]), WORDS)
         for token, length in [(-1, 2), (99, 2), (0, 3), (0, -1)]:
-            with self.assertRaisesRegex(Exception, "out of range"):
-                runtime.run({"input": np.full((2, 1), token, np.int32), "lengths": np.array([length], np.int32)})
+            inputs = {"input": np.full((2, 1), token, np.int32), "lengths": np.array([length], np.int32)}
+            runtime.assert_fails(inputs, "out of range")
+
+    def test_onnx_runtime_runs_peepholes_as_one_op(self):
+        self.train(CASES["lstm_peepholes"].model)
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = str(self.folder / "loaded.onnx")
+        onnxruntime.InferenceSession(self.export("onnx"), options)
+        ops = [node.op_type for node in onnx.load(options.optimized_model_filepath).graph.node]
+        self.assertEqual([op for op in ops if op in RECURRENT_OPS], ["LSTM"])
 
     def test_a_refusal_names_the_layer_and_the_reason(self):
         self.train([layer("erf_in_float64", name="wide"), "dense"])

@@ -22,6 +22,16 @@ OnnxBuilder::OnnxBuilder(OnnxFile& file, std::set<Name> reserved, const std::vec
   for (const Variable& weight : weights) weight_names_[weight.value().bytes().data()] = weight.name();
 }
 
+void OnnxBuilder::bind(const Expr& x, Name name) {
+  names_[x] = std::move(name);
+  if (!made_by(x, op::constant)) open_.back().bound.push_back(x);
+}
+
+void OnnxBuilder::close() {
+  for (const Expr& x : open_.back().bound) names_.erase(x);
+  open_.pop_back();
+}
+
 Name OnnxBuilder::operator()(const Expr& x) {
   if (!is_bound(x) && made_by(x, op::constant)) bind(x, constant(x.node()->attributes.tensor, "constant"));
   return names_.at(x);
@@ -41,7 +51,8 @@ Name OnnxBuilder::add(const char* op, std::vector<Name> inputs, std::vector<Onnx
 }
 
 void OnnxBuilder::add_output(const Name& value, const Name& name, const Type& type) {
-  add({"Identity", name, {value}, {name}, {}});
+  const auto original = open_.size() == 1 ? originals_.find(value) : originals_.end();
+  add({"Identity", name, {original == originals_.end() ? value : original->second}, {name}, {}});
   open_.back().graph->outputs.push_back({name, type});
 }
 
@@ -94,6 +105,11 @@ Name OnnxBuilder::sizes(const Shape& dims) {
   return parts.size() == 1 ? parts[0] : add("Concat", parts, {{"axis", 0}});
 }
 
+Name OnnxBuilder::where(const Name& condition, const Name& a, const Name& b, DType dtype) {
+  if (dtype != boolean) return add("Where", {condition, a, b});
+  return add("Or", {add("And", {condition, a}), add("And", {add("Not", {condition}), b})});
+}
+
 Name OnnxBuilder::flip(const Name& x, std::int64_t axis) {
   const Name before_first = integers({std::numeric_limits<std::int64_t>::min()});
   return add("Slice", {x, integers({-1}), before_first, integers({axis}), integers({-1})});
@@ -107,14 +123,29 @@ Name OnnxBuilder::reshape(const Name& x, const Shape& shape) {
   return add("Reshape", {x, sizes(shape)}, {{"allowzero", 1}});
 }
 
-// ONNX has no assertion, but a look-up past the end of a table is an error.
-Name OnnxBuilder::checked(const Name& x, DType dtype, const Dim& count, std::string_view what) {
+Name OnnxBuilder::secured(const Name& result, const Type& type) {
+  if (!type.array && std::ranges::all_of(type.shape, &Dim::is_constant)) return result;
+  Name copy = add("Slice", {result, integers(Sizes(type.shape.size() + (type.array ? 1 : 0))), add("Shape", {result})});
+  originals_[copy] = result;
+  return copy;
+}
+
+// ONNX has no assertion, but a write past the end of a table is an error. A read is not, in OpenVINO.
+Name OnnxBuilder::checked(const Name& x, const Type& type, const Dim& count, std::string_view what) {
+  const DType dtype = type.dtype;
+  if (type.shape.empty()) return add("Squeeze", {checked(as_vector(x), {dtype, {1}}, count, what), integers({0})});
   const Name wide = dtype == int64 ? x : cast(x, int64);
   const Name outside = add("Or", {add("Less", {wide, size(0)}), add("GreaterOrEqual", {wide, size(count)})});
-  const Name zeros = fresh_name("zeros");
-  const Name table = constant(Tensor::zeros(dtype, {1}), "zero");
-  add({"Gather", fresh_name(message(what, " is out of range")), {table, cast(outside, int64)}, {zeros}, {}});
-  return add("Add", {x, zeros});
+  const Name faults = add("ReduceSum", {cast(outside, int64)});
+  const Name table = constant(Tensor::zeros(dtype, Sizes(type.shape.size(), 1)), "zero");
+  const Name zero = fresh_name("zero");
+  add({"ScatterElements", fresh_name(message(what, " is out of range")), {table, faults, table}, {zero}, {}});
+  return add("Add", {x, zero});
+}
+
+Name OnnxBuilder::checked(const Expr& x, const Dim& count, std::string_view what) {
+  const bool is_checked = made_by(x, op::check_index) && x.node()->attributes.dims[0] == count;
+  return is_checked ? (*this)(x) : checked((*this)(x), type_of(x), count, what);
 }
 
 }  // namespace gyre

@@ -2,7 +2,10 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <algorithm>
 #include <limits>
+#include <ranges>
+#include <unordered_set>
 
 #include "core/message.hpp"
 #include "core/op.hpp"
@@ -94,7 +97,30 @@ void write_graph(const OnnxGraph& graph, onnx::GraphProto& out) {
   for (const OnnxNode& node : graph.nodes) write_node(node, *out.add_node());
 }
 
+/// Adds to `needed` each name that the remaining nodes read.
+void drop_unused_nodes(OnnxGraph& graph, std::unordered_set<std::string>& needed) {
+  for (const OnnxValue& output : graph.outputs) needed.insert(output.name);
+  std::vector<OnnxNode> kept;
+  for (OnnxNode& node : std::views::reverse(graph.nodes)) {
+    if (std::ranges::none_of(node.outputs, [&](const std::string& name) { return needed.contains(name); })) continue;
+    needed.insert(node.inputs.begin(), node.inputs.end());
+    for (const OnnxAttribute& attribute : node.attributes) {
+      if (const auto* body = std::get_if<std::shared_ptr<OnnxGraph>>(&attribute.value))
+        drop_unused_nodes(**body, needed);
+    }
+    kept.push_back(std::move(node));
+  }
+  std::ranges::reverse(kept);
+  graph.nodes = std::move(kept);
+}
+
 }  // namespace
+
+void drop_unused(OnnxFile& file) {
+  std::unordered_set<std::string> needed;
+  drop_unused_nodes(file.graph, needed);
+  std::erase_if(file.constants, [&](const auto& constant) { return !needed.contains(constant.first); });
+}
 
 std::string onnx_bytes(const OnnxFile& file) {
   onnx::ModelProto model;

@@ -47,6 +47,12 @@ struct OnnxFile {
   std::map<std::string, std::string> metadata;
 };
 
+/// Removes the nodes and constants that no output needs. ONNX Runtime would run the one and warn of the other.
+void drop_unused(OnnxFile& file);
+
+/// How each file names its producer, in its first bytes: the field's tag, its length and the text.
+constexpr std::string_view onnx_producer_mark = "\x12\x04gyre";
+
 /// In opset 17. Throws `InputError` past the format's limit of 2 GiB.
 std::string onnx_bytes(const OnnxFile& file);
 

@@ -39,12 +39,37 @@ struct Source {
 }
 
 Name log_of_one_plus(const Source& x) {
-  const Name sum = x.add("Add", {x[0], x.number(1)});
+  // OpenVINO would turn log(exp(a) + 1) into its Softplus, which has no digits left near zero.
+  const Name sum = x.add("Sub", {x[0], x.number(-1)});
   const Name logarithm = x.add("Log", {sum});
   // Puts back what the sum rounded away.
   const Name lost = x.add("Div", {x.add("Sub", {x[0], x.add("Sub", {sum, x.number(1)})}), sum});
   const Name small = x.add("Less", {x.add("Abs", {x[0]}), x.number(0.5)});
   return x.add("Where", {small, x.add("Add", {logarithm, lost}), logarithm});
+}
+
+/// Below zero, sigmoid(x) is exp(x) sigmoid(-x), and both factors keep their digits.
+Name logistic(const Source& x) {
+  if (!x.onnx.small_values.matter(x.node.output())) return x.add("Sigmoid", {x[0]});
+  const Name tail = x.add("Exp", {x.add("Min", {x[0], x.number(0)})});
+  return x.add("Mul", {tail, x.add("Sigmoid", {x.add("Abs", {x[0]})})});
+}
+
+/// In Gyre, a number beyond an integer type saturates, and NaN gives 0. ONNX has neither rule.
+Name convert(const Source& x) {
+  const Expr& operand = x.node.operands[0];
+  const DType from = operand.dtype();
+  const auto number = [&](double value) { return x.onnx.number(from, value); };
+  const bool is_size = made_by(operand, op::symbol) || made_by(operand, op::size_value);
+  if (from == int64 && x.dtype() == int32 && !is_size) {
+    return x.onnx.cast(x.add("Clip", {x[0], number(-0x1p31), number(0x1p31 - 1)}), int32);
+  }
+  if (!is_floating(from) || !is_integer(x.dtype())) return x.onnx.cast(x[0], x.dtype());
+  const double end = x.dtype() == int32 ? 0x1p31 : 0x1p63;
+  const Name fits = x.add("Less", {x.add("Abs", {x[0]}), number(end)});
+  const Name whole = x.onnx.cast(x.add("Where", {fits, x[0], number(0)}), x.dtype());
+  const Name raised = x.add("Where", {x.add("LessOrEqual", {x[0], number(-end)}), x.number(-end), whole});
+  return x.add("Where", {x.add("LessOrEqual", {number(end), x[0]}), x.number(end), raised});
 }
 
 Name error_function(const Source& x) {
@@ -53,8 +78,11 @@ Name error_function(const Source& x) {
 }
 
 /// ONNX's quotient rounds towards zero, but its remainder has the divisor's sign.
-Name floor_quotient(OnnxBuilder& onnx, const Name& a, const Name& b) {
-  return onnx.add("Div", {onnx.add("Sub", {a, onnx.add("Mod", {a, b})}), b});
+Name floor_quotient(OnnxBuilder& onnx, const Name& a, const Name& b, DType dtype = int64) {
+  const Name quotient = onnx.add("Div", {a, b});
+  const Name rest = onnx.add("Sub", {a, onnx.add("Mul", {quotient, b})});
+  const Name is_floor = onnx.add("Equal", {rest, onnx.add("Mod", {a, b})});
+  return onnx.add("Where", {is_floor, quotient, onnx.add("Sub", {quotient, onnx.number(dtype, 1)})});
 }
 
 Name size_quotient(const Source& x) {
@@ -68,11 +96,6 @@ Name size_quotient(const Source& x) {
 Name compare(const Source& x, const char* op) {
   if (x.node.operands[0].dtype() != boolean) return x.add(op, x.operands());
   return x.add(op, {x.onnx.cast(x[0], int32), x.onnx.cast(x[1], int32)});
-}
-
-Name choose(const Source& x) {
-  if (x.dtype() != boolean) return x.add("Where", x.operands());
-  return x.add("Or", {x.add("And", {x[0], x[1]}), x.add("And", {x.add("Not", {x[0]}), x[2]})});
 }
 
 Name tanh_slope(const Source& x) {
@@ -131,7 +154,7 @@ Name pad_with_zeros(const Source& x) {
 Name checked_indices(const Source& x) {
   const Expr& indices = x.node.operands[1];
   const Dim& count = x.node.operands[0].shape(static_cast<int>(x.axis()));
-  return made_by(indices, op::check_index) ? x[1] : x.onnx.checked(x[1], indices.dtype(), count, "an index");
+  return made_by(indices, op::check_index) ? x[1] : x.onnx.checked(indices, count, "an index");
 }
 
 Name scatter(const Source& x) {
@@ -164,7 +187,8 @@ Name new_array(const Source& x) {
 Name read_or_change_array(const Source& x) {
   const bool reads = x.node.op == &op::array_read;
   const Name start = x.onnx.cast(x[1], int64);
-  const Name begin = x.onnx.as_vector(x.onnx.checked(start, int64, std::int64_t{1} << 48, "a position in an array"));
+  const Name begin =
+      x.onnx.as_vector(x.onnx.checked(start, {int64, {}}, std::int64_t{1} << 48, "a position in an array"));
   const Name end = x.add("Add", {begin, x.onnx.sizes({reads ? x.dim(0) : x.node.operands[2].shape(0)})});
   const Name array = grown(x, x[0], end);
   const Name zero = x.onnx.integers({0});
@@ -179,13 +203,29 @@ Name add_arrays(const Source& x) {
 }
 
 /// The ops that ONNX has as they are.
-constexpr std::pair<const Op*, const char*> same_ops[] = {
-    {&op::negate, "Neg"},      {&op::abs, "Abs"},       {&op::sign, "Sign"},         {&op::floor, "Floor"},
-    {&op::sqrt, "Sqrt"},       {&op::exp, "Exp"},       {&op::log, "Log"},           {&op::sin, "Sin"},
-    {&op::cos, "Cos"},         {&op::tanh, "Tanh"},     {&op::sigmoid, "Sigmoid"},   {&op::logical_not, "Not"},
-    {&op::add, "Add"},         {&op::subtract, "Sub"},  {&op::multiply, "Mul"},      {&op::divide, "Div"},
-    {&op::pow, "Pow"},         {&op::maximum, "Max"},   {&op::minimum, "Min"},       {&op::equal, "Equal"},
-    {&op::logical_and, "And"}, {&op::logical_or, "Or"}, {&op::identity, "Identity"}, {&op::stop_gradient, "Identity"}};
+constexpr std::pair<const Op*, const char*> same_ops[] = {{&op::negate, "Neg"},
+                                                          {&op::abs, "Abs"},
+                                                          {&op::sign, "Sign"},
+                                                          {&op::floor, "Floor"},
+                                                          {&op::sqrt, "Sqrt"},
+                                                          {&op::exp, "Exp"},
+                                                          {&op::log, "Log"},
+                                                          {&op::sin, "Sin"},
+                                                          {&op::cos, "Cos"},
+                                                          {&op::tanh, "Tanh"},
+                                                          {&op::logical_not, "Not"},
+                                                          {&op::add, "Add"},
+                                                          {&op::subtract, "Sub"},
+                                                          {&op::multiply, "Mul"},
+                                                          {&op::divide, "Div"},
+                                                          {&op::pow, "Pow"},
+                                                          {&op::maximum, "Max"},
+                                                          {&op::minimum, "Min"},
+                                                          {&op::equal, "Equal"},
+                                                          {&op::logical_and, "And"},
+                                                          {&op::logical_or, "Or"},
+                                                          {&op::identity, "Identity"},
+                                                          {&op::stop_gradient, "Identity"}};
 
 using In = const Source&;
 
@@ -198,13 +238,14 @@ constexpr std::pair<const Op*, Name (*)(In)> composed_ops[] = {
     {&op::rsqrt, [](In x) { return x.add("Div", {x.number(1), x.add("Sqrt", {x[0]})}); }},
     {&op::log1p, log_of_one_plus},
     {&op::erf, error_function},
-    {&op::cast, [](In x) { return x.onnx.cast(x[0], x.dtype()); }},
-    {&op::floor_divide, [](In x) { return floor_quotient(x.onnx, x[0], x[1]); }},
+    {&op::sigmoid, logistic},
+    {&op::cast, convert},
+    {&op::floor_divide, [](In x) { return floor_quotient(x.onnx, x[0], x[1], x.dtype()); }},
     {&op::less, [](In x) { return compare(x, "Less"); }},
     {&op::less_equal, [](In x) { return compare(x, "LessOrEqual"); }},
     {&op::tanh_slope, tanh_slope},
     {&op::sigmoid_slope, sigmoid_slope},
-    {&op::select, choose},
+    {&op::select, [](In x) { return x.onnx.where(x[0], x[1], x[2], x.dtype()); }},
     {&op::sum, [](In x) { return x.add("ReduceSum", {x[0], x.onnx.integers(x.node.attributes.ints)}); }},
     {&op::max, [](In x) { return x.add("ReduceMax", {x[0]}, {{"axes", x.node.attributes.ints}}); }},
     {&op::argmax, [](In x) { return x.add("ArgMax", {x[0]}, {{"axis", x.axis()}}); }},
@@ -213,7 +254,7 @@ constexpr std::pair<const Op*, Name (*)(In)> composed_ops[] = {
     {&op::batch_matmul, multiply_matrices},
     {&op::reshape, [](In x) { return x.onnx.reshape(x[0], x.shape()); }},
     {&op::check_shape, [](In x) { return x.onnx.reshape(x[0], x.shape()); }},
-    {&op::check_index, [](In x) { return x.onnx.checked(x[0], x.dtype(), x.dim(0), x.node.attributes.text); }},
+    {&op::check_index, [](In x) { return x.onnx.checked(x.node.operands[0], x.dim(0), x.node.attributes.text); }},
     {&op::broadcast, [](In x) { return x.add("Expand", {x[0], x.onnx.sizes(x.shape())}); }},
     {&op::transpose, [](In x) { return x.onnx.transpose(x[0], x.node.attributes.ints); }},
     {&op::flip, [](In x) { return x.onnx.flip(x[0], x.axis()); }},

@@ -1,74 +1,32 @@
 // The walk over a graph, and its loops.
 #include "exchange/onnx/translate.hpp"
 
+#include <algorithm>
+
+#include "core/dim_terms.hpp"
 #include "core/op.hpp"
 #include "core/rewrite.hpp"
-#include "exchange/onnx/standard_cell.hpp"
+#include "exchange/onnx/recurrent_op.hpp"
 
 namespace gyre {
 namespace {
 
 using Name = OnnxBuilder::Name;
+using Used = std::unordered_set<Expr>;
 
-/// ONNX Runtime's LSTM and GRU crash if there are no rows, so this adds one to an empty batch.
-class SpareRow {
- public:
-  SpareRow(OnnxBuilder& onnx, const Dim& rows)
-      : onnx_(onnx), rows_(rows), count_(onnx.cast(onnx.add("Equal", {onnx.size(rows), onnx.size(0)}), int64)) {}
+bool reads(const Loop& loop, const Expr& parameter) {
+  const auto is_it = [&](const Expr& x) { return x.is(parameter); };
+  return std::ranges::any_of(loop.results(), is_it) ||
+         std::ranges::any_of(loop.nodes, [&](const Node* node) { return std::ranges::any_of(node->operands, is_it); });
+}
 
-  /// `pads` are as for ONNX's Pad, with 1 where the row goes.
-  Name add(const Name& x, const Sizes& pads) const {
-    return onnx_.add("Pad", {x, onnx_.add("Mul", {onnx_.integers(pads), count_})});
-  }
-  Name drop(const Name& x, std::int64_t axis) const { return onnx_.slice(x, axis, 0, rows_); }
-
- private:
-  OnnxBuilder& onnx_;
-  Dim rows_;
-  Name count_;
-};
-
-/// Runtimes disagree on what the standard ops do with an empty row, and some refuse an empty sequence. So every row
-/// runs for at least one step, and the results of the empty ones are then put right.
-void translate_standard_cell(OnnxBuilder& onnx, const Node& node, StandardCell cell) {
-  const Loop& loop = loop_of(node);
-  const Expr& source = loop.sequences[0].source;
-  const Dim& steps = source.shape(0);
-  const Name lengths = loop.lengths.defined()
-                           ? onnx.checked(onnx(loop.lengths), loop.lengths.dtype(), steps + 1, "a length")
-                           : onnx.add("Expand", {onnx.size(steps), onnx.sizes({source.shape(1)})});
-  const Name counts = onnx.cast(lengths, int32);
-  const Name has_steps = onnx.add("Unsqueeze", {onnx.cast(counts, boolean), onnx.integers({1})});
-  const Name zero = onnx.number(float32, 0);
-  const Name spare_step = onnx.add("Expand", {zero, onnx.sizes({1, source.shape(1), source.shape(2)})});
-  const SpareRow spare(onnx, source.shape(1));
-
-  OnnxNode run{cell.op, onnx.fresh_name(cell.op)};
-  run.inputs = {spare.add(onnx.add("Concat", {onnx(source), spare_step}, {{"axis", 0}}), {0, 0, 0, 0, 1, 0}),
-                onnx.constant(cell.input_weights, "W"), onnx.constant(cell.state_weights, "R"),
-                onnx.constant(cell.biases, "B"), onnx.add("Max", {spare.add(counts, {0, 1}), onnx.number(int32, 1)})};
-  run.outputs = {onnx.fresh_name("sequence")};
-  for (const std::size_t state : cell.states) {
-    run.inputs.push_back(
-        onnx.add("Unsqueeze", {spare.add(onnx(loop.carries[state].initial), {0, 0, 1, 0}), onnx.integers({0})}));
-    run.outputs.push_back(onnx.fresh_name("final"));
-  }
-  if (cell.peepholes.size() > 0) run.inputs.push_back(onnx.constant(cell.peepholes, "P"));
-  run.attributes = std::move(cell.attributes);
-  run.attributes.push_back({"direction", loop.reverse ? "reverse" : "forward"});
-  onnx.add(run);
-
-  const LoopResults results(node);
-  for (std::size_t i = 0; i < cell.states.size(); ++i) {
-    const Name last = spare.drop(onnx.add("Squeeze", {run.outputs[i + 1], onnx.integers({0})}), 0);
-    const Name initial = onnx(loop.carries[cell.states[i]].initial);
-    onnx.bind(results.finals[cell.states[i]], onnx.add("Where", {has_steps, last, initial}));
-  }
-  for (const Expr& stack : results.stacks) {
-    const Name all = onnx.slice(onnx.add("Squeeze", {run.outputs[0], onnx.integers({1})}), 0, 0, steps);
-    onnx.bind(stack, onnx.add("Where", {has_steps, spare.drop(all, 1), zero}));
-  }
-  onnx.bind(results.steps_taken, onnx.size(steps));
+/// The next value of a carry that the body does not read, as that of a `cond`, written so that it does.
+/// OpenVINO would drop the initial value, which is the result if there is no step.
+Name next_after_reading(OnnxBuilder& onnx, const Loop::Carry& carry, const Name& step) {
+  const Name before = onnx(carry.parameter);
+  const Name next = onnx(carry.next);
+  if (type_of(carry.next).array) return onnx.add("Concat", {onnx.slice(before, 0, 0, 0), next}, {{"axis", 0}});
+  return onnx.where(onnx.add("Less", {step, onnx.size(0)}), before, next, carry.next.dtype());
 }
 
 /// The body of a Loop, whose last carry counts the steps if the loop has a stop condition.
@@ -94,7 +52,10 @@ std::shared_ptr<OnnxGraph> translate_body(OnnxBuilder& onnx, const Node& node) {
   translate_to_onnx(onnx, loop.results(), loop.scope);
   onnx.set_layer(node.layer);
   add_output(loop.stops() ? onnx(loop.proceed) : running, {boolean, {}});
-  for (const Loop::Carry& carry : loop.carries) add_output(onnx(carry.next), type_of(carry.next));
+  for (const Loop::Carry& carry : loop.carries) {
+    const Name next = reads(loop, carry.parameter) ? onnx(carry.next) : next_after_reading(onnx, carry, step);
+    add_output(next, type_of(carry.next));
+  }
   if (loop.stops()) add_output(onnx.add("Add", {add_input("taken", {int64, {}}), onnx.size(1)}), {int64, {}});
   for (const Loop::Output& output : loop.outputs) add_output(onnx(output.value), type_of(output.value));
   onnx.close();
@@ -102,7 +63,7 @@ std::shared_ptr<OnnxGraph> translate_body(OnnxBuilder& onnx, const Node& node) {
 }
 
 /// Loop, unlike Scan, can take no step and can stop early.
-void translate_plain_loop(OnnxBuilder& onnx, const Node& node) {
+void translate_plain_loop(OnnxBuilder& onnx, const Node& node, const Used& used) {
   const Loop& loop = loop_of(node);
   const LoopResults results(node);
   OnnxNode run{"Loop", onnx.fresh_name("Loop")};
@@ -117,36 +78,79 @@ void translate_plain_loop(OnnxBuilder& onnx, const Node& node) {
   if (run.outputs.empty()) return;
   run.attributes = {{"body", translate_body(onnx, node)}};
   onnx.add(std::move(run));
+  for (const Expr& last : results.finals) {
+    if (used.contains(last)) onnx.bind(last, onnx.secured(onnx(last), type_of(last)));
+  }
   for (const Expr& stack : results.stacks) {
-    // After no steps, a runtime does not know the shape of an element.
-    const Name shaped = onnx.reshape(onnx(stack), stack.shape());
+    // After no steps, a runtime does not know the shape of an element, and OpenVINO gives the last call's stack.
+    const Name flat = onnx.add("Flatten", {onnx(stack)}, {{"axis", 0}});
+    const Name shaped = onnx.reshape(onnx.slice(flat, 1, 0, element_count(stack.shape())), stack.shape());
     onnx.bind(stack, loop.reverse ? onnx.flip(shaped, 0) : shaped);
   }
 }
 
-void translate_loop(OnnxBuilder& onnx, const Node& node) {
-  const Loop& loop = loop_of(node);
-  if (std::optional<StandardCell> cell = match_standard_cell(loop)) {
-    translate_standard_cell(onnx, node, std::move(*cell));
-  } else if (loop.lengths.defined()) {
-    const ReopenedScope around(node.output().graph(), node.scope);
-    const LayerLabel label(node.output().graph(), node.layer);
-    const std::vector<Expr> masked = without_lengths(node);
-    translate_to_onnx(onnx, masked, node.scope);
-    for (std::size_t i = 0; i < masked.size(); ++i) onnx.bind(node.output(static_cast<int>(i)), onnx(masked[i]));
-  } else {
-    translate_plain_loop(onnx, node);
+void translate_any_loop(OnnxBuilder& onnx, const Node& node, const Used& used) {
+  if (!loop_of(node).lengths.defined()) return translate_plain_loop(onnx, node, used);
+  const ReopenedScope around(node.output().graph(), node.scope);
+  const LayerLabel label(node.output().graph(), node.layer);
+  const std::vector<Expr> masked = without_lengths(node);
+  const std::vector<Expr> outputs = node.outputs();
+  onnx.small_values.search(masked, node.scope);
+  std::vector<Expr> needed{masked.back()};
+  for (std::size_t i = 0; i < masked.size(); ++i) {
+    if (used.contains(outputs[i])) needed.push_back(masked[i]);
+    if (onnx.small_values.matter(outputs[i])) onnx.small_values.mark(masked[i]);
   }
+  translate_to_onnx(onnx, needed, node.scope);
+  for (std::size_t i = 0; i < masked.size(); ++i) onnx.bind(outputs[i], onnx(masked[i]));
+}
+
+/// The LSTM op where it applies peepholes, and a Loop elsewhere. ONNX Runtime keeps only the first as it loads the
+/// file.
+void translate_with_peepholes(OnnxBuilder& onnx, const Node& node, const StandardCell& cell, const Used& used) {
+  std::vector<Expr> results = node.outputs();
+  std::erase_if(results, [&](const Expr& x) { return !used.contains(x) || x.is(LoopResults(node).steps_taken); });
+  if (results.empty()) return;
+  const auto branch = [&](const auto& translate) {
+    auto graph = std::make_shared<OnnxGraph>(OnnxGraph{onnx.fresh_name("branch")});
+    onnx.open(*graph);
+    translate();
+    for (const Expr& result : results) onnx.add_output(onnx(result), onnx.fresh_name("result"), type_of(result));
+    onnx.close();
+    return graph;
+  };
+  OnnxNode choice{"If", onnx.fresh_name("If"), {peepholes_work(onnx)}};
+  choice.attributes = {{"then_branch", branch([&] { translate_recurrent_op(onnx, node, cell, used); })},
+                       {"else_branch", branch([&] { translate_any_loop(onnx, node, used); })}};
+  for (const Expr& result : results) onnx.bind(result, choice.outputs.emplace_back(onnx.fresh_name("chosen")));
+  onnx.add(std::move(choice));
+  for (const Expr& result : results) onnx.bind(result, onnx.secured(onnx(result), type_of(result)));
+}
+
+void translate_loop(OnnxBuilder& onnx, const Node& node, const Used& used) {
+  const Loop& loop = loop_of(node);
+  std::optional<StandardCell> cell = match_standard_cell(loop);
+  if (!cell) return translate_any_loop(onnx, node, used);
+  if (cell->peepholes.size() > 0) {
+    translate_with_peepholes(onnx, node, *cell, used);
+  } else {
+    translate_recurrent_op(onnx, node, std::move(*cell), used);
+  }
+  onnx.bind(LoopResults(node).steps_taken, onnx.size(loop.sequences[0].source.shape(0)));
 }
 
 }  // namespace
 
 void translate_to_onnx(OnnxBuilder& onnx, std::span<const Expr> results, const Scope* scope) {
-  for (const Node* node : nodes_needed(results, scope)) {
-    if (node->op == &op::constant || onnx.is_bound(node->output())) continue;
+  const std::vector<Node*> nodes = nodes_needed(results, scope);
+  Used used(results.begin(), results.end());
+  for (const Node* node : nodes) used.insert(node->operands.begin(), node->operands.end());
+  for (const Node* node : nodes) {
+    // A loop's last output, the number of its steps, is always bound.
+    if (node->op == &op::constant || onnx.is_bound(node->outputs().back())) continue;
     onnx.set_layer(node->layer);
     if (node->op == &op::loop) {
-      translate_loop(onnx, *node);
+      translate_loop(onnx, *node, used);
     } else {
       onnx.bind(node->output(), translate_op(onnx, *node));
     }
