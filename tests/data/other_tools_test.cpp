@@ -71,6 +71,13 @@ TEST_F(OtherTools, SoundThatWasWrittenToAPipeIsWhole) {
   EXPECT_EQ(warnings, "");
 }
 
+TEST_F(OtherTools, SoundThatEndsWithinATagIsWhole) {
+  const std::string bytes = sound_bytes(int{SF_FORMAT_WAV} | SF_FORMAT_PCM_16);
+  for (const char* end : {"LIST", "LISTLIST", "JUNK", "cue LIST"})
+    EXPECT_EQ(read_sound(scratch.write("tag.wav", bytes + end), context.warn).frames(), 48001) << end;
+  EXPECT_EQ(warnings, "");
+}
+
 TEST_F(OtherTools, NoRecordingIsLostForItsExtension) {
   for (const std::string name : {"a/0.WAV", "a/1.wav", "b/0.wav", "b/1.flac", ".old/x/0.wav"}) {
     std::filesystem::create_directories(std::filesystem::path(scratch.path(name)).parent_path());

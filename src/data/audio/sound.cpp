@@ -56,7 +56,11 @@ class MemoryFile {
   }
   static sf_count_t read(void* out, sf_count_t count, void* self) {
     count = std::min(count, std::ssize(of(self).bytes_) - tell(self));
-    if (count <= 0) return 0;
+    if (count <= 0) {
+      // A parser that waits for the end of the file would never get to a pretended one.
+      of(self).position_ = std::max(tell(self), of(self).pretended_length_);
+      return 0;
+    }
     std::copy_n(of(self).bytes_.data() + tell(self), count, static_cast<char*>(out));
     of(self).position_ += count;
     return count;
