@@ -25,8 +25,39 @@ bool FinishedRows::follow_body(bool through_masks) {
 }
 
 void FinishedRows::follow(Node* node, bool through_masks) {
+  if (node->op == &op::loop && follow_inner_loop(*node)) return;
+  if (node->op == &op::custom_gradient) {
+    const std::size_t first_value = node->attributes.gradient->input_gradients.size();
+    for (const Expr& output : node->outputs()) axes_.set(output, axis(node->operands[first_value + output.output()]));
+    return;
+  }
   axes_.propagate({&node, 1});
   if (through_masks && axis(node->output()) >= 0 && is_mask(*node)) axes_.set(node->output(), rows_shared);
+}
+
+/// An inner loop keeps the rows apart if its lengths are zero in the finished ones, and it takes rows only as rows.
+bool FinishedRows::follow_inner_loop(const Node& node) {
+  const Loop& inner = loop_of(node);
+  Expr lengths = inner.lengths;
+  // The gradient of a loop with a stop condition bounds its lengths by the steps that were taken.
+  if (lengths.defined() && made_by(lengths, op::minimum)) lengths = lengths.node()->operands[0];
+  if (!lengths.defined() || !is_mask(*lengths.node())) return false;
+  const auto is_shared = [&](const Expr& x) { return !x.defined() || axis(x) == rows_shared; };
+  const auto fits = [&](const Expr& x, bool per_row, RowAxis rows) {
+    return is_shared(x) || (per_row && axis(x) == rows);
+  };
+  if (!std::ranges::all_of(inner.carries, [&](const Loop::Carry& c) { return fits(c.initial, c.per_row, 0); }) ||
+      !std::ranges::all_of(inner.sequences, [&](const Loop::Sequence& s) { return fits(s.source, s.per_row, 1); }) ||
+      !std::ranges::all_of(inner.invariants, is_shared) || !std::ranges::all_of(node.sizes, is_shared) ||
+      !is_shared(inner.enter)) {
+    return false;
+  }
+  const LoopResults results(node);
+  for (std::size_t i = 0; i < inner.carries.size(); ++i)
+    axes_.set(results.finals[i], inner.carries[i].per_row ? 0 : rows_shared);
+  for (std::size_t i = 0; i < inner.outputs.size(); ++i)
+    axes_.set(results.stacks[i], inner.outputs[i].per_row ? 1 : rows_shared);
+  return true;
 }
 
 bool FinishedRows::is_mask(const Node& node) const {

@@ -31,6 +31,7 @@ class FinishedRows {
  private:
   bool follow_body(bool through_masks);
   void follow(Node* node, bool through_masks);
+  bool follow_inner_loop(const Node& node);
   bool is_mask(const Node& node) const;
 
   const Loop& loop_;

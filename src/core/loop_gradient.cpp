@@ -1,26 +1,18 @@
 // The gradient of a loop is two loops: the forward one again, with outputs for what the gradient needs, and one that
 // runs the other way. The compiler merges the first with the original.
 #include <algorithm>
-#include <numeric>
 
 #include "core/backward.hpp"
 #include "core/dim_terms.hpp"
 #include "core/finished_rows.hpp"
 #include "core/graph_state.hpp"
+#include "core/inner_lengths.hpp"
 #include "core/residuals.hpp"
 #include "core/rewrite.hpp"
 #include "gyre/core/ops.hpp"
 
 namespace gyre {
 namespace {
-
-Expr move_axis(const Expr& x, int from, int to) {
-  std::vector<int> order(static_cast<std::size_t>(x.rank()));
-  std::iota(order.begin(), order.end(), 0);
-  order.erase(order.begin() + from);
-  order.insert(order.begin() + to, from);
-  return transpose(x, order);
-}
 
 Type step_type(const Expr& sequence) {
   return {sequence.dtype(), Shape(sequence.shape().begin() + 1, sequence.shape().end())};
@@ -353,7 +345,10 @@ void differentiate_loop(Backward& backward) {
   const Loop& loop = loop_of(backward.node());
   FinishedRows rows(loop);
   if (!rows.have_no_effect()) {
-    differentiate_equivalent(backward, [&] { return without_lengths(backward.node()); });
+    differentiate_equivalent(backward, [&] {
+      const std::optional<std::vector<Expr>> guarded = with_inner_lengths(backward.node());
+      return guarded ? *guarded : without_lengths(backward.node());
+    });
   } else if (!invariant_work(loop).empty()) {
     // Then an invariant is never stacked, and its own derivative is applied once, to the sum over the steps.
     differentiate_equivalent(backward, [&] {

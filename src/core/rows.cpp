@@ -1,6 +1,7 @@
 #include "core/rows.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "gyre/core/ops.hpp"
 
@@ -23,6 +24,14 @@ void RowAxes::propagate(std::span<Node* const> nodes) {
     const RowAxis axis = has_rule ? node->op->row_axis(*node, operands) : rows_mixed;
     for (const Expr& output : node->outputs()) set(output, axis);
   }
+}
+
+Expr move_axis(const Expr& x, int from, int to) {
+  std::vector<int> order(static_cast<std::size_t>(x.rank()));
+  std::iota(order.begin(), order.end(), 0);
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return transpose(x, order);
 }
 
 Expr along_axis(const Expr& vector, int rank, int axis) {

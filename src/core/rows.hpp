@@ -20,6 +20,8 @@ class RowAxes {
   std::unordered_map<Expr, RowAxis> axes_;
 };
 
+/// `x` with the axis `from` at the position `to`, and the others in their order.
+Expr move_axis(const Expr& x, int from, int to);
 /// A vector reshaped to lie along `axis` of a value with `rank` axes.
 Expr along_axis(const Expr& vector, int rank, int axis);
 /// `x` with zeros in the rows that are not active.
