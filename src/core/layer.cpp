@@ -7,6 +7,7 @@
 #include "core/graph_state.hpp"
 #include "core/message.hpp"
 #include "core/scope.hpp"
+#include "core/seed.hpp"
 #include "core/suggest.hpp"
 #include "core/tensor_storage.hpp"
 #include "gyre/core/neural_variable.hpp"
@@ -19,13 +20,6 @@ constexpr double max_parameter_elements = 1 << 30;
 constexpr std::int64_t max_outline_elements = std::int64_t{1} << 31;
 constexpr std::int64_t max_outline_calls = 100'000;
 constexpr const char* test_updates_key = "test";
-
-/// FNV-1a, since `std::hash` differs between platforms.
-std::uint64_t seed_for(std::uint64_t seed, const std::string& name) {
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const char c : std::to_string(seed) + ":" + name) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
-  return hash;
-}
 
 std::string numbered(const std::string& name, int number) { return number == 1 ? name : message(name, '_', number); }
 

@@ -32,8 +32,8 @@ InitializerOptions::InitializerOptions(const Options& options, const Registry& r
   initializers_.weights = read(options, registry, "initializer", "How weights start; by default, as in PyTorch.");
   initializers_.biases = read(options, registry, "bias_initializer", "How biases start; by default, as in PyTorch.");
   if (!recurrent) return;
-  initializers_.recurrent_weights = read(options, registry, "recurrent_initializer",
-                                         "How each gate of a built-in cell's state-to-state weights starts.");
+  initializers_.recurrent_weights =
+      read(options, registry, "recurrent_initializer", "How a cell's weights that meet its state start, gate by gate.");
 }
 
 Initializer InitializerOptions::read(const Options& options, const Registry& registry, const char* name,

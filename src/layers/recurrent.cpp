@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/graph_state.hpp"
 #include "core/message.hpp"
 #include "core/node.hpp"
 #include "core/suggest.hpp"
@@ -11,6 +12,7 @@
 #include "gyre/layers/initializers.hpp"
 #include "layers/common.hpp"
 #include "layers/recurrent_dropout.hpp"
+#include "layers/recurrent_weights.hpp"
 
 namespace gyre {
 namespace {
@@ -37,18 +39,6 @@ State zone_out(const State& before, State after, const std::vector<double>& rate
                               rate * before[i].test() + (1 - rate) * after[i].test());
   }
   return after;
-}
-
-Initializer gate_by_gate(const Initializer& initializer, std::int64_t gates) {
-  return [=](const Sizes& shape, std::uint64_t seed) {
-    std::vector<double> all;
-    for (std::int64_t gate = 0; gate < gates; ++gate) {
-      const Tensor block = initializer({shape[0] / gates, shape[1]}, seed + static_cast<std::uint64_t>(gate));
-      const std::vector<double> values = block.to_vector<double>();
-      all.insert(all.end(), values.begin(), values.end());
-    }
-    return Tensor::of(shape, all);
-  };
 }
 
 }  // namespace
@@ -104,6 +94,7 @@ std::size_t RecurrentLayer::add_state(const std::string& name, std::optional<std
 void RecurrentLayer::set_output_state(const std::string& name, std::int64_t width) { states_[0] = {name, width}; }
 
 Expr RecurrentLayer::recurrent_weight(const std::string& name, std::int64_t gates, std::int64_t inputs) {
+  names_recurrent_weights_ = true;
   const Sizes shape{gates * size(), inputs};
   const Initializer chosen = initializers().recurrent_weights;
   return chosen ? parameter(name, shape, gate_by_gate(chosen, gates)) : weight(name, shape);
@@ -150,6 +141,7 @@ State RecurrentLayer::regularised_step(const NeuralVariable& x, const State& sta
   State seen = state;
   // A node of its own, so that the mask spares any product by which a decoder made `x` from the state.
   if (mask.defined()) seen[0] = identity(state[0]);
+  const std::size_t earlier_variables = GraphState::of(x.graph()).variables.size();
   State next = step(x, seen);
 
   if (next.size() != states_.size()) {
@@ -163,6 +155,8 @@ State RecurrentLayer::regularised_step(const NeuralVariable& x, const State& sta
     next[i] = lift([&](const Expr& side) { return require_shape(side, state[i].train().shape(), what); }, next[i]);
     train.push_back(next[i].train());
   }
+  if (const Initializer chosen = initializers().recurrent_weights; chosen && !names_recurrent_weights_)
+    initialize_recurrent_weights(train, seen, earlier_variables, chosen, size());
   if (mask.defined()) {
     train = with_masked_products(train, seen[0].train(), mask.train());
     for (std::size_t i = 0; i < next.size(); ++i) next[i] = NeuralVariable(train[i], next[i].test());

@@ -160,6 +160,30 @@ TEST(Recurrent, RecurrentDropoutReachesProductsInAnInnerLoop) {
   bench.expect({y.test()[-1]}, {Tensor::full(float64, {1, 40}, 9)});
 }
 
+/// Two steps of h' = h + U h, as a solver takes them.
+class Solving : public RecurrentLayer {
+ public:
+  using RecurrentLayer::RecurrentLayer;
+
+ private:
+  State step(const NeuralVariable& /*x*/, const State& state) override {
+    return {scan([&](const NeuralVariable& h) { return h + u_(h); }, state[0], {.steps = 2}).carry};
+  }
+
+  Dense& u_ = add<Dense>("u", Options{{"size", size()}, {"bias", false}});
+};
+
+TEST(Recurrent, RecurrentDropoutAndInitializerFollowTheStateIntoACarry) {
+  Bench bench;
+  Solving layer({{"size", 40}, {"recurrent_dropout", 0.5}});
+  layer.set_initializers({.recurrent_weights = init::identity()});
+  const NeuralVariable y = layer({bench.sequence(noise({2, 1, 1})), bench.vector(Tensor::full(float64, {1, 40}, 1))});
+  const std::vector<double> last = bench.value(y.train()[-1]).to_vector<double>();
+  EXPECT_EQ(std::ranges::count(last, 81.0) + std::ranges::count(last, 1.0), 40);
+  EXPECT_NEAR(std::ranges::count(last, 1.0), 20, 12);
+  bench.expect({y.test()[-1]}, {Tensor::full(float64, {1, 40}, 16)});
+}
+
 TEST(Recurrent, OtherDropoutsAndZoneoutDrawAtEachStep) {
   struct Case {
     Json options;
@@ -227,6 +251,17 @@ TEST(Recurrent, ForgetBiasAndRecurrentInitializerSetEachGate) {
   EXPECT_TRUE(close(bench.variable("layer.bias_hh_l0"), doubles({8}, {0.5, 0.5, 0, 0, 0.5, 0.5, 0.5, 0.5})));
   EXPECT_TRUE(
       close(bench.variable("layer.weight_hh_l0"), doubles({8, 2}, {1, 0, 0, 1, 1, 0, 0, 1, 1, 0, 0, 1, 1, 0, 0, 1})));
+}
+
+TEST(Recurrent, TheRecurrentInitializerStartsTheColumnsThatMeetAState) {
+  Bench bench;
+  const auto layer = layer_from(R"j({"type": "cell", "size": 2, "state": ["h", "c"], "step": [
+      "f = sigmoid(dense('f', x, h, c))", "c = dense('c', f * h, x)", "h = dense('h', f)"]})j");
+  layer->set_initializers({.weights = init::constant(7), .recurrent_weights = init::identity()});
+  (*layer)(bench.sequence(noise({1, 1, 1})));
+  EXPECT_TRUE(close(bench.variable("layer.f.weight"), doubles({2, 5}, {7, 1, 0, 1, 0, 7, 0, 1, 0, 1})));
+  EXPECT_TRUE(close(bench.variable("layer.c.weight"), doubles({2, 3}, {1, 0, 7, 0, 1, 7})));
+  EXPECT_TRUE(close(bench.variable("layer.h.weight"), doubles({2, 2}, {7, 7, 7, 7})));
 }
 
 TEST(Recurrent, AxesMayHaveAnyNameOrAFixedSize) {

@@ -73,7 +73,8 @@ class RecurrentLayer : public Layer {
   // These start uniform within 1 / sqrt(size()) of zero, as does a `Dense` in the cell.
   Expr weight(const std::string& name, const Sizes& shape) { return Layer::weight(name, shape, {}); }
   Expr bias(const std::string& name, const Sizes& shape) { return Layer::bias(name, shape, {}); }
-  /// `[gates * size(), inputs]`. It follows the option "recurrent_initializer", one gate at a time.
+  /// `[gates * size(), inputs]`. It follows the option "recurrent_initializer", one gate at a time. In a cell that
+  /// never calls this, that option acts on the columns of any weight that meet a state.
   Expr recurrent_weight(const std::string& name, std::int64_t gates, std::int64_t inputs);
 
  private:
@@ -111,6 +112,7 @@ class RecurrentLayer : public Layer {
   Settings settings_;
   std::vector<DeclaredState> states_;
   bool always_numbered_ = false;
+  bool names_recurrent_weights_ = false;
 };
 
 }  // namespace gyre
