@@ -9,6 +9,8 @@
 
 #include "check/trial.hpp"
 #include "core/message.hpp"
+#include "core/op.hpp"
+#include "core/streaming/loop_carrier.hpp"
 #include "model/saved_model.hpp"
 
 namespace gyre {
@@ -114,8 +116,15 @@ class Checker {
   void chunks() const {
     if (!has_steps_ || !trial_.layer->causal()) return;
     const Trial carrying(make_, check_, {.with_lengths = ragged_, .carry_state = true});
-    const Function function = carrying.compiled(
-        {carrying.output.test()}, {.updates = carrying.graph->get_updates("test"), .device = Device::reference()});
+    const StepFlow flow(carrying.signature, {{carrying.output.test(), carrying.per_step, carrying.output.lengths()}});
+    if (const Node* obstacle = flow.obstacle()) {
+      fail("it says that it is causal, but its op '", obstacle->op->name, "' relates steps in a way that a stream ",
+           "cannot; hold earlier steps in the carry of a forward scan, or in `carried` state");
+    }
+    LoopCarrier carrier(*carrying.graph, flow, carrying.graph->get_updates("test"), LoopCarrier::Side::test);
+    const Expr output = carrier.rewritten(carrying.output.test());
+    const Function function =
+        carrying.compiled({output}, {.updates = carrier.updates(), .device = Device::reference()});
     const Sizes ends{1, 3, sample_.steps()};
     std::int64_t begin = 0;
     for (const std::int64_t end : ends) {

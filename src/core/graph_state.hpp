@@ -58,6 +58,13 @@ struct VariableState {
   static Variable create(Graph& graph, const std::string& name, const Type& type);
 };
 
+/// A loop that `checkpoint` or `truncate_gradient` cut into several, beside one loop that gives the same values.
+struct SplitLoop {
+  const Node* whole = nullptr;
+  /// The last carries, and then the stacks.
+  std::vector<Expr> results;
+};
+
 /// Nodes are kept side by side, not by one another, so that destroying a long chain does not recurse.
 struct GraphState {
   GraphState() = default;
@@ -83,6 +90,8 @@ struct GraphState {
   std::unordered_map<std::string, Expr> symbols;
   /// Quotients, maxima and minima of sizes, so that computing one twice gives sizes that are known to be equal.
   std::vector<Expr> derived_sizes;
+  /// Those that could run on from chunk to chunk.
+  std::vector<SplitLoop> split_loops;
   std::vector<Variable> variables;
   std::unordered_map<std::string, Variable> variables_by_name;
   Variable random_state;

@@ -279,6 +279,16 @@ const Options* LayerGraph::not_causal() const {
   return nullptr;
 }
 
+const Options& LayerGraph::options_of_maker(const std::string& label) const {
+  for (const Placed& placed : layers_) {
+    const std::string name = placed.layer->name();
+    if (label != name && !label.starts_with(name + '.')) continue;
+    const LayerGraph* inner = inner_graph(placed);
+    return inner != nullptr && label != name ? inner->options_of_maker(label) : placed.entry.options;
+  }
+  return layers_.back().entry.options;
+}
+
 void LayerGraph::require_used_initializers() const {
   for (const Placed& placed : layers_) {
     placed.entry.initializers.require_used();

@@ -51,6 +51,8 @@ class LayerGraph {
 
   /// The options of the first layer that keeps the model from being causal, as far as is known by now.
   const Options* not_causal() const;
+  /// The options of the innermost layer that made the nodes with this label; of the last layer, if none did.
+  const Options& options_of_maker(const std::string& label) const;
 
   // After `run`.
   void require_used_initializers() const;

@@ -7,6 +7,7 @@
 #include "core/node.hpp"
 #include "core/plugin_types.hpp"
 #include "core/suggest.hpp"
+#include "layers/causality.hpp"
 #include "layers/common.hpp"
 #include "layers/decoder.hpp"
 #include "layers/layer_graph.hpp"
@@ -77,15 +78,12 @@ class Assembly {
     if (decoder != nullptr && settings.decoder_step) {
       on_behalf_of(wiring_.options_of(outputs_[0]), [&] { network.decoder = decoder->trace_step(); });
     }
-    const Options* not_causal = wiring_.not_causal();
-    if (settings.carry_state && not_causal != nullptr) {
-      not_causal->fail({},
-                       "this data runs on from batch to batch, so the model must be causal, and this layer needs "
-                       "later steps or a whole sequence at once");
-    }
-    network.causal = not_causal == nullptr;
-    if (not_causal != nullptr) network.non_causal_layer = describe_layer(*not_causal);
-    for (std::size_t i = 0; i < losses_.size(); ++i) add_head(network, i, values.at(outputs_[i]), *targets[i]);
+    std::vector<NeuralVariable> outputs;
+    outputs.reserve(outputs_.size());
+    for (const std::string& name : outputs_) outputs.push_back(values.at(name));
+    judge_causality(network, signature, outputs, settings.carry_state);
+    if (settings.carry_state) outputs = with_training_state(signature, outputs);
+    for (std::size_t i = 0; i < losses_.size(); ++i) add_head(network, i, outputs[i], *targets[i]);
 
     if (!GraphState::of(graph).is_outline) {
       initializers_.require_used();
@@ -117,6 +115,23 @@ class Assembly {
       losses_[0].options.fail({}, message("no loss uses the target ", in_quotes(field.name), "; list one for each"));
     }
     return targets;
+  }
+
+  /// The graph decides. Where a layer does not say that it is causal, the others keep no state of their own, so that
+  /// layer takes the blame.
+  void judge_causality(Network& network, const Signature& signature, const std::vector<NeuralVariable>& outputs,
+                       bool required) const {
+    const Options* blamed = wiring_.not_causal();
+    network.says_causal = blamed == nullptr;
+    if (std::ranges::any_of(signature.inputs, &Field::per_step)) {
+      const std::optional<std::string> layer = layer_that_relates_steps(signature, outputs);
+      if (!layer || blamed == nullptr) blamed = layer ? &wiring_.options_of_maker(*layer) : nullptr;
+    }
+    network.causal = blamed == nullptr;
+    if (network.causal) return;
+    if (required)
+      blamed->fail({}, message(stream_data_needs_causality, network.says_causal ? earlier_steps_remedy : ""));
+    network.non_causal_layer = describe_layer(*blamed);
   }
 
   /// Gives a last decoder its target. Null if there is none.

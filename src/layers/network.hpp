@@ -67,7 +67,9 @@ struct Network {
   std::vector<Tie> ties;
   /// Whether chunks with carried state give what one run does.
   bool causal = false;
-  /// The first layer that is not, in words for a message.
+  /// False if only the graph shows that, and some layer does not say so.
+  bool says_causal = true;
+  /// The first layer that is not causal, in words for a message.
   std::string non_causal_layer;
   std::vector<LayerSummary> layers;
   /// With `NetworkSettings::decoder_step`, if the last layer is a decoder.

@@ -26,6 +26,7 @@ TensorFile to_file(const SavedModel& model) {
                 {"measures", Json::object()},
                 {"state", Json::array()},
                 {"aliases", Json::object()}};
+  if (model.causal && !model.says_causal) roles["says_causal"] = false;
   if (!model.non_causal_layer.empty()) roles["non_causal_layer"] = model.non_causal_layer;
   for (const SavedModel::Output& output : model.outputs) {
     Json json = {{"name", output.name},
@@ -79,6 +80,7 @@ void read_roles(const Json& roles, const std::vector<Expr>& results, SavedModel&
     return results[index.as_integer()];
   };
   model.causal = roles.at("causal").as_bool();
+  if (const Json* says = roles.find("says_causal")) model.says_causal = says->as_bool();
   if (const Json* layer = roles.find("non_causal_layer")) model.non_causal_layer = layer->as_string();
   for (const Json& output : roles.at("outputs").items()) {
     const Json* lengths = output.find("lengths");
@@ -137,6 +139,7 @@ SavedModel from_file(const TensorFile& file) {
     if (!file.tensors.contains(name)) fail(in_quotes(alias), " is tied to ", in_quotes(name), ", which is no weight");
   }
   check_consistency(model);
+  complete_stream_state(model, /*has_weights=*/true);
   return model;
 }
 

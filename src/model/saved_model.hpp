@@ -53,11 +53,17 @@ struct SavedModel {
   std::map<std::string, std::string> aliases;
   /// Whether a run in chunks with `state` carried equals a whole run, so that the model can stream and generate.
   bool causal = false;
+  /// False if only the graph shows that, and some layer does not say so.
+  bool says_causal = true;
   /// The first layer that is not causal, in words for a message. May be empty.
   std::string non_causal_layer;
   /// With one, the only output has the `decoding` "decoder", and needs the target: it is what training sees.
   std::optional<DecoderGraph> decoder;
 };
+
+/// Holds a causal model to its graph: keeps the carries of its loops over the steps as state, or marks it as not causal
+/// if anything else relates steps. With `has_weights`, state that a layer keeps by hand is tried on a few steps.
+void complete_stream_state(SavedModel& model, bool has_weights);
 
 /// For a model that is not causal: why it cannot run step by step, as a clause.
 std::string why_not_causal(const SavedModel& model);

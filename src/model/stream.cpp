@@ -86,6 +86,7 @@ void Stream::step(std::span<const float> input, std::span<float> output) {
     std::ranges::copy(part, output.begin());
     output = output.subspan(part.size());
   }
+  state.caller.advance();
 }
 
 void Stream::reset() {

@@ -34,8 +34,9 @@ void Caller::feed_back(std::size_t output, std::size_t input) {
   feedback_.push_back({output, input, std::vector<std::byte>(may_be_an_input ? input_bytes(input).size() : 0)});
 }
 
-void Caller::run() {
-  workspace_->run_in_place(inputs_);
+void Caller::run() { workspace_->run_in_place(inputs_); }
+
+void Caller::advance() {
   for (Feedback& link : feedback_) {
     if (!link.held.empty()) copy_bytes(link.held.data(), TensorStorage::data(output(link.output)), link.held.size());
   }

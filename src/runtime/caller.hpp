@@ -22,10 +22,12 @@ class Caller {
   const Tensor& input(std::size_t index) const { return inputs_[index]; }
   /// The memory of an input, which starts as zeros and never moves.
   std::span<std::byte> input_bytes(std::size_t index);
-  /// After each run, copies an output to an input of the same type and shape.
+  /// Makes `advance` copy an output to an input of the same type and shape.
   void feed_back(std::size_t output, std::size_t input);
 
   void run();
+  /// Feeds the outputs back. Read the others first, as one may be the very memory of an input.
+  void advance();
   /// Valid until the next run, and until an input is written.
   const Tensor& output(std::size_t index) const;
 

@@ -10,6 +10,9 @@
 namespace gyre {
 namespace {
 
+/// False for state that all rows share, such as a count of the steps.
+bool has_rows(const Variable& state) { return !std::ranges::all_of(state.stored().shape(), &Dim::is_constant); }
+
 std::size_t batch_axis(const Variable& state) {
   const Expr value = state.stored();
   const auto axis = std::ranges::find(value.shape(), value.graph().size("batch"));
@@ -44,7 +47,7 @@ Tensor zeros_with_rows(const Variable& state, std::size_t axis, std::int64_t row
 bool is_carried(const Variable& variable) { return VariableState::of(variable).carried; }
 
 Tensor gather_rows(const Variable& state, std::int64_t rows, Cluster& cluster) {
-  if (cluster.size() == 1) return state.value();
+  if (cluster.size() == 1 || !has_rows(state)) return state.value();
   const std::size_t axis = batch_axis(state);
   const Cluster::Rows own = cluster.share_of(rows);
   Tensor whole = zeros_with_rows(state, axis, rows);
@@ -56,6 +59,7 @@ Tensor gather_rows(const Variable& state, std::int64_t rows, Cluster& cluster) {
 std::int64_t set_own_rows(const Variable& state, const Tensor& whole, const Cluster& cluster) {
   // This checks the shape.
   state.set(whole);
+  if (!has_rows(state)) return 0;
   const std::size_t axis = batch_axis(state);
   const std::int64_t rows = whole.shape()[axis];
   const Cluster::Rows own = cluster.share_of(rows);

@@ -43,6 +43,7 @@ SavedModel saved_model_of(std::shared_ptr<Graph> graph, const Network& network, 
   model.inputs = network.inputs;
   model.state = model.graph->get_updates("test");
   model.causal = network.causal;
+  model.says_causal = network.says_causal;
   model.non_causal_layer = network.non_causal_layer;
   model.weights = variables_of(network, /*only_trainable=*/false);
   for (const Tie& tie : network.ties) model.aliases[tie.alias] = tie.variable.name();
@@ -53,6 +54,7 @@ SavedModel saved_model_of(std::shared_ptr<Graph> graph, const Network& network, 
   }
   model.decoder = network.decoder;
   if (model.decoder) model.outputs[0].decoding = "decoder";
+  complete_stream_state(model, /*has_weights=*/false);
   return model;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/message.hpp"
+#include "core/streaming/loop_carrier.hpp"
 #include "data/batch.hpp"
 #include "gyre/core/grad.hpp"
 #include "train/carried_rows.hpp"
@@ -279,6 +280,8 @@ void TrainingStep::set_carried_state(const Weights& state) {
   if (state.empty()) return;
   for (const Variable& variable : carried_) {
     const auto found = state.find(variable.name());
+    // A checkpoint may be from a run in which this loop started anew with each batch.
+    if (found == state.end() && is_loop_state(variable)) continue;
     if (found == state.end()) fail<InputError>("The checkpoint lacks the carried state ", variable.name());
     carried_rows_ = std::max(carried_rows_, set_own_rows(variable, found->second, cluster_));
   }

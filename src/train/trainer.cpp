@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "core/message.hpp"
+#include "core/suggest.hpp"
 #include "gyre/layers/ctc.hpp"
 #include "gyre/layers/losses.hpp"
+#include "layers/causality.hpp"
 #include "train/evaluator.hpp"
 #include "train/example_split.hpp"
 #include "train/train_options.hpp"
@@ -29,7 +31,6 @@ std::vector<LayerSummary> summarise(const std::vector<Parameter>& parameters) {
 
 Network network_of(Graph& graph, Layer& model, const Loss& loss, const Signature& signature) {
   if (signature.targets.size() != 1) fail("A Trainer takes data with one target, not ", signature.targets.size());
-  if (signature.carry_state && !model.causal()) fail("The data carries state, which needs a causal model");
   // The state lets the saved model stream. Training leaves it at zero unless the data asks for it.
   if (model.causal()) model.carry_state();
 
@@ -42,15 +43,26 @@ Network network_of(Graph& graph, Layer& model, const Loss& loss, const Signature
     inputs.push_back(field.ragged ? input.with_lengths(placeholder_named(network.inputs, field.lengths_name()))
                                   : input);
   }
+  std::vector<NeuralVariable> outputs{model(inputs)};
+  network.causal = network.says_causal = model.causal();
+  if (std::ranges::any_of(signature.inputs, &Field::per_step)) {
+    const std::optional<std::string> layer = layer_that_relates_steps(signature, outputs);
+    network.causal = !layer;
+    if (layer && !layer->empty() && network.says_causal) network.non_causal_layer = "the layer " + in_quotes(*layer);
+  }
+  if (signature.carry_state && !network.causal) {
+    fail("The data carries state, which needs a causal model", network.says_causal ? earlier_steps_remedy : "");
+  }
+  if (signature.carry_state) outputs = with_training_state(signature, outputs);
+
   const Field& target = signature.targets.front();
-  Head& head = network.heads.emplace_back(
-      make_head(loss, model(inputs), target, placeholder_named(network.inputs, target.name)));
+  Head& head =
+      network.heads.emplace_back(make_head(loss, outputs[0], target, placeholder_named(network.inputs, target.name)));
   head.name = "output";
   if (dynamic_cast<const CrossEntropy*>(&loss) != nullptr) head.loss_type = "cross_entropy";
   if (dynamic_cast<const CTC*>(&loss) != nullptr) head.loss_type = "ctc";
   network.loss = head.loss.mean();
   network.parameters = model.parameters();
-  network.causal = model.causal();
   network.layers = summarise(network.parameters);
   return network;
 }

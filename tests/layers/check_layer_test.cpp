@@ -3,6 +3,7 @@
 #include <set>
 
 #include "gyre/core/grad.hpp"
+#include "gyre/core/loops.hpp"
 #include "layers/fixtures.hpp"
 
 namespace gyre::testing {
@@ -124,6 +125,14 @@ class Faulty : public Layer {
 
   Rule rule_;
 };
+
+TEST(CheckLayer, AForwardScanIsCausal) {
+  const auto running_sum = [](const NeuralVariable& x, const Expr& gain) {
+    const auto add = [&](const NeuralVariable& sum, const NeuralVariable& element) { return sum * gain + element; };
+    return scan(add, NeuralVariable(x.graph().full(x.dtype(), {x.train().shape(1), 3}, 1)), x).outputs;
+  };
+  EXPECT_NO_THROW(check_layer([&] { return std::make_unique<Faulty>(running_sum); }));
+}
 
 TEST(CheckLayer, FindsEachKindOfFault) {
   const auto expect_fault = [](const Faulty::Rule& rule, const std::vector<std::string>& words) {

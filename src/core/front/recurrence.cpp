@@ -1,8 +1,10 @@
 #include "core/front/recurrence.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/front/twins.hpp"
+#include "core/graph_state.hpp"
 #include "core/message.hpp"
 #include "core/rewrite.hpp"
 
@@ -48,9 +50,14 @@ class Builder {
       const Dim taken = Dim::of(one_loop(whole, true).steps_taken);
       whole = part(whole, traced_.reverse ? whole.size() - taken : 0, taken);
     }
+    const Node* in_one_piece = could_run_on(whole) ? with_own_starts(whole) : nullptr;
     RecurrenceResults results =
         recurrence_.truncate_gradient ? truncated(whole, *recurrence_.truncate_gradient) : counted(whole);
     results.steps_taken = graph_.value_of(whole.size());
+    if (in_one_piece != nullptr) {
+      SplitLoop& split = GraphState::of(graph_).split_loops.emplace_back(SplitLoop{in_one_piece, results.finals});
+      split.results.insert(split.results.end(), results.stacks.begin(), results.stacks.end());
+    }
     return results;
   }
 
@@ -62,6 +69,18 @@ class Builder {
     Stretch whole;
     std::int64_t size;
   };
+
+  bool could_run_on(const Stretch& whole) const {
+    return current_scope(graph_) == root_scope(graph_) && !traced_.reverse && !traced_.stops() &&
+           !whole.size().is_constant() &&
+           std::ranges::none_of(whole.carries, [](const Expr& carry) { return type_of(carry).array; });
+  }
+
+  /// Gives each carry an initial node of its own, which `LoopCarrier` can replace, and builds the loop in one piece.
+  const Node* with_own_starts(Stretch& whole) {
+    for (Expr& carry : whole.carries) carry = identity(carry);
+    return one_loop(whole, false).steps_taken.node();
+  }
 
   RecurrenceResults one_loop(const Stretch& stretch, bool stops) {
     const bool flips = stops && traced_.reverse;

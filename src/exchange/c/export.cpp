@@ -213,8 +213,10 @@ std::string export_c(const SavedModel& model, const std::string& path, const CEx
   }
   if (options.stream && !model.causal) fail<InputError>("--stream: ", why_not_causal(model), "; leave it out");
   const bool runs_on = model.causal && model.signature.details.find("window") == nullptr;
+  // Programs rely on the window function of a model whose layers do not say that they are causal.
   const bool step_is_enough =
-      runs_on && (model.signature.carry_state || std::ranges::all_of(model.outputs, &SavedModel::Output::per_step));
+      runs_on && model.says_causal &&
+      (model.signature.carry_state || std::ranges::all_of(model.outputs, &SavedModel::Output::per_step));
   const std::int64_t window = options.steps > 0 || step_is_enough ? options.steps : trained_length(model);
   if (window > max_window) fail<InputError>("a window may have ", max_window, " steps, not ", window);
   if (window == 0 && !model.causal) {

@@ -100,19 +100,25 @@ class FedModel {
     copier_.bind(copier_.placeholder(field.lengths_name()), frames.lengths);
   }
 
+  /// Such as a count of the steps, which cannot follow rows that take different numbers of them.
+  bool rows_share_state() const {
+    return stream_ && std::ranges::any_of(model_.state, [](const Update& state) {
+             return std::ranges::all_of(state.value.shape(), &Dim::is_constant);
+           });
+  }
+
   Expr lengths_of(const Field& field, const Expr& x) {
     Expr& lengths = lengths_[field.lengths_name()];
     if (lengths.defined()) return lengths;
     const Expr given = file_.add_input(field.lengths_name(), int32, {x.shape(1)});
     lengths = check_index(given, x.shape(0) + 1, "a length");
-    if (field.ragged) {
-      copier_.bind(copier_.placeholder(field.lengths_name()), lengths);
-    } else if (!model_.decoder && (copier_.end_loops_at(lengths, stream_) || ignores_later_steps(field))) {
+    if (!field.ragged && !model_.decoder && (copier_.end_loops_at(lengths, stream_) || ignores_later_steps(field))) {
       added_lengths_ = lengths;
-    } else {
+    } else if (!field.ragged || rows_share_state()) {
       const Expr steps = cast(graph().value_of(x.shape(0)), int32);
       lengths = steps + check_index(given - steps, 1, "this model takes only full rows: a length");
     }
+    if (field.ragged) copier_.bind(copier_.placeholder(field.lengths_name()), lengths);
     return lengths;
   }
 
