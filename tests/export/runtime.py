@@ -21,10 +21,19 @@ class Runtime:
         options.log_severity_level = 4
         self.session = onnxruntime.InferenceSession(path, options)
         self.metadata = self.session.get_modelmeta().custom_metadata_map
+        self.openvino_model = OPENVINO.read_model(path)
+        self.compile()
+        self.names = [output.name for output in self.session.get_outputs()]
+
+    def compile(self):
         # With INFERENCE_NUM_THREADS at 1, OpenVINO would hide the errors of a run.
         settings = {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
-        self.request = OPENVINO.compile_model(path, "CPU", settings).create_infer_request()
-        self.names = [output.name for output in self.session.get_outputs()]
+        self.request = OPENVINO.compile_model(self.openvino_model, "CPU", settings).create_infer_request()
+
+    def fix_sizes(self, inputs):
+        """OpenVINO runs other code for fixed sizes. From here on, it takes only those of `inputs`."""
+        self.openvino_model.reshape({name: list(value.shape) for name, value in inputs.items()})
+        self.compile()
 
     def in_onnx_runtime(self, inputs):
         return dict(zip(self.names, self.session.run(None, inputs), strict=True))
