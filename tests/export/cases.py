@@ -196,6 +196,7 @@ CASES = {
     ),
     "while_and_cond": case("newton_root", ops="Loop"),
     "arrays": case("through_arrays", ops="Loop Loop"),
+    "own_scans": case("running_sum", "smoother", ops="Loop Loop"),
     "integers": case("with_integers"),
     "float64": case("in_float64"),
 }

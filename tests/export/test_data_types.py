@@ -35,6 +35,9 @@ class DataTypes(Workspace):
         tables = [tensor.name for tensor in whole.graph.initializer if sorted(tensor.dims) == shape]
         self.assertEqual(tables, ["embedding.weight"])
 
+    def test_text_through_a_layers_own_scan(self):
+        self.assert_exports(*self.train_on_text("running_sum", "smoother"), [1, 5])
+
     def test_a_stream_of_text_keeps_the_state_of_each_rows_own_end(self):
         examples, wanted = self.train_on_text(layer("gru", size=6))
         stream = Runtime(self.export("onnx", "--stream"))
