@@ -108,7 +108,6 @@ CASES = {
         layer("lstm", size=4, steps=3),
         layer("pool", mode="mean"),
         ops="GRU Loop",
-        causal=False,
         target="row",
     ),
     "activations": side_by_side(*map(layer, ACTIVATIONS)),
@@ -194,9 +193,10 @@ CASES = {
             ],
         },
     ),
-    "while_and_cond": case("newton_root", ops="Loop"),
-    "arrays": case("through_arrays", ops="Loop Loop"),
+    "while_and_cond": case("newton_root", ops="Loop", causal=False),
+    # These two keep their steps apart, but the graph does not show it through an array or a scatter_add.
+    "arrays": case("through_arrays", ops="Loop Loop", causal=False),
+    "integers": case("with_integers", causal=False),
     "own_scans": case("running_sum", "smoother", ops="Loop Loop"),
-    "integers": case("with_integers"),
     "float64": case("in_float64"),
 }

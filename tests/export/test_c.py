@@ -97,7 +97,7 @@ class Layers(Export):
 
     def test_arrays(self):
         self.train(CASES["arrays"].model)
-        refusal = self.gyre("export", "run", "--format", "c", "-o", "no.c", status=2).stderr
+        refusal = self.gyre("export", "run", "--format", "c", "-o", "no.c", "--steps", "3", status=2).stderr
         self.assert_mentions(refusal, '"through_arrays"', "no heap")
         self.assertEqual(list(self.folder.glob("no.*")), [])
 
