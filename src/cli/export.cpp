@@ -2,6 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/model_arguments.hpp"
+#include "core/float64_fields.hpp"
 #include "core/message.hpp"
 #include "exchange/audio/formats.hpp"
 #include "exchange/c/export.hpp"
@@ -102,7 +103,12 @@ class Export : public Command {
     }
     if (steps_ > 0 && format_ != "c") fail<InputError>("--steps has an effect only with --format c; leave it out");
     check_output_path(output_, {model_file_at(model_)});
-    context.note(format.write({load_model(model_), output_, stream_, steps_}));
+    const SavedModel model = load_model(model_);
+    context.note(format.write({model, output_, stream_, steps_}));
+    if (const std::string losses = float32_losses(model.signature); !losses.empty()) {
+      CommandContext::warn(message("an export works in float32, and misses what is finer: ", losses,
+                                   ". To keep those digits, subtract a constant from the data and train again"));
+    }
     return 0;
   }
 

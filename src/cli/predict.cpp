@@ -7,22 +7,24 @@
 #include "cli/predict_sound.hpp"
 #include "cli/predict_table.hpp"
 #include "core/files.hpp"
+#include "core/float64_fields.hpp"
 #include "core/message.hpp"
 #include "data/batch.hpp"
 #include "data/words.hpp"
 #include "gyre/model/model.hpp"
+#include "model/float64_model.hpp"
 #include "model/saved_model.hpp"
 #include "train/builtin_readers.hpp"
 
 namespace gyre {
 namespace {
 
-Json nested_lists(std::span<const float> values, std::span<const std::int64_t> shape) {
-  if (shape.empty()) return values[0];
+Json nested_lists(std::span<const double> values, std::span<const std::int64_t> shape, DType dtype) {
+  if (shape.empty()) return dtype == float64 ? Json(values[0]) : Json(static_cast<float>(values[0]));
   Json list = Json::array();
   for (std::int64_t i = 0; i < shape[0]; ++i) {
     const std::size_t size = values.size() / shape[0];
-    list.push_back(nested_lists(values.subspan(i * size, size), shape.subspan(1)));
+    list.push_back(nested_lists(values.subspan(i * size, size), shape.subspan(1), dtype));
   }
   return list;
 }
@@ -33,6 +35,7 @@ class OutputWriter {
   OutputWriter(const Model& model, const Model::Output& output, const Batch& results)
       : output_(output),
         tensor_(results.at(output.name)),
+        values_(tensor_.to_vector<double>()),
         item_shape_(tensor_.shape().begin() + (output.per_step ? 2 : 1), tensor_.shape().end()) {
     for (const std::int64_t size : item_shape_) item_size_ *= size;
     if (const auto lengths = results.find(output.name + "_lengths"); lengths != results.end())
@@ -55,10 +58,10 @@ class OutputWriter {
     Json labels = Json::array();
     bool finite = true;
     for (std::int64_t step = 0; step < steps; ++step) {
-      const std::span<const float> item = tensor_.values<float>().subspan((step * rows + row) * item_size_, item_size_);
-      const bool item_finite = std::ranges::all_of(item, [](float value) { return std::isfinite(value); });
+      const std::span<const double> item = std::span(values_).subspan((step * rows + row) * item_size_, item_size_);
+      const bool item_finite = std::ranges::all_of(item, [](double value) { return std::isfinite(value); });
       finite = finite && item_finite;
-      values.push_back(nested_lists(item, item_shape_));
+      values.push_back(nested_lists(item, item_shape_, tensor_.dtype()));
       if (labels_ != nullptr) labels.push_back(item_finite ? label(item) : Json());
     }
     line[output_.name] = std::move(output_.per_step ? values : values.items()[0]);
@@ -70,17 +73,18 @@ class OutputWriter {
   }
 
  private:
-  Json label(std::span<const float> probabilities) const {
+  Json label(std::span<const double> probabilities) const {
     // One number for two labels is the probability of the second.
     const std::ptrdiff_t position = probabilities.size() == labels_->size()
                                         ? std::ranges::max_element(probabilities) - probabilities.begin()
-                                    : probabilities[0] > 0.5F ? 1
-                                                              : 0;
+                                    : probabilities[0] > 0.5 ? 1
+                                                             : 0;
     return unquoted_ ? Json::parse((*labels_)[position]) : Json((*labels_)[position]);
   }
 
   const Model::Output& output_;
   const Tensor& tensor_;
+  std::vector<double> values_;
   Sizes item_shape_;
   std::int64_t item_size_ = 1;
   std::vector<std::int64_t> lengths_;
@@ -111,7 +115,7 @@ class Predict : public Command {
                          "; name a .jsonl or .csv file");
     }
     check_output_path(output_, {file_, model_file_at(model_)});
-    const Model model = Model::load(model_, {.threads = context.hardware.threads, .device = context.hardware.device});
+    const Model model = load({.threads = context.hardware.threads, .device = context.hardware.device});
     sequences_.check(model);
     if (!model.outputs()[0].decoding.empty()) {
       sequences_.write(model, file_, output_, context, [&] { return read_examples(model, context.registry); });
@@ -150,6 +154,17 @@ class Predict : public Command {
   }
 
  private:
+  /// In the form that keeps the most digits. Sound is float32.
+  Model load(const ModelOptions& options) const {
+    Model model = Model::load(model_, options);
+    const std::string losses = float32_losses(model.signature());
+    if (losses.empty()) return model;
+    const std::string bytes = names_wav(output_) || !controls_.empty() ? "" : float64_model_bytes(model_);
+    if (!bytes.empty()) return Model::from_bytes(std::as_bytes(std::span(bytes)), options);
+    CommandContext::warn("this model takes and gives float32, so it misses what is finer: " + losses);
+    return model;
+  }
+
   std::shared_ptr<const Split> read_examples(const Model& model, const Registry& given) const {
     if (!controls_.empty() || (names_wav(file_) && model.config().find("data") == nullptr)) {
       return whole_recording(sound_input(model, file_, controls_), model.signature());

@@ -70,24 +70,29 @@ class OutputColumns {
   /// Returns whether the numbers are finite; others are left blank.
   bool add(const Batch& results, std::int64_t row, std::int64_t step, std::int64_t ahead, Cells& cells) const {
     const Tensor& tensor = results.at(output_.name);
-    const auto item =
-        tensor.values<float>().subspan((output_.per_step ? step * tensor.shape()[1] + row : row) * width_, width_);
-    const bool finite = std::ranges::all_of(item, [](float value) { return std::isfinite(value); });
+    const std::int64_t first = (output_.per_step ? step * tensor.shape()[1] + row : row) * width_;
+    return tensor.dtype() == float64 ? add_item(tensor.values<double>().subspan(first, width_), ahead, cells)
+                                     : add_item(tensor.values<float>().subspan(first, width_), ahead, cells);
+  }
+
+  Cells names;
+
+ private:
+  template <class T>
+  bool add_item(std::span<const T> item, std::int64_t ahead, Cells& cells) const {
+    const bool finite = std::ranges::all_of(item, [](T value) { return std::isfinite(value); });
     if (!labels_.empty()) {
       const std::ptrdiff_t best =
           width_ < std::ssize(labels_) ? (item[0] > 0.5F ? 1 : 0) : std::ranges::max_element(item) - item.begin();
       cells.push_back(finite ? labels_[best] : "");
     }
     for (std::int64_t i = 0; i < width_ / horizon_; ++i) {
-      const float value = item[(i / targets_ * horizon_ + ahead) * targets_ + i % targets_];
+      const T value = item[(i / targets_ * horizon_ + ahead) * targets_ + i % targets_];
       cells.push_back(std::isfinite(value) ? Json(value).dump() : "");
     }
     return finite;
   }
 
-  Cells names;
-
- private:
   Model::Output output_;
   std::int64_t horizon_;
   std::int64_t width_ = 1;
@@ -134,7 +139,7 @@ class PredictionTable {
     for (const Model::Output& output : model_.outputs()) {
       const Tensor& sample = results.at(output.name);
       const OutputColumns& columns = columns_.emplace_back(OutputColumns(model_, columns_.size(), sample, horizon_));
-      if (sample.dtype() != float32 || !columns.fits())
+      if (!is_floating(sample.dtype()) || !columns.fits())
         fail<InputError>("-o ", path_, ": this model's output does not make a table; name a .jsonl file");
       header.insert(header.end(), columns.names.begin(), columns.names.end());
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/float64_fields.hpp"
 #include "core/message.hpp"
 #include "core/suggest.hpp"
 
@@ -19,7 +20,8 @@ std::vector<Placeholder> make_placeholders(Graph& graph, const Signature& signat
       if (field.per_step()) axes.emplace_back(field.steps);
       axes.emplace_back("batch");
       axes.insert(axes.end(), field.shape.begin(), field.shape.end());
-      result.push_back({field.name, graph.input(field.name, field.dtype(), axes)});
+      const DType dtype = !field.is_label() && is_float64(signature, field.name) ? float64 : field.dtype();
+      result.push_back({field.name, graph.input(field.name, dtype, axes)});
       if (field.ragged && !has(field.lengths_name())) {
         result.push_back({field.lengths_name(), graph.input(field.lengths_name(), int32, {"batch"})});
       }

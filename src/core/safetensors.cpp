@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <functional>
 #include <limits>
 #include <utility>
 
@@ -218,7 +219,10 @@ TensorFile read_safetensors(const std::string& path, OtherTypes& other_types) {
   return parse_from(path, bytes_in(path), &other_types);
 }
 
-void write_safetensors(const std::string& path, const TensorFile& file, Checksum with) {
+namespace {
+
+void serialize(const std::string& path, const TensorFile& file, Checksum with,
+               const std::function<void(std::string_view)>& write) {
   Json metadata = Json::object();
   if (with == Checksum::add) metadata.append(checksum_key, std::string(checksum_digits, '0'));
   for (const auto& [key, value] : file.metadata) metadata.append(key, value);
@@ -249,10 +253,22 @@ void write_safetensors(const std::string& path, const TensorFile& file, Checksum
   text.insert(0, reinterpret_cast<const char*>(&header_size), sizeof header_size);
   if (with == Checksum::add) text.replace(checksum_offset, checksum_digits, checksum(text, data));
 
+  write(text);
+  for (const std::string_view part : data) write(part);
+}
+
+}  // namespace
+
+void write_safetensors(const std::string& path, const TensorFile& file, Checksum with) {
   OutputFile out(path);
-  out.write(text);
-  for (const std::string_view part : data) out.write(part);
+  serialize(path, file, with, [&](std::string_view part) { out.write(part); });
   out.commit();
+}
+
+std::string safetensors_bytes(const std::string& source, const TensorFile& file) {
+  std::string bytes;
+  serialize(source, file, Checksum::add, [&](std::string_view part) { bytes += part; });
+  return bytes;
 }
 
 }  // namespace gyre

@@ -41,5 +41,7 @@ enum class Checksum : std::uint8_t { add, omit };
 
 /// Whole or not at all.
 void write_safetensors(const std::string& path, const TensorFile& file, Checksum with = Checksum::add);
+/// What that would write, with a checksum. `source` is for messages.
+std::string safetensors_bytes(const std::string& source, const TensorFile& file);
 
 }  // namespace gyre

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <limits>
 #include <numeric>
+#include <utility>
 
+#include "core/float64_fields.hpp"
 #include "core/message.hpp"
 #include "data/batch.hpp"
+#include "data/scaler.hpp"
 
 namespace gyre {
 namespace {
@@ -18,7 +21,9 @@ class ExampleSplit : public NamedSplit {
     // The fields may come from a model file, whose config names a reader that fills others.
     for (const Examples::Column& column : examples_.columns) {
       const std::int64_t rows = column.field.per_step() ? first_steps(column).back() : examples_.size();
-      const std::int64_t held = column.field.is_label() ? std::ssize(column.labels) : std::ssize(column.numbers);
+      const std::int64_t held = column.field.is_label() ? std::ssize(column.labels)
+                                : column.is_float64     ? std::ssize(column.exact)
+                                                        : std::ssize(column.numbers);
       if (held != rows * column.row_size())
         fail<InputError>("the model's \"", column.field.name, "\" is not what its type of data gives");
     }
@@ -38,8 +43,9 @@ class ExampleSplit : public NamedSplit {
       lengths.reserve(rows.size());
       for (const std::int64_t row : rows) lengths.push_back(static_cast<std::int32_t>(first[row + 1] - first[row]));
       constexpr float missing_number = std::numeric_limits<float>::quiet_NaN();
-      result[field.name] = field.is_label() ? padded(column, column.labels, Field::missing_label, rows, lengths)
-                                            : padded(column, column.numbers, missing_number, rows, lengths);
+      result[field.name] = field.is_label()    ? padded(column, column.labels, Field::missing_label, rows, lengths)
+                           : column.is_float64 ? padded<double>(column, column.exact, missing_number, rows, lengths)
+                                               : padded(column, column.numbers, missing_number, rows, lengths);
       if (field.ragged) result[field.lengths_name()] = Tensor::of(lengths);
     }
     return result;
@@ -120,9 +126,38 @@ std::int64_t Examples::Column::row_size() const {
 }
 
 Examples::Examples(const Signature& signature, Reader::Purpose purpose) {
-  for (const Field& field : signature.inputs) columns.push_back({.field = field});
+  for (const Field& field : signature.inputs)
+    columns.push_back({.field = field, .is_float64 = is_float64(signature, field.name)});
   if (purpose == Reader::Purpose::predict) return;
-  for (const Field& field : signature.targets) columns.push_back({.field = field, .is_target = true});
+  for (const Field& field : signature.targets)
+    columns.push_back({.field = field, .is_target = true, .is_float64 = is_float64(signature, field.name)});
+}
+
+void Examples::Column::narrow() {
+  if (!is_float64) return;
+  is_float64 = false;
+  numbers.reserve(exact.size());
+  for (const double value : std::exchange(exact, {})) add_number(value);
+}
+
+Signature with_all_float64(Signature signature) {
+  for (const std::vector<Field>* fields : {&signature.inputs, &signature.targets}) {
+    for (const Field& field : *fields) {
+      if (!field.is_label()) set_float64(signature, field.name);
+    }
+  }
+  return signature;
+}
+
+void fit_scaler(Signature& signature, Field& field, Examples::Column& column, const std::string& method,
+                bool allows_float64, const DataContext& context) {
+  if (!column.is_float64) return fit_scaler(field, column.numbers, method);
+  fit_scaler(field, column.exact, method, allows_float64, context);
+  if (allows_float64 && needs_float64(field)) {
+    set_float64(signature, field.name);
+  } else {
+    column.narrow();
+  }
 }
 
 std::shared_ptr<const Split> batched(Examples examples, std::int64_t batch_size,

@@ -19,7 +19,19 @@ struct Examples {
     std::vector<std::int32_t> labels;
     /// If not empty, replaces the examples' `first_steps`.
     std::vector<std::int64_t> first_steps;
+    /// Whether `exact` holds the numbers, and batches are float64.
+    bool is_float64 = false;
+    std::vector<double> exact;
 
+    void add_number(double value) {
+      if (is_float64) {
+        exact.push_back(value);
+      } else {
+        numbers.push_back(static_cast<float>(value));
+      }
+    }
+    /// Moves `exact` to `numbers`.
+    void narrow();
     /// The elements of one step, or of one example if it has no steps.
     std::int64_t row_size() const;
   };
@@ -36,6 +48,13 @@ struct Examples {
   /// Where each example is from, such as "clips.tsv:12". May be empty.
   std::vector<std::string> places;
 };
+
+/// With all fields of numbers as float64, to read the examples that `fit_scaler` then takes.
+Signature with_all_float64(Signature signature);
+
+/// Fits one of the signature's fields to its column. A float64 column stays so, and is listed so, only if it needs to.
+void fit_scaler(Signature& signature, Field& field, Examples::Column& column, const std::string& method,
+                bool allows_float64, const DataContext& context);
 
 /// A split that can name its examples.
 class NamedSplit : public Split {

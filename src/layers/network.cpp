@@ -24,6 +24,11 @@ std::string describe_layer(const Options& layer) {
   return message("the ", layer.type(), name, " at ", place.substr(place.rfind(' ') + 1));
 }
 
+/// Numbers that are held as float64 are narrowed only once they are centred.
+Expr network_units(const Field& field, const Expr& raw) {
+  return cast(field.scaled(field.shape.empty() ? expand_dims(raw, -1) : raw), float32);
+}
+
 void check_output(const Head& head, const Field& target, std::int64_t width) {
   if (head.per_step && !target.per_step()) {
     fail("the output ", head.output.train(), " has a value per step, but ", in_quotes(target.name),
@@ -162,7 +167,7 @@ class Assembly {
       if (field.is_label()) {
         provenance.labels.emplace(value, &field);
       } else {
-        value = field.scaled(field.shape.empty() ? expand_dims(value, -1) : value);
+        value = network_units(field, value);
       }
       const Expr lengths = field.ragged ? placeholder_named(network.inputs, field.lengths_name()) : Expr();
       inputs.emplace(field.name, NeuralVariable(value, value, lengths));
@@ -207,7 +212,8 @@ Head make_head(const Loss& loss, const NeuralVariable& output, const Field& fiel
     head.point_prediction = head.prediction;
     return head;
   }
-  head.loss = loss(output, field.scaled(field.shape.empty() ? expand_dims(raw_target, -1) : raw_target));
+  head.loss = loss(output, network_units(field, raw_target));
+  if (raw_target.dtype() == float64) head.prediction = cast(head.prediction, float64);
   head.prediction = loss.unscaled(head.prediction, field);
   head.point_prediction = loss.point_prediction(head.prediction);
   if (field.shape.empty()) head.point_prediction = squeeze(head.point_prediction, -1);

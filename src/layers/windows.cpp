@@ -7,6 +7,12 @@
 #include "layers/common.hpp"
 
 namespace gyre {
+namespace {
+
+/// Near the end of float32's range, below which gradients would overflow.
+constexpr double least_variance = 1e-30;
+
+}  // namespace
 
 Segments::Segments(const Options& options)
     : ShapingLayer(options),
@@ -46,14 +52,21 @@ NeuralVariable WindowNorm::combine(const std::vector<NeuralVariable>& inputs) {
   };
   const NeuralVariable all = x.with_lengths({});
   const NeuralVariable center = select(chosen, pooled(x, center_), 0);
+  std::vector<NeuralVariable> normalised = inputs;
+  normalised[0] = all - center;
   NeuralVariable spread;
   if (scales_) {
-    constexpr double least_variance = 1e-5;
-    const NeuralVariable squares = square(all - pooled(x, "mean")).with_lengths(x.lengths());
-    spread = select(chosen, sqrt(pooled(squares, "mean") + least_variance), 1);
+    // Measured from one of its values, a constant window is exactly zero. So the deviation needs no floor, which would
+    // be too high for some series.
+    const NeuralVariable from_last = all - pooled(x, "last");
+    const NeuralVariable from_mean = from_last - pooled(from_last.with_lengths(x.lengths()), "mean");
+    const NeuralVariable variance = pooled(square(from_mean).with_lengths(x.lengths()), "mean");
+    const NeuralVariable varies = variance > least_variance;
+    const NeuralVariable divisor = sqrt(select(varies, variance, 1));
+    spread = select(chosen, select(varies, divisor, 0), 1);
+    normalised[0] = select(chosen, (center_ == "mean" ? from_mean : from_last) / divisor, all);
   }
-  std::vector<NeuralVariable> normalised = inputs;
-  normalised[0] = (scales_ ? (all - center) / spread : all - center).with_lengths(x.lengths());
+  normalised[0] = normalised[0].with_lengths(x.lengths());
   const NeuralVariable output = LayerGroup::combine(normalised);
 
   const std::int64_t columns = channels_.empty() ? x.dim() : std::ssize(channels_);

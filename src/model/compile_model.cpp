@@ -1,5 +1,6 @@
 #include "model/compile_model.hpp"
 
+#include "core/float64_fields.hpp"
 #include "gyre/core/ops.hpp"
 #include "model/model_copier.hpp"
 
@@ -25,7 +26,8 @@ Predictor compile_predictor(const SavedModel& model, const Hardware& hardware) {
   }
   std::vector<Expr> outputs;
   for (const SavedModel::Output& output : model.outputs) {
-    outputs.push_back(cast(copier.copy_all({output.value})[0], float32));
+    const DType dtype = is_float64(model.signature, output.target) ? float64 : float32;
+    outputs.push_back(cast(copier.copy_all({output.value})[0], dtype));
     predictor.output_names.push_back(output.name);
     if (!output.per_step || !output.lengths.defined()) continue;
     outputs.push_back(cast(copier.copy_all({output.lengths})[0], int32));

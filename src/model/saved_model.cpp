@@ -1,6 +1,7 @@
 #include "model/saved_model.hpp"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 
 #include "core/files.hpp"
@@ -10,6 +11,7 @@
 #include "core/suggest.hpp"
 #include "model/consistency.hpp"
 #include "model/decoder_roles.hpp"
+#include "model/float64_model.hpp"
 #include "model/graph_json.hpp"
 
 namespace gyre {
@@ -161,6 +163,26 @@ SavedModel model_in(const TensorFile& file, const std::string& source) {
   }
 }
 
+/// What is saved, checked by loading it again.
+TensorFile checked_file(const std::string& path, const SavedModel& model) {
+  TensorFile file = to_file(model);
+  try {
+    from_file(file);
+  } catch (const Error& error) {
+    fail(path, ": the model cannot be saved, as it could not be loaded again: ", error.what());
+  }
+  return file;
+}
+
+constexpr std::array keys_of_a_form{"signature", "roles", "graph"};
+
+/// Puts the float64 form in the place of the other. Returns whether there is one.
+bool choose_float64_form(TensorFile& file) {
+  if (!file.verified || !file.metadata.contains("float64_graph")) return false;
+  for (const char* key : keys_of_a_form) file.metadata[key] = file.metadata[message("float64_", key)];
+  return true;
+}
+
 }  // namespace
 
 std::string why_not_causal(const SavedModel& model) {
@@ -170,11 +192,15 @@ std::string why_not_causal(const SavedModel& model) {
 }
 
 void save_model(const std::string& path, const SavedModel& model) {
-  const TensorFile file = to_file(model);
-  try {
-    from_file(file);
-  } catch (const Error& error) {
-    fail(path, ": the model cannot be saved, as it could not be loaded again: ", error.what());
+  write_safetensors(path, checked_file(path, model));
+}
+
+void save_model(const std::string& path, const SavedModel& float32_form, const SavedModel& float64_form) {
+  TensorFile file = checked_file(path, float64_form);
+  const TensorFile narrow = checked_file(path, float32_form);
+  for (const char* key : keys_of_a_form) {
+    file.metadata[message("float64_", key)] = file.metadata.at(key);
+    file.metadata[key] = narrow.metadata.at(key);
   }
   write_safetensors(path, file);
 }
@@ -192,6 +218,19 @@ SavedModel parse_model(std::string_view bytes, const std::string& source) {
 SavedModel load_model(const std::string& path) {
   const std::string file = model_file_at(path);
   return model_in(read_safetensors(file), file);
+}
+
+SavedModel load_float64_model(const std::string& path) {
+  const std::string source = model_file_at(path);
+  TensorFile file = read_safetensors(source);
+  choose_float64_form(file);
+  return model_in(file, source);
+}
+
+std::string float64_model_bytes(const std::string& path) {
+  const std::string source = model_file_at(path);
+  TensorFile file = read_safetensors(source);
+  return choose_float64_form(file) ? safetensors_bytes(source, file) : std::string();
 }
 
 }  // namespace gyre

@@ -13,12 +13,7 @@ Scores baseline_scores(const Split& split, const Signature& signature, const Sco
   for (std::int64_t index = 0; index < split.batches(); ++index) {
     const std::optional<Tensor> repeated = placed->baseline(index);
     if (!repeated) return {};
-    const Tensor targets = split.batch(0, index).at(field.name);
-    if (field.is_label()) {
-      tally.add_labels(repeated->values<std::int32_t>(), targets.values<std::int32_t>());
-    } else {
-      tally.add_numbers(repeated->values<float>(), targets.values<float>());
-    }
+    tally.add(*repeated, split.batch(0, index).at(field.name));
   }
   const Evidence evidence = field.is_label() ? Evidence::predicted_labels : Evidence::predicted_numbers;
   Scores result;

@@ -25,6 +25,24 @@ Weights take_with_prefix(Weights& all, std::string_view prefix) {
   return part;
 }
 
+struct Digest {
+  uLong value = 0;
+
+  void add(std::span<const std::byte> bytes) {
+    // Given no bytes, zlib would start anew.
+    if (!bytes.empty()) value = crc32_z(value, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+  }
+
+  void add(const Split& split) {
+    for (std::int64_t index = 0; index < split.batches(); ++index) {
+      for (const auto& [name, tensor] : split.batch(0, index)) {
+        add(std::as_bytes(std::span(tensor.shape())));
+        add(tensor.bytes());
+      }
+    }
+  }
+};
+
 }  // namespace
 
 void check_weight_names(const std::vector<Variable>& weights) {
@@ -66,28 +84,25 @@ Checkpoint parse_checkpoint(std::string_view bytes, const std::string& source) {
 }
 
 std::string data_checksum(const Dataset& data) {
-  uLong checksum = 0;
-  const auto add = [&](std::span<const std::byte> bytes) {
-    // Given no bytes, zlib would start anew.
-    if (!bytes.empty()) checksum = crc32_z(checksum, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-  };
+  Digest digest;
   for (const std::vector<Field>* fields : {&data.signature.inputs, &data.signature.targets}) {
     for (const Field& field : *fields) {
-      for (const std::string& label : field.labels) add(std::as_bytes(std::span(label.c_str(), label.size() + 1)));
+      for (const std::string& label : field.labels)
+        digest.add(std::as_bytes(std::span(label.c_str(), label.size() + 1)));
       // As the network sees them; the last bits of a double may differ from one machine to another.
       for (const std::vector<double>* scaler : {&field.offset, &field.scale})
-        add(Tensor::of(*scaler).cast(float32).bytes());
+        digest.add(Tensor::of(*scaler).cast(float32).bytes());
     }
   }
-  for (const auto& split : {data.train, data.valid}) {
-    for (std::int64_t index = 0; split && index < split->batches(); ++index) {
-      for (const auto& [name, tensor] : split->batch(0, index)) {
-        add(std::as_bytes(std::span(tensor.shape())));
-        add(tensor.bytes());
-      }
-    }
-  }
-  return message(data.train->batches(), '-', checksum);
+  digest.add(*data.train);
+  if (data.valid) digest.add(*data.valid);
+  return message(data.train->batches(), '-', digest.value);
+}
+
+std::string split_checksum(const Split& split) {
+  Digest digest;
+  digest.add(split);
+  return message(split.batches(), '-', digest.value);
 }
 
 }  // namespace gyre

@@ -31,5 +31,7 @@ Checkpoint parse_checkpoint(std::string_view bytes, const std::string& source);
 /// Covers the labels, the scalers, and the batches of the first epoch of training and of validation. It is a part of
 /// the format: a build that computes another for the same data cannot resume older runs.
 std::string data_checksum(const Dataset& data);
+/// Of the batches of one split. Model files keep it, so it is a part of their format.
+std::string split_checksum(const Split& split);
 
 }  // namespace gyre

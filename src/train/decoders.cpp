@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "core/pair_text.hpp"
 #include "gyre/runtime/function.hpp"
@@ -11,6 +12,11 @@
 
 namespace gyre {
 namespace {
+
+void set_hypothesis(DecodedExample& example, const Hypothesis& best) {
+  example.not_finite = std::isnan(best.score);
+  if (!example.not_finite) example.hypothesis = best.tokens;
+}
 
 bool is_ctc(const SavedModel& /*model*/, const SavedModel::Output& output) { return output.decoding == "ctc"; }
 
@@ -25,7 +31,8 @@ BatchDecoder make_ctc_decoder(const SavedModel& model, const SavedModel::Output&
         values[0], values.size() > 1 ? values[1].values<std::int32_t>() : std::span<const std::int32_t>(), options);
     std::vector<DecodedExample> examples;
     for (std::vector<std::int32_t>& reference : target_tokens(batch, *target)) {
-      examples.push_back({rows[examples.size()][0].tokens, {std::move(reference)}});
+      examples.push_back({{}, {std::move(reference)}});
+      set_hypothesis(examples.back(), rows[examples.size() - 1][0]);
     }
     return examples;
   };
@@ -60,7 +67,7 @@ BatchDecoder make_step_decoder(const SavedModel& model, const SavedModel::Output
           options](const Batch& batch) {
     std::vector<DecodedExample> examples = with_references(batch, *target);
     const std::vector<std::vector<Hypothesis>> rows = decoder.decode(batch, options);
-    for (std::size_t row = 0; row < rows.size(); ++row) examples[row].hypothesis = rows[row][0].tokens;
+    for (std::size_t row = 0; row < rows.size(); ++row) set_hypothesis(examples[row], rows[row][0]);
     return examples;
   };
 }

@@ -30,23 +30,12 @@ bool applies(const Metric& metric, const SavedModel& model, const SavedModel::Ou
 }
 
 Expr required_measure(const SavedModel& model, std::string_view kind, const SavedModel::Output& output) {
-  const Expr value = find_measure(model, kind, output);
+  const Expr value = kind == measure::predicted ? checked_prediction(model, output) : find_measure(model, kind, output);
   if (!value.defined() || model.signature.find(output.target) == nullptr) {
     fail<InputError>("The model holds no loss for its output \"", output.name,
                      "\", so it can predict but not be scored");
   }
   return value;
-}
-
-void add_predictions(Tally& tally, const Tensor& predicted, const Tensor& targets) {
-  if (predicted.size() != targets.size()) {
-    fail<InputError>("The model predicts ", predicted.shape(), " for targets of shape ", targets.shape());
-  }
-  if (targets.dtype() == int32) {
-    tally.add_labels(predicted.values<std::int32_t>(), targets.values<std::int32_t>());
-  } else {
-    tally.add_numbers(predicted.values<float>(), targets.values<float>());
-  }
 }
 
 }  // namespace
@@ -121,7 +110,7 @@ Scores Evaluator::run(const Split& split, Cluster& cluster) const {
       const auto term = [&](std::size_t which) { return results[output.loss + which].item<double>(); };
       for (std::size_t which = 0; which < loss_terms; ++which) losses[loss_terms * i + which] += term(which);
       if (output.surprise) tallies[i].add_surprise(results[*output.surprise].item<double>(), term(2));
-      if (output.predicted) add_predictions(tallies[i], results[*output.predicted], batch.at(output.target->name));
+      if (output.predicted) tallies[i].add(results[*output.predicted], batch.at(output.target->name));
     }
   }
   reset_state();
@@ -133,6 +122,7 @@ Scores Evaluator::run(const Split& split, Cluster& cluster) const {
     if (divisor != 0) scores["loss"] += losses[loss_terms * i] / divisor;
     scores["count"] += losses[loss_terms * i + 2];
     tallies[i].share(cluster);
+    if (tallies[i].not_finite() > 0) scores["not_finite"] += tallies[i].not_finite();
     for (const auto& [name, metric] : outputs_[i].metrics) scores[name] = (tallies[i].*metric->compute)();
   }
   if (scores["count"] == 0) fail<InputError>("The data to evaluate on holds no targets: all are missing");

@@ -23,7 +23,7 @@ class Evaluator {
   Evaluator(const SavedModel& model, const std::vector<std::string>& metrics, const Hardware& hardware,
             const DecodeOptions& decoding = {});
 
-  /// "loss", "count" and the metrics. Each rank takes its share of the rows.
+  /// "loss", "count", the metrics, and "not_finite" if any predictions are. Each rank takes its share of the rows.
   Scores run(const Split& split, Cluster& cluster) const;
 
  private:

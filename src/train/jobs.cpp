@@ -3,24 +3,33 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
+#include <optional>
 #include <thread>
 
 #include "core/config.hpp"
+#include "core/files.hpp"
+#include "core/float64_fields.hpp"
 #include "core/graph_state.hpp"
 #include "core/message.hpp"
 #include "core/option_warnings.hpp"
+#include "data/float64_reader.hpp"
 #include "data/words.hpp"
 #include "model/decode.hpp"
+#include "model/float64_model.hpp"
 #include "runtime/cuda_module.hpp"
 #include "train/baseline.hpp"
 #include "train/builtin_readers.hpp"
+#include "train/checkpoint.hpp"
 #include "train/evaluator.hpp"
 #include "train/initial_weights.hpp"
 #include "train/report/run_report.hpp"
 #include "train/report/wording.hpp"
 #include "train/run_folder.hpp"
+#include "train/score_warnings.hpp"
 #include "train/transcript_fit.hpp"
+#include "train/window_scalers.hpp"
 
 namespace gyre {
 namespace {
@@ -39,10 +48,32 @@ RunConfig load_config(const ConfigSource& source, const Registry& registry, cons
   return config;
 }
 
-Dataset load_data(const RunConfig& config, const Registry& registry, const Callbacks& callbacks) {
+void warn(const Callbacks& callbacks, const std::string& text) {
+  if (callbacks.on_warning) callbacks.on_warning(text);
+}
+
+/// `resumed` is the checksum of the data of the checkpoint that training goes on from, if any.
+Dataset load_data(const RunConfig& config, const Registry& registry, const Callbacks& callbacks,
+                  const std::string& resumed) {
   DataContext context = data_context(config.data_dir, config.seed, callbacks);
   context.takes_labels = [&](const std::string& target) { return config.network.takes_labels(target); };
-  return registry.make<Reader>(config.data)->load(context);
+  const std::unique_ptr<Reader> reader = registry.make<Reader>(config.data);
+  const auto* exact = dynamic_cast<const Float64Reader*>(reader.get());
+  const Dataset as_read = exact != nullptr ? exact->load_with(context, /*allows_float64=*/true) : reader->load(context);
+  Dataset data = as_read;
+  data.signature = with_window_scalers(as_read.signature, config.filled());
+  const bool is_plain = !has_float64(data.signature) && data.signature.to_json() == as_read.signature.to_json();
+  if (resumed.empty() || is_plain || !data.train || data_checksum(data) == resumed) return data;
+  // A run that began in float32, or with the reader's own scalers, goes on so.
+  return has_float64(as_read.signature) ? reader->load(context) : as_read;
+}
+
+/// The model keeps these, so that `eval` can tell whether its data has changed.
+Signature with_split_checksums(const Dataset& data) {
+  Signature signature = data.signature;
+  if (data.valid) signature.details["split_checksums"]["valid"] = split_checksum(*data.valid);
+  if (data.test) signature.details["split_checksums"]["test"] = split_checksum(*data.test);
+  return signature;
 }
 
 /// The model of a config, with weights that are yet to be set.
@@ -58,18 +89,22 @@ SavedModel outline_of(const RunConfig& config, const Signature& signature) {
 
 /// A config's data, its network for the model file, and the same network built again for training.
 struct PreparedRun {
-  /// Without `first_weights`, no weights are read from files, as a checkpoint will replace them.
-  PreparedRun(const RunConfig& config, const Registry& registry, const Callbacks& callbacks, bool first_weights)
-      : data(load_data(config, registry, callbacks)),
-        model(outline_of(config, data.signature)),
+  /// `resumed` is as for `load_data`. With it, no weights are read from files, as the checkpoint will replace them.
+  PreparedRun(const RunConfig& config, const Registry& registry, const Callbacks& callbacks,
+              const std::string& resumed = {})
+      : data(load_data(config, registry, callbacks, resumed)),
+        model(outline_of(config, with_split_checksums(data))),
         graph(config.seed),
         network(config.network.build(
             graph, data.signature,
-            {.carry_state = data.signature.carry_state, .preload = first_weights, .folder = config.data_dir})) {
-    if (config.init.file && first_weights) {
+            {.carry_state = data.signature.carry_state, .preload = resumed.empty(), .folder = config.data_dir})) {
+    if (has_float64(data.signature)) float32_model = outline_of(config, narrowed(model.signature));
+    if (config.init.file && resumed.empty()) {
       config.init.load(path_in(config.data_dir, *config.init.file), network, data.signature, callbacks);
     }
     set_values(model.weights, values_of(variables_of(network, /*only_trainable=*/false)));
+    if (const std::string text = window_norm_warning(model.config); !text.empty()) warn(callbacks, text);
+    if (float32_model) set_values(float32_model->weights, values_of(model.weights));
     for (const std::shared_ptr<const Split>& split : {data.train, data.valid, data.test}) {
       if (split) check_transcripts_fit(model, *split, callbacks.on_warning);
     }
@@ -77,9 +112,16 @@ struct PreparedRun {
 
   Dataset data;
   SavedModel model;
+  std::optional<SavedModel> float32_model;
   Graph graph;
   Network network;
 };
+
+std::string data_of_checkpoint(const std::string& path) {
+  const std::string bytes = read_file(path);
+  if (bytes.empty()) fail<InputError>(path, " is empty");
+  return parse_checkpoint(bytes, path).data;
+}
 
 /// Ranks that share a machine share out its cores and its GPUs.
 Hardware own_part(Hardware hardware, const Cluster& cluster) {
@@ -195,6 +237,13 @@ std::shared_ptr<const Split> split_to_evaluate(const EvalJob& job, const SavedMo
     fail<InputError>(job.model, " was trained without a \"", context.only_split,
                      "\" split. Name a file to evaluate on, or another --split.");
   }
+  const Json* checksums = model.signature.details.find("split_checksums");
+  const Json* trained_with = checksums != nullptr ? checksums->find(context.only_split) : nullptr;
+  if (trained_with != nullptr && *trained_with != Json(split_checksum(*split))) {
+    warn(callbacks, message("the data is not what the model was trained on: its ", context.only_split,
+                            " split has changed, and may hold examples that training saw; restore the data, or name a "
+                            "file of unseen examples"));
+  }
   return split;
 }
 
@@ -211,18 +260,20 @@ TrainJobResult run_train_job(const TrainJob& job, const Registry& registry, Clus
 
   // Only rank 0 need see the folder.
   const bool resumes = job.existing == ExistingRun::resume && fs::exists(path_in(result.folder, run_file::checkpoint));
-  std::string start = resumes ? "checkpoint" : "";
-  cluster.broadcast(start);
-  const PreparedRun run(config, registry, callbacks, /*first_weights=*/start.empty());
+  std::string resumed =
+      resumes && cluster.leads() ? data_of_checkpoint(path_in(result.folder, run_file::checkpoint)) : "";
+  cluster.broadcast(resumed);
+  const PreparedRun run(config, registry, callbacks, resumed);
   std::vector<Function> functions;
   const auto complete_config = [&](const Json& earlier) {
     const RunConfig read(Options(earlier, path_in(result.folder, run_file::checkpoint)), registry);
     read.root.finish();
     return read.filled();
   };
-  result.training = train({run.network, run.model, run.data, config.settings, cluster, callbacks, step, result.folder,
-                           job.existing, config.data_dir, complete_config},
-                          &functions);
+  result.training =
+      train({run.network, run.model, run.data, config.settings, cluster, callbacks, step, result.folder, job.existing,
+             config.data_dir, complete_config, run.float32_model ? &*run.float32_model : nullptr},
+            &functions);
   if (job.profile) result.profile = describe_profile(functions);
   return result;
 }
@@ -231,8 +282,10 @@ std::string run_check_job(const ConfigSource& source, const Registry& registry, 
                           const Hardware& hardware) {
   const RunConfig config = load_config(source, registry, callbacks);
   const std::string processor = describe_hardware(hardware);
-  const PreparedRun run(config, registry, callbacks, /*first_weights=*/true);
+  const PreparedRun run(config, registry, callbacks);
   chosen_metrics(config.settings, run.model, run.data);
+  for (const std::string& text : score_warnings(run.model, run.data, config.settings.best_metric))
+    warn(callbacks, text);
 
   Table splits{{"split", run.data.signature.text_unit.empty() ? "examples" : "tokens", "batches"}, {}};
   for (const auto& [name, split] :
@@ -243,11 +296,11 @@ std::string run_check_job(const ConfigSource& source, const Registry& registry, 
   for (const Field& field : run.data.signature.inputs) fields += describe_field(field);
   for (const Field& field : run.data.signature.targets) fields += describe_field(field);
   return message(splits.text(), '\n', fields, "\ntraining would use ", processor, "\n\n",
-                 layer_table(run.network, config.settings).text());
+                 describe_classes(run.model, run.data), layer_table(run.network, config.settings).text());
 }
 
 std::string run_eval_job(const EvalJob& job, const Registry& registry, const Callbacks& callbacks) {
-  SavedModel model = load_model(job.model);
+  SavedModel model = load_float64_model(job.model);
   const bool names_data = model.config.find("data") != nullptr;
   if (!names_data) give_data_type(model, job);
   check_decode_options(job.decoding, std::ranges::max(model.outputs, {}, &SavedModel::Output::decoding).decoding);
@@ -258,6 +311,17 @@ std::string run_eval_job(const EvalJob& job, const Registry& registry, const Cal
   check_transcripts_fit(model, *split, callbacks.on_warning);
   Cluster alone;
   const Scores scores = evaluator.run(*split, alone);
+  const std::string title = !job.file.empty()     ? job.file
+                            : job.split == "test" ? "the test split"
+                                                  : "the validation split";
+  for (const std::string& text : score_warnings(model, *split, title)) warn(callbacks, text);
+  if (scores.contains("not_finite")) {
+    warn(callbacks, message(grouped(std::llround(scores.at("not_finite"))),
+                            " of the predictions are NaN or infinite, and count as wrong"));
+  }
+  if (const std::string losses = float32_losses(model.signature); !losses.empty()) {
+    warn(callbacks, message("this model takes its data as float32, so its scores miss what is finer: ", losses));
+  }
   Json result = to_json(scores);
   const Scores baseline = baseline_scores(*split, model.signature, scores);
   if (!baseline.empty()) result["baseline"] = to_json(baseline);

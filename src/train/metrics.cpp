@@ -32,7 +32,11 @@ std::string without_output(const std::string& name) { return name.substr(name.rf
 }  // namespace
 
 Tally::Tally(const Field& target)
-    : width_(static_cast<std::size_t>(target.width())), scale_(target.scale), sums_((square + 1) * width_) {
+    : width_(static_cast<std::size_t>(target.width())),
+      offset_(target.offset),
+      scale_(target.scale),
+      sums_((square + 1) * width_) {
+  offset_.resize(width_, 0);
   scale_.resize(width_, 1);
 }
 
@@ -42,7 +46,7 @@ void Tally::add_labels(std::span<const std::int32_t> predicted, std::span<const 
     const auto guess = static_cast<std::size_t>(predicted[i]);
     if (target >= width_) continue;
     ++at(count, target);
-    if (guess < width_) ++at(predictions, guess);
+    ++(guess < width_ ? at(predictions, guess) : at(failures, target));
     if (guess == target) ++at(hits, target);
   }
 }
@@ -52,17 +56,37 @@ void Tally::add_surprise(double total, double targets) {
   at(surprise_count, 0) += targets;
 }
 
+void Tally::add_number(std::size_t column, double predicted, double target) {
+  if (std::isnan(target)) return;
+  const double difference = predicted - target;
+  const double centred = target - offset_[column];
+  ++at(count, column);
+  if (!std::isfinite(predicted)) ++at(failures, column);
+  at(error, column) += std::abs(difference);
+  at(squared_error, column) += difference * difference;
+  at(value, column) += centred;
+  at(centred_square, column) += centred * centred;
+  at(square, column) += target * target;
+}
+
 void Tally::add_numbers(std::span<const float> predicted, std::span<const float> targets) {
-  for (std::size_t i = 0; i < targets.size(); ++i) {
-    const double target = targets[i];
-    if (std::isnan(target)) continue;
-    const std::size_t column = i % width_;
-    const double difference = predicted[i] - target;
-    ++at(count, column);
-    at(error, column) += std::abs(difference);
-    at(squared_error, column) += difference * difference;
-    at(value, column) += target;
-    at(square, column) += target * target;
+  for (std::size_t i = 0; i < targets.size(); ++i) add_number(i % width_, predicted[i], targets[i]);
+}
+
+void Tally::add_numbers(std::span<const double> predicted, std::span<const double> targets) {
+  for (std::size_t i = 0; i < targets.size(); ++i) add_number(i % width_, predicted[i], targets[i]);
+}
+
+void Tally::add(const Tensor& predicted, const Tensor& targets) {
+  if (predicted.size() != targets.size()) {
+    fail<InputError>("The model predicts ", predicted.shape(), " for targets of shape ", targets.shape());
+  }
+  if (targets.dtype() == int32) {
+    add_labels(predicted.values<std::int32_t>(), targets.values<std::int32_t>());
+  } else if (targets.dtype() == float64) {
+    add_numbers(predicted.values<double>(), targets.values<double>());
+  } else {
+    add_numbers(predicted.values<float>(), targets.values<float>());
   }
 }
 
@@ -110,14 +134,11 @@ double Tally::r2() const {
   double columns = 0;
   for (std::size_t column = 0; column < width_; ++column) {
     if (at(count, column) == 0) continue;
+    const double spread = at(centred_square, column) - at(value, column) * at(value, column) / at(count, column);
+    // What is left of a constant column's spread is rounding, which grows with the number of terms.
+    if (spread <= std::max(1e-13, 4e-16 * at(count, column)) * at(centred_square, column)) continue;
     ++columns;
-    const double spread = at(square, column) - at(value, column) * at(value, column) / at(count, column);
-    // What is left of a constant column's spread is rounding.
-    if (spread > 1e-13 * at(square, column)) {
-      sum += 1 - at(squared_error, column) / spread;
-    } else if (at(squared_error, column) == 0) {
-      sum += 1;
-    }
+    sum += 1 - at(squared_error, column) / spread;
   }
   return sum / columns;
 }

@@ -72,6 +72,8 @@ Json to_json(const Scores& scores) {
   Json json = Json::object();
   if (scores.contains("loss")) json["loss"] = scores.at("loss");
   if (scores.contains("count")) json["count"] = static_cast<std::int64_t>(scores.at("count"));
+  if (scores.contains("count") && scores.contains("not_finite"))
+    json["not_finite"] = static_cast<std::int64_t>(scores.at("not_finite"));
   for (const auto& [name, value] : scores) {
     if (json.find(name) == nullptr) json[name] = value;
   }

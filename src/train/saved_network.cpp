@@ -1,6 +1,7 @@
 #include "train/saved_network.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #include "core/message.hpp"
 #include "gyre/layers/losses.hpp"
@@ -61,6 +62,13 @@ SavedModel saved_model_of(std::shared_ptr<Graph> graph, const Network& network, 
 Expr find_measure(const SavedModel& model, std::string_view kind, const SavedModel::Output& output) {
   const auto found = std::ranges::find(model.measures, measure_name(kind, output.name), &SavedModel::Measure::name);
   return found == model.measures.end() ? Expr() : found->value;
+}
+
+Expr checked_prediction(const SavedModel& model, const SavedModel::Output& output) {
+  const Expr predicted = find_measure(model, measure::predicted, output);
+  if (!predicted.defined() || !is_integer(predicted.dtype())) return predicted;
+  const Expr finite = abs(sum(output.value, {-1})) <= std::numeric_limits<float>::max();
+  return select(reshape(finite, predicted.shape()), predicted, Field::missing_label);
 }
 
 std::vector<Variable> variables_of(const Network& network, bool only_trainable) {

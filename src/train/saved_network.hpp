@@ -32,6 +32,9 @@ SavedModel saved_model_of(std::shared_ptr<Graph> graph, const Network& network, 
 /// Undefined if the model does not have it.
 Expr find_measure(const SavedModel& model, std::string_view kind, const SavedModel::Output& output);
 
+/// The measure `predicted`, with -1 for a label whose probabilities are not finite. Undefined if there is none.
+Expr checked_prediction(const SavedModel& model, const SavedModel::Output& output);
+
 std::vector<Variable> variables_of(const Network& network, bool only_trainable);
 
 std::vector<Expr> expressions_of(const std::vector<Placeholder>& inputs);

@@ -39,6 +39,7 @@ std::int64_t edit_distance(std::span<const std::int32_t> first, std::span<const 
 void SequenceTally::add(const DecodedExample& example) {
   if (example.references.empty()) return;
   ++sums_[examples];
+  if (example.not_finite) ++sums_[failures];
   add_edits(example);
   add_n_grams(example);
 }
@@ -52,7 +53,7 @@ void SequenceTally::add_edits(const DecodedExample& example) {
     fewest = distance;
     length = reference.size();
   }
-  if (fewest > 0) ++sums_[wrong];
+  if (fewest > 0 || example.not_finite) ++sums_[wrong];
   sums_[edits] += static_cast<double>(fewest);
   sums_[nearest_tokens] += static_cast<double>(length);
 }

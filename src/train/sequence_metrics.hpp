@@ -12,6 +12,8 @@ struct DecodedExample {
   std::vector<std::int32_t> hypothesis;
   /// A token that the model does not know is negative, and so matches nothing.
   std::vector<std::vector<std::int32_t>> references;
+  /// The model's probabilities were NaN. It then counts as wrong, with nothing written.
+  bool not_finite = false;
 };
 
 /// The fewest insertions, deletions and substitutions that turn one into the other.
@@ -25,6 +27,7 @@ class SequenceTally {
   /// They add up over ranks.
   std::span<double> sums() { return sums_; }
 
+  double not_finite() const { return sums_[failures]; }
   /// The share of the examples that equal none of their references.
   double sequence_error() const { return sums_[wrong] / sums_[examples]; }
   /// The edits to each example's nearest reference (the longest of equally near ones), over those references' tokens.
@@ -38,6 +41,7 @@ class SequenceTally {
   enum Sum : std::uint8_t {
     examples,
     wrong,
+    failures,
     edits,
     nearest_tokens,
     closest_length,

@@ -9,11 +9,13 @@
 #include "core/files.hpp"
 #include "core/message.hpp"
 #include "core/suggest.hpp"
+#include "model/float64_model.hpp"
 #include "train/evaluator.hpp"
 #include "train/report/predictions.hpp"
 #include "train/report/run_report.hpp"
 #include "train/resume.hpp"
 #include "train/run_folder.hpp"
+#include "train/score_warnings.hpp"
 
 namespace gyre {
 namespace {
@@ -90,6 +92,7 @@ class Run {
   }
 
   void start() {
+    for (const std::string& text : score_warnings(training_.model, training_.data, settings_.best_metric)) warn(text);
     if (writes_files()) check_weight_names(training_.model.weights);
     if (writes_files() || cluster_.size() > 1) data_checksum_ = data_checksum(training_.data);
     if (cluster_.size() > 1) require_equal_ranks();
@@ -328,7 +331,9 @@ class Run {
 
   void write_model(const Weights& weights) const {
     const BorrowedWeights borrowed(training_, weights);
-    save_model(folder_->file(run_file::model), training_.model);
+    const std::string path = folder_->file(run_file::model);
+    if (training_.float32_model == nullptr) return save_model(path, training_.model);
+    save_model(path, *training_.float32_model, training_.model);
   }
 
   /// An empty `outcome` stands for a run that goes on.
@@ -336,9 +341,10 @@ class Run {
     if (!folder_) return;
     state_.seconds = seconds();
     try {
-      if (predictions_.empty() && state_.best) {
+      if (state_.best && (predictions_.empty() || (!outcome.empty() && !training_.data.valid))) {
         const BorrowedWeights borrowed(training_, best_);
-        predictions_ = view_predictions(training_.model, training_.data, training_.step.hardware.threads);
+        predictions_ =
+            view_predictions(training_.model, training_.data, training_.step.hardware, /*ended=*/!outcome.empty());
       }
       write_file(folder_->file(run_file::report), run_report(training_, state_, history_, predictions_, outcome));
     } catch (const Error& error) {

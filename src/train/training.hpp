@@ -28,6 +28,8 @@ struct Training {
   std::string data_dir;
   /// Gives an earlier build's config the defaults of the options that came after it. May be empty.
   std::function<Json(const Json&)> complete_config;
+  /// Where `model` has float64 fields, the same without them. Its weights are not read.
+  const SavedModel* float32_model = nullptr;
 };
 
 /// The metrics that validation measures. Throws for settings that do not suit the model or the data.

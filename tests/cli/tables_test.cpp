@@ -44,7 +44,8 @@ TEST_F(Tables, EvalShowsTheBaselineAndPredictRunsPastTheEnd) {
       "channels: must be the targets' places among the inputs: [1]");
 
   std::filesystem::remove_all("run");
-  train(repeating_model(data, R"({"type": "quantile", "quantiles": [0.1, 0.9]})"));
+  scratch.write("job.json", repeating_model(data, R"({"type": "quantile", "quantiles": [0.1, 0.9]})"));
+  succeed("train job.json --out run --threads 1 --quiet");
   succeed("predict run a.csv -o out.tsv --threads 1");
   EXPECT_EQ(lines(scratch.read("out.tsv")).at(0), "shop\tmonth\tahead\ta_q0.1\tb_q0.1\ta_q0.9\tb_q0.9");
   EXPECT_TRUE(scratch.read("out.tsv").ends_with("2\t7\t-20\t7\t-20\n"));

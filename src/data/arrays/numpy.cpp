@@ -90,11 +90,23 @@ class ArraySource {
   Names members_;
 };
 
-Tensor as_floats(const Array& array) {
-  Tensor floats = array.tensor.cast(float32);
+void require_float32_range(const Array& array) {
+  const Tensor floats = array.tensor.cast(float32);
   if (std::ranges::any_of(floats.values<float>(), [](float value) { return std::isinf(value); }))
     fail<InputError>(array.place, ": holds a number that is infinite, or too large for float32");
-  return floats;
+}
+
+/// Whether no element loses a digit.
+bool fits_float32(const Tensor& tensor) {
+  const auto all_fit = []<class T>(std::span<const T> values) {
+    return std::ranges::all_of(values, [](T value) {
+      const auto exact = static_cast<double>(value);
+      return std::isnan(exact) || static_cast<float>(exact) == exact;
+    });
+  };
+  if (tensor.dtype() == float64) return all_fit(tensor.values<double>());
+  if (tensor.dtype() == int64) return all_fit(tensor.values<std::int64_t>());
+  return tensor.dtype() != int32 || all_fit(tensor.values<std::int32_t>());
 }
 
 std::vector<std::int64_t> lengths_of(const std::optional<Array>& array, std::int64_t count, std::int64_t steps) {
@@ -139,7 +151,8 @@ void add_targets(Sequences& file, const Array& array, std::int64_t steps, std::o
     refuse("a target each");
   const bool is_real = array.tensor.dtype() == float32 || array.tensor.dtype() == float64;
   const bool labels = wants_labels.value_or(!is_real && (shape.size() == 1 || shape.back() == 1));
-  std::vector<double> values = (labels ? array.tensor : as_floats(array)).cast(float64).to_vector<double>();
+  if (!labels) require_float32_range(array);
+  std::vector<double> values = array.tensor.cast(float64).to_vector<double>();
   if (labels && shape.size() > 1) {
     const auto positions = shape.back() == 1 ? values : hot_positions(values, shape.back());
     if (positions) shape.pop_back();
@@ -155,7 +168,7 @@ void add_targets(Sequences& file, const Array& array, std::int64_t steps, std::o
   for (const std::int64_t position : real_positions(file, steps, width)) {
     const double value = values[position];
     if (!labels || std::isnan(value)) {
-      file.targets.push_back(static_cast<float>(value));
+      file.targets.push_back(value);
     } else if (value == std::floor(value) && std::abs(value) < 1e15) {
       file.add_label(std::to_string(std::llround(value)));
     } else {
@@ -200,16 +213,24 @@ class NumpyReader final : public SequenceReader {
                                          : Sizes(shape.begin() + 2, shape.end());
     const std::int64_t steps = shape[channels_first_ ? 2 : 1];
     const std::int64_t width = input.tensor.size() / shape[0] / steps;
-    const Tensor floats = as_floats(input);
-    const float* example = floats.values<float>().data();
-    file.values.reserve(floats.size());
-    for (const std::int64_t length : lengths_of(source.find({"lengths"}), shape[0], steps)) {
-      for (std::int64_t step = 0; step < length; ++step) {
-        for (std::int64_t i = 0; i < width; ++i)
-          file.values.push_back(example[channels_first_ ? i * steps + step : step * width + i]);
+    require_float32_range(input);
+    const auto add_examples = [&]<class T>(std::vector<T>& values) {
+      const Tensor numbers = input.tensor.cast(dtype_of<T>);
+      const T* example = numbers.values<T>().data();
+      values.reserve(numbers.size());
+      for (const std::int64_t length : lengths_of(source.find({"lengths"}), shape[0], steps)) {
+        for (std::int64_t step = 0; step < length; ++step) {
+          for (std::int64_t i = 0; i < width; ++i)
+            values.push_back(example[channels_first_ ? i * steps + step : step * width + i]);
+        }
+        file.end_example();
+        example += steps * width;
       }
-      file.end_example();
-      example += steps * width;
+    };
+    if (fits_float32(input.tensor)) {
+      add_examples(file.values);
+    } else {
+      add_examples(file.exact);
     }
     if (request.needs_targets) add_targets(file, source.required(target_, "target"), steps, request.labels);
     return file;

@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "core/float64_fields.hpp"
 #include "core/message.hpp"
 #include "core/suggest.hpp"
 #include "data/classes.hpp"
@@ -19,25 +20,22 @@ namespace {
 
 using Chosen = std::vector<std::pair<const Sequences*, std::size_t>>;
 
-bool is_nan(float value) { return std::isnan(value); }
+bool is_nan(double value) { return std::isnan(value); }
 
 std::int64_t size_of(const Sizes& shape) {
   return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
 }
 
-std::span<const float> part_of(const std::vector<float>& values, const Field& field, const Sequences& file,
-                               std::size_t example) {
-  const std::int64_t width = size_of(field.shape);
-  if (!field.per_step()) return std::span(values).subspan(example * width, width);
-  return std::span(values).subspan(file.first_steps[example] * width, file.steps(example) * width);
+std::span<const double> targets_of(const Sequences& file, std::size_t example) {
+  const std::int64_t width = size_of(file.target.shape);
+  if (!file.target.per_step()) return std::span(file.targets).subspan(example * width, width);
+  return std::span(file.targets).subspan(file.first_steps[example] * width, file.steps(example) * width);
 }
 
-std::span<const float> inputs_of(const Sequences& file, std::size_t example) {
-  return part_of(file.values, file.input, file, example);
-}
-
-std::span<const float> targets_of(const Sequences& file, std::size_t example) {
-  return part_of(file.targets, file.target, file, example);
+/// Where the example's inputs start among the file's values.
+std::int64_t first_input(const Sequences& file, std::size_t example) {
+  return size_of(file.input.shape) *
+         (file.input.per_step() ? file.first_steps[example] : static_cast<std::int64_t>(example));
 }
 
 void require_form(const Sequences& file, const Field& found, const Field& wanted) {
@@ -62,14 +60,16 @@ void require_forms(const Chosen& chosen, const Signature& signature, Reader::Pur
   }
 }
 
-/// Of each element of a step.
+/// Of each element of a step, with its values rounded to `Held`.
+template <class Held>
 std::vector<double> input_means(const Chosen& chosen, std::size_t width) {
   std::vector<double> means(width);
   std::vector<double> counts(width);
   for (const auto& [file, example] : chosen) {
-    const std::span<const float> values = inputs_of(*file, example);
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      if (!is_nan(values[i])) means[i % width] += (values[i] - means[i % width]) / ++counts[i % width];
+    const std::int64_t end = first_input(*file, example + 1);
+    for (std::int64_t i = first_input(*file, example); i < end; ++i) {
+      const auto value = static_cast<Held>(file->value(i));
+      if (!is_nan(value)) means[i % width] += (value - means[i % width]) / ++counts[i % width];
     }
   }
   return means;
@@ -80,11 +80,11 @@ Signature signature_of(const Chosen& chosen, bool needs_means) {
   Signature signature{.inputs = {first->input}, .targets = {first->target}};
   if (first->input.per_step() && !first->input.ragged) signature.details["steps"] = first->steps(first_example);
   require_forms(chosen, signature, Reader::Purpose::evaluate);
-  if (needs_means) signature.details["means"] = input_means(chosen, size_of(first->input.shape));
+  if (needs_means) signature.details["means"] = input_means<float>(chosen, size_of(first->input.shape));
   if (!first->target.shape.empty()) return signature;
   std::set<std::string> seen;
   for (const auto& [file, example] : chosen) {
-    for (const float position : targets_of(*file, example)) {
+    for (const double position : targets_of(*file, example)) {
       if (!is_nan(position)) seen.insert(file->classes[static_cast<std::size_t>(position)]);
     }
   }
@@ -99,8 +99,9 @@ class Encoder {
  public:
   Encoder(const Signature& signature, Reader::Purpose purpose, const std::string& missing)
       : examples(signature, purpose), missing_(missing), width_(examples.columns[0].row_size()) {
-    if (const Json* means = signature.details.find("means")) means_ = means->as<std::vector<float>>();
+    if (const Json* means = signature.details.find("means")) means_ = means->as<std::vector<double>>();
     means_.resize(width_);
+    row_.resize(width_);
   }
 
   void add(const Sequences& file, std::size_t example) {
@@ -121,26 +122,28 @@ class Encoder {
 
  private:
   bool add_step(const Sequences& file, std::size_t example, std::int64_t step) {
-    std::vector<float>& out = examples.columns[0].numbers;
-    const std::span<const float> row = inputs_of(file, example).subspan(step * width_, width_);
-    if (std::ranges::none_of(row, is_nan)) {
-      out.insert(out.end(), row.begin(), row.end());
-      return true;
+    const std::int64_t first = first_input(file, example) + step * std::ssize(row_);
+    for (std::int64_t i = 0; i < std::ssize(row_); ++i) {
+      const double value = file.value(first + i);
+      if (!is_nan(value)) {
+        row_[i] = value;
+      } else if (missing_ == "error") {
+        fail<InputError>(file.place(example), ": an input is missing at step ", step, missing_remedy);
+      } else if (missing_ == "drop") {
+        return false;
+      } else if (missing_ != "previous" || step == 0) {
+        row_[i] = means_[i];
+      }
     }
-    if (missing_ == "error")
-      fail<InputError>(file.place(example), ": an input is missing at step ", step, missing_remedy);
-    for (std::size_t i = 0; i < width_ && missing_ != "drop"; ++i)
-      out.push_back(!is_nan(row[i])                      ? row[i]
-                    : missing_ == "previous" && step > 0 ? out[out.size() - width_]
-                                                         : means_[i]);
-    return missing_ != "drop";
+    for (const double value : row_) examples.columns[0].add_number(value);
+    return true;
   }
 
   void add_target(const Sequences& file, std::size_t example, std::int64_t step) {
     Examples::Column& column = examples.columns[1];
     const auto row = targets_of(file, example).subspan(step * column.row_size(), column.row_size());
     if (!column.field.is_label()) {
-      column.numbers.insert(column.numbers.end(), row.begin(), row.end());
+      for (const double value : row) column.add_number(value);
     } else if (is_nan(row[0])) {
       column.labels.push_back(Field::missing_label);
     } else if (const auto position = static_cast<std::size_t>(row[0]); classes_[position] >= 0) {
@@ -153,7 +156,9 @@ class Encoder {
 
   const std::string& missing_;
   std::size_t width_;
-  std::vector<float> means_;
+  std::vector<double> means_;
+  /// The last step that was read, with its missing values filled in.
+  std::vector<double> row_;
   const Sequences* file_ = nullptr;
   std::vector<int> classes_;
 };
@@ -166,15 +171,18 @@ std::string Sequences::place(std::size_t example) const {
 
 void Sequences::end_example() {
   const std::int64_t width = size_of(input.shape);
-  while (std::ssize(values) > first_steps.back() * width && std::ranges::all_of(std::span(values).last(width), is_nan))
-    values.resize(values.size() - width);
-  first_steps.push_back(std::ssize(values) / width);
+  const auto end_in = [&](auto& all) {
+    while (std::ssize(all) > first_steps.back() * width && std::ranges::all_of(std::span(all).last(width), is_nan))
+      all.resize(all.size() - width);
+    return std::ssize(all) / width;
+  };
+  first_steps.push_back(exact.empty() ? end_in(values) : end_in(exact));
 }
 
 void Sequences::add_label(const std::string& name) {
   const auto [entry, is_new] = class_positions_.try_emplace(name, classes.size());
   if (is_new) classes.push_back(name);
-  targets.push_back(static_cast<float>(entry->second));
+  targets.push_back(static_cast<double>(entry->second));
 }
 
 SequenceReader::SequenceReader(const Options& options, bool of_images)
@@ -185,7 +193,7 @@ SequenceReader::SequenceReader(const Options& options, bool of_images)
       batch_size_(batch_size_option(options)),
       shuffle_(options.get("shuffle", true, "Whether training takes the examples in a new order in each epoch.")) {}
 
-Dataset SequenceReader::load(const DataContext& context) const {
+Dataset SequenceReader::load_with(const DataContext& context, bool allows_float64) const {
   const auto read_files = [&](SplitFiles::Part origin, const Signature& signature, bool fits) {
     const auto labels = fits ? context.takes_labels("target") : signature.targets.at(0).is_label();
     std::vector<Sequences> files;
@@ -196,8 +204,22 @@ Dataset SequenceReader::load(const DataContext& context) const {
   const auto split = [&](const std::vector<Sequences>& files, SplitFiles::Part part, Signature& signature, bool fits) {
     const Chosen chosen = share(files, part);
     if (fits) signature = signature_of(chosen, missing_ == "mean" || missing_ == "previous");
-    Examples examples = encode(chosen, signature, Purpose::evaluate);
-    if (fits) fit_scalers(signature, examples, context);
+    const auto first_encoding = [&] {
+      // Images and arrays of float32 are large, and have no more digits to keep.
+      const bool has_digits = std::ranges::any_of(files, [](const Sequences& file) { return !file.exact.empty(); });
+      if (has_digits) return encode(chosen, with_all_float64(signature), Purpose::evaluate);
+      Signature form = signature;
+      if (!form.targets[0].is_label()) set_float64(form, form.targets[0].name);
+      return encode(chosen, form, Purpose::evaluate);
+    };
+    Examples examples = fits ? first_encoding() : encode(chosen, signature, Purpose::evaluate);
+    if (fits) fit_scalers(signature, examples, allows_float64, context);
+    if (fits && examples.columns[0].is_float64 && signature.details.find("means") != nullptr) {
+      // The mean that filled the gaps was rounded to float32.
+      signature.details["means"] = input_means<double>(chosen, size_of(signature.inputs[0].shape));
+      examples = encode(chosen, signature, Purpose::evaluate);
+      fit_scaler(signature.inputs[0], examples.columns[0].exact, scale_, allows_float64, context);
+    }
     const bool shuffles = shuffle_ && part == SplitFiles::train;
     return batched(std::move(examples), batch_size_, shuffles ? std::optional(context.seed) : std::nullopt);
   };
@@ -233,23 +255,27 @@ Examples SequenceReader::encode(const Chosen& chosen, const Signature& signature
   require_forms(chosen, signature, purpose);
   Encoder encoder(signature, purpose, missing_);
   std::size_t size = 0;
-  for (const auto& [file, example] : chosen) size += inputs_of(*file, example).size();
-  encoder.examples.columns[0].numbers.reserve(size);
+  for (const auto& [file, example] : chosen) size += first_input(*file, example + 1) - first_input(*file, example);
+  Examples::Column& input = encoder.examples.columns[0];
+  input.exact.reserve(input.is_float64 ? size : 0);
+  input.numbers.reserve(input.is_float64 ? 0 : size);
   for (const auto& [file, example] : chosen) encoder.add(*file, example);
   return std::move(encoder.examples);
 }
 
-void SequenceReader::fit_scalers(Signature& signature, const Examples& examples, const DataContext& context) const {
+void SequenceReader::fit_scalers(Signature& signature, Examples& examples, bool allows_float64,
+                                 const DataContext& context) const {
   Field& input = signature.inputs[0];
-  Field fitted{.shape = of_images_ ? Sizes{1} : input.shape};
-  fit_scaler(fitted, examples.columns[0].numbers, scale_);
+  Field fitted{.name = input.name, .shape = of_images_ ? Sizes{1} : input.shape};
+  fit_scaler(signature, fitted, examples.columns[0], scale_, allows_float64, context);
   for (std::size_t i = 0; i < static_cast<std::size_t>(input.width()) && !fitted.scale.empty(); ++i) {
     input.offset.push_back(fitted.offset[i % fitted.offset.size()]);
     input.scale.push_back(fitted.scale[i % fitted.scale.size()]);
   }
   // To a loss that could take labels, numbers are probabilities.
-  if (context.takes_labels("target") == std::optional(false))
-    fit_scaler(signature.targets[0], examples.columns[1].numbers, scale_);
+  const bool holds_amounts = context.takes_labels("target") == std::optional(false);
+  fit_scaler(signature, signature.targets[0], examples.columns[1], holds_amounts ? scale_ : "none", allows_float64,
+             context);
 }
 
 std::string with_word_replaced(const std::string& path, const std::string& from, const std::string& to) {

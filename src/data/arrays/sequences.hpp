@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "data/examples.hpp"
+#include "data/float64_reader.hpp"
 #include "data/split_files.hpp"
 
 // What the readers of ready-cut sequences share: "ts", "numpy" and "idx".
@@ -15,8 +16,9 @@ struct Sequences {
   std::size_t size() const { return first_steps.size() - 1; }
   std::int64_t steps(std::size_t example) const { return first_steps[example + 1] - first_steps[example]; }
   std::string place(std::size_t example) const;
+  double value(std::int64_t position) const { return exact.empty() ? values[position] : exact[position]; }
 
-  /// Ends the example whose steps were added to `values`. Its last steps are padding if they hold nothing.
+  /// Ends the example whose steps were added. Its last steps are padding if they hold nothing.
   void end_example();
   /// Adds a target by its class.
   void add_label(const std::string& name);
@@ -28,18 +30,20 @@ struct Sequences {
   Field input{.name = "input", .ragged = true};
   Field target{.name = "target", .steps = ""};
   std::vector<std::int64_t> first_steps = {0};
+  /// One of the two holds the inputs: `exact` if the file has more digits than float32.
   std::vector<float> values;
+  std::vector<double> exact;
   /// If the target has no shape, positions in `classes`.
-  std::vector<float> targets;
+  std::vector<double> targets;
   std::vector<std::string> classes;
 
  private:
   std::map<std::string, std::size_t> class_positions_;
 };
 
-class SequenceReader : public Reader {
+class SequenceReader : public Float64Reader {
  public:
-  Dataset load(const DataContext& context) const final;
+  Dataset load_with(const DataContext& context, bool allows_float64) const final;
   std::shared_ptr<const Split> read(const std::string& path, Purpose purpose, const DataContext& context) const final;
 
  protected:
@@ -63,7 +67,7 @@ class SequenceReader : public Reader {
 
   Chosen share(const std::vector<Sequences>& files, SplitFiles::Part part) const;
   Examples encode(const Chosen& chosen, const Signature& signature, Purpose purpose) const;
-  void fit_scalers(Signature& signature, const Examples& examples, const DataContext& context) const;
+  void fit_scalers(Signature& signature, Examples& examples, bool allows_float64, const DataContext& context) const;
 
   SplitFiles files_;
   bool of_images_;

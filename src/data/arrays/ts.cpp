@@ -17,9 +17,9 @@ namespace gyre {
 namespace {
 
 using Pieces = std::vector<std::string_view>;
-using Channels = std::vector<std::vector<float>>;
+using Channels = std::vector<std::vector<double>>;
 
-constexpr float missing = std::numeric_limits<float>::quiet_NaN();
+constexpr double missing = std::numeric_limits<double>::quiet_NaN();
 /// Channels of unequal lengths or times are filled up, with so many missing values in a file at most.
 constexpr std::size_t max_filled_values = 1 << 25;
 
@@ -37,17 +37,17 @@ Pieces cut(std::string_view text, char separator) {
   return pieces;
 }
 
-float number_of(std::string_view text) {
+double number_of(std::string_view text) {
   std::optional<double> value = parse_plain_number(text);
   if (const auto written = value ? std::nullopt : parse_number(text); written && !written->ambiguous)
     value = written->value;
-  if (value && std::abs(*value) <= std::numeric_limits<float>::max()) return static_cast<float>(*value);
+  if (value && std::abs(*value) <= std::numeric_limits<float>::max()) return *value;
   if (!is_missing(text)) fail<InputError>(in_quotes(text), " is not a number that float32 holds, with a decimal point");
   return missing;
 }
 
-std::vector<float> numbers_of(std::span<const std::string_view> pieces) {
-  std::vector<float> values(pieces.size());
+std::vector<double> numbers_of(std::span<const std::string_view> pieces) {
+  std::vector<double> values(pieces.size());
   std::ranges::transform(pieces, values.begin(), number_of);
   return values;
 }
@@ -61,7 +61,7 @@ void count_filling(std::size_t channels, std::size_t steps, std::size_t given, s
 
 /// There is a step for each time that any channel has.
 Channels aligned_by_time(const Pieces& channels, std::size_t& filled) {
-  std::vector<std::map<double, float>> stamped(channels.size());
+  std::vector<std::map<double, double>> stamped(channels.size());
   std::map<double, std::size_t> steps;
   std::size_t given = 0;
   for (std::size_t i = 0; i < channels.size(); ++i) {
@@ -182,14 +182,14 @@ class TsParser {
                        channels.size());
     std::size_t steps = 0;
     std::size_t given = 0;
-    for (const std::vector<float>& channel : channels) {
+    for (const std::vector<double>& channel : channels) {
       steps = std::max(steps, channel.size());
       given += channel.size();
     }
     count_filling(channels.size(), steps, given, filled_);
     for (std::size_t step = 0; step < steps; ++step) {
-      for (const std::vector<float>& channel : channels)
-        result.values.push_back(step < channel.size() ? channel[step] : missing);
+      for (const std::vector<double>& channel : channels)
+        result.exact.push_back(step < channel.size() ? channel[step] : missing);
     }
     result.end_example();
   }

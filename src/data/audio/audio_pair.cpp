@@ -170,11 +170,31 @@ class AudioPairReader : public Reader {
                         {"control_ranges", ranges}}};
   }
 
+  /// One silent target among others may be a volume knob at zero.
+  static void check_for_silence(const std::vector<SoundPair>& pairs, const std::vector<PairEntry>& entries,
+                                const DataContext& context) {
+    const auto is_silent = [](const SoundPair& pair) {
+      // Dither in a 16-bit file stays below this.
+      constexpr float least_range = 1e-4F;
+      const auto [low, high] = std::ranges::minmax(pair.target.samples);
+      return high - low < least_range;
+    };
+    const bool all = std::ranges::all_of(pairs, is_silent);
+    for (std::size_t i = 0; i < pairs.size(); ++i) {
+      if (!is_silent(pairs[i])) continue;
+      const std::string problem = entries[i].target + " is silent";
+      if (all)
+        entries[i].options.fail("target", problem + ", so there is nothing to learn or to score; record it again");
+      context.warn(problem + "; unless that is meant, record it again");
+    }
+  }
+
   std::vector<SoundPair> read_pairs(const std::vector<PairEntry>& entries, const DataContext& context,
                                     Delays& delays) const {
     std::vector<SoundPair> pairs;
     pairs.reserve(entries.size());
     for (const PairEntry& entry : entries) pairs.push_back(read_pair(entry, context, delays));
+    check_for_silence(pairs, entries, context);
     return pairs;
   }
 

@@ -61,13 +61,13 @@ class ColumnWriter {
   void add_number(const Json& value) {
     if (value.is_null()) {
       if (!column_.is_target) refuse_null();
-      column_.numbers.push_back(std::numeric_limits<float>::quiet_NaN());
+      column_.add_number(std::numeric_limits<double>::quiet_NaN());
       return;
     }
     const double number = value.is_bool() ? static_cast<double>(value.as_bool()) : value.as_number();
     if (std::abs(number) > std::numeric_limits<float>::max())
       fail<InputError>(excerpt(value), " is too large for float32");
-    column_.numbers.push_back(static_cast<float>(number));
+    column_.add_number(number);
   }
 
   void add_label(const Json& value) {

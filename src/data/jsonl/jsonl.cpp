@@ -5,6 +5,7 @@
 #include "core/message.hpp"
 #include "core/suggest.hpp"
 #include "core/tokens.hpp"
+#include "data/float64_reader.hpp"
 #include "data/jsonl/json_lines.hpp"
 #include "data/readers.hpp"
 #include "data/scaler.hpp"
@@ -81,7 +82,7 @@ Names labels_of(const Survey& survey) {
   return labels;
 }
 
-class JsonlReader : public Reader {
+class JsonlReader : public Float64Reader {
  public:
   explicit JsonlReader(const Options& options)
       : options_(options),
@@ -100,15 +101,15 @@ class JsonlReader : public Reader {
     check_names();
   }
 
-  Dataset load(const DataContext& context) const override {
+  Dataset load_with(const DataContext& context, bool allows_float64) const override {
     const auto read_files = [&](const std::vector<std::string>& paths) { return std::make_unique<JsonLines>(paths); };
     const auto split = [&](const std::unique_ptr<JsonLines>& all, SplitFiles::Part part, Signature& signature,
                            bool fits) {
       const auto [begin, end] = files_.range(part, all->lines().size(), "examples");
       const std::span<const JsonLines::Line> lines = all->lines().subspan(begin, end - begin);
       if (fits) signature = infer_signature(lines, context);
-      Examples examples = labelled_examples(lines, signature, context);
-      if (fits) fit_scalers(signature, examples, context);
+      Examples examples = labelled_examples(lines, fits ? with_all_float64(signature) : signature, context);
+      if (fits) fit_scalers(signature, examples, allows_float64, context);
       const bool shuffles = shuffle_ && part == SplitFiles::train;
       return batched(std::move(examples), batch_size_, shuffles ? std::optional(context.seed) : std::nullopt);
     };
@@ -239,13 +240,13 @@ class JsonlReader : public Reader {
     return field;
   }
 
-  void fit_scalers(Signature& signature, const Examples& examples, const DataContext& context) const {
+  void fit_scalers(Signature& signature, Examples& examples, bool allows_float64, const DataContext& context) const {
     auto column = examples.columns.begin();
-    for (Field& field : signature.inputs) fit_scaler(field, (column++)->numbers, scale_);
+    for (Field& field : signature.inputs) fit_scaler(signature, field, *column++, scale_, allows_float64, context);
     for (Field& field : signature.targets) {
       // To a loss that could take labels, numbers are probabilities.
       const bool holds_amounts = context.takes_labels(field.name) == std::optional(false);
-      fit_scaler(field, (column++)->numbers, holds_amounts ? scale_ : "none");
+      fit_scaler(signature, field, *column++, holds_amounts ? scale_ : "none", allows_float64, context);
     }
   }
 

@@ -14,7 +14,7 @@
 namespace gyre {
 namespace {
 
-bool is_nan(float value) { return std::isnan(value); }
+bool is_nan(double value) { return std::isnan(value); }
 
 }  // namespace
 
@@ -61,11 +61,12 @@ void spread_static_columns(DataTable& table, const TableOptions& options) {
   for (DataTable::Column& column : table.columns) {
     if (std::ranges::find(names, column.name) == names.end()) continue;
     for (const DataTable::Series& series : table.series) {
-      float only = std::numeric_limits<float>::quiet_NaN();
+      double only = std::numeric_limits<double>::quiet_NaN();
       for (std::int64_t row = series.begin; row < series.end; ++row) {
-        const float value = column.values[row];
+        const double value = column.values[row];
         if (is_nan(only)) only = value;
-        if (is_nan(value) || value == only) continue;
+        // A value that was computed for each row may differ in its last digits.
+        if (is_nan(value) || static_cast<float>(value) == static_cast<float>(only)) continue;
         fail<InputError>(
             table.place(series, row), ": ", in_quotes(column.name),
             R"( changes here, but must have one value in a series; name the column that tells series apart in "series")",
@@ -96,7 +97,7 @@ PreparedTable::PreparedTable(DataTable from, RowParts row_parts, const TableOpti
   fill(options);
 }
 
-const std::vector<float>& PreparedTable::filled(const std::string& name) const {
+const std::vector<double>& PreparedTable::filled(const std::string& name) const {
   const auto found = filled_.find(name);
   return found != filled_.end() ? found->second : table.column(name).values;
 }
@@ -109,10 +110,10 @@ void PreparedTable::encode_texts(const TableOptions& options, const DataContext&
     bool warned = column.unread;
     for (const DataTable::Series& series : table.series) {
       for (std::int64_t row = series.begin; row < series.end; ++row) {
-        float& value = column.values[row];
+        double& value = column.values[row];
         if (is_nan(value)) continue;
         const auto code = static_cast<std::size_t>(value);
-        value = static_cast<float>(positions[code]);
+        value = positions[code];
         if (value >= 0 || warned || parts[row] == no_part) continue;
         const std::string problem = message(table.place(series, row), ": training never saw ",
                                             in_quotes(column.texts[code]), " in ", in_quotes(column.name));
@@ -145,7 +146,7 @@ std::vector<bool> PreparedTable::find_missing(const TableOptions& options) const
     const std::int64_t observed_end = inputs_end(series, options);
     for (const std::vector<std::string>* names : {&fit.inputs, &options.statics, &options.known}) {
       for (const std::string& name : *names) {
-        const std::vector<float>& values = table.column(name).values;
+        const std::vector<double>& values = table.column(name).values;
         for (std::int64_t row = series.begin; row < (names == &options.known ? series.end : observed_end); ++row) {
           if (!is_nan(values[row])) continue;
           if (options.missing == "drop") {
@@ -163,7 +164,7 @@ std::vector<bool> PreparedTable::find_missing(const TableOptions& options) const
 void PreparedTable::find_runs(const TableOptions& options, const std::vector<bool>& dropped,
                               const DataContext& context) {
   const bool whole_series = options.steps == 0;
-  const std::vector<float>* labels = options.label.empty() ? nullptr : &table.column(options.label).values;
+  const std::vector<double>* labels = options.label.empty() ? nullptr : &table.column(options.label).values;
   const auto label_changes = [&](std::int64_t row) {
     return labels != nullptr && (*labels)[row] != (*labels)[row - 1] &&
            !(is_nan((*labels)[row]) && is_nan((*labels)[row - 1]));
@@ -212,12 +213,12 @@ void PreparedTable::find_runs(const TableOptions& options, const std::vector<boo
 
 void PreparedTable::fill(const TableOptions& options) {
   for (const ColumnFit& column : fit.columns) {
-    const std::vector<float>& values = table.column(column.name).values;
+    const std::vector<double>& values = table.column(column.name).values;
     const bool is_input = find_name(fit.inputs, column.name) >= 0 || find_name(options.known, column.name) >= 0 ||
                           find_name(options.statics, column.name) >= 0;
     if (!is_input || std::ranges::none_of(values, is_nan)) continue;
-    std::vector<float>& result = filled_[column.name] = values;
-    const float neutral = column.values.empty() ? static_cast<float>(column.mean) : -1;
+    std::vector<double>& result = filled_[column.name] = values;
+    const double neutral = column.values.empty() ? column.mean : -1;
     for (const DataTable::Series& series : table.series) {
       for (std::int64_t row = series.begin; row < series.end; ++row) {
         if (is_nan(result[row]))

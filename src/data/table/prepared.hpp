@@ -50,7 +50,7 @@ struct PreparedTable {
                 const DataContext& context);
 
   /// An input column with nothing missing.
-  const std::vector<float>& filled(const std::string& name) const;
+  const std::vector<double>& filled(const std::string& name) const;
 
   /// A row's number in its series, from 0, with dropped rows counted.
   std::int64_t position(const DataTable::Series& series, std::int64_t row) const {
@@ -70,7 +70,7 @@ struct PreparedTable {
   void find_runs(const TableOptions& options, const std::vector<bool>& dropped, const DataContext& context);
   void fill(const TableOptions& options);
 
-  std::map<std::string, std::vector<float>> filled_;
+  std::map<std::string, std::vector<double>> filled_;
   /// Empty unless rows were dropped.
   std::vector<std::int64_t> positions_;
 };

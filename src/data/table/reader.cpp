@@ -4,12 +4,13 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
-#include <numeric>
 #include <set>
 
+#include "core/float64_fields.hpp"
 #include "core/message.hpp"
 #include "core/suggest.hpp"
 #include "data/classes.hpp"
+#include "data/float64_reader.hpp"
 #include "data/readers.hpp"
 #include "data/scaler.hpp"
 #include "data/split_files.hpp"
@@ -57,12 +58,13 @@ std::string label_in(const std::string& path, const std::string& pattern) {
   return {};
 }
 
-class CsvReader final : public Reader {
+class CsvReader final : public Float64Reader {
  public:
   explicit CsvReader(const Options& options) : options_(options) {}
 
-  Dataset load(const DataContext& context) const override {
+  Dataset load_with(const DataContext& context, bool allows_float64) const override {
     require_task();
+    if (context.fitted != nullptr) allows_float64 = has_float64(*context.fitted);
     Dataset dataset;
     std::optional<TableFit> fit;
     if (context.fitted != nullptr) fit = fit_of(*context.fitted);
@@ -71,26 +73,29 @@ class CsvReader final : public Reader {
       const bool is_cut = part == SplitFiles::train || !options_.cuts[part - 1].is_null();
       if ((!is_cut && options_.patterns[part].empty()) || !SplitFiles::is_wanted(part, context)) continue;
       if (is_cut && !training)
-        training = prepare(paths(SplitFiles::train, context), fit, true, Purpose::evaluate, context);
-      const auto data = is_cut ? training : prepare(paths(part, context), fit, false, Purpose::evaluate, context);
+        training = prepare(paths(SplitFiles::train, context), fit, true, Purpose::evaluate, allows_float64, context);
+      const auto data =
+          is_cut ? training : prepare(paths(part, context), fit, false, Purpose::evaluate, allows_float64, context);
       const auto seed = part == SplitFiles::train ? std::optional(context.seed) : std::nullopt;
       const auto& split = SplitFiles::slot(dataset, part) =
-          table_windows(data, options_, is_cut ? part : 0, Purpose::evaluate, seed);
+          table_windows(data, options_, is_cut ? part : 0, Purpose::evaluate, allows_float64, seed);
       if (split->examples() == 0) {
         options_.options.fail({}, message("the ", SplitFiles::names[part], " split has ",
                                           std::ranges::count(data->parts, is_cut ? part : 0), " rows",
                                           why_no_examples(), R"(; change "split", "steps" or "gaps")"));
       }
     }
-    dataset.signature = context.fitted != nullptr ? *context.fitted : table_signature(options_, fit.value());
+    dataset.signature =
+        context.fitted != nullptr ? *context.fitted : table_signature(options_, fit.value(), allows_float64);
     return dataset;
   }
 
   std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,
                                     const DataContext& context) const override {
     std::optional<TableFit> fit = fit_of(*context.fitted);
-    const auto data = prepare(tables_at(path), fit, false, purpose, context);
-    std::shared_ptr<const Split> split = table_windows(data, options_, 0, purpose);
+    const bool allows_float64 = has_float64(*context.fitted);
+    const auto data = prepare(tables_at(path), fit, false, purpose, allows_float64, context);
+    std::shared_ptr<const Split> split = table_windows(data, options_, 0, purpose, allows_float64);
     if (split->examples() == 0) fail<InputError>(path, ": has ", data->table.rows(), " rows", why_no_examples());
     const PreparedTable::Run& last = data->runs.back();
     if (purpose == Purpose::predict && !options_.known.empty() && last.end - last.inputs_end < options_.horizon) {
@@ -192,12 +197,13 @@ class CsvReader final : public Reader {
         fail<InputError>(path, ": the name does not fit the \"label\" ", in_quotes(options_.label));
       const auto position = std::ranges::find(column.texts, label) - column.texts.begin();
       if (position == std::ssize(column.texts)) column.texts.push_back(label);
-      column.values.resize(series.end, static_cast<float>(position));
+      column.values.resize(series.end, static_cast<double>(position));
     }
   }
 
-  ColumnFit fit_column(const DataTable::Column& column, const RowParts& parts, const DataContext& context) const {
-    std::vector<float> values;
+  ColumnFit fit_column(const DataTable::Column& column, const RowParts& parts, bool allows_float64,
+                       const DataContext& context) const {
+    std::vector<double> values;
     values.reserve(parts.size());
     for (std::size_t row = 0; row < parts.size(); ++row) {
       if (parts[row] == SplitFiles::train && !std::isnan(column.values[row])) values.push_back(column.values[row]);
@@ -206,7 +212,7 @@ class CsvReader final : public Reader {
       options_.options.fail({}, message("the training split has no value of ", in_quotes(column.name)));
     ColumnFit fit{column.name};
     if (column.is_text) {
-      for (const float code : std::set<float>(values.begin(), values.end()))
+      for (const double code : std::set<double>(values.begin(), values.end()))
         fit.values.push_back(column.texts[static_cast<std::size_t>(code)]);
       if (fit.values.size() > max_categories)
         options_.options.fail("categories",
@@ -214,14 +220,18 @@ class CsvReader final : public Reader {
       sort_classes(fit.values);
       return fit;
     }
-    fit.mean = std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
     // To a loss that could take labels, numbers are probabilities.
+    const auto is_probability = [](double value) {
+      return static_cast<float>(value) >= 0 && static_cast<float>(value) <= 1;
+    };
     const bool as_it_is = find_name(options_.targets, column.name) >= 0 &&
-                          !context.takes_labels("target").has_value() &&
-                          std::ranges::all_of(values, [](float value) { return value >= 0 && value <= 1; });
-    if (options_.scale == "none" || as_it_is) return fit;
-    Field field;
-    fit_scaler(field, values, options_.scale);
+                          !context.takes_labels("target").has_value() && std::ranges::all_of(values, is_probability);
+    Field field{.name = column.name};
+    fit_scaler(field, values, as_it_is ? "none" : options_.scale, allows_float64, context);
+    const bool exact = allows_float64 && needs_float64(field);
+    for (const double value : values) fit.mean += exact ? value : static_cast<float>(value);
+    fit.mean /= static_cast<double>(values.size());
+    if (field.offset.empty()) return fit;
     fit.offset = field.offset[0];
     fit.scale = field.scale[0];
     return fit;
@@ -229,7 +239,7 @@ class CsvReader final : public Reader {
 
   /// Fits, if `fit` is empty.
   std::shared_ptr<const PreparedTable> prepare(Names files, std::optional<TableFit>& fit, bool splits, Purpose purpose,
-                                               const DataContext& context) const {
+                                               bool allows_float64, const DataContext& context) const {
     Names inputs;
     DataTable table = read_table(std::move(files), options_, fit ? fit->habits : Json(), [&](const Names& header) {
       inputs = fit ? fit->inputs : chosen_inputs(header);
@@ -244,7 +254,7 @@ class CsvReader final : public Reader {
     if (!fit) {
       fit = TableFit{inputs, {}, table.clock, table.habits};
       for (const std::string& name : modelled_columns(inputs))
-        fit->columns.push_back(fit_column(table.column(name), parts, context));
+        fit->columns.push_back(fit_column(table.column(name), parts, allows_float64, context));
     }
     return std::make_shared<PreparedTable>(std::move(table), std::move(parts), options_, *fit, context);
   }

@@ -17,7 +17,6 @@ namespace {
 using Cells = std::span<const std::string>;
 using Codes = std::unordered_map<std::string, std::uint32_t>;
 
-/// Positions are held as floats.
 constexpr std::size_t max_texts = 1 << 24;
 
 /// pandas writes whole numbers as 2024.0 once their column has a missing value.
@@ -77,7 +76,7 @@ class FileReader {
     if (!time_positions_.empty()) add_time(cells, line);
     for (std::size_t i = 0; i < positions_.size(); ++i) {
       DataTable::Column& column = table_.columns[i];
-      float value = std::numeric_limits<float>::quiet_NaN();
+      double value = std::numeric_limits<double>::quiet_NaN();
       if (positions_[i] >= 0) {
         const std::string& cell = cells[positions_[i]];
         // As the name of a series, "NA" is Namibia.
@@ -100,17 +99,17 @@ class FileReader {
   }
 
  private:
-  float code(std::size_t i, const std::string& cell) {
+  double code(std::size_t i, const std::string& cell) {
     std::vector<std::string>& texts = table_.columns[i].texts;
     const auto [entry, is_new] = codes_[i].try_emplace(cell, texts.size());
     if (is_new) texts.push_back(cell);
     if (texts.size() > max_texts) fail<InputError>(in_quotes(table_.columns[i].name), " has too many different values");
-    return static_cast<float>(entry->second);
+    return entry->second;
   }
 
-  float number(std::size_t i, const std::string& cell, std::int64_t line) {
+  double number(std::size_t i, const std::string& cell, std::int64_t line) {
     const std::optional<Number> parsed = parse_number(cell);
-    if (!parsed && is_missing(cell)) return std::numeric_limits<float>::quiet_NaN();
+    if (!parsed && is_missing(cell)) return std::numeric_limits<double>::quiet_NaN();
     if (!parsed || std::abs(parsed->value) > std::numeric_limits<float>::max()) {
       fail<InputError>(
           in_quotes(table_.columns[i].name), " holds ", in_quotes(cell),
@@ -124,7 +123,7 @@ class FileReader {
         evidence.ambiguous_rows.push_back(true);
       }
     }
-    return static_cast<float>(parsed->value);
+    return parsed->value;
   }
 
   void add_time(Cells cells, std::int64_t line) {
@@ -206,7 +205,7 @@ class FileReader {
                          " of its column; mend it, or set \"decimal\"");
       }
       for (std::size_t row = 0; row < grouping.ambiguous_rows.size(); ++row) {
-        float& value = table_.columns[i].values[first_row_ + row];
+        double& value = table_.columns[i].values[first_row_ + row];
         if (grouping.ambiguous_rows[row]) value = std::round(value * 1000);
       }
     }

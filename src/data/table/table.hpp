@@ -18,7 +18,7 @@ struct DataTable {
     /// Whether it is taken as missing throughout, as are the targets of a prediction.
     bool unread = false;
     /// NaN is missing. For text, positions in `texts`.
-    std::vector<float> values;
+    std::vector<double> values;
     std::vector<std::string> texts;
   };
 

@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "core/float64_fields.hpp"
 #include "core/message.hpp"
 #include "data/batch.hpp"
 #include "data/placed_split.hpp"
@@ -37,10 +38,10 @@ std::vector<std::pair<std::string, std::int64_t>> input_sources(const TableOptio
 class TableWindows final : public PlacedSplit {
  public:
   TableWindows(std::shared_ptr<const PreparedTable> data, TableOptions options, std::uint8_t part,
-               Reader::Purpose purpose, std::optional<std::uint64_t> seed)
+               Reader::Purpose purpose, bool allows_float64, std::optional<std::uint64_t> seed)
       : data_(std::move(data)),
         options_(std::move(options)),
-        signature_(table_signature(options_, data_->fit)),
+        signature_(table_signature(options_, data_->fit, allows_float64)),
         predicts_(purpose == Reader::Purpose::predict),
         streams_(options_.carry_state && !predicts_),
         seed_(seed) {
@@ -68,7 +69,7 @@ class TableWindows final : public PlacedSplit {
 
   Batch batch(std::int64_t epoch, std::int64_t index) const override {
     const std::vector<Window> windows = windows_of(epoch, index);
-    Batch result{{"input", inputs(windows)}};
+    Batch result{{"input", is_float64(signature_, "input") ? inputs<double>(windows) : inputs<float>(windows)}};
     if (is_ragged(options_)) {
       std::vector<std::int32_t> lengths;
       for (const Window& window : windows) lengths.push_back(static_cast<std::int32_t>(window.length));
@@ -195,11 +196,12 @@ class TableWindows final : public PlacedSplit {
     return std::ranges::max(windows, {}, &Window::length).length;
   }
 
+  template <class T>
   Tensor inputs(const std::vector<Window>& windows) const {
     const std::int64_t rows = std::ssize(windows);
     const std::int64_t width = signature_.inputs[0].width();
-    Tensor result = Tensor::zeros(float32, {most_steps(windows), rows, width});
-    float* channel = result.mutable_values<float>().data();
+    Tensor result = Tensor::zeros(dtype_of<T>, {most_steps(windows), rows, width});
+    T* channel = result.mutable_values<T>().data();
     const auto write = [&](std::int64_t channels, const auto& put) {
       for (std::int64_t b = 0; b < rows; ++b) {
         for (std::int64_t step = 0; step < windows[b].length; ++step)
@@ -208,18 +210,18 @@ class TableWindows final : public PlacedSplit {
       channel += channels;
     };
     for (const auto& [name, ahead] : input_sources(options_, data_->fit)) {
-      const float* values = data_->filled(name).data() + ahead;
+      const double* values = data_->filled(name).data() + ahead;
       if (const std::int64_t classes = std::ssize(data_->fit.of(name).values); classes == 0) {
-        write(1, [&](float* out, std::int64_t row) { *out = values[row]; });
+        write(1, [&](T* out, std::int64_t row) { *out = static_cast<T>(values[row]); });
       } else {
-        write(classes, [&](float* out, std::int64_t row) {
+        write(classes, [&](T* out, std::int64_t row) {
           if (values[row] >= 0) out[static_cast<std::size_t>(values[row])] = 1;
         });
       }
     }
     for (const std::string& name : options_.calendar) {
       const int cycle = find_name(calendar_cycles(), name);
-      write(2, [&](float* out, std::int64_t row) {
+      write(2, [&](T* out, std::int64_t row) {
         const auto angle = static_cast<float>(calendar_angle(data_->table.times[row], cycle));
         out[0] = std::sin(angle);
         out[1] = std::cos(angle);
@@ -229,20 +231,25 @@ class TableWindows final : public PlacedSplit {
   }
 
   /// For each row, the last value of a target that was present by then, or else the training mean.
-  const std::vector<float>& last_known(const std::string& name) const {
+  const std::vector<double>& last_known(const std::string& name) const {
     const auto [entry, is_new] = last_known_.try_emplace(name, data_->table.column(name).values);
-    std::vector<float>& values = entry->second;
+    std::vector<double>& values = entry->second;
     for (std::size_t i = 0; is_new && i < data_->table.series.size(); ++i) {
       const DataTable::Series& series = data_->table.series[i];
       for (std::int64_t row = series.begin; row < series.end; ++row) {
-        if (std::isnan(values[row]))
-          values[row] = row > series.begin ? values[row - 1] : static_cast<float>(data_->fit.of(name).mean);
+        if (std::isnan(values[row])) values[row] = row > series.begin ? values[row - 1] : data_->fit.of(name).mean;
       }
     }
     return values;
   }
 
   Tensor targets(const std::vector<Window>& windows, bool repeat_last) const {
+    return is_float64(signature_, "target") ? targets_as<double>(windows, repeat_last)
+                                            : targets_as<float>(windows, repeat_last);
+  }
+
+  template <class T>
+  Tensor targets_as(const std::vector<Window>& windows, bool repeat_last) const {
     const Field& field = signature_.targets[0];
     const std::vector<std::string> names = target_names(options_);
     const std::int64_t rows = std::ssize(windows);
@@ -250,21 +257,20 @@ class TableWindows final : public PlacedSplit {
     Sizes shape = field.shape;
     shape.insert(shape.begin(), rows);
     if (field.per_step()) shape.insert(shape.begin(), most_steps(windows));
-    Tensor result = Tensor::full(float32, shape, std::numeric_limits<double>::quiet_NaN());
-    const std::span<float> out = result.mutable_values<float>();
+    Tensor result = Tensor::full(dtype_of<T>, shape, std::numeric_limits<double>::quiet_NaN());
+    const std::span<T> out = result.mutable_values<T>();
     for (std::int64_t i = 0; i < width; ++i) {
       const std::string& name = names[i % names.size()];
       const std::int64_t ahead = repeat_last || options_.horizon == 0 ? 0 : 1 + i / std::ssize(names);
-      const std::vector<float>& values = repeat_last ? last_known(name) : data_->table.column(name).values;
+      const std::vector<double>& values = repeat_last ? last_known(name) : data_->table.column(name).values;
       for (std::int64_t b = 0; b < rows; ++b) {
         const std::int64_t first = field.per_step() ? 0 : windows[b].length - 1;
         for (std::int64_t step = first; step < windows[b].length; ++step)
-          out[((step - first) * rows + b) * width + i] = values[windows[b].begin + step + ahead];
+          out[((step - first) * rows + b) * width + i] = static_cast<T>(values[windows[b].begin + step + ahead]);
       }
     }
     if (!field.is_label()) return result;
-    std::ranges::replace_if(
-        out, [](float value) { return std::isnan(value); }, static_cast<float>(Field::missing_label));
+    std::ranges::replace_if(out, [](T value) { return std::isnan(value); }, static_cast<T>(Field::missing_label));
     return result.cast(int32);
   }
 
@@ -279,7 +285,7 @@ class TableWindows final : public PlacedSplit {
   std::int64_t longest_ = 0;
   mutable std::int64_t order_epoch_ = -1;
   mutable std::vector<std::int64_t> order_;
-  mutable std::map<std::string, std::vector<float>> last_known_;
+  mutable std::map<std::string, std::vector<double>> last_known_;
 };
 
 void add_channel(Field& field, const std::string& name, double offset = 0, double scale = 1) {
@@ -291,7 +297,7 @@ void add_channel(Field& field, const std::string& name, double offset = 0, doubl
 
 }  // namespace
 
-Signature table_signature(const TableOptions& options, const TableFit& fit) {
+Signature table_signature(const TableOptions& options, const TableFit& fit, bool allows_float64) {
   Field input{.name = "input", .ragged = is_ragged(options)};
   for (const auto& [name, ahead] : input_sources(options, fit)) {
     const ColumnFit& column = fit.of(name);
@@ -322,13 +328,17 @@ Signature table_signature(const TableOptions& options, const TableFit& fit) {
                {"horizon", options.horizon},
                {"targets", options.label_in_path() ? std::vector<std::string>{"label"} : names}};
   if (options.steps > 0 && !options.carry_state) details["window"] = options.steps;
-  return {.inputs = {input}, .targets = {target}, .carry_state = options.carry_state, .details = details};
+  Signature signature{.inputs = {input}, .targets = {target}, .carry_state = options.carry_state, .details = details};
+  for (const Field* field : {&input, &target}) {
+    if (allows_float64 && needs_float64(*field)) set_float64(signature, field->name);
+  }
+  return signature;
 }
 
 std::shared_ptr<const Split> table_windows(std::shared_ptr<const PreparedTable> data, const TableOptions& options,
-                                           std::uint8_t part, Reader::Purpose purpose,
+                                           std::uint8_t part, Reader::Purpose purpose, bool allows_float64,
                                            std::optional<std::uint64_t> seed) {
-  return std::make_shared<TableWindows>(std::move(data), options, part, purpose, seed);
+  return std::make_shared<TableWindows>(std::move(data), options, part, purpose, allows_float64, seed);
 }
 
 }  // namespace gyre

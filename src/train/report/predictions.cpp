@@ -1,9 +1,12 @@
 #include "train/report/predictions.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
 
+#include "core/float64_fields.hpp"
 #include "core/message.hpp"
 #include "data/batch.hpp"
 #include "gyre/runtime/function.hpp"
@@ -13,6 +16,7 @@
 #include "train/report/chart.hpp"
 #include "train/report/html.hpp"
 #include "train/saved_network.hpp"
+#include "train/score_warnings.hpp"
 
 namespace gyre {
 namespace {
@@ -38,7 +42,9 @@ struct Sample {
   }
 };
 
-std::string label_of(const Field& field, double label) { return field.labels.at(static_cast<std::size_t>(label)); }
+std::string label_of(const Field& field, double label) {
+  return label < 0 ? "NaN" : field.labels.at(static_cast<std::size_t>(label));
+}
 
 std::string label_sequences(const Field& field, const Sample& sample, bool characters) {
   const auto shown = [&](double label) {
@@ -62,31 +68,70 @@ std::string label_sequences(const Field& field, const Sample& sample, bool chara
   return out + "</div>\n";
 }
 
-std::string confusions(const Field& field, const std::vector<Sample>& samples) {
-  std::map<double, std::map<double, std::int64_t>> counts;
-  for (const Sample& sample : samples) {
-    for (std::size_t i = 0; i < sample.targets.size(); ++i) {
-      if (sample.targets[i] >= 0) ++counts[sample.targets[i]][sample.predicted[i]];
+/// The commonest first.
+std::string mistakes(const Field& field, std::int32_t target, const std::map<std::int32_t, std::int64_t>& predictions) {
+  constexpr std::size_t most = 10;
+  std::vector<std::pair<std::int64_t, std::int32_t>> others;
+  for (const auto& [predicted, count] : predictions) {
+    if (predicted != target) others.emplace_back(-count, predicted);
+  }
+  std::ranges::sort(others);
+  std::string text;
+  for (std::size_t i = 0; i < std::min(most, others.size()); ++i)
+    text += message(i > 0 ? ", " : "", label_of(field, others[i].second), " (", -others[i].first, ')');
+  return others.size() > most ? message(text, " and ", others.size() - most, " more") : text;
+}
+
+std::string confusions(const SavedModel& model, const SavedModel::Output& output, const Split& split,
+                       const Hardware& hardware) {
+  const Field& field = *model.signature.find(output.target);
+  const Function predict = compile(expressions_of(model.inputs), {checked_prediction(model, output)},
+                                   hardware.options(model.signature.carry_state ? model.state : Updates()));
+  std::map<std::int32_t, std::map<std::int32_t, std::int64_t>> counts;
+  for (std::int64_t index = 0; index < split.batches(); ++index) {
+    const Batch batch = split.batch(0, index);
+    const auto predicted = predict.call(arguments_of(batch, model.inputs))[0].to_vector<std::int32_t>();
+    const std::span<const std::int32_t> targets = batch.at(field.name).values<std::int32_t>();
+    for (std::size_t i = 0; i < targets.size(); ++i) {
+      if (targets[i] >= 0) ++counts[targets[i]][predicted.at(i)];
     }
   }
+  for (const Update& update : model.state) update.variable.reset();
   Table table{{"target", "taken for", "right", "wrong"}, {}, 2};
   for (const auto& [target, predictions] : counts) {
     std::int64_t right = 0;
     std::int64_t wrong = 0;
-    std::string others;
-    for (const auto& [predicted, count] : predictions) {
-      (predicted == target ? right : wrong) += count;
-      if (predicted != target)
-        others += message(others.empty() ? "" : ", ", label_of(field, predicted), " (", count, ')');
-    }
-    table.rows.push_back({label_of(field, target), others, message(right), message(wrong)});
+    for (const auto& [predicted, count] : predictions) (predicted == target ? right : wrong) += count;
+    table.rows.push_back(
+        {label_of(field, target), mistakes(field, target, predictions), message(right), message(wrong)});
   }
   return table.html();
 }
 
+/// A round number that charts take off a column which is far from zero, so that their axes can show its variation.
+double chart_origin(const Field& field, std::size_t column) {
+  if (column >= std::min(field.offset.size(), field.scale.size()) ||
+      !is_far_from_zero(field.offset[column], field.scale[column]))
+    return 0;
+  const double unit = std::pow(10, std::ceil(std::log10(field.scale[column])) + 1);
+  return std::round(field.offset[column] / unit) * unit;
+}
+
+void subtract_origins(const Field& field, Sample& sample) {
+  if (!needs_float64(field)) return;
+  for (std::size_t i = 0; i < sample.targets.size(); ++i) {
+    const double origin = chart_origin(field, i % field.width());
+    sample.targets[i] -= origin;
+    sample.predicted.at(i) -= origin;
+  }
+}
+
 std::string column_name(const Field& field, std::int64_t column) {
-  if (column < std::ssize(field.columns)) return field.columns[static_cast<std::size_t>(column)];
-  return field.width() == 1 ? field.name : message(field.name, '[', column, ']');
+  const std::string name = column < std::ssize(field.columns) ? field.columns[static_cast<std::size_t>(column)]
+                           : field.width() == 1               ? field.name
+                                                              : message(field.name, '[', column, ']');
+  const double origin = chart_origin(field, static_cast<std::size_t>(column));
+  return origin == 0 ? name : fmt::format("{} {} {:.15g}", name, origin > 0 ? "−" : "+", std::abs(origin));
 }
 
 std::string number_sequences(const Field& field, const Sample& sample) {
@@ -157,7 +202,8 @@ std::string decoded_examples(const Signature& signature, const Field& field, con
   return table.html();
 }
 
-std::string view_output(const SavedModel& model, const SavedModel::Output& output, const Split& split, int threads) {
+std::string view_first_examples(const SavedModel& model, const SavedModel::Output& output, const Split& split,
+                                int threads) {
   const Field& field = *model.signature.find(output.target);
   if (const DecoderKind* kind = decoder_kind(model, output)) {
     const Batch batch = split.batch(0, 0);
@@ -165,7 +211,7 @@ std::string view_output(const SavedModel& model, const SavedModel::Output& outpu
            view_alignments(model, batch, threads);
   }
   const Function predict =
-      compile(expressions_of(model.inputs), {find_measure(model, measure::predicted, output)}, {.threads = threads});
+      compile(expressions_of(model.inputs), {checked_prediction(model, output)}, {.threads = threads});
   std::vector<Sample> samples;
   const std::int64_t batches = std::min(split.batches(), field.per_step() ? 1 : max_batches);
   for (std::int64_t index = 0, examples = 0; index < batches && examples < max_examples; ++index) {
@@ -174,22 +220,32 @@ std::string view_output(const SavedModel& model, const SavedModel::Output& outpu
     samples.push_back({predict.call(arguments_of(batch, model.inputs))[0].to_vector<double>(),
                        targets.to_vector<double>(), field.per_step() ? targets.shape()[0] : 1,
                        batch_rows(batch, model.signature)});
+    subtract_origins(field, samples.back());
     examples += samples.back().rows;
   }
   if (samples.empty()) return {};
-  if (!field.per_step()) return field.is_label() ? confusions(field, samples) : numbers_by_example(field, samples);
+  if (!field.per_step()) return numbers_by_example(field, samples);
   return field.is_label() ? label_sequences(field, samples.front(), model.signature.text_unit == "char")
                           : number_sequences(field, samples.front());
 }
 
 }  // namespace
 
-std::string view_predictions(const SavedModel& model, const Dataset& data, int threads) {
-  std::string out = message("<p>The best weights, on the first examples of the ",
-                            data.valid ? "validation" : "training", " set.</p>\n");
+std::string view_predictions(const SavedModel& model, const Dataset& data, const Hardware& hardware, bool ended) {
+  const Split& split = data.valid ? *data.valid : *data.train;
+  const auto caption = [&](const char* part) {
+    return message("<p>The best weights, on ", part, data.valid ? " validation" : " training", " set.</p>\n");
+  };
+  std::string out;
   for (const SavedModel::Output& output : model.outputs) {
     if (model.outputs.size() > 1) out += message("<h3>", escape_html(output.name), "</h3>\n");
-    out += view_output(model, output, data.valid ? *data.valid : *data.train, threads);
+    const Field& field = *model.signature.find(output.target);
+    if (predicts_classes(model, output)) {
+      out += data.valid || ended ? caption("the whole") + confusions(model, output, split, hardware)
+                                 : "<p>The classes are counted when the run ends.</p>\n";
+    }
+    if (field.per_step() || !field.is_label())
+      out += caption("the first examples of the") + view_first_examples(model, output, split, hardware.threads);
   }
   return out;
 }
