@@ -27,6 +27,22 @@ function(gyre_configure target)
   endif()
 endfunction()
 
+# Compiles the target's sources folder by folder. Most of a small file's time goes to the standard headers and their
+# templates, which a folder then pays for once. So no two files of a folder may give a private name to different things.
+function(gyre_unity_build target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${GYRE_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    # Highway has a kernel's file include itself, and Armadillo would slow each rebuild of its neighbours.
+    file(STRINGS ${source} stays_apart REGEX "^#include .(hwy/foreach_target|(gyre/core/)?armadillo)")
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    if(NOT stays_apart)
+      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+    endif()
+  endforeach()
+endfunction()
+
 # Makes gyre_<folder> from the sources under the current folder. Undefined symbols are refused, so a folder can use
 # only what it links.
 function(gyre_library folder)
@@ -34,6 +50,7 @@ function(gyre_library folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   add_library(gyre_${folder} SHARED ${sources})
   gyre_configure(gyre_${folder})
+  gyre_unity_build(gyre_${folder})
   target_include_directories(gyre_${folder} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                    $<INSTALL_INTERFACE:include>)
   # A project that fetches Gyre and sets no build type still gets it optimised.

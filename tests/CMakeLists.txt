@@ -5,6 +5,7 @@ function(gyre_tests name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   add_executable(${name}_tests ${sources})
   gyre_configure(${name}_tests)
+  gyre_unity_build(${name}_tests)
   target_include_directories(${name}_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   # Tests spend their time in the library; optimising them only slows the build.
   target_compile_options(${name}_tests PRIVATE -O0)

@@ -26,6 +26,7 @@ namespace gyre::cuda::kernel_text {
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(gyre_cuda MODULE ${sources})
 gyre_configure(gyre_cuda)
+gyre_unity_build(gyre_cuda)
 target_include_directories(gyre_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_include_directories(gyre_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(gyre_cuda PRIVATE gyre_runtime gyre_compile ZLIB::ZLIB ${CMAKE_DL_LIBS})

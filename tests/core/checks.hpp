@@ -1,6 +1,7 @@
 #pragma once
 
 #include <gtest/gtest.h>
+#include <limits>
 
 #include <functional>
 #include <string>
@@ -23,6 +24,7 @@ inline Tensor numbers(const std::vector<double>& values) { return Tensor::of(val
 inline Tensor numbers(const Sizes& shape, const std::vector<double>& values) { return Tensor::of(shape, values); }
 inline Tensor integers(const std::vector<std::int32_t>& values) { return Tensor::of(values); }
 
+inline constexpr double nan = std::numeric_limits<double>::quiet_NaN();
 inline const auto add = [](const auto& a, const auto& b) { return a + b; };
 
 /// A scalar that depends on each element of the floating `outputs` in a way of its own, and not linearly.

@@ -1,6 +1,4 @@
 // A body that divides by its input gives NaN in a finished row, which holds zeros. None may reach a gradient.
-#include <limits>
-
 #include "core/checks.hpp"
 
 namespace gyre::testing {
@@ -61,8 +59,7 @@ std::map<std::string, Inner> inner_loops() {
 }
 
 TEST(InnerLoops, PaddingHasNoEffectOnGradients) {
-  const double gap = std::numeric_limits<double>::quiet_NaN();
-  const Tensor padded = numbers({3, 2, 2}, {1, 2, 0.7, 1.1, 1.5, 0.9, gap, gap, gap, gap, gap, gap});
+  const Tensor padded = numbers({3, 2, 2}, {1, 2, 0.7, 1.1, 1.5, 0.9, nan, nan, nan, nan, nan, nan});
   const Tensor matrix = numbers({2, 2}, {0.5, -0.3, 0.2, 0.8});
   for (const auto& [name, inner] : inner_loops()) {
     SCOPED_TRACE(name);

@@ -7,7 +7,6 @@ namespace gyre::testing {
 namespace {
 
 using Neural = NeuralVariable;
-constexpr double nan = std::numeric_limits<double>::quiet_NaN();
 
 class NeuralVariables : public ::testing::Test {
  protected:

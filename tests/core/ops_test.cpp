@@ -11,9 +11,7 @@ namespace gyre::testing {
 namespace {
 
 using Neurals = std::vector<NeuralVariable>;
-constexpr double nan = std::numeric_limits<double>::quiet_NaN();
 constexpr double infinity = std::numeric_limits<double>::infinity();
-constexpr double e = std::numbers::e;
 constexpr double pi = std::numbers::pi;
 constexpr double ln2 = std::numbers::ln2;
 
@@ -87,9 +85,9 @@ std::vector<Case> elementwise_cases() {
       {"square", [](auto& x) { return square(x[0]); }, {a}, numbers({1, 4, 9})},
       {"sqrt", [](auto& x) { return sqrt(x[0]); }, {numbers({4, 0.25})}, numbers({2, 0.5})},
       {"rsqrt", [](auto& x) { return rsqrt(x[0]); }, {numbers({4, 0.25})}, numbers({0.5, 2})},
-      {"exp", [](auto& x) { return exp(x[0]); }, {numbers({0, 1, -ln2})}, numbers({1, e, 0.5})},
+      {"exp", [](auto& x) { return exp(x[0]); }, {numbers({0, 1, -ln2})}, numbers({1, std::numbers::e, 0.5})},
       {"exp extremes", [](auto& x) { return exp(x[0]); }, {numbers({nan, 1000, -1000, -infinity})}, numbers({nan, infinity, 0, 0}), false},
-      {"log", [](auto& x) { return log(x[0]); }, {numbers({1, e, 0.5})}, numbers({0, 1, -ln2})},
+      {"log", [](auto& x) { return log(x[0]); }, {numbers({1, std::numbers::e, 0.5})}, numbers({0, 1, -ln2})},
       {"log extremes", [](auto& x) { return log(x[0]); }, {numbers({0, -1, infinity, nan})}, numbers({-infinity, nan, infinity, nan}), false},
       {"log1p", [](auto& x) { return log1p(x[0]); }, {numbers({0, 1, -0.5})}, numbers({0, ln2, -ln2})},
       {"sin", [](auto& x) { return sin(x[0]); }, {numbers({0, pi / 6, -pi / 2})}, numbers({0, 0.5, -1})},
@@ -181,7 +179,7 @@ std::vector<Case> shaped_cases() {
       {"custom_gradient", [](const Exprs& x) {
          return custom_gradient(x, [](const Exprs& in) { return Exprs{exp(in[0])}; },
                                 [](const Exprs&, const Exprs& out, const Exprs& g) { return Exprs{g[0] * out[0]}; })[0];
-       }, {numbers({0, 1})}, numbers({1, e})}};
+       }, {numbers({0, 1})}, numbers({1, std::numbers::e})}};
   // clang-format on
 }
 

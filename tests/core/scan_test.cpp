@@ -1,11 +1,7 @@
-#include <limits>
-
 #include "core/checks.hpp"
 
 namespace gyre::testing {
 namespace {
-
-constexpr double nan = std::numeric_limits<double>::quiet_NaN();
 
 class Scan : public ::testing::Test {
  protected:

@@ -11,8 +11,8 @@ namespace {
 
 using Input = CheckOptions::Input;
 
-const Input steps{};
-const Input row{.per_step = false};
+const Input sequence_input{};
+const Input vector_input{.per_step = false};
 const Input tokens{.shape = {}, .classes = 5};
 const Input image{.shape = {2, 4, 5}, .per_step = false};
 const Input video{.shape = {2, 3, 3}};
@@ -30,10 +30,10 @@ const std::vector<LayerCase> layer_cases{
     {R"({"type": "lstm", "size": 4, "peepholes": true, "layer_norm": true, "projection": 3, "forget_bias": 1})"},
     {R"({"type": "lstm", "size": 3, "initial_state": "learned", "layers": 2, "output": "last"})"},
     {R"({"type": "lstm", "size": 3, "zoneout": [0.1, 0.5], "input_dropout": 0.2, "recurrent_dropout": 0.3})"},
-    {R"({"type": "lstm", "size": 3, "initial_state": "learned"})", {{steps, row}}},
+    {R"({"type": "lstm", "size": 3, "initial_state": "learned"})", {{sequence_input, vector_input}}},
     {R"({"type": "gru", "size": 4, "reverse": true, "recurrent_dropout": 0.4})"},
     {R"({"type": "gru", "size": 4, "reset": "before", "recurrent_dropout": 0.4})"},
-    {R"({"type": "gru", "size": 4, "steps": 3, "layers": 2, "bidirectional": true})", {{row}}},
+    {R"({"type": "gru", "size": 4, "steps": 3, "layers": 2, "bidirectional": true})", {{vector_input}}},
     {R"({"type": "min_gru", "size": 4, "layers": 2})"},
     {R"({"type": "slstm", "size": 4, "heads": 2, "zoneout": 0.2})"},
     {R"({"type": "slstm", "size": 3, "forget_gate": "exp"})"},
@@ -41,7 +41,7 @@ const std::vector<LayerCase> layer_cases{
         "a = layer_norm('n', dense('a', x, h))", "c = 0.5 * c + dropout(tanh(a), 0.2) * vector('v')", "h = softsign(c)"]})j"},
     {R"j({"type": "cell", "size": 4, "layers": 2, "step": "h = tanh(batch_norm('n', linear('a', x)) + dense('b', h))"})j"},
     {R"({"type": "dense", "size": 4, "activation": "gelu"})"},
-    {R"({"type": "dense", "size": 4})", {{row}}},
+    {R"({"type": "dense", "size": 4})", {{vector_input}}},
     {R"({"type": "maxout", "size": 2, "pieces": 3})"},
     {R"({"type": "embedding", "size": 3, "classes": 6, "padding_index": 5})", {{tokens}}},
     {R"({"type": "embedding", "size": 3, "classes": 5})", {{tokens}}},
@@ -51,9 +51,9 @@ const std::vector<LayerCase> layer_cases{
     {R"({"type": "batch_norm"})"},
     {R"({"type": "batch_norm"})", {{video}}},
     {R"({"type": "attention", "mask_future": true, "size": 2})"},
-    {R"({"type": "attention"})", {{row, steps, {.shape = {2}}}}},
-    {R"({"type": "attention", "score": "additive", "size": 2})", {{steps, steps}}},
-    {R"({"type": "attention", "score": "additive"})", {{row, steps}}},
+    {R"({"type": "attention"})", {{vector_input, sequence_input, {.shape = {2}}}}},
+    {R"({"type": "attention", "score": "additive", "size": 2})", {{sequence_input, sequence_input}}},
+    {R"({"type": "attention", "score": "additive"})", {{vector_input, sequence_input}}},
     {R"({"type": "conv1d", "size": 2, "kernel": 4})"},
     {R"({"type": "conv1d", "size": 2, "kernel": 3, "padding": "causal", "dilation": 2})"},
     {R"({"type": "conv1d", "size": 2, "kernel": 3, "padding": "causal"})", {.ragged = false}},
@@ -74,9 +74,9 @@ const std::vector<LayerCase> layer_cases{
     {R"({"type": "window_norm", "layers": [{"type": "gru", "size": 4, "output": "last"}], "channels": [2, 0]})"},
     {R"({"type": "window_norm", "layers": [{"type": "dense", "size": 3}], "center": "mean", "scale": true})"},
     {R"({"type": "each_column", "layers": [{"type": "gru", "size": 2, "output": "last"}]})"},
-    {R"({"type": "concatenate"})", {{row, steps, steps}}},
-    {R"({"type": "add"})", {{steps, row, steps}}},
-    {R"({"type": "skip", "channels": [2, 0]})", {{{.shape = {2}}, steps}}},
+    {R"({"type": "concatenate"})", {{vector_input, sequence_input, sequence_input}}},
+    {R"({"type": "add"})", {{sequence_input, vector_input, sequence_input}}},
+    {R"({"type": "skip", "channels": [2, 0]})", {{{.shape = {2}}, sequence_input}}},
     {R"({"type": "chain", "layers": [{"type": "embedding", "classes": 5, "size": 2}, {"type": "gru", "size": 2}]})",
      {{tokens}}},
     {R"({"type": "block", "layers": [{"type": "gru", "size": 3}, {"type": "shared", "layer": "gru"}, "skip"]})"},

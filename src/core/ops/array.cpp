@@ -80,9 +80,9 @@ Type sum_type(const Node& node) {
   return array_operand(node);
 }
 
-void evaluate_sum(const Evaluation& e) { add_block(e.result, 0, e.operand(1)); }
+void evaluate_array_sum(const Evaluation& e) { add_block(e.result, 0, e.operand(1)); }
 
-void differentiate_sum(Backward& b) {
+void differentiate_array_sum(Backward& b) {
   b.add(0, b.gradient());
   b.add(1, b.gradient());
 }
@@ -107,7 +107,8 @@ const Op op::array_new{"array_new", 0, new_type, leave_empty, nullptr, {.cheap =
 const Op op::array_read{"array_read", 2, read_type, evaluate_read, differentiate_read, {.may_fail = true}};
 const Op op::array_write{"array_write", 3, write_type, evaluate_write, differentiate_write_or_add, updates};
 const Op op::array_add{"array_add", 3, write_type, evaluate_add, differentiate_write_or_add, updates};
-const Op op::array_sum{"array_sum", 2, sum_type, evaluate_sum, differentiate_sum, {.updates_operand = true}};
+const Op op::array_sum{
+    "array_sum", 2, sum_type, evaluate_array_sum, differentiate_array_sum, {.updates_operand = true}};
 const Op op::array_extent{"array_extent", 1, extent_type, evaluate_extent};
 
 std::vector<const Op*> array_ops() {

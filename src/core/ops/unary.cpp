@@ -7,12 +7,12 @@
 namespace gyre {
 namespace {
 
-Type floating(const Node& node) {
+Type floating_operand(const Node& node) {
   expect(node, is_floating(node.operands[0].dtype()), "it needs a floating-point operand; cast it");
   return type_of(node.operands[0]);
 }
 
-Type numeric(const Node& node) {
+Type numeric_operand(const Node& node) {
   expect(node, node.operands[0].dtype() != boolean, "it needs a numeric operand; cast it");
   return type_of(node.operands[0]);
 }
@@ -84,7 +84,7 @@ Expr tanh_slope(In g, In, In y) { return apply(op::tanh_slope, {g, y}); }
 Expr sigmoid_slope(In g, In, In y) { return apply(op::sigmoid_slope, {g, y}); }
 Expr cast_slope(In g, In x, In) { return cast(g, x.dtype()); }
 
-Type logical(const Node& node) {
+Type logical_operand(const Node& node) {
   expect(node, node.operands[0].dtype() == boolean, "it needs a boolean operand; compare the value with 0");
   return type_of(node.operands[0]);
 }
@@ -94,21 +94,21 @@ void evaluate_cast(const Evaluation& e) { convert_elements(e.operand(0), e.resul
 
 }  // namespace
 
-const Op op::negate = unary("negate", numeric, map_any<negated>, chain<negate_slope>);
-const Op op::abs = unary("abs", numeric, map_any<magnitude>, chain<abs_slope>);
-const Op op::sign = unary("sign", numeric, map_any<signum>);
-const Op op::floor = unary("floor", floating, map_floating<floor_of>);
-const Op op::sqrt = unary("sqrt", floating, map_floating<sqrt_of>, chain<sqrt_slope>);
-const Op op::rsqrt = unary("rsqrt", floating, map_floating<rsqrt_of>, chain<rsqrt_slope>);
-const Op op::exp = unary("exp", floating, map_floating<exp_of>, chain<exp_slope>);
-const Op op::log = unary("log", floating, map_floating<log_of>, chain<log_slope>);
-const Op op::log1p = unary("log1p", floating, map_floating<log1p_of>, chain<log1p_slope>);
-const Op op::sin = unary("sin", floating, map_floating<sin_of>, chain<sin_slope>);
-const Op op::cos = unary("cos", floating, map_floating<cos_of>, chain<cos_slope>);
-const Op op::erf = unary("erf", floating, map_floating<erf_of>, chain<erf_slope>);
-const Op op::tanh = unary("tanh", floating, map_floating<tanh_of>, chain<gyre::tanh_slope>);
-const Op op::sigmoid = unary("sigmoid", floating, map_floating<sigmoid_of>, chain<gyre::sigmoid_slope>);
-const Op op::logical_not = unary("logical_not", logical, map_any<is_zero>);
+const Op op::negate = unary("negate", numeric_operand, map_any<negated>, chain<negate_slope>);
+const Op op::abs = unary("abs", numeric_operand, map_any<magnitude>, chain<abs_slope>);
+const Op op::sign = unary("sign", numeric_operand, map_any<signum>);
+const Op op::floor = unary("floor", floating_operand, map_floating<floor_of>);
+const Op op::sqrt = unary("sqrt", floating_operand, map_floating<sqrt_of>, chain<sqrt_slope>);
+const Op op::rsqrt = unary("rsqrt", floating_operand, map_floating<rsqrt_of>, chain<rsqrt_slope>);
+const Op op::exp = unary("exp", floating_operand, map_floating<exp_of>, chain<exp_slope>);
+const Op op::log = unary("log", floating_operand, map_floating<log_of>, chain<log_slope>);
+const Op op::log1p = unary("log1p", floating_operand, map_floating<log1p_of>, chain<log1p_slope>);
+const Op op::sin = unary("sin", floating_operand, map_floating<sin_of>, chain<sin_slope>);
+const Op op::cos = unary("cos", floating_operand, map_floating<cos_of>, chain<cos_slope>);
+const Op op::erf = unary("erf", floating_operand, map_floating<erf_of>, chain<erf_slope>);
+const Op op::tanh = unary("tanh", floating_operand, map_floating<tanh_of>, chain<gyre::tanh_slope>);
+const Op op::sigmoid = unary("sigmoid", floating_operand, map_floating<sigmoid_of>, chain<gyre::sigmoid_slope>);
+const Op op::logical_not = unary("logical_not", logical_operand, map_any<is_zero>);
 const Op op::cast = unary("cast", cast_type, evaluate_cast, chain<cast_slope>);
 
 std::vector<const Op*> unary_ops() {

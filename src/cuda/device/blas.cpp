@@ -27,7 +27,7 @@ const Cublas& cublas() {
   return api;
 }
 
-void check(cublasStatus_t status) {
+void check_cublas(cublasStatus_t status) {
   if (status != CUBLAS_STATUS_SUCCESS) fail("cuBLAS failed: ", cublas().cublasGetStatusString(status));
 }
 
@@ -53,22 +53,22 @@ void multiply_as(cublasHandle_t handle, const Product& p, cudaDataType type, cub
   const Operand result(p.result, p.rows, p.columns);
   // The transpose of the result is that of `b` times that of `a`.
   if (p.batch == 1) {
-    return check(cublas().cublasGemmEx_64(handle, b.operation, a.operation, p.columns, p.rows, p.depth, &one, b.data,
-                                          type, b.leading, a.data, type, a.leading, &kept, result.data, type,
-                                          result.leading, precision, CUBLAS_GEMM_DEFAULT));
+    return check_cublas(cublas().cublasGemmEx_64(handle, b.operation, a.operation, p.columns, p.rows, p.depth, &one,
+                                                 b.data, type, b.leading, a.data, type, a.leading, &kept, result.data,
+                                                 type, result.leading, precision, CUBLAS_GEMM_DEFAULT));
   }
-  check(cublas().cublasGemmStridedBatchedEx_64(handle, b.operation, a.operation, p.columns, p.rows, p.depth, &one,
-                                               b.data, type, b.leading, p.b.batch_stride, a.data, type, a.leading,
-                                               p.a.batch_stride, &kept, result.data, type, result.leading,
-                                               p.result.batch_stride, p.batch, precision, CUBLAS_GEMM_DEFAULT));
+  check_cublas(cublas().cublasGemmStridedBatchedEx_64(
+      handle, b.operation, a.operation, p.columns, p.rows, p.depth, &one, b.data, type, b.leading, p.b.batch_stride,
+      a.data, type, a.leading, p.a.batch_stride, &kept, result.data, type, result.leading, p.result.batch_stride,
+      p.batch, precision, CUBLAS_GEMM_DEFAULT));
 }
 
 }  // namespace
 
 Blas::Blas(StreamHandle stream, Address workspace) {
-  check(cublas().cublasCreate(&handle_));
-  check(cublas().cublasSetStream(handle_, stream));
-  check(cublas().cublasSetWorkspace(handle_, std::bit_cast<void*>(workspace), workspace_bytes));
+  check_cublas(cublas().cublasCreate(&handle_));
+  check_cublas(cublas().cublasSetStream(handle_, stream));
+  check_cublas(cublas().cublasSetWorkspace(handle_, std::bit_cast<void*>(workspace), workspace_bytes));
 }
 
 void Blas::multiply(const Product& product) const {

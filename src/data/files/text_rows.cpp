@@ -8,22 +8,20 @@
 namespace gyre {
 namespace {
 
-constexpr std::size_t absent = std::string_view::npos;
-
 /// Where the field that starts at `at` ends, if it is in quotes as a whole. Other quotes are part of the text.
 std::size_t quoted_end(std::string_view text, std::size_t at, char separator, std::string& field) {
   at = text.find_first_not_of(' ', at);
-  if (at == absent || text[at] != '"') return absent;
+  if (at == std::string_view::npos || text[at] != '"') return std::string_view::npos;
   for (++at; at < text.size(); ++at) {
     if (text.substr(at).starts_with("\"\"")) {
       ++at;
     } else if (text[at] == '"') {
       at = std::min(text.find_first_not_of(' ', at + 1), text.size());
-      return at == text.size() || text[at] == separator || text[at] == '\n' ? at : absent;
+      return at == text.size() || text[at] == separator || text[at] == '\n' ? at : std::string_view::npos;
     }
     field += text[at];
   }
-  return absent;
+  return std::string_view::npos;
 }
 
 /// Files with tabs seldom quote, so there two stray quotes must not join rows. This tells them from a quoted line end.
@@ -34,8 +32,8 @@ class TabbedText {
   /// For text in quotes from `begin` to `end`.
   bool is_one_field(std::size_t begin, std::size_t end) {
     const std::string_view quoted = text_.substr(begin, end - begin);
-    if (quoted.find('\n') == absent) return true;
-    if (quoted.find('\t') != absent) return false;
+    if (quoted.find('\n') == std::string_view::npos) return true;
+    if (quoted.find('\t') != std::string_view::npos) return false;
     const std::ptrdiff_t before = tabs_in_line_at(begin);
     const std::ptrdiff_t after = tabs_in_line_at(end - 1);
     // Two lines that each have all the columns are rows of their own.
@@ -72,7 +70,7 @@ std::vector<Row> rows_of(std::string_view text, char separator, std::size_t limi
     do {
       std::string& field = row.fields.emplace_back();
       std::size_t end = quoted_end(text, at, separator, field);
-      if (end == absent || (separator == '\t' && !tabbed.is_one_field(at, end))) {
+      if (end == std::string_view::npos || (separator == '\t' && !tabbed.is_one_field(at, end))) {
         end = std::min(text.find_first_of(std::string{separator, '\n'}, at), text.size());
         field = text.substr(at, end - at);
       }

@@ -12,8 +12,8 @@
 namespace gyre {
 namespace {
 
-constexpr double width = 520, height = 250;
-constexpr double left = 62, right = width - 22, top = 12, bottom = height - 38;
+constexpr double chart_width = 520, chart_height = 250;
+constexpr double plot_left = 62, plot_right = chart_width - 22, plot_top = 12, plot_bottom = chart_height - 38;
 constexpr std::size_t max_drawn_points = 1000;
 constexpr std::size_t max_marked_points = 60;
 constexpr int colours = 8;
@@ -76,16 +76,16 @@ bool drawable(const Point& point) { return std::abs(point.x) < 1e300 && std::abs
 std::string axes(const Scale& xs, const Scale& ys, const std::string& x_label) {
   std::string out;
   for (const double tick : ys.ticks()) {
-    const double y = ys.position(tick, bottom, top);
-    out += fmt::format(R"(<line x1="{}" x2="{}" y1="{:.1f}" y2="{:.1f}"/>)", left, right, y, y);
-    out += fmt::format(R"(<text x="{}" y="{:.1f}" text-anchor="end">{:.7g}</text>)", left - 6, y + 4, tick);
+    const double y = ys.position(tick, plot_bottom, plot_top);
+    out += fmt::format(R"(<line x1="{}" x2="{}" y1="{:.1f}" y2="{:.1f}"/>)", plot_left, plot_right, y, y);
+    out += fmt::format(R"(<text x="{}" y="{:.1f}" text-anchor="end">{:.7g}</text>)", plot_left - 6, y + 4, tick);
   }
   for (const double tick : xs.ticks()) {
-    out += fmt::format(R"(<text x="{:.1f}" y="{}" text-anchor="middle">{:.7g}</text>)", xs.position(tick, left, right),
-                       bottom + 17, tick);
+    out += fmt::format(R"(<text x="{:.1f}" y="{}" text-anchor="middle">{:.7g}</text>)",
+                       xs.position(tick, plot_left, plot_right), plot_bottom + 17, tick);
   }
-  return out + fmt::format(R"(<text x="{}" y="{}" text-anchor="middle">{}</text>)", (left + right) / 2, height - 4,
-                           escape_html(x_label));
+  return out + fmt::format(R"(<text x="{}" y="{}" text-anchor="middle">{}</text>)", (plot_left + plot_right) / 2,
+                           chart_height - 4, escape_html(x_label));
 }
 
 std::string curve(const Series& series, const Scale& xs, const Scale& ys) {
@@ -100,8 +100,8 @@ std::string curve(const Series& series, const Scale& xs, const Scale& ys) {
       command = 'M';
       continue;
     }
-    const double x = xs.position(points[i].x, left, right);
-    const double y = ys.position(points[i].y, bottom, top);
+    const double x = xs.position(points[i].x, plot_left, plot_right);
+    const double y = ys.position(points[i].y, plot_bottom, plot_top);
     if (series.joined) path += fmt::format("{}{:.1f} {:.1f}", command, x, y);
     command = 'L';
     if (!series.joined || points.size() <= max_marked_points) {
@@ -142,7 +142,7 @@ std::string Chart::html() const {
   return fmt::format(R"(<figure><figcaption>{0}{1}</figcaption><svg viewBox="0 0 {2} {3}" role="img" )"
                      R"(aria-label="{0}">{4}{5}</svg></figure>)"
                      "\n",
-                     escape_html(title), keys, width, height, axes(xs, ys, x_label), curves);
+                     escape_html(title), keys, chart_width, chart_height, axes(xs, ys, x_label), curves);
 }
 
 std::string chart_grid(const std::vector<Chart>& charts) {
