@@ -40,7 +40,7 @@ Weights read_weights(const std::string& path, const Signature& signature, const 
     if (extension == ".pt" || extension == ".pth") {
       fail<InputError>(path,
                        ": PyTorch's own files can hold code, so Gyre does not read them; save the weights with "
-                       "safetensors.torch.save_model(model, path)");
+                       "safetensors.torch.save_file(model.state_dict(), path)");
     }
     TensorFile file = read_safetensors(path, other_types);
     if (!file.metadata.contains(model_version_key)) {

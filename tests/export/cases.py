@@ -194,9 +194,8 @@ CASES = {
         },
     ),
     "while_and_cond": case("newton_root", ops="Loop", causal=False),
-    # These two keep their steps apart, but the graph does not show it through an array or a scatter_add.
-    "arrays": case("through_arrays", ops="Loop Loop", causal=False),
-    "integers": case("with_integers", causal=False),
+    "arrays": case("through_arrays", ops="Loop Loop"),
+    "integers": case("with_integers"),
     "own_scans": case("running_sum", "smoother", ops="Loop Loop"),
     "float64": case("in_float64"),
 }

@@ -133,7 +133,7 @@ StepFlow::Flow StepFlow::with_step_axis(const Node& node, int axis, const Dim& o
     return divides(outer * steps, *found) && !varies(*found / (outer * steps));
   };
   if (std::ranges::count_if(shape, has_steps) != 1 || (axis >= 0 && found - shape.begin() != axis) ||
-      type_of(node.output()).array || std::ranges::none_of(steps_, is_multiple)) {
+      std::ranges::none_of(steps_, is_multiple)) {
     return {Kind::mixed, &node};
   }
   return {Kind::per_step, nullptr, static_cast<int>(found - shape.begin()), outer};
@@ -185,10 +185,16 @@ StepFlow::Flow StepFlow::of_op(const Node& node) const {
       std::ranges::any_of(node.attributes.dims, [&](const Dim& size) { return varies(size); });
   if (joined.kind != Kind::per_step) {
     if (!has_varying_size) return joined;
-    const bool repeats = node.op == &op::broadcast || node.op == &op::uniform;
+    const bool repeats = node.op == &op::broadcast || node.op == &op::uniform || node.op == &op::array_new;
     return repeats && joined.kind == Kind::constant ? with_step_axis(node, -1, 1) : mixed;
   }
   if (node.op == &op::reshape) return of_reshape(node, joined);
+  if (node.op == &op::array_extent) return {};
+  // These have no rule for rows, but move whole elements, by positions that are the same for all steps.
+  const bool moves_elements =
+      type_of(node.operands[0]).array ||
+      (node.op == &op::scatter_add && axes[1] == rows_shared && axes[0] != node.attributes.ints[0]);
+  if (moves_elements && !has_varying_size) return with_step_axis(node, -1, joined.outer);
   if (node.op->row_axis == nullptr || (has_varying_size && node.op != &op::broadcast && node.op != &op::check_shape))
     return mixed;
   const RowAxis axis = node.op->row_axis(node, axes);
