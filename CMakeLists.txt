@@ -10,7 +10,7 @@ include(cmake/Targets.cmake)
 include(cmake/Sanitizers.cmake)
 include(cmake/Dependencies.cmake)
 
-foreach(folder core compile runtime layers numpy data model check exchange train cli cuda)
+foreach(folder core io compile runtime layers numpy data model check exchange train cli cuda)
   add_subdirectory(src/${folder})
 endforeach()
 

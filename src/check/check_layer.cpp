@@ -8,10 +8,10 @@
 #include <numeric>
 
 #include "check/trial.hpp"
-#include "core/message.hpp"
-#include "core/op.hpp"
+#include "core/graph/op.hpp"
+#include "core/messages/message.hpp"
 #include "core/streaming/loop_carrier.hpp"
-#include "model/saved_model.hpp"
+#include "model/file/saved_model.hpp"
 
 namespace gyre {
 namespace {

@@ -5,7 +5,7 @@
 #include <limits>
 #include <utility>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 
 namespace gyre {
 namespace {

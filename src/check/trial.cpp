@@ -1,6 +1,6 @@
 #include "check/trial.hpp"
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "gyre/core/grad.hpp"
 
 namespace gyre {

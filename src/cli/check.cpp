@@ -1,6 +1,6 @@
 #include "cli/commands.hpp"
 #include "cli/config_arguments.hpp"
-#include "train/jobs.hpp"
+#include "train/jobs/check_job.hpp"
 
 namespace gyre {
 namespace {

@@ -10,9 +10,9 @@
 
 #include "cli/command.hpp"
 #include "cli/version.hpp"
-#include "core/message.hpp"
-#include "core/suggest.hpp"
-#include "train/builtin_readers.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
+#include "train/jobs/builtin_readers.hpp"
 
 namespace gyre {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/command.hpp"
-#include "train/run_config.hpp"
+#include "train/jobs/job_config.hpp"
 
 namespace gyre {
 

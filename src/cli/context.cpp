@@ -6,7 +6,7 @@
 #include <system_error>
 
 #include "cli/command.hpp"
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 
 namespace gyre {
 namespace {

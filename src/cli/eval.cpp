@@ -1,6 +1,6 @@
 #include "cli/commands.hpp"
-#include "cli/predict_sequences.hpp"
-#include "train/jobs.hpp"
+#include "cli/predict/predict_sequences.hpp"
+#include "train/jobs/eval_job.hpp"
 
 namespace gyre {
 namespace {

@@ -2,8 +2,8 @@
 
 #include "cli/commands.hpp"
 #include "cli/model_arguments.hpp"
-#include "core/float64_fields.hpp"
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
+#include "core/signature/float64_fields.hpp"
 #include "exchange/audio/formats.hpp"
 #include "exchange/c/export.hpp"
 #include "exchange/onnx.hpp"

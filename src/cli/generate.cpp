@@ -2,7 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/model_arguments.hpp"
-#include "cli/predict_sequences.hpp"
+#include "cli/predict/predict_sequences.hpp"
 #include "data/known_form.hpp"
 #include "gyre/model/model.hpp"
 

@@ -1,6 +1,6 @@
 #include "cli/commands.hpp"
 #include "cli/model_arguments.hpp"
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "exchange/audio/formats.hpp"
 #include "train/saved_network.hpp"
 #include "train/weights.hpp"

@@ -2,11 +2,11 @@
 #include <filesystem>
 
 #include "cli/commands.hpp"
-#include "core/config.hpp"
-#include "core/files.hpp"
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "data/guess/draft.hpp"
-#include "train/builtin_readers.hpp"
+#include "io/config.hpp"
+#include "io/files.hpp"
+#include "train/jobs/builtin_readers.hpp"
 
 namespace gyre {
 namespace {

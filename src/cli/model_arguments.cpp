@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 
 namespace gyre {
 

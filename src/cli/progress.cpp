@@ -7,7 +7,7 @@
 #include <cmath>
 #include <cstdio>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "train/report/wording.hpp"
 
 namespace gyre {

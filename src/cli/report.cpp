@@ -1,5 +1,5 @@
 #include "cli/commands.hpp"
-#include "core/files.hpp"
+#include "io/files.hpp"
 #include "train/report/comparison.hpp"
 
 namespace gyre {

@@ -1,6 +1,6 @@
+#include "core/options/schema.hpp"
 #include "cli/commands.hpp"
-#include "core/config.hpp"
-#include "train/run_config.hpp"
+#include "train/jobs/job_config.hpp"
 
 namespace gyre {
 namespace {

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstdlib>
 
-#include "core/partial_files.hpp"
+#include "io/partial_files.hpp"
 
 namespace gyre {
 namespace {

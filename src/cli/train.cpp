@@ -2,9 +2,9 @@
 #include "cli/config_arguments.hpp"
 #include "cli/progress.hpp"
 #include "cli/signals.hpp"
-#include "core/message.hpp"
-#include "train/cluster.hpp"
-#include "train/jobs.hpp"
+#include "core/messages/message.hpp"
+#include "train/jobs/train_job.hpp"
+#include "train/loop/cluster.hpp"
 #include "train/report/wording.hpp"
 
 namespace gyre {

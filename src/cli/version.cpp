@@ -1,6 +1,6 @@
 #include "cli/version.hpp"
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "core/ops/plain_product.hpp"
 #include "gyre/runtime/function.hpp"
 #include "runtime/cpu/kernels.hpp"

@@ -2,9 +2,9 @@
 
 #include <unordered_map>
 
-#include "compile/body_facts.hpp"
-#include "core/op.hpp"
-#include "core/rewrite.hpp"
+#include "compile/rows/body_facts.hpp"
+#include "core/graph/op.hpp"
+#include "core/graph/rewrite.hpp"
 
 namespace gyre {
 

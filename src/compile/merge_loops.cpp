@@ -5,8 +5,8 @@
 
 #include "compile/passes.hpp"
 #include "compile/value_table.hpp"
-#include "core/dim_terms.hpp"
-#include "core/op.hpp"
+#include "core/graph/dim_terms.hpp"
+#include "core/graph/op.hpp"
 
 namespace gyre {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compile/program.hpp"
-#include "core/rewrite.hpp"
+#include "core/graph/rewrite.hpp"
 #include "gyre/compile/passes.hpp"
 
 // The passes from graph to graph. Each gives a new program, and leaves behind whatever is no longer needed.

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "compile/passes.hpp"
-#include "core/op.hpp"
+#include "core/graph/op.hpp"
 
 namespace gyre {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <unordered_set>
 
-#include "core/gradient_rule_remover.hpp"
-#include "core/message.hpp"
-#include "core/op.hpp"
+#include "core/graph/gradient_rule_remover.hpp"
+#include "core/graph/op.hpp"
+#include "core/messages/message.hpp"
 
 namespace gyre {
 namespace {

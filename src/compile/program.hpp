@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/node.hpp"
+#include "core/graph/node.hpp"
 
 namespace gyre {
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "compile/fuse.hpp"
-#include "compile/row_loop.hpp"
-#include "compile/row_passes.hpp"
-#include "core/message.hpp"
+#include "compile/rows/fuse.hpp"
+#include "compile/rows/row_loop.hpp"
+#include "compile/rows/row_passes.hpp"
+#include "core/messages/message.hpp"
 
 namespace gyre {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "compile/passes.hpp"
-#include "compile/row_plan.hpp"
+#include "compile/rows/row_plan.hpp"
 
 namespace gyre {
 

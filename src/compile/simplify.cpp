@@ -3,8 +3,8 @@
 
 #include "compile/passes.hpp"
 #include "compile/value_table.hpp"
-#include "core/dim_terms.hpp"
-#include "core/evaluate.hpp"
+#include "core/graph/dim_terms.hpp"
+#include "core/graph/evaluate.hpp"
 #include "core/ops/support.hpp"
 
 namespace gyre {

@@ -1,8 +1,8 @@
 // Pass 1, for a loop's operands and results: nothing dead, and nothing twice.
 #include <algorithm>
 
-#include "compile/body_facts.hpp"
 #include "compile/passes.hpp"
+#include "compile/rows/body_facts.hpp"
 #include "core/ops/support.hpp"
 
 namespace gyre {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/dim_terms.hpp"
-#include "core/graph_state.hpp"
+#include "core/graph/dim_terms.hpp"
+#include "core/graph/graph_state.hpp"
 
 namespace gyre {
 namespace {

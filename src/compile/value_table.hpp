@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "core/node.hpp"
+#include "core/graph/node.hpp"
 
 namespace gyre {
 

@@ -1,5 +1,5 @@
-#include "core/evaluate.hpp"
-#include "core/op.hpp"
+#include "core/graph/evaluate.hpp"
+#include "core/graph/op.hpp"
 #include "cuda/device/driver.hpp"
 #include "cuda/inbox.hpp"
 #include "cuda/nodes.hpp"

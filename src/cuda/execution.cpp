@@ -3,8 +3,8 @@
 #include <chrono>
 #include <utility>
 
-#include "core/dim_terms.hpp"
-#include "core/op.hpp"
+#include "core/graph/dim_terms.hpp"
+#include "core/graph/op.hpp"
 #include "cuda/tensor_kernels.hpp"
 #include "kernel_text.hpp"
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <unordered_map>
 
-#include "core/node.hpp"
+#include "core/graph/node.hpp"
 #include "cuda/device/gpu.hpp"
 #include "cuda/device/switches.hpp"
 #include "cuda/value.hpp"

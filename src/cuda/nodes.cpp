@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "core/loop.hpp"
+#include "core/loops/loop.hpp"
 #include "core/ops/checks.hpp"
 #include "core/ops/support.hpp"
 #include "cuda/tensor_kernels.hpp"

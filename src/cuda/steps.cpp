@@ -2,9 +2,9 @@
 
 #include <limits>
 
-#include "core/evaluate.hpp"
-#include "core/graph_state.hpp"
-#include "core/op.hpp"
+#include "core/graph/evaluate.hpp"
+#include "core/graph/graph_state.hpp"
+#include "core/graph/op.hpp"
 #include "cuda/nodes.hpp"
 #include "cuda/tensor_kernels.hpp"
 

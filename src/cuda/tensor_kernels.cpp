@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "core/message.hpp"
-#include "core/op.hpp"
+#include "core/graph/op.hpp"
+#include "core/messages/message.hpp"
 #include "kernel_text.hpp"
 
 namespace gyre::cuda {

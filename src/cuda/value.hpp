@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "core/tensor_storage.hpp"
+#include "core/graph/tensor_storage.hpp"
 #include "cuda/device/memory.hpp"
 
 namespace gyre::cuda {

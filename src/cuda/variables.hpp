@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/graph_state.hpp"
+#include "core/graph/graph_state.hpp"
 #include "cuda/execution.hpp"
 
 // A variable stays on the GPU from its first use there, and comes back only when the host asks for its value.

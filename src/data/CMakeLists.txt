@@ -1,2 +1,2 @@
-gyre_library(data PUBLIC gyre_core PRIVATE gyre_numpy ${ARMADILLO_LIBRARIES} ${SNDFILE_LIBRARY} ICU::uc ZLIB::ZLIB)
+gyre_library(data PUBLIC gyre_io PRIVATE gyre_numpy ${ARMADILLO_LIBRARIES} ${SNDFILE_LIBRARY} ICU::uc ZLIB::ZLIB)
 target_include_directories(gyre_data SYSTEM PRIVATE ${ARMADILLO_INCLUDE_DIRS} ${DATE_INCLUDE_DIR} ${SNDFILE_INCLUDE_DIR})

@@ -2,7 +2,7 @@
 // the sum of those two numbers.
 #include <random>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "data/jsonl/json_lines.hpp"
 #include "data/readers.hpp"
 #include "data/split_files.hpp"

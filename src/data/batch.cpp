@@ -4,7 +4,7 @@
 #include <numeric>
 #include <random>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 
 namespace gyre {
 

@@ -5,8 +5,8 @@
 #include <numeric>
 #include <utility>
 
-#include "core/float64_fields.hpp"
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
+#include "core/signature/float64_fields.hpp"
 #include "data/batch.hpp"
 #include "data/scaler.hpp"
 

@@ -4,8 +4,8 @@
 #include <array>
 #include <utility>
 
-#include "core/tokens.hpp"
 #include "data/words.hpp"
+#include "io/tokens.hpp"
 
 namespace gyre {
 

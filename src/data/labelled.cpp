@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <map>
 
-#include "core/message.hpp"
-#include "core/suggest.hpp"
-#include "core/tokens.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "data/classes.hpp"
+#include "io/tokens.hpp"
 
 namespace gyre {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/plugin_types.hpp"
+#include "core/options/plugin_types.hpp"
 
 namespace gyre {
 

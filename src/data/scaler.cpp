@@ -4,8 +4,8 @@
 #include <cmath>
 #include <limits>
 
-#include "core/float64_fields.hpp"
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
+#include "core/signature/float64_fields.hpp"
 
 namespace gyre {
 namespace {

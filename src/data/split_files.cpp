@@ -6,8 +6,8 @@
 #include <filesystem>
 #include <set>
 
-#include "core/message.hpp"
-#include "core/suggest.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 
 namespace gyre {
 namespace {

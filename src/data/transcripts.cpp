@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <set>
 
-#include "core/message.hpp"
-#include "core/suggest.hpp"
-#include "core/tokens.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "data/words.hpp"
+#include "io/tokens.hpp"
 
 namespace gyre {
 namespace {

@@ -7,8 +7,8 @@
 
 #include <algorithm>
 
-#include "core/message.hpp"
-#include "core/tokens.hpp"
+#include "core/messages/message.hpp"
+#include "io/tokens.hpp"
 
 namespace gyre {
 namespace {

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 
 namespace gyre {
 

@@ -4,11 +4,11 @@
 #include <filesystem>
 
 #include "compile/passes.hpp"
-#include "core/files.hpp"
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "exchange/companion_file.hpp"
 #include "exchange/onnx/interface.hpp"
 #include "exchange/onnx/translate.hpp"
+#include "io/files.hpp"
 
 namespace gyre {
 namespace {

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "gyre/core/ops.hpp"
 
 namespace gyre {

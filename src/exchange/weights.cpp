@@ -1,6 +1,6 @@
 #include "exchange/weights.hpp"
 
-#include "core/safetensors.hpp"
+#include "io/safetensors.hpp"
 #include "numpy/numpy.hpp"
 
 namespace gyre {

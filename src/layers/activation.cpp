@@ -3,8 +3,8 @@
 #include <array>
 #include <numbers>
 
-#include "core/message.hpp"
-#include "core/suggest.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "gyre/layers/initializers.hpp"
 #include "layers/common.hpp"
 

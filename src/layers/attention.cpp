@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "gyre/layers/initializers.hpp"
 #include "layers/common.hpp"
 

@@ -1,7 +1,7 @@
 #include "layers/common.hpp"
 
-#include "core/message.hpp"
-#include "core/node.hpp"
+#include "core/graph/node.hpp"
+#include "core/messages/message.hpp"
 
 namespace gyre {
 

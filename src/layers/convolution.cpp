@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "gyre/core/grad.hpp"
 #include "gyre/layers/initializers.hpp"
 #include "layers/common.hpp"

@@ -1,10 +1,10 @@
 #include "layers/decoder.hpp"
 
-#include "core/message.hpp"
-#include "core/suggest.hpp"
-#include "core/tokens.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "gyre/core/loops.hpp"
 #include "gyre/layers/shaping.hpp"
+#include "io/tokens.hpp"
 #include "layers/common.hpp"
 
 namespace gyre {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/decoder_graph.hpp"
+#include "core/signature/decoder_graph.hpp"
 #include "gyre/core/signature.hpp"
 #include "gyre/layers/attention.hpp"
 #include "gyre/layers/embedding.hpp"

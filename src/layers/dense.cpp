@@ -1,7 +1,7 @@
 #include "gyre/layers/dense.hpp"
 
-#include "core/message.hpp"
-#include "core/suggest.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "gyre/layers/initializers.hpp"
 #include "layers/common.hpp"
 

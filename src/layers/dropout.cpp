@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "layers/common.hpp"
 
 namespace gyre {

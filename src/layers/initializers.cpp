@@ -4,7 +4,7 @@
 #include <numbers>
 #include <random>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "layers/orthonormal.hpp"
 
 namespace gyre {

@@ -1,6 +1,6 @@
 #include "gyre/layers/normalization.hpp"
 
-#include "core/node.hpp"
+#include "core/graph/node.hpp"
 #include "gyre/core/loop_options.hpp"
 #include "gyre/layers/initializers.hpp"
 #include "layers/common.hpp"

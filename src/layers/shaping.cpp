@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/message.hpp"
-#include "core/node.hpp"
+#include "core/graph/node.hpp"
+#include "core/messages/message.hpp"
 #include "layers/common.hpp"
 
 namespace gyre {

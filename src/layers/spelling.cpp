@@ -1,7 +1,7 @@
 #include "layers/spelling.hpp"
 
-#include "core/message.hpp"
-#include "core/node.hpp"
+#include "core/graph/node.hpp"
+#include "core/messages/message.hpp"
 #include "gyre/layers/cells.hpp"
 #include "gyre/layers/initializers.hpp"
 #include "layers/common.hpp"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/message.hpp"
-#include "core/plugin_types.hpp"
+#include "core/messages/message.hpp"
+#include "core/options/plugin_types.hpp"
 #include "layers/common.hpp"
 
 namespace gyre {

@@ -2,7 +2,7 @@
 
 #include "gyre/core/signature.hpp"
 #include "gyre/layers/shaping.hpp"
-#include "layers/layer_graph.hpp"
+#include "layers/network/layer_graph.hpp"
 
 // The layers that forecasting needs. A forecast is one row: all columns of the next step, then of the one after.
 namespace gyre {

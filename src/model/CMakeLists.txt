@@ -1,1 +1,1 @@
-gyre_library(model PUBLIC gyre_runtime)
+gyre_library(model PUBLIC gyre_runtime gyre_io)

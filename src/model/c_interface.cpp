@@ -2,7 +2,7 @@
 #include <array>
 #include <cstdio>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "gyre/gyre.h"
 #include "gyre/inference.hpp"
 

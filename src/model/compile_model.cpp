@@ -1,6 +1,6 @@
 #include "model/compile_model.hpp"
 
-#include "core/float64_fields.hpp"
+#include "core/signature/float64_fields.hpp"
 #include "gyre/core/ops.hpp"
 #include "model/model_copier.hpp"
 

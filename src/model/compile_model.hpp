@@ -1,6 +1,6 @@
 #pragma once
 
-#include "model/saved_model.hpp"
+#include "model/file/saved_model.hpp"
 #include "runtime/hardware.hpp"
 
 // A model's graph compiled for inference, with its weights as constants so that they are packed once.

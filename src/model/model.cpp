@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "core/message.hpp"
-#include "core/suggest.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "model/model_state.hpp"
 
 namespace gyre {

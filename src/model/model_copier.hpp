@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/rewrite.hpp"
-#include "model/saved_model.hpp"
+#include "core/graph/rewrite.hpp"
+#include "model/file/saved_model.hpp"
 
 namespace gyre {
 

@@ -5,7 +5,7 @@
 
 #include "gyre/model/model.hpp"
 #include "model/compile_model.hpp"
-#include "model/compiled_decoder.hpp"
+#include "model/decoding/compiled_decoder.hpp"
 
 namespace gyre {
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "model/model_state.hpp"
 #include "runtime/caller.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "train/cluster.hpp"
+#include "train/loop/cluster.hpp"
 
 namespace gyre {
 namespace {

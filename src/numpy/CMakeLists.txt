@@ -1,1 +1,1 @@
-gyre_library(numpy PUBLIC gyre_core PRIVATE PkgConfig::ZIP)
+gyre_library(numpy PUBLIC gyre_io PRIVATE PkgConfig::ZIP)

@@ -6,9 +6,9 @@
 #include <limits>
 #include <utility>
 
-#include "core/message.hpp"
-#include "core/safetensors.hpp"
-#include "core/suggest.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
+#include "io/safetensors.hpp"
 #include "numpy/numpy.hpp"
 
 namespace gyre {

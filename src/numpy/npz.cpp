@@ -5,9 +5,9 @@
 #include <deque>
 #include <memory>
 
-#include "core/files.hpp"
-#include "core/message.hpp"
-#include "core/suggest.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
+#include "io/files.hpp"
 #include "numpy/numpy.hpp"
 
 namespace gyre {

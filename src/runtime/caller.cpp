@@ -1,7 +1,7 @@
 #include "runtime/caller.hpp"
 
-#include "core/op.hpp"
-#include "core/tensor_storage.hpp"
+#include "core/graph/op.hpp"
+#include "core/graph/tensor_storage.hpp"
 #include "runtime/function_state.hpp"
 
 namespace gyre {

@@ -1,7 +1,7 @@
 #include "runtime/cuda_module.hpp"
 
-#include "core/message.hpp"
-#include "core/op.hpp"
+#include "core/graph/op.hpp"
+#include "core/messages/message.hpp"
 #include "runtime/modules.hpp"
 
 namespace gyre {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "runtime/cuda_module.hpp"
 #include "runtime/function_state.hpp"
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "data/examples.hpp"
 #include "train/example_split.hpp"
 

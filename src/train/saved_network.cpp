@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "gyre/layers/losses.hpp"
 
 namespace gyre {

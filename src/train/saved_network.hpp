@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "gyre/data/reader.hpp"
-#include "layers/network.hpp"
-#include "model/saved_model.hpp"
+#include "layers/network/network.hpp"
+#include "model/file/saved_model.hpp"
 
 namespace gyre {
 

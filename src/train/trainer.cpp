@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
-#include "core/message.hpp"
-#include "core/suggest.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "gyre/layers/ctc.hpp"
 #include "gyre/layers/losses.hpp"
-#include "layers/causality.hpp"
-#include "train/evaluator.hpp"
+#include "layers/network/causality.hpp"
+#include "train/evaluation/evaluator.hpp"
 #include "train/example_split.hpp"
-#include "train/train_options.hpp"
-#include "train/training.hpp"
+#include "train/loop/train_options.hpp"
+#include "train/loop/training_loop.hpp"
 
 namespace gyre {
 namespace {

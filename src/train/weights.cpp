@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 
 namespace gyre {
 

@@ -3,7 +3,7 @@
 #include <regex>
 
 #include "cli/commands_fixture.hpp"
-#include "core/config.hpp"
+#include "io/config.hpp"
 
 namespace gyre::testing {
 namespace {

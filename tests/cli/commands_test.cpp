@@ -5,11 +5,11 @@
 #include <sstream>
 
 #include "cli/commands_fixture.hpp"
-#include "core/safetensors.hpp"
 #include "data/audio/sound.hpp"
 #include "gyre/cli/command_line.hpp"
 #include "gyre/data/reader.hpp"
 #include "gyre/inference.hpp"
+#include "io/safetensors.hpp"
 #include "model/allocations.hpp"
 #include "runtime/cpu/kernels.hpp"
 #include "support/backends.hpp"

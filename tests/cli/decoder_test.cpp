@@ -2,10 +2,10 @@
 #include <cmath>
 
 #include "cli/commands_fixture.hpp"
-#include "core/safetensors.hpp"
 #include "gyre/inference.hpp"
 #include "gyre/layers/recurrent.hpp"
-#include "model/saved_model.hpp"
+#include "io/safetensors.hpp"
+#include "model/file/saved_model.hpp"
 
 namespace gyre::testing {
 namespace {

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "cli/commands_fixture.hpp"
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "gyre/model/model.hpp"
 #include "numpy/numpy.hpp"
 

@@ -2,8 +2,8 @@
 #include <sndfile.h>
 
 #include "cli/commands_fixture.hpp"
-#include "core/json_size.hpp"
-#include "core/safetensors.hpp"
+#include "io/json_size.hpp"
+#include "io/safetensors.hpp"
 #include "numpy/numpy.hpp"
 
 namespace gyre::testing {

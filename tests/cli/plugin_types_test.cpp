@@ -1,7 +1,7 @@
 // A user's type with the name of a built-in one.
 #include "cli/commands_fixture.hpp"
 #include "gyre/layers/layers.hpp"
-#include "train/builtin_readers.hpp"
+#include "train/jobs/builtin_readers.hpp"
 
 namespace gyre::testing {
 namespace {

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "cli/commands_fixture.hpp"
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "data/audio/sound.hpp"
 
 namespace gyre::testing {

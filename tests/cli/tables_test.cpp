@@ -2,7 +2,7 @@
 #include <map>
 
 #include "cli/commands_fixture.hpp"
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "data/audio/sound.hpp"
 #include "numpy/numpy.hpp"
 

@@ -1,5 +1,5 @@
 find_package(Threads REQUIRED)
-gyre_tests(core gyre_runtime Threads::Threads ${ARMADILLO_LIBRARIES})
+gyre_tests(core gyre_runtime gyre_io Threads::Threads ${ARMADILLO_LIBRARIES})
 target_include_directories(core_tests SYSTEM PRIVATE ${ARMADILLO_INCLUDE_DIRS})
 
 # The C++ blocks of the page on loops, for a test to include. Each but the first has a scope of its own.

@@ -3,9 +3,9 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "core/dim_terms.hpp"
-#include "core/loop.hpp"
-#include "core/op.hpp"
+#include "core/graph/dim_terms.hpp"
+#include "core/graph/op.hpp"
+#include "core/loops/loop.hpp"
 
 namespace gyre::testing {
 namespace {

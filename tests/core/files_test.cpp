@@ -1,8 +1,8 @@
-#include "core/files.hpp"
+#include "io/files.hpp"
 
 #include <gtest/gtest.h>
 
-#include "core/safetensors.hpp"
+#include "io/safetensors.hpp"
 #include "support/backends.hpp"
 #include "support/scratch.hpp"
 

@@ -1,7 +1,7 @@
 #include <limits>
 
 #include "core/checks.hpp"
-#include "core/loop.hpp"
+#include "core/loops/loop.hpp"
 
 namespace gyre::testing {
 namespace {

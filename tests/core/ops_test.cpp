@@ -3,9 +3,9 @@
 #include <set>
 
 #include "core/checks.hpp"
-#include "core/loop.hpp"
-#include "core/op.hpp"
-#include "core/philox.hpp"
+#include "core/graph/op.hpp"
+#include "core/loops/loop.hpp"
+#include "core/ops/philox.hpp"
 
 namespace gyre::testing {
 namespace {

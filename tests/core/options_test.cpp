@@ -2,7 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include "core/config.hpp"
+#include "core/options/schema.hpp"
+#include "io/config.hpp"
 #include "support/backends.hpp"
 #include "support/scratch.hpp"
 

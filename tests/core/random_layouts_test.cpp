@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "core/checks.hpp"
-#include "core/dim_terms.hpp"
+#include "core/graph/dim_terms.hpp"
 
 namespace gyre::testing {
 namespace {

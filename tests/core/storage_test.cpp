@@ -1,5 +1,5 @@
 #include "core/checks.hpp"
-#include "core/loop.hpp"
+#include "core/loops/loop.hpp"
 
 namespace gyre::testing {
 namespace {

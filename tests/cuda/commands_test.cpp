@@ -1,9 +1,9 @@
 #include "cli/commands_fixture.hpp"
 #include "cuda/gpu.hpp"
 #include "gyre/model/model.hpp"
-#include "train/builtin_readers.hpp"
-#include "train/cluster.hpp"
-#include "train/jobs.hpp"
+#include "train/jobs/builtin_readers.hpp"
+#include "train/jobs/train_job.hpp"
+#include "train/loop/cluster.hpp"
 
 namespace gyre::testing {
 namespace {

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/gzip_file.hpp"
 #include "data/batch.hpp"
+#include "io/gzip_file.hpp"
 #include "support/backends.hpp"
 #include "support/scratch.hpp"
 

@@ -2,7 +2,7 @@
 #include <filesystem>
 #include <map>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "data/batch.hpp"
 #include "data/placed_split.hpp"
 #include "data/reading.hpp"

@@ -3,11 +3,11 @@
 #include <set>
 
 #include "cli/commands_fixture.hpp"
-#include "core/op.hpp"
-#include "core/safetensors.hpp"
+#include "core/graph/op.hpp"
 #include "gyre/model/model.hpp"
-#include "model/graph_json.hpp"
-#include "train/checkpoint.hpp"
+#include "io/safetensors.hpp"
+#include "model/file/graph_json.hpp"
+#include "train/run_folder/checkpoint.hpp"
 
 namespace gyre::testing {
 namespace {

@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "core/suggest.hpp"
+#include "core/messages/suggest.hpp"
 #include "fuzz/targets.hpp"
 #include "support/scratch.hpp"
-#include "train/builtin_readers.hpp"
+#include "train/jobs/builtin_readers.hpp"
 
 namespace gyre::fuzz {
 namespace {

@@ -1,9 +1,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "core/config.hpp"
-#include "core/safetensors.hpp"
-#include "core/tensor_storage.hpp"
+#include "core/graph/tensor_storage.hpp"
 #include "data/files/text_file.hpp"
 #include "exchange/audio/formats.hpp"
 #include "exchange/c/export.hpp"
@@ -14,8 +12,12 @@
 #include "gyre/core/grad.hpp"
 #include "gyre/model/model.hpp"
 #include "gyre/runtime/function.hpp"
-#include "train/cluster.hpp"
-#include "train/jobs.hpp"
+#include "io/config.hpp"
+#include "io/safetensors.hpp"
+#include "train/jobs/check_job.hpp"
+#include "train/jobs/eval_job.hpp"
+#include "train/jobs/train_job.hpp"
+#include "train/loop/cluster.hpp"
 #include "train/saved_network.hpp"
 #include "train/weights.hpp"
 

@@ -2,8 +2,8 @@
 #include <limits>
 #include <random>
 
-#include "core/files.hpp"
 #include "fuzz/targets.hpp"
+#include "io/files.hpp"
 
 namespace gyre::fuzz {
 namespace {

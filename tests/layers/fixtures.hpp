@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "core/files.hpp"
 #include "gyre/layers/layers.hpp"
+#include "io/files.hpp"
 #include "support/backends.hpp"
 
 namespace gyre::testing {

@@ -1,8 +1,8 @@
-#include "layers/network.hpp"
+#include "layers/network/network.hpp"
 
-#include "core/safetensors.hpp"
 #include "gyre/check/check_layer.hpp"
 #include "gyre/core/grad.hpp"
+#include "io/safetensors.hpp"
 #include "layers/fixtures.hpp"
 #include "support/scratch.hpp"
 

@@ -1,4 +1,4 @@
-#include "model/ctc_search.hpp"
+#include "model/decoding/ctc_search.hpp"
 
 #include <algorithm>
 #include <map>

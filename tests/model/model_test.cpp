@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <thread>
 
-#include "core/safetensors.hpp"
 #include "exchange/weights.hpp"
 #include "gyre/core/grad.hpp"
 #include "gyre/core/loops.hpp"
 #include "gyre/inference.hpp"
+#include "io/safetensors.hpp"
 #include "model/allocations.hpp"
 #include "support/backends.hpp"
 #include "support/scratch.hpp"

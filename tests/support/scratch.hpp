@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <string>
 
-#include "core/files.hpp"
 #include "gyre/core/error.hpp"
+#include "io/files.hpp"
 
 namespace gyre::testing {
 

@@ -10,7 +10,7 @@
 #include <fstream>
 #include <thread>
 
-#include "train/checkpoint.hpp"
+#include "train/run_folder/checkpoint.hpp"
 #include "train/workspace.hpp"
 
 namespace gyre::testing {

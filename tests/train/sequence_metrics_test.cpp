@@ -1,9 +1,9 @@
-#include "train/sequence_metrics.hpp"
+#include "train/evaluation/sequence_metrics.hpp"
 
 #include <gtest/gtest.h>
 
-#include "core/files.hpp"
 #include "gyre/core/json.hpp"
+#include "io/files.hpp"
 
 namespace gyre {
 namespace {

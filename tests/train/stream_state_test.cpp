@@ -3,7 +3,7 @@
 #include "gyre/layers/layers.hpp"
 #include "gyre/model/model.hpp"
 #include "gyre/train/trainer.hpp"
-#include "model/saved_model.hpp"
+#include "model/file/saved_model.hpp"
 #include "train/workspace.hpp"
 
 namespace gyre::testing {

@@ -4,7 +4,7 @@
 
 #include "gyre/core/armadillo.hpp"
 #include "gyre/layers/layers.hpp"
-#include "train/metrics.hpp"
+#include "train/evaluation/metrics.hpp"
 #include "train/workspace.hpp"
 
 namespace gyre::testing {

@@ -2,8 +2,8 @@
 
 #include <csignal>
 
-#include "train/checkpoint.hpp"
 #include "train/report/comparison.hpp"
+#include "train/run_folder/checkpoint.hpp"
 #include "train/workspace.hpp"
 
 namespace gyre::testing {
@@ -303,7 +303,7 @@ TEST_F(Runs, CheckCountsTheParametersOfEachLayer) {
 
 TEST_F(Runs, TheShippedConfigsAndTheManualsExampleAreValid) {
   for (const fs::directory_entry& file : fs::directory_iterator(GYRE_ROOT "/configs")) {
-    EXPECT_NO_THROW(RunConfig::load({file.path().string()}, registry_with_readers())) << file.path();
+    EXPECT_NO_THROW(JobConfig::load({file.path().string()}, registry_with_readers())) << file.path();
   }
   const std::string manual = read_file(GYRE_ROOT "/docs/training.md");
   const std::size_t start = manual.find('\n', manual.find("```json"));

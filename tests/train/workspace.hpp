@@ -3,15 +3,17 @@
 #include <filesystem>
 #include <string>
 
-#include "core/files.hpp"
-#include "core/safetensors.hpp"
 #include "data/readers.hpp"
+#include "io/files.hpp"
+#include "io/safetensors.hpp"
 #include "support/backends.hpp"
 #include "support/scratch.hpp"
-#include "train/builtin_readers.hpp"
-#include "train/cluster.hpp"
-#include "train/jobs.hpp"
-#include "train/run_folder.hpp"
+#include "train/jobs/builtin_readers.hpp"
+#include "train/jobs/check_job.hpp"
+#include "train/jobs/eval_job.hpp"
+#include "train/jobs/train_job.hpp"
+#include "train/loop/cluster.hpp"
+#include "train/run_folder/run_folder.hpp"
 #include "train/weights.hpp"
 
 namespace gyre::testing {

@@ -110,7 +110,7 @@ class TreeTest(unittest.TestCase):
             ("src/model/new.cpp", '#include "../data/readers.hpp"', "includes src/data/readers.hpp"),
             ("src/cli/new.cpp", '#include "gyre/gyre.hpp"', "includes include/gyre/gyre.hpp"),
             ("include/gyre/data/new.hpp", '#include "gyre/layers/loss.hpp"', "includes include/gyre/layers/loss.hpp"),
-            ("include/gyre/core/new.hpp", '#include "core/node.hpp"', "includes src/core/node.hpp"),
+            ("include/gyre/core/new.hpp", '#include "core/graph/node.hpp"', "includes src/core/graph/node.hpp"),
             ("apps/gyre/new.cpp", '#include "mpi/mpi_cluster.cpp"', "includes src/mpi/mpi_cluster.cpp"),
             ("src/data/CMakeLists.txt", "target_link_libraries(gyre_data PRIVATE gyre_model)", "links model"),
             ("src/tools/new.cpp", "", "is in tools, which has no row"),

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "core/node.hpp"
+#include "core/graph/node.hpp"
 
 // What ops check at run time, for back ends that do not use their plain evaluations.
 namespace gyre {

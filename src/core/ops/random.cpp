@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <numbers>
 
-#include "core/graph_state.hpp"
+#include "core/graph/graph_state.hpp"
+#include "core/ops/philox.hpp"
 #include "core/ops/support.hpp"
-#include "core/philox.hpp"
 
 namespace gyre {
 namespace {

@@ -3,10 +3,10 @@
 // What the ops' definitions share.
 #include <optional>
 
-#include "core/backward.hpp"
-#include "core/message.hpp"
-#include "core/op.hpp"
-#include "core/tensor_storage.hpp"
+#include "core/autodiff/backward.hpp"
+#include "core/graph/op.hpp"
+#include "core/graph/tensor_storage.hpp"
+#include "core/messages/message.hpp"
 #include "gyre/core/ops.hpp"
 
 namespace gyre {

@@ -1,7 +1,7 @@
 // Ops whose result is their operand's memory.
 #include <algorithm>
 
-#include "core/dim_terms.hpp"
+#include "core/graph/dim_terms.hpp"
 #include "core/ops/checks.hpp"
 #include "core/ops/support.hpp"
 

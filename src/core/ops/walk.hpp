@@ -3,7 +3,7 @@
 #include <array>
 #include <span>
 
-#include "core/node.hpp"
+#include "core/graph/node.hpp"
 
 namespace gyre {
 

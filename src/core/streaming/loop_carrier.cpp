@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/graph_state.hpp"
-#include "core/message.hpp"
+#include "core/graph/graph_state.hpp"
+#include "core/messages/message.hpp"
 #include "core/ops/support.hpp"
 
 namespace gyre {

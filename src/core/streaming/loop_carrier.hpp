@@ -3,7 +3,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "core/rewrite.hpp"
+#include "core/graph/rewrite.hpp"
 #include "core/streaming/step_flow.hpp"
 
 namespace gyre {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/dim_terms.hpp"
-#include "core/graph_state.hpp"
-#include "core/op.hpp"
+#include "core/graph/dim_terms.hpp"
+#include "core/graph/graph_state.hpp"
+#include "core/graph/op.hpp"
 
 namespace gyre {
 namespace {

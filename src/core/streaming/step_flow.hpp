@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/loop.hpp"
+#include "core/loops/loop.hpp"
 #include "gyre/core/signature.hpp"
 
 namespace gyre {

@@ -4,7 +4,7 @@
 
 #include <bit>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "cuda/device/library.hpp"
 
 namespace gyre::cuda {

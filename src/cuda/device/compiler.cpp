@@ -8,9 +8,9 @@
 #include <filesystem>
 #include <optional>
 
-#include "core/files.hpp"
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "cuda/device/library.hpp"
+#include "io/files.hpp"
 
 namespace gyre::cuda {
 namespace {

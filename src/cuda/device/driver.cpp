@@ -1,6 +1,6 @@
 #include "cuda/device/driver.hpp"
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 
 namespace gyre::cuda {
 namespace {

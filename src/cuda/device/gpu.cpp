@@ -1,6 +1,6 @@
 #include "cuda/device/gpu.hpp"
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "cuda/device/compiler.hpp"
 #include "cuda/device/driver.hpp"
 #include "kernel_text.hpp"

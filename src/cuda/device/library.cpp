@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 
 namespace gyre::cuda {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "cuda/device/driver.hpp"
 
 namespace gyre::cuda {

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "cuda/device/driver.hpp"
 
 namespace gyre::cuda {

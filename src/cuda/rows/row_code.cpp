@@ -4,9 +4,9 @@
 #include <set>
 #include <utility>
 
-#include "core/message.hpp"
-#include "core/op.hpp"
-#include "core/tensor_storage.hpp"
+#include "core/graph/op.hpp"
+#include "core/graph/tensor_storage.hpp"
+#include "core/messages/message.hpp"
 
 namespace gyre::cuda {
 namespace {

@@ -1,7 +1,7 @@
 #include "cuda/rows/row_kernel.hpp"
 
-#include "core/loop.hpp"
-#include "core/message.hpp"
+#include "core/loops/loop.hpp"
+#include "core/messages/message.hpp"
 #include "cuda/rows/row_code.hpp"
 #include "kernel_text.hpp"
 

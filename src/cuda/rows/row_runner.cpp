@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/evaluate.hpp"
-#include "core/loop.hpp"
+#include "core/graph/evaluate.hpp"
+#include "core/loops/loop.hpp"
 #include "core/ops/checks.hpp"
 #include "cuda/tensor_kernels.hpp"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/op.hpp"
+#include "core/graph/op.hpp"
 
 namespace gyre::cuda {
 namespace {

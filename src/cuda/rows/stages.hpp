@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compile/row_plan.hpp"
+#include "compile/rows/row_plan.hpp"
 
 // On a GPU, a row program is a few stages, each of which takes all rows at once: cuBLAS products, sums over the rows,
 // and generated kernels for the work between them. What comes before and after a loop's steps takes a whole chunk of

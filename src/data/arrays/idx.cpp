@@ -1,7 +1,7 @@
 // The "idx" reader.
 #include <algorithm>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "data/arrays/sequences.hpp"
 #include "data/files/text_file.hpp"
 #include "data/readers.hpp"

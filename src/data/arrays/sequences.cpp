@@ -7,9 +7,9 @@
 #include <set>
 #include <utility>
 
-#include "core/float64_fields.hpp"
-#include "core/message.hpp"
-#include "core/suggest.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
+#include "core/signature/float64_fields.hpp"
 #include "data/classes.hpp"
 #include "data/labelled.hpp"
 #include "data/missing.hpp"

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <limits>
 
-#include "core/message.hpp"
-#include "core/suggest.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "data/arrays/sequences.hpp"
 #include "data/files/text_file.hpp"
 #include "data/readers.hpp"

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <set>
 
-#include "core/message.hpp"
-#include "core/suggest.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "data/audio/sound.hpp"
 #include "data/audio/spectrum.hpp"
 #include "data/examples.hpp"

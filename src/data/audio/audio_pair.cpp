@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "data/audio/model_input.hpp"
 #include "data/audio/pair_split.hpp"
 #include "data/audio/spectrum.hpp"

@@ -8,8 +8,8 @@
 #include <filesystem>
 #include <memory>
 
-#include "core/files.hpp"
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
+#include "io/files.hpp"
 
 namespace gyre {
 namespace {

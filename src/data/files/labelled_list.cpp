@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <map>
 
-#include "core/message.hpp"
-#include "core/suggest.hpp"
-#include "core/tokens.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "data/files/text_decoder.hpp"
 #include "data/files/text_file.hpp"
 #include "data/words.hpp"
+#include "io/tokens.hpp"
 
 namespace gyre {
 namespace {

@@ -4,10 +4,10 @@
 
 #include <utility>
 
-#include "core/gzip_file.hpp"
-#include "core/message.hpp"
-#include "core/suggest.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "data/files/line_ends.hpp"
+#include "io/gzip_file.hpp"
 
 namespace gyre {
 

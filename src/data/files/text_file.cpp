@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "core/gzip_file.hpp"
-#include "core/message.hpp"
-#include "core/tokens.hpp"
+#include "core/messages/message.hpp"
 #include "data/files/line_ends.hpp"
+#include "io/gzip_file.hpp"
+#include "io/tokens.hpp"
 
 namespace gyre {
 namespace {

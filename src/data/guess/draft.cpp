@@ -5,14 +5,14 @@
 #include <filesystem>
 #include <set>
 
-#include "core/gzip_file.hpp"
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "data/audio/sound.hpp"
 #include "data/files/line_ends.hpp"
 #include "data/files/text_file.hpp"
 #include "data/guess/survey.hpp"
 #include "data/table/cells.hpp"
 #include "data/words.hpp"
+#include "io/gzip_file.hpp"
 
 namespace gyre {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "data/audio/sound.hpp"
 #include "data/table/cells.hpp"
 #include "data/table/csv_file.hpp"

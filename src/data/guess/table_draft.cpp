@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <map>
 
-#include "core/message.hpp"
-#include "core/suggest.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "data/guess/survey.hpp"
 #include "data/table/cells.hpp"
 

@@ -4,11 +4,11 @@
 #include <cmath>
 #include <limits>
 
-#include "core/message.hpp"
-#include "core/suggest.hpp"
-#include "core/tokens.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "data/files/text_file.hpp"
 #include "data/known_form.hpp"
+#include "io/tokens.hpp"
 
 namespace gyre {
 namespace {

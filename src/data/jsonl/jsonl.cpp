@@ -2,15 +2,15 @@
 #include <algorithm>
 #include <set>
 
-#include "core/message.hpp"
-#include "core/suggest.hpp"
-#include "core/tokens.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "data/float64_reader.hpp"
 #include "data/jsonl/json_lines.hpp"
 #include "data/readers.hpp"
 #include "data/scaler.hpp"
 #include "data/split_files.hpp"
 #include "data/transcripts.hpp"
+#include "io/tokens.hpp"
 
 namespace gyre {
 namespace {

@@ -5,13 +5,13 @@
 #include <optional>
 #include <utility>
 
-#include "core/gzip_file.hpp"
-#include "core/message.hpp"
-#include "core/suggest.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "data/files/text_decoder.hpp"
 #include "data/files/text_file.hpp"
 #include "data/table/cells.hpp"
 #include "data/table/row_parser.hpp"
+#include "io/gzip_file.hpp"
 
 namespace gyre {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/message.hpp"
-#include "core/suggest.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "data/examples.hpp"
 #include "data/files/text_decoder.hpp"
 #include "data/missing.hpp"

@@ -5,8 +5,8 @@
 #include <limits>
 #include <utility>
 
-#include "core/message.hpp"
-#include "core/suggest.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "data/classes.hpp"
 #include "data/missing.hpp"
 #include "data/table/cells.hpp"

@@ -6,9 +6,9 @@
 #include <filesystem>
 #include <set>
 
-#include "core/float64_fields.hpp"
-#include "core/message.hpp"
-#include "core/suggest.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
+#include "core/signature/float64_fields.hpp"
 #include "data/classes.hpp"
 #include "data/float64_reader.hpp"
 #include "data/readers.hpp"

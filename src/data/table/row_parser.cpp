@@ -1,6 +1,6 @@
 #include "data/table/row_parser.hpp"
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "data/table/cells.hpp"
 
 namespace gyre {

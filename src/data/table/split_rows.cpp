@@ -3,8 +3,8 @@
 #include <limits>
 #include <map>
 
-#include "core/message.hpp"
-#include "core/suggest.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "data/table/prepared.hpp"
 
 namespace gyre {

@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <utility>
 
-#include "core/message.hpp"
-#include "core/suggest.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "data/table/cells.hpp"
 
 namespace gyre {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "data/files/labelled_list.hpp"
 #include "data/files/text_decoder.hpp"
 #include "data/files/text_file.hpp"

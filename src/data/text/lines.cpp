@@ -1,10 +1,10 @@
 #include <algorithm>
 
-#include "core/tokens.hpp"
 #include "data/files/labelled_list.hpp"
 #include "data/files/text_decoder.hpp"
 #include "data/readers.hpp"
 #include "data/text/token_inputs.hpp"
+#include "io/tokens.hpp"
 
 namespace gyre {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "core/decoder_graph.hpp"
-#include "core/message.hpp"
-#include "core/pair_text.hpp"
-#include "core/suggest.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
+#include "core/signature/decoder_graph.hpp"
+#include "io/pair_text.hpp"
 
 namespace gyre {
 namespace {

@@ -4,8 +4,8 @@
 #include <cctype>
 #include <filesystem>
 
-#include "core/message.hpp"
-#include "core/suggest.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "data/files/text_decoder.hpp"
 #include "data/files/text_file.hpp"
 #include "data/words.hpp"

@@ -3,15 +3,15 @@
 #include <set>
 #include <unordered_map>
 
-#include "core/decoder_graph.hpp"
-#include "core/message.hpp"
-#include "core/pair_text.hpp"
-#include "core/suggest.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
+#include "core/signature/decoder_graph.hpp"
 #include "data/readers.hpp"
 #include "data/split_files.hpp"
 #include "data/text/pair_examples.hpp"
 #include "data/text/pair_files.hpp"
 #include "data/words.hpp"
+#include "io/pair_text.hpp"
 
 namespace gyre {
 namespace {

@@ -2,15 +2,15 @@
 #include <set>
 #include <utility>
 
-#include "core/message.hpp"
-#include "core/suggest.hpp"
-#include "core/tokens.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "data/files/labelled_list.hpp"
 #include "data/files/text_decoder.hpp"
 #include "data/files/text_file.hpp"
 #include "data/readers.hpp"
 #include "data/text/column_file.hpp"
 #include "data/text/token_inputs.hpp"
+#include "io/tokens.hpp"
 
 namespace gyre {
 namespace {

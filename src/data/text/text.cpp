@@ -3,14 +3,14 @@
 #include <optional>
 #include <unordered_map>
 
-#include "core/message.hpp"
-#include "core/suggest.hpp"
-#include "core/tokens.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "data/examples.hpp"
 #include "data/files/text_file.hpp"
 #include "data/known_form.hpp"
 #include "data/readers.hpp"
 #include "data/split_files.hpp"
+#include "io/tokens.hpp"
 
 namespace gyre {
 namespace {

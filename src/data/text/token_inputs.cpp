@@ -2,8 +2,8 @@
 
 #include <random>
 
-#include "core/message.hpp"
-#include "core/tokens.hpp"
+#include "core/messages/message.hpp"
+#include "io/tokens.hpp"
 
 namespace gyre {
 namespace {

@@ -1,11 +1,11 @@
 #include <algorithm>
 
-#include "core/files.hpp"
-#include "core/message.hpp"
-#include "core/suggest.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "exchange/audio/formats.hpp"
 #include "exchange/audio/layer_list.hpp"
 #include "exchange/audio/tensors.hpp"
+#include "io/files.hpp"
 
 namespace gyre {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "model/saved_model.hpp"
+#include "model/file/saved_model.hpp"
 
 // The JSON files of RTNeural and of GuitarML's plug-ins. Both list layers of a few fixed kinds, so they are written
 // from a model's config and weights.

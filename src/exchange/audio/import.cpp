@@ -6,12 +6,12 @@
 #include <numeric>
 #include <set>
 
-#include "core/files.hpp"
-#include "core/json_size.hpp"
-#include "core/message.hpp"
-#include "core/suggest.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "exchange/audio/formats.hpp"
 #include "exchange/audio/tensors.hpp"
+#include "io/files.hpp"
+#include "io/json_size.hpp"
 
 namespace gyre {
 namespace {

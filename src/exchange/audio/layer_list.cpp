@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/message.hpp"
-#include "core/plugin_types.hpp"
-#include "core/suggest.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
+#include "core/options/plugin_types.hpp"
 
 namespace gyre {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "model/saved_model.hpp"
+#include "model/file/saved_model.hpp"
 
 namespace gyre {
 

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <limits>
 
-#include "core/evaluate.hpp"
-#include "core/message.hpp"
-#include "core/suggest.hpp"
+#include "core/graph/evaluate.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "gyre/core/ops.hpp"
 
 namespace gyre {

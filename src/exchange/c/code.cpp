@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "exchange/c/text.hpp"
 
 namespace gyre::c {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "core/files.hpp"
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "exchange/c/self_test.hpp"
 #include "exchange/c/sound.hpp"
 #include "exchange/c/text.hpp"
 #include "exchange/companion_file.hpp"
+#include "io/files.hpp"
 
 namespace gyre {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "model/saved_model.hpp"
+#include "model/file/saved_model.hpp"
 
 namespace gyre {
 

@@ -3,9 +3,9 @@
 #include <unordered_map>
 
 #include "compile/passes.hpp"
-#include "core/dim_terms.hpp"
-#include "core/message.hpp"
-#include "core/op.hpp"
+#include "core/graph/dim_terms.hpp"
+#include "core/graph/op.hpp"
+#include "core/messages/message.hpp"
 #include "exchange/c/ops.hpp"
 #include "exchange/c/text.hpp"
 #include "model/compile_model.hpp"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "exchange/c/code.hpp"
-#include "model/saved_model.hpp"
+#include "model/file/saved_model.hpp"
 
 namespace gyre::c {
 

@@ -2,7 +2,7 @@
 // never trap, a compiler will not vectorise a loop that does some of them only under a condition.
 #include <ranges>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "exchange/c/text.hpp"
 
 namespace gyre::c {

@@ -4,10 +4,10 @@
 #include <limits>
 #include <numeric>
 
-#include "core/evaluate.hpp"
-#include "core/message.hpp"
-#include "core/op.hpp"
-#include "core/suggest.hpp"
+#include "core/graph/evaluate.hpp"
+#include "core/graph/op.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "exchange/c/text.hpp"
 
 namespace gyre::c {

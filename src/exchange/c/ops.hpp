@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/node.hpp"
+#include "core/graph/node.hpp"
 #include "exchange/c/code.hpp"
 
 namespace gyre::c {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <random>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "exchange/c/text.hpp"
 #include "model/compile_model.hpp"
 

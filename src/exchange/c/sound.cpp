@@ -5,8 +5,8 @@
 #include <numbers>
 #include <random>
 
-#include "core/evaluate.hpp"
-#include "core/message.hpp"
+#include "core/graph/evaluate.hpp"
+#include "core/messages/message.hpp"
 #include "exchange/c/text.hpp"
 #include "exchange/sound_frames.hpp"
 

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <limits>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 
 namespace gyre::c {
 namespace {

@@ -4,7 +4,7 @@
 #include <functional>
 #include <numeric>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "exchange/c/text.hpp"
 
 namespace gyre::c {

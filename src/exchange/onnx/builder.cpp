@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <limits>
 
-#include "core/dim_terms.hpp"
-#include "core/message.hpp"
-#include "core/op.hpp"
+#include "core/graph/dim_terms.hpp"
+#include "core/graph/op.hpp"
+#include "core/messages/message.hpp"
 
 namespace gyre {
 namespace {

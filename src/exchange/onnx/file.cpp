@@ -7,8 +7,8 @@
 #include <ranges>
 #include <unordered_set>
 
-#include "core/message.hpp"
-#include "core/op.hpp"
+#include "core/graph/op.hpp"
+#include "core/messages/message.hpp"
 
 namespace gyre {
 namespace {

@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "core/node.hpp"
+#include "core/graph/node.hpp"
 
 // An ONNX file as plain data, which keeps the protobuf classes, slow to compile, in one source.
 namespace gyre {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/message.hpp"
-#include "core/rows.hpp"
+#include "core/graph/rows.hpp"
+#include "core/messages/message.hpp"
 #include "exchange/onnx/short_rows.hpp"
 #include "exchange/sound_frames.hpp"
 #include "gyre/core/ops.hpp"

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "compile/program.hpp"
-#include "model/saved_model.hpp"
+#include "model/file/saved_model.hpp"
 
 namespace gyre {
 

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/dim_terms.hpp"
-#include "core/message.hpp"
-#include "core/op.hpp"
+#include "core/graph/dim_terms.hpp"
+#include "core/graph/op.hpp"
+#include "core/messages/message.hpp"
 #include "exchange/onnx/translate.hpp"
 
 namespace gyre {

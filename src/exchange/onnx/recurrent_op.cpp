@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "core/op.hpp"
+#include "core/graph/op.hpp"
 #include "core/ops/support.hpp"
 
 namespace gyre {

@@ -1,6 +1,6 @@
 #include "exchange/onnx/short_rows.hpp"
 
-#include "core/rows.hpp"
+#include "core/graph/rows.hpp"
 
 namespace gyre {
 namespace {

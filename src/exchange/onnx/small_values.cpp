@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/op.hpp"
+#include "core/graph/op.hpp"
 
 namespace gyre {
 namespace {

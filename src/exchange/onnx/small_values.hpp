@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "core/loop.hpp"
+#include "core/loops/loop.hpp"
 
 namespace gyre {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "core/op.hpp"
+#include "core/graph/op.hpp"
 #include "core/ops/support.hpp"
 
 namespace gyre {

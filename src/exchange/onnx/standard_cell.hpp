@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "core/loop.hpp"
+#include "core/loops/loop.hpp"
 #include "exchange/onnx/file.hpp"
 
 namespace gyre {

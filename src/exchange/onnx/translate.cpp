@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "core/dim_terms.hpp"
-#include "core/op.hpp"
-#include "core/rewrite.hpp"
+#include "core/graph/dim_terms.hpp"
+#include "core/graph/op.hpp"
+#include "core/graph/rewrite.hpp"
 #include "exchange/onnx/recurrent_op.hpp"
 
 namespace gyre {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/tensor_storage.hpp"
+#include "core/graph/tensor_storage.hpp"
 
 namespace gyre::cpu {
 namespace {

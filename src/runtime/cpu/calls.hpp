@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compile/row_plan.hpp"
+#include "compile/rows/row_plan.hpp"
 #include "runtime/cpu/kernels.hpp"
 
 namespace gyre::cpu {

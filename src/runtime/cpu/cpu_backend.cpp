@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "core/evaluate.hpp"
-#include "core/graph_state.hpp"
+#include "core/graph/evaluate.hpp"
+#include "core/graph/graph_state.hpp"
 #include "core/ops/support.hpp"
 #include "runtime/backend.hpp"
 #include "runtime/cpu/parallel.hpp"

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-#include "core/op.hpp"
+#include "core/graph/op.hpp"
 
 // The vector kernels, for the best instruction set that the processor has. They may read a vector past the end of any
 // operand, but write only what they are asked to.

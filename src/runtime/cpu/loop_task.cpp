@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "core/evaluate.hpp"
+#include "core/graph/evaluate.hpp"
 #include "runtime/cpu/task.hpp"
 
 namespace gyre::cpu {

@@ -1,8 +1,8 @@
 // Tasks for single nodes. Most use the op's plain evaluation, on memory that the workspace reuses.
 #include <exception>
 
-#include "core/evaluate.hpp"
-#include "core/graph_state.hpp"
+#include "core/graph/evaluate.hpp"
+#include "core/graph/graph_state.hpp"
 #include "runtime/cpu/calls.hpp"
 #include "runtime/cpu/parallel.hpp"
 #include "runtime/cpu/task.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "compile/row_plan.hpp"
+#include "compile/rows/row_plan.hpp"
 #include "runtime/cpu/kernels.hpp"
 #include "runtime/cpu/slots.hpp"
 

@@ -1,7 +1,7 @@
 // Elementwise kernels, and the table of all that work within rows.
 #include <cmath>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "runtime/cpu/kernels.hpp"
 #include "runtime/cpu/targets.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "compile/row_plan.hpp"
+#include "compile/rows/row_plan.hpp"
 #include "runtime/cpu/slots.hpp"
 
 namespace gyre::cpu {

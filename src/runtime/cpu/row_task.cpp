@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "core/evaluate.hpp"
+#include "core/graph/evaluate.hpp"
 #include "runtime/cpu/parallel.hpp"
 #include "runtime/cpu/row_worker.hpp"
 

@@ -1,7 +1,7 @@
 #include "runtime/cpu/slots.hpp"
 
-#include "core/dim_terms.hpp"
-#include "core/op.hpp"
+#include "core/graph/dim_terms.hpp"
+#include "core/graph/op.hpp"
 
 namespace gyre::cpu {
 

@@ -4,8 +4,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/node.hpp"
-#include "core/tensor_storage.hpp"
+#include "core/graph/node.hpp"
+#include "core/graph/tensor_storage.hpp"
 
 namespace gyre::cpu {
 

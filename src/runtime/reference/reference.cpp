@@ -1,6 +1,6 @@
-#include "core/evaluate.hpp"
-#include "core/graph_state.hpp"
-#include "core/op.hpp"
+#include "core/graph/evaluate.hpp"
+#include "core/graph/graph_state.hpp"
+#include "core/graph/op.hpp"
 #include "runtime/backend.hpp"
 
 namespace gyre {

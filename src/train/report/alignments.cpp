@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "data/batch.hpp"
-#include "model/compiled_decoder.hpp"
+#include "model/decoding/compiled_decoder.hpp"
 #include "train/report/html.hpp"
 
 namespace gyre {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "gyre/data/reader.hpp"
-#include "model/saved_model.hpp"
+#include "model/file/saved_model.hpp"
 
 namespace gyre {
 

@@ -7,13 +7,13 @@
 #include <filesystem>
 #include <set>
 
-#include "core/config.hpp"
-#include "core/message.hpp"
-#include "train/config_edits.hpp"
+#include "core/messages/message.hpp"
+#include "io/config.hpp"
 #include "train/report/chart.hpp"
 #include "train/report/html.hpp"
 #include "train/report/wording.hpp"
-#include "train/run_folder.hpp"
+#include "train/run_folder/config_edits.hpp"
+#include "train/run_folder/run_folder.hpp"
 
 namespace gyre {
 namespace {

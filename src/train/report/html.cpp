@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/message.hpp"
-#include "core/visible_text.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/visible_text.hpp"
 
 namespace gyre {
 namespace {

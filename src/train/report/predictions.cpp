@@ -6,17 +6,17 @@
 #include <cmath>
 #include <map>
 
-#include "core/float64_fields.hpp"
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
+#include "core/signature/float64_fields.hpp"
 #include "data/batch.hpp"
 #include "gyre/runtime/function.hpp"
-#include "model/decode.hpp"
-#include "train/decoders.hpp"
+#include "model/decoding/decode.hpp"
+#include "train/evaluation/decoders.hpp"
+#include "train/evaluation/score_warnings.hpp"
 #include "train/report/alignments.hpp"
 #include "train/report/chart.hpp"
 #include "train/report/html.hpp"
 #include "train/saved_network.hpp"
-#include "train/score_warnings.hpp"
 
 namespace gyre {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "core/message.hpp"
+#include "core/messages/message.hpp"
 #include "train/report/chart.hpp"
 #include "train/report/wording.hpp"
 #include "train/saved_network.hpp"
@@ -21,7 +21,7 @@ Series traced(const std::string& name, const LossTrace& trace, double LossTrace:
   return series;
 }
 
-std::vector<Chart> curves(const RunState& state, const History& history) {
+std::vector<Chart> curves(const TrainingState& state, const History& history) {
   std::vector<Chart> charts{{"loss",
                              "epoch",
                              {traced("train", state.trace, &LossTrace::Sample::loss),
@@ -92,7 +92,7 @@ Table layer_table(const Network& network, const TrainOptions& settings) {
   return table;
 }
 
-std::string run_report(const Training& training, const RunState& state, const History& history,
+std::string run_report(const Training& training, const TrainingState& state, const History& history,
                        const std::string& predictions, const std::string& outcome) {
   const bool live = outcome.empty();
   std::string body =

@@ -1,0 +1,193 @@
+#include <algorithm>
+#include <cmath>
+
+#include "cli/commands.hpp"
+#include "cli/model_arguments.hpp"
+#include "cli/predict/predict_sequences.hpp"
+#include "cli/predict/predict_sound.hpp"
+#include "cli/predict/predict_table.hpp"
+#include "core/messages/message.hpp"
+#include "core/signature/float64_fields.hpp"
+#include "data/batch.hpp"
+#include "data/words.hpp"
+#include "gyre/model/model.hpp"
+#include "io/files.hpp"
+#include "model/file/float64_model.hpp"
+#include "model/file/saved_model.hpp"
+#include "train/jobs/builtin_readers.hpp"
+
+namespace gyre {
+namespace {
+
+Json nested_lists(std::span<const double> values, std::span<const std::int64_t> shape, DType dtype) {
+  if (shape.empty()) return dtype == float64 ? Json(values[0]) : Json(static_cast<float>(values[0]));
+  Json list = Json::array();
+  for (std::int64_t i = 0; i < shape[0]; ++i) {
+    const std::size_t size = values.size() / shape[0];
+    list.push_back(nested_lists(values.subspan(i * size, size), shape.subspan(1), dtype));
+  }
+  return list;
+}
+
+/// One output of a batch, as the keys that it adds to each example's line.
+class OutputWriter {
+ public:
+  OutputWriter(const Model& model, const Model::Output& output, const Batch& results)
+      : output_(output),
+        tensor_(results.at(output.name)),
+        values_(tensor_.to_vector<double>()),
+        item_shape_(tensor_.shape().begin() + (output.per_step ? 2 : 1), tensor_.shape().end()) {
+    for (const std::int64_t size : item_shape_) item_size_ *= size;
+    if (const auto lengths = results.find(output.name + "_lengths"); lengths != results.end())
+      lengths_ = lengths->second.to_vector<std::int64_t>();
+    const Field* target = model.signature().find(output.target);
+    if (target != nullptr && item_shape_.size() == 1 && target->is_label() &&
+        (item_size_ == target->width() || (item_size_ == 1 && target->width() == 2))) {
+      labels_ = &target->labels;
+    }
+    const Json* unquoted = model.signature().details.find("unquoted_labels");
+    unquoted_ = unquoted != nullptr && std::ranges::count(unquoted->items(), Json(output.target)) > 0;
+  }
+
+  /// Returns whether all the example's numbers are finite.
+  bool add(std::int64_t row, Json& line) const {
+    const std::int64_t rows = tensor_.shape()[output_.per_step ? 1 : 0];
+    std::int64_t steps = output_.per_step ? tensor_.shape()[0] : 1;
+    if (!lengths_.empty()) steps = std::min(steps, lengths_[row]);
+    Json values = Json::array();
+    Json labels = Json::array();
+    bool finite = true;
+    for (std::int64_t step = 0; step < steps; ++step) {
+      const std::span<const double> item = std::span(values_).subspan((step * rows + row) * item_size_, item_size_);
+      const bool item_finite = std::ranges::all_of(item, [](double value) { return std::isfinite(value); });
+      finite = finite && item_finite;
+      values.push_back(nested_lists(item, item_shape_, tensor_.dtype()));
+      if (labels_ != nullptr) labels.push_back(item_finite ? label(item) : Json());
+    }
+    line[output_.name] = std::move(output_.per_step ? values : values.items()[0]);
+    if (labels_ != nullptr) {
+      line[output_.name == "output" ? "label" : output_.name + "_label"] =
+          std::move(output_.per_step ? labels : labels.items()[0]);
+    }
+    return finite;
+  }
+
+ private:
+  Json label(std::span<const double> probabilities) const {
+    // One number for two labels is the probability of the second.
+    const std::ptrdiff_t position = probabilities.size() == labels_->size()
+                                        ? std::ranges::max_element(probabilities) - probabilities.begin()
+                                    : probabilities[0] > 0.5 ? 1
+                                                             : 0;
+    return unquoted_ ? Json::parse((*labels_)[position]) : Json((*labels_)[position]);
+  }
+
+  const Model::Output& output_;
+  const Tensor& tensor_;
+  std::vector<double> values_;
+  Sizes item_shape_;
+  std::int64_t item_size_ = 1;
+  std::vector<std::int64_t> lengths_;
+  const std::vector<std::string>* labels_ = nullptr;
+  bool unquoted_ = false;
+};
+
+class Predict : public Command {
+ public:
+  void declare(Arguments& arguments) override {
+    add_model_argument(arguments, model_);
+    arguments.add("FILE", file_, "Examples in the format of the model's training data, without the need for targets",
+                  {.required = true});
+    arguments.add("-o,--output", output_, "Where to write a line for each example, or a .csv, .tsv or .wav file",
+                  {.placeholder = "FILE"});
+    arguments.add("--control", controls_, "The setting of a knob, for a model of audio pairs",
+                  {.placeholder = "NAME=VALUE"});
+    sequences_.declare(arguments);
+    arguments.add_hardware();
+    arguments.add_plugin();
+    arguments.add_quiet();
+  }
+
+  int run(const CommandContext& context) override {
+    for (const char* extension : {".xlsx", ".npy", ".gz", ".flac", ".mp3"}) {
+      if (lower_case(output_).ends_with(extension))
+        fail<InputError>("-o ", output_, ": predictions are not written as ", extension,
+                         "; name a .jsonl or .csv file");
+    }
+    check_output_path(output_, {file_, model_file_at(model_)});
+    const Model model = load({.threads = context.hardware.threads, .device = context.hardware.device});
+    sequences_.check(model);
+    if (!model.outputs()[0].decoding.empty()) {
+      sequences_.write(model, file_, output_, context, [&] { return read_examples(model, context.registry); });
+      return 0;
+    }
+    if (names_wav(output_)) {
+      context.require_cpu("-o FILE.wav");
+      write_sound(output_, predict_sound(model, sound_input(model, file_, controls_)));
+      context.note(message("wrote ", output_));
+      return 0;
+    }
+    const std::shared_ptr<const Split> examples = read_examples(model, context.registry);
+    if (names_table(output_)) {
+      context.note(message("wrote ", write_prediction_table(model, *examples, output_), " rows to ", output_));
+      return 0;
+    }
+    OutputFile out(output_);
+    std::int64_t written = 0;
+    std::int64_t not_finite = 0;
+    for (std::int64_t index = 0; index < examples->batches(); ++index) {
+      const Batch batch = examples->batch(0, index);
+      const Batch results = model.predict(batch);
+      std::vector<OutputWriter> writers;
+      for (const Model::Output& output : model.outputs()) writers.emplace_back(model, output, results);
+      for (std::int64_t row = 0; row < batch_rows(batch, model.signature()); ++row, ++written) {
+        Json line = Json::object();
+        for (const OutputWriter& writer : writers) not_finite += writer.add(row, line) ? 0 : 1;
+        out.write(line.dump() + '\n');
+      }
+    }
+    out.commit();
+    if (not_finite > 0)
+      CommandContext::warn(message(not_finite, " predictions hold numbers that are not finite, written as null"));
+    if (output_ != "-") context.note(message("wrote ", written, " predictions to ", output_));
+    return 0;
+  }
+
+ private:
+  /// In the form that keeps the most digits. Sound is float32.
+  Model load(const ModelOptions& options) const {
+    Model model = Model::load(model_, options);
+    const std::string losses = float32_losses(model.signature());
+    if (losses.empty()) return model;
+    const std::string bytes = names_wav(output_) || !controls_.empty() ? "" : float64_model_bytes(model_);
+    if (!bytes.empty()) return Model::from_bytes(std::as_bytes(std::span(bytes)), options);
+    CommandContext::warn("this model takes and gives float32, so it misses what is finer: " + losses);
+    return model;
+  }
+
+  std::shared_ptr<const Split> read_examples(const Model& model, const Registry& given) const {
+    if (!controls_.empty() || (names_wav(file_) && model.config().find("data") == nullptr)) {
+      return whole_recording(sound_input(model, file_, controls_), model.signature());
+    }
+    const Json* config = model.config().find("data");
+    // A model that was trained from C++ has no data in its config.
+    const Registry registry = config != nullptr ? given : with_builtin_readers();
+    const Options root(Json{{"data", config != nullptr ? *config : Json{{"type", "jsonl"}, {"train", "-"}}}}, model_);
+    const Options data = root.required_typed("data", "", registry.family<Reader>());
+    root.finish();
+    return registry.make<Reader>(data)->read(file_, Reader::Purpose::predict,
+                                             {.fitted = &model.signature(), .warn = CommandContext::warn});
+  }
+
+  std::string model_;
+  std::string file_;
+  std::string output_ = "-";
+  std::vector<std::string> controls_;
+  SequencePrediction sequences_;
+};
+
+}  // namespace
+
+std::shared_ptr<Command> make_predict_command() { return std::make_shared<Predict>(); }
+
+}  // namespace gyre

@@ -1,0 +1,204 @@
+#include "compile/rows/fuse.hpp"
+
+#include <algorithm>
+#include <queue>
+
+#include "compile/rows/block.hpp"
+#include "core/graph/dim_terms.hpp"
+#include "core/graph/op.hpp"
+
+namespace gyre {
+namespace {
+
+/// Keeps the work on one block, and the search for cycles, bounded.
+constexpr std::size_t max_block_nodes = 192;
+constexpr std::size_t max_search = 4096;
+
+/// The value whose leading axes are the node's rows.
+Expr row_bearer(const Node& node) {
+  return node.op == &op::sum || node.op == &op::max ? node.operands[0] : node.output();
+}
+
+Dim leading_count(const Expr& x, int axes) { return element_count({x.shape().begin(), x.shape().begin() + axes}); }
+
+class Fuser {
+ public:
+  Fuser(std::span<Node* const> nodes, std::span<const Expr> results, bool fuse)
+      : results_(results.begin(), results.end()) {
+    entries_.reserve(nodes.size());
+    for (const Node* node : nodes) add(*node, fuse);
+  }
+
+  /// Each cluster as soon as all before it in the source are done, or cannot be yet.
+  std::vector<Group> groups() {
+    std::vector<std::size_t> waiting(entries_.size());
+    for (const Entry& entry : entries_) {
+      for (const Edge& edge : entry.users) waiting[cluster(edge.to)] += cluster(edge.to) != entry.cluster ? 1 : 0;
+    }
+    std::priority_queue<std::pair<std::size_t, std::size_t>, std::vector<std::pair<std::size_t, std::size_t>>,
+                        std::greater<>>
+        ready;
+    const auto release = [&](std::size_t index) { ready.emplace(std::ranges::max(entries_[index].members), index); };
+    for (std::size_t i = 0; i < entries_.size(); ++i) {
+      if (cluster(i) == i && waiting[i] == 0) release(i);
+    }
+    std::vector<Group> ordered;
+    while (!ready.empty()) {
+      const std::size_t index = ready.top().second;
+      ready.pop();
+      ordered.push_back(group_of(index));
+      for (const std::size_t member : entries_[index].members) {
+        for (const Edge& edge : entries_[member].users) {
+          if (cluster(edge.to) != index && --waiting[cluster(edge.to)] == 0) release(cluster(edge.to));
+        }
+      }
+    }
+    return ordered;
+  }
+
+ private:
+  struct Edge {
+    std::size_t to;
+    /// Whether the user needs of the value only the row that it is working on.
+    bool row_by_row;
+  };
+
+  struct Entry {
+    const Node* node;
+    std::size_t cluster;
+    /// Of the cluster that this entry stands for.
+    std::vector<std::size_t> members;
+    std::optional<RowRange> rows;
+    Dim row_count;
+    std::vector<Edge> users;
+  };
+
+  std::size_t cluster(std::size_t entry) const { return entries_[entry].cluster; }
+
+  const Entry* producer(const Expr& x) const {
+    const auto found = positions_.find(x.node());
+    return found == positions_.end() ? nullptr : &entries_[found->second];
+  }
+
+  bool gives_rows(const Entry* entry) const {
+    return entry != nullptr && entry->rows && !sums_rows(*entry->node, *entry->rows);
+  }
+
+  bool is_total(Expr x) const {
+    while (made_by(x, op::reshape)) x = x.node()->operands[0];
+    const Entry* entry = producer(x);
+    return entry != nullptr && entry->rows && !gives_rows(entry);
+  }
+
+  std::optional<RowRange> choose_rows(const Node& node) const {
+    if (node.op == &op::outer_sum || node.op == &op::loop || node.operands.empty()) return std::nullopt;
+    const Expr x = row_bearer(node);
+    const auto fits = [&](int axes) {
+      const std::optional<std::vector<RowRange>> ranges = axes >= 0 ? operand_rows(node, {0, axes}) : std::nullopt;
+      // A block's rows are the leading axes of each of its values, so it cannot hold a transpose that moves them.
+      return ranges &&
+             std::ranges::all_of(*ranges, [](const RowRange& range) { return range.shared || range.first == 0; });
+    };
+    // Follow an operand, so as to join its block.
+    for (const int axes : {x.rank() - 1, x.rank()}) {
+      for (const Expr& operand : node.operands) {
+        const Entry* source = producer(operand);
+        if (gives_rows(source) && fits(axes) && leading_count(x, axes) == source->row_count) return RowRange{0, axes};
+      }
+    }
+    // On its own, a view is free, and in a block it would be a copy.
+    if (node.op->traits.view || node.op == &op::transpose) return std::nullopt;
+    for (const int axes : {x.rank() - 1, x.rank() - 2, x.rank()}) {
+      if (fits(axes)) return RowRange{0, axes};
+    }
+    return std::nullopt;
+  }
+
+  void add(const Node& node, bool fuse) {
+    const std::size_t index = entries_.size();
+    const std::optional<RowRange> rows = choose_rows(node);
+    entries_.push_back({&node, index, {index}, rows, rows ? leading_count(row_bearer(node), rows->count) : 0});
+    const std::vector<RowRange> ranges =
+        (rows ? operand_rows(node, *rows) : std::nullopt).value_or(std::vector<RowRange>());
+    std::vector<std::size_t> partners;
+    const auto link = [&](const Expr& x, bool row_by_row) {
+      const Entry* source = producer(x);
+      if (source == nullptr) return;
+      row_by_row = row_by_row && gives_rows(source) && source->row_count == entries_[index].row_count;
+      entries_[positions_[x.node()]].users.push_back({index, row_by_row});
+      if (row_by_row && fuse) partners.push_back(positions_[x.node()]);
+    };
+    for (std::size_t i = 0; i < node.operands.size(); ++i)
+      link(node.operands[i], i < ranges.size() && !ranges[i].shared);
+    for (const Expr& size : node.sizes) link(size, false);
+    positions_[&node] = index;
+    // A scalar such as the mean loss must not hold back others, such as the factor that starts its gradient.
+    const auto is_total = [&](const Expr& x) { return this->is_total(x); };
+    if (rows && element_count(row_bearer(node).shape()) == 1 && std::ranges::any_of(node.operands, is_total)) return;
+    // The latest first: it is the likeliest to be where the work is.
+    std::ranges::sort(partners, std::greater());
+    for (const std::size_t partner : partners) try_to_merge(cluster(partner), cluster(index));
+  }
+
+  void try_to_merge(std::size_t a, std::size_t b) {
+    if (a == b || entries_[a].members.size() + entries_[b].members.size() > max_block_nodes) return;
+    if (must_finish_first(a, b) || must_finish_first(b, a)) return;
+    for (const std::size_t member : entries_[b].members) entries_[member].cluster = a;
+    entries_[a].members.insert(entries_[a].members.end(), entries_[b].members.begin(), entries_[b].members.end());
+    entries_[b].members.clear();
+  }
+
+  /// Whether `to` needs the whole of something from `from`, or something that another cluster makes of it.
+  bool must_finish_first(std::size_t from, std::size_t to) const {
+    std::unordered_set<std::size_t> seen{from};
+    for (std::vector<std::size_t> pending{from}; !pending.empty();) {
+      const std::size_t at = pending.back();
+      pending.pop_back();
+      for (const std::size_t member : entries_[at].members) {
+        for (const Edge& edge : entries_[member].users) {
+          const std::size_t next = cluster(edge.to);
+          if (next == to && (at != from || !edge.row_by_row)) return true;
+          if (next != to && seen.insert(next).second) pending.push_back(next);
+        }
+      }
+      if (seen.size() > max_search) return true;
+    }
+    return false;
+  }
+
+  Group group_of(std::size_t index) {
+    Entry& head = entries_[index];
+    const Node& node = *head.node;
+    const bool is_trivial =
+        head.members.size() == 1 && head.rows &&
+        (node.op->traits.view || (node.op->traits.elementwise && element_count(node.types[0].shape) == 1));
+    if (!head.rows || is_trivial) return {&node};
+    std::ranges::sort(head.members);
+    std::vector<BlockMember> members;
+    std::unordered_set<Expr> needed_outside;
+    for (const std::size_t member : head.members) {
+      for (const Edge& edge : entries_[member].users) {
+        if (cluster(edge.to) != index) needed_outside.insert(entries_[member].node->output());
+      }
+    }
+    std::vector<Expr> outputs;
+    for (const std::size_t member : head.members) {
+      const Expr x = entries_[member].node->output();
+      members.push_back({x.node(), entries_[member].rows.value_or(RowRange())});
+      if (needed_outside.contains(x) || results_.contains(x)) outputs.push_back(x);
+    }
+    return {nullptr, lower_block(members, head.row_count, outputs)};
+  }
+
+  std::unordered_set<Expr> results_;
+  std::vector<Entry> entries_;
+  std::unordered_map<const Node*, std::size_t> positions_;
+};
+
+}  // namespace
+
+std::vector<Group> fuse_nodes(std::span<Node* const> nodes, std::span<const Expr> results, bool fuse) {
+  return Fuser(nodes, results, fuse).groups();
+}
+
+}  // namespace gyre

@@ -1,0 +1,1 @@
+gyre_library(io PUBLIC gyre_core PRIVATE ZLIB::ZLIB)

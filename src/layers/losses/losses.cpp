@@ -1,0 +1,150 @@
+#include "gyre/layers/losses.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "core/graph/node.hpp"
+#include "core/messages/message.hpp"
+#include "gyre/core/signature.hpp"
+
+namespace gyre {
+namespace {
+
+/// The element of each row of `values` that `labels` names. With no gather, this fuses with the work on the row.
+Expr picked(const Expr& values, const Expr& labels) {
+  return sum(select(values.graph().iota(labels.dtype(), values.shape(-1)) == expand_dims(labels, -1), values, 0), {-1},
+             true);
+}
+
+}  // namespace
+
+CrossEntropy::CrossEntropy(const Options& options)
+    : class_weights_(options
+                         .optional<std::vector<double>>(
+                             "class_weights", "A weight for each class, in the order of the labels.", at_least(0))
+                         .value_or(std::vector<double>())),
+      label_smoothing_(options.get("label_smoothing", 0.0, "The share of each target that is spread over all classes.",
+                                   fraction())) {}
+
+Expr CrossEntropy::class_weights(const Expr& output) const {
+  if (output.shape(-1) != std::ssize(class_weights_)) {
+    fail("there are ", class_weights_.size(), " class_weights for ", output.shape(-1), " classes");
+  }
+  return output.graph().constant(Tensor::of(class_weights_).cast(output.dtype()));
+}
+
+Expr CrossEntropy::weights(const Expr& output, const Expr& target) const {
+  return class_weights_.empty()
+             ? Expr()
+             : gather(class_weights(output), check_index(target, output.shape(-1), "cross_entropy: a label"));
+}
+
+Expr CrossEntropy::compute(const Expr& output, const Expr& target) const {
+  const Expr labels = check_index(target, output.shape(-1), "cross_entropy: a label");
+  const Expr normaliser = log_sum_exp(output);
+  Expr loss = squeeze(normaliser - picked(output, labels), -1);
+  if (!class_weights_.empty()) loss = loss * weights(output, target);
+  if (label_smoothing_ == 0) return loss;
+  const Expr of_each_class =
+      class_weights_.empty() ? normaliser - output : (normaliser - output) * class_weights(output);
+  return (1 - label_smoothing_) * loss + label_smoothing_ * mean(of_each_class, {-1});
+}
+
+Expr CrossEntropy::predict(const Expr& output, bool /*labels*/) const { return softmax(output); }
+
+BinaryCrossEntropy::BinaryCrossEntropy(const Options& options)
+    : positive_weight_(options.get("positive_weight", 1.0, "The factor on the loss of positive targets.", above(0))) {}
+
+std::int64_t BinaryCrossEntropy::output_size(std::int64_t size, bool labels) const {
+  if (labels && size != 2) fail("binary_cross_entropy needs two labels, and there are ", size, "; use cross_entropy");
+  return labels ? 1 : size;
+}
+
+Expr BinaryCrossEntropy::predict(const Expr& output, bool labels) const {
+  return labels ? concat(sigmoid(-output), sigmoid(output)) : sigmoid(output);
+}
+
+Expr BinaryCrossEntropy::compute(const Expr& output, const Expr& target) const {
+  const bool labels = is_integer(target.dtype());
+  if (labels && output.shape(-1) != 1) fail("binary_cross_entropy takes one logit for two labels, not ", output);
+  const Expr logit = labels ? squeeze(output, -1) : output;
+  const Expr positive = cast(target, output.dtype());
+  // Outside this range the loss has no lower bound.
+  const Expr outside = check_index(cast(positive < 0 || positive > 1, int32), 1,
+                                   "binary_cross_entropy needs targets from 0 to 1; the mark of one outside them");
+  const Expr share = positive + cast(outside, output.dtype());
+  return positive_weight_ * share * softplus(-logit) + (1 - share) * softplus(logit);
+}
+
+Huber::Huber(const Options& options)
+    : delta_(options.get("delta", 1.0, "The error at which the loss turns from quadratic to linear.", above(0))) {}
+
+Expr Huber::compute(const Expr& output, const Expr& target) const {
+  const Expr error = abs(output - target);
+  return select(error < delta_, 0.5 * square(error), delta_ * (error - 0.5 * delta_));
+}
+
+ErrorToSignal::ErrorToSignal(const Options& options)
+    : pre_emphasis_(options.get("pre_emphasis", 0.85,
+                                "The share of the sample before that is subtracted first, which stresses the treble.",
+                                between(0, 1))) {}
+
+Expr ErrorToSignal::emphasised(const Expr& signal) const {
+  if (pre_emphasis_ == 0) return signal;
+  if (signal.rank() != 3) fail("pre_emphasis needs a sequence [steps, batch, channels], not ", signal, "; set it to 0");
+  return signal - pre_emphasis_ * slice(pad(signal, 0, 1, 0), 0, 0, signal.shape(0));
+}
+
+Expr ErrorToSignal::compute(const Expr& output, const Expr& target) const {
+  return square(emphasised(output - target));
+}
+
+Expr ErrorToSignal::weights(const Expr& /*output*/, const Expr& target) const {
+  // A floor of -100 dB keeps the ratio finite in silence.
+  return square(emphasised(target)) + 1e-10;
+}
+
+Quantile::Quantile(const Options& options)
+    : quantiles_(options.get("quantiles", std::vector<double>{0.1, 0.5, 0.9}, "The quantiles that are predicted.",
+                             {.low = 0, .high = 1, .excludes_low = true, .excludes_high = true})) {
+  if (quantiles_.empty()) options.fail("quantiles", "name at least one");
+}
+
+std::int64_t Quantile::output_size(std::int64_t size, bool /*labels*/) const { return size * std::ssize(quantiles_); }
+
+Expr Quantile::point_prediction(const Expr& prediction) const {
+  const auto median =
+      std::ranges::min_element(quantiles_, {}, [](double quantile) { return std::abs(quantile - 0.5); });
+  return split(prediction, static_cast<int>(quantiles_.size()))[static_cast<std::size_t>(median - quantiles_.begin())];
+}
+
+Expr Quantile::compute(const Expr& output, const Expr& target) const {
+  const std::vector<Expr> blocks = split(output, static_cast<int>(quantiles_.size()));
+  Expr total;
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    const Expr error = target - blocks[i];
+    const Expr loss = maximum(quantiles_[i] * error, (quantiles_[i] - 1) * error);
+    total = i == 0 ? loss : total + loss;
+  }
+  return total / static_cast<double>(blocks.size());
+}
+
+Expr Gaussian::predict(const Expr& output, bool /*labels*/) const {
+  const std::vector<Expr> parts = split(output, 2);
+  return concat(parts[0], exp(0.5 * parts[1]));
+}
+
+Expr Gaussian::unscaled(const Expr& prediction, const Field& target) const {
+  const std::vector<Expr> parts = split(prediction, 2);
+  Field spread = target;
+  std::ranges::fill(spread.offset, 0.0);
+  return concat(target.unscaled(parts[0]), abs(spread.unscaled(parts[1])));
+}
+
+Expr Gaussian::compute(const Expr& output, const Expr& target) const {
+  const std::vector<Expr> parts = split(output, 2);
+  return 0.5 * (std::log(2 * std::numbers::pi) + parts[1] + square(target - parts[0]) * exp(-parts[1]));
+}
+
+}  // namespace gyre

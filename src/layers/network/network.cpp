@@ -1,0 +1,257 @@
+#include "layers/network/network.hpp"
+
+#include <algorithm>
+
+#include "core/graph/graph_state.hpp"
+#include "core/graph/node.hpp"
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
+#include "core/options/plugin_types.hpp"
+#include "layers/common.hpp"
+#include "layers/decoder.hpp"
+#include "layers/network/causality.hpp"
+#include "layers/network/layer_graph.hpp"
+#include "layers/network/loss_entry.hpp"
+#include "layers/windows.hpp"
+
+namespace gyre {
+namespace {
+
+/// Such as `the lstm "encoder" at model[1]`. It leaves out the config's path, which a model file does not keep.
+std::string describe_layer(const Options& layer) {
+  const std::string place = layer.place();
+  const std::string name = layer.given("name") ? " " + layer.filled().at("name").dump() : "";
+  return message("the ", layer.type(), name, " at ", place.substr(place.rfind(' ') + 1));
+}
+
+/// Numbers that are held as float64 are narrowed only once they are centred.
+Expr network_units(const Field& field, const Expr& raw) {
+  return cast(field.scaled(field.shape.empty() ? expand_dims(raw, -1) : raw), float32);
+}
+
+void check_output(const Head& head, const Field& target, std::int64_t width) {
+  if (head.per_step && !target.per_step()) {
+    fail("the output ", head.output.train(), " has a value per step, but ", in_quotes(target.name),
+         " has one per sequence; set \"output\": \"last\" on the recurrent layer, or add a pool layer");
+  }
+  if (!head.per_step && target.per_step()) {
+    fail("the output ", head.output.train(), " has one value per sequence, but ", in_quotes(target.name),
+         " has one per step; keep the steps with \"output\": \"sequence\"");
+  }
+  if (head.output.dim() != width) {
+    fail("the output has width ", head.output.dim(), ", but ", in_quotes(target.name), " calls for ", width,
+         "; end the model with a dense layer that has no size");
+  }
+}
+
+/// The layers and losses of a config, made anew and checked against each other.
+class Assembly {
+ public:
+  Assembly(const Options& config, const std::vector<Options>& layers, const std::vector<Options>& losses,
+           const Registry& registry, const std::vector<std::string>& inputs)
+      : initializers_(config, registry, true),
+        wiring_(
+            layers, registry, false,
+            [this](const std::string& name, std::unique_ptr<Layer> layer) -> Layer& {
+              layer->set_name(name);
+              return *layers_.emplace_back(std::move(layer));
+            },
+            initializers_.over({})) {
+    const std::vector<std::string> names = wiring_.names();
+    for (const Options& options : losses) {
+      const LossEntry& entry = losses_.emplace_back(options, options.type(), registry);
+      const std::string& output = outputs_.emplace_back(entry.output.value_or(names.back()));
+      if (std::ranges::find(names, output) == names.end()) {
+        options.fail("output", message("no layer is named ", in_quotes(output), "; ", suggestion(output, names)));
+      }
+      refuse_probabilities(entry, wiring_.options_of(output));
+    }
+    if (std::ranges::all_of(losses_, [](const LossEntry& entry) { return entry.weight == 0; })) {
+      losses[0].fail("weight", "at least one loss needs a weight above zero");
+    }
+    wiring_.check(inputs, outputs_, true);
+  }
+
+  Network build(Graph& graph, const Signature& signature, const NetworkSettings& settings) {
+    Network network{.inputs = make_placeholders(graph, signature)};
+    const std::vector<const Field*> targets = size_for_targets(signature);
+    if ((settings.carry_state || settings.carry_state_if_causal) && wiring_.not_causal() == nullptr) {
+      for (const std::unique_ptr<Layer>& layer : layers_) layer->carry_state();
+    }
+    Decoder* const decoder = prepare_decoder(network, *targets[0]);
+    const LayerGraph::Values values = run(network, signature);
+    if (decoder != nullptr && settings.decoder_step) {
+      on_behalf_of(wiring_.options_of(outputs_[0]), [&] { network.decoder = decoder->trace_step(); });
+    }
+    std::vector<NeuralVariable> outputs;
+    outputs.reserve(outputs_.size());
+    for (const std::string& name : outputs_) outputs.push_back(values.at(name));
+    judge_causality(network, signature, outputs, settings.carry_state);
+    if (settings.carry_state) outputs = with_training_state(signature, outputs);
+    for (std::size_t i = 0; i < losses_.size(); ++i) add_head(network, i, outputs[i], *targets[i]);
+
+    if (!GraphState::of(graph).is_outline) {
+      initializers_.require_used();
+      wiring_.require_used_initializers();
+    }
+    if (settings.preload) wiring_.preload(settings.folder);
+    for (const std::unique_ptr<Layer>& layer : layers_) {
+      std::ranges::copy(layer->parameters(), std::back_inserter(network.parameters));
+    }
+    network.ties = wiring_.ties();
+    network.layers = wiring_.summaries();
+    return network;
+  }
+
+ private:
+  /// The target of each loss.
+  std::vector<const Field*> size_for_targets(const Signature& signature) {
+    std::vector<const Field*> targets;
+    for (std::size_t i = 0; i < losses_.size(); ++i) {
+      const Field& target = *targets.emplace_back(&target_of(losses_[i], outputs_[i], signature));
+      check_target(losses_[i], target);
+      for (const Options& layer : wiring_.from_columns_to(outputs_[i])) check_forecast_columns(layer, signature);
+      on_behalf_of(losses_[i].options, [&] {
+        wiring_.set_output_size(outputs_[i], losses_[i].loss->output_size(target.width(), target.is_label()));
+      });
+    }
+    for (const Field& field : signature.targets) {
+      if (std::ranges::find(targets, &field) != targets.end()) continue;
+      losses_[0].options.fail({}, message("no loss uses the target ", in_quotes(field.name), "; list one for each"));
+    }
+    return targets;
+  }
+
+  /// The graph decides. Where a layer does not say that it is causal, the others keep no state of their own, so that
+  /// layer takes the blame.
+  void judge_causality(Network& network, const Signature& signature, const std::vector<NeuralVariable>& outputs,
+                       bool required) const {
+    const Options* blamed = wiring_.not_causal();
+    network.says_causal = blamed == nullptr;
+    if (std::ranges::any_of(signature.inputs, &Field::per_step)) {
+      const std::optional<std::string> layer = layer_that_relates_steps(signature, outputs);
+      if (!layer || blamed == nullptr) blamed = layer ? &wiring_.options_of_maker(*layer) : nullptr;
+    }
+    network.causal = blamed == nullptr;
+    if (network.causal) return;
+    if (required)
+      blamed->fail({}, message(stream_data_needs_causality, network.says_causal ? earlier_steps_remedy : ""));
+    network.non_causal_layer = describe_layer(*blamed);
+  }
+
+  /// Gives a last decoder its target. Null if there is none.
+  Decoder* prepare_decoder(const Network& network, const Field& target) const {
+    auto* decoder = dynamic_cast<Decoder*>(&wiring_.layer_of(outputs_[0]));
+    const Options& layer = wiring_.options_of(outputs_[0]);
+    if (!Decoder::can_write(target)) {
+      if (decoder != nullptr) layer.fail({}, R"(a decoder needs the targets of the data type "sequence_pairs")");
+      return nullptr;
+    }
+    if (decoder == nullptr) {
+      layer.fail({}, R"(these targets have lengths of their own, so the last layer must be a "decoder")");
+    }
+    if (losses_.size() > 1 || qualified_type(losses_[0].options) != "cross_entropy") {
+      losses_.back().options.fail({}, "a decoder takes one loss, cross_entropy");
+    }
+    const Expr tokens = placeholder_named(network.inputs, target.name);
+    decoder->set_target(target,
+                        NeuralVariable(tokens, tokens, placeholder_named(network.inputs, target.lengths_name())));
+    return decoder;
+  }
+
+  LayerGraph::Values run(const Network& network, const Signature& signature) {
+    LayerGraph::Values inputs;
+    Provenance provenance;
+    for (const Field& field : signature.inputs) {
+      Expr value = placeholder_named(network.inputs, field.name);
+      if (field.is_label()) {
+        provenance.labels.emplace(value, &field);
+      } else {
+        value = network_units(field, value);
+      }
+      const Expr lengths = field.ragged ? placeholder_named(network.inputs, field.lengths_name()) : Expr();
+      inputs.emplace(field.name, NeuralVariable(value, value, lengths));
+    }
+    return wiring_.run(inputs, provenance);
+  }
+
+  void add_head(Network& network, std::size_t index, const NeuralVariable& output, const Field& target) const {
+    const LossEntry& entry = losses_[index];
+    const LayerLabel label(output.graph(), qualified_type(entry.options));
+    Head head;
+    on_behalf_of(entry.options, [&] {
+      head = make_head(*entry.loss, output, target, placeholder_named(network.inputs, target.name));
+    });
+    head.loss_type = qualified_type(entry.options);
+    head.loss_weight = entry.weight;
+    head.name = losses_.size() == 1 ? "output" : outputs_[index];
+    while (std::ranges::find(network.heads, head.name, &Head::name) != network.heads.end()) {
+      head.name += "_" + entry.options.type();
+    }
+    const NeuralVariable term = entry.weight == 1 ? head.loss.mean() : entry.weight * head.loss.mean();
+    network.loss = network.loss.defined() ? network.loss + term : term;
+    network.heads.push_back(std::move(head));
+  }
+
+  InitializerOptions initializers_;
+  std::vector<std::unique_ptr<Layer>> layers_;
+  LayerGraph wiring_;
+  std::vector<LossEntry> losses_;
+  /// The layer of each loss.
+  std::vector<std::string> outputs_;
+};
+
+}  // namespace
+
+Head make_head(const Loss& loss, const NeuralVariable& output, const Field& field, const Expr& raw_target) {
+  Head head{.target = field.name, .output = output, .per_step = is_sequence(output)};
+  check_output(head, field, loss.output_size(field.width(), field.is_label()));
+  head.prediction = loss.predict(output.test(), field.is_label());
+  if (field.is_label()) {
+    head.loss = loss(output, raw_target);
+    head.point_prediction = head.prediction;
+    return head;
+  }
+  head.loss = loss(output, network_units(field, raw_target));
+  if (raw_target.dtype() == float64) head.prediction = cast(head.prediction, float64);
+  head.prediction = loss.unscaled(head.prediction, field);
+  head.point_prediction = loss.point_prediction(head.prediction);
+  if (field.shape.empty()) head.point_prediction = squeeze(head.point_prediction, -1);
+  return head;
+}
+
+struct NetworkConfig::State {
+  Options config;
+  const Registry& registry;
+  std::vector<Options> layers;
+  std::vector<Options> losses;
+};
+
+NetworkConfig::NetworkConfig(const Options& config, const Registry& registry)
+    : state_(std::make_shared<State>(State{
+          config, registry, config.typed_list("model", "The layers, in order.", layer_family(registry), true),
+          config.typed_list("loss", "One loss, or a list with one for each head.", loss_family(registry), true)})) {
+  const InitializerOptions declared(config, registry, true);
+}
+
+void NetworkConfig::check(const std::vector<std::string>& inputs) const {
+  const Assembly checked(state_->config, state_->layers, state_->losses, state_->registry, inputs);
+}
+
+std::optional<bool> NetworkConfig::takes_labels(const std::string& target) const {
+  for (const Options& options : state_->losses) {
+    const LossEntry entry(options, options.type(), state_->registry);
+    const bool uses_it = entry.target ? *entry.target == target
+                                      : state_->losses.size() == 1 || entry.output == target || target == "target";
+    if (uses_it && entry.loss->targets() != Loss::Targets::either)
+      return entry.loss->targets() == Loss::Targets::labels;
+  }
+  return std::nullopt;
+}
+
+Network NetworkConfig::build(Graph& graph, const Signature& signature, const NetworkSettings& settings) const {
+  return Assembly(state_->config, state_->layers, state_->losses, state_->registry, {})
+      .build(graph, signature, settings);
+}
+
+}  // namespace gyre

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "model/file/saved_model.hpp"
+
+// A model with fields that need float64 (core/signature/float64_fields.hpp) is saved in two forms that share their
+// weights. The one in float32 is for the C++ API, streams and exports. The other is for `predict` and `eval`.
+namespace gyre {
+
+/// The weights are those of `float64_form`.
+void save_model(const std::string& path, const SavedModel& float32_form, const SavedModel& float64_form);
+
+/// As `load_model`, in the float64 form if there is one.
+SavedModel load_float64_model(const std::string& path);
+/// That form alone, as the bytes of a model file. Empty if there is none.
+std::string float64_model_bytes(const std::string& path);
+
+}  // namespace gyre

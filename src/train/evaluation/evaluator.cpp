@@ -1,0 +1,132 @@
+#include "train/evaluation/evaluator.hpp"
+
+#include <algorithm>
+
+#include "core/messages/message.hpp"
+#include "data/batch.hpp"
+
+namespace gyre {
+namespace {
+
+std::string full_name(const SavedModel& model, const SavedModel::Output& output, const Metric& metric) {
+  return model.outputs.size() == 1 ? std::string(metric.name) : message(output.name, '.', metric.name);
+}
+
+bool applies(const Metric& metric, const SavedModel& model, const SavedModel::Output& output, bool usual) {
+  const Field* target = model.signature.find(output.target);
+  if (target == nullptr) return false;
+  const bool decoded = decoder_kind(model, output) != nullptr;
+  if (metric.evidence == Evidence::decoded_sequences) return decoded && !(usual && metric.name == "bleu");
+  if (metric.evidence == Evidence::predicted_labels) return target->is_label() && !decoded;
+  const bool is_sound =
+      model.signature.details.find("sample_rate") != nullptr || model.signature.details.find("channels") != nullptr;
+  if (metric.name == "error_to_signal" && !is_sound) return false;
+  if (metric.evidence == Evidence::predicted_numbers) {
+    return !target->is_label() && !(usual && metric.name == "scaled_mse" && target->scale.empty());
+  }
+  if (!find_measure(model, measure::surprise, output).defined()) return false;
+  if (metric.name == "bits_per_character") return model.signature.text_unit == "char";
+  return !usual || !model.signature.text_unit.empty();
+}
+
+Expr required_measure(const SavedModel& model, std::string_view kind, const SavedModel::Output& output) {
+  const Expr value = kind == measure::predicted ? checked_prediction(model, output) : find_measure(model, kind, output);
+  if (!value.defined() || model.signature.find(output.target) == nullptr) {
+    fail<InputError>("The model holds no loss for its output \"", output.name,
+                     "\", so it can predict but not be scored");
+  }
+  return value;
+}
+
+}  // namespace
+
+std::vector<std::string> metric_names(const SavedModel& model, bool usual) {
+  std::vector<std::string> names;
+  for (const SavedModel::Output& output : model.outputs) {
+    for (const Metric& metric : all_metrics()) {
+      if (usual && metric.name == "macro_f1" && !model.signature.text_unit.empty()) continue;
+      if (applies(metric, model, output, usual)) names.push_back(full_name(model, output, metric));
+    }
+  }
+  return names;
+}
+
+Evaluator::Evaluator(const SavedModel& model, const std::vector<std::string>& metrics, const Hardware& hardware,
+                     const DecodeOptions& decoding)
+    : model_(model) {
+  std::vector<Expr> results;
+  for (const SavedModel::Output& source : model.outputs) {
+    const auto add_result = [&](std::string_view kind) {
+      results.push_back(required_measure(model, kind, source));
+      return results.size() - 1;
+    };
+    Output output{model.signature.find(source.target), {}, add_result(measure::loss_sum)};
+    add_result(measure::loss_divisor);
+    add_result(measure::count);
+    for (const Metric& metric : all_metrics()) {
+      const std::string name = full_name(model, source, metric);
+      if (std::ranges::find(metrics, name) == metrics.end()) continue;
+      output.metrics.emplace_back(name, &metric);
+      if (metric.evidence == Evidence::decoded_sequences) {
+        if (!output.decode) output.decode = decoder_kind(model, source)->make(model, source, decoding, hardware);
+        continue;
+      }
+      const bool of_surprise = metric.evidence == Evidence::surprise;
+      std::optional<std::size_t>& position = of_surprise ? output.surprise : output.predicted;
+      if (!position) position = add_result(of_surprise ? measure::surprise : measure::predicted);
+    }
+    outputs_.push_back(std::move(output));
+  }
+  function_ = compile(expressions_of(model.inputs), results,
+                      hardware.options(model.signature.carry_state ? model.state : Updates()));
+}
+
+void Evaluator::reset_state() const {
+  for (const Update& update : model_.state) update.variable.reset();
+}
+
+Scores Evaluator::run(const Split& split, Cluster& cluster) const {
+  constexpr std::size_t loss_terms = 3;
+  std::vector<double> losses(loss_terms * outputs_.size());
+  std::vector<Tally> tallies;
+  tallies.reserve(outputs_.size());
+  for (const Output& output : outputs_) tallies.emplace_back(*output.target);
+
+  reset_state();
+  for (std::int64_t index = 0; index < split.batches(); ++index) {
+    Batch batch = split.batch(0, index);
+    if (cluster.size() > 1) {
+      const Cluster::Rows rows = cluster.share_of(batch_rows(batch, model_.signature));
+      if (rows.begin == rows.end) continue;
+      batch = take_rows(batch, model_.signature, rows.begin, rows.end);
+    }
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      if (!outputs_[i].decode) continue;
+      for (const DecodedExample& example : outputs_[i].decode(batch)) tallies[i].add_sequence(example);
+    }
+    const std::vector<Tensor> results = function_.call(arguments_of(batch, model_.inputs));
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      const Output& output = outputs_[i];
+      const auto term = [&](std::size_t which) { return results[output.loss + which].item<double>(); };
+      for (std::size_t which = 0; which < loss_terms; ++which) losses[loss_terms * i + which] += term(which);
+      if (output.surprise) tallies[i].add_surprise(results[*output.surprise].item<double>(), term(2));
+      if (output.predicted) tallies[i].add(results[*output.predicted], batch.at(output.target->name));
+    }
+  }
+  reset_state();
+
+  cluster.sum(std::span(losses));
+  Scores scores{{"loss", 0}, {"count", 0}};
+  for (std::size_t i = 0; i < outputs_.size(); ++i) {
+    const double divisor = losses[loss_terms * i + 1];
+    if (divisor != 0) scores["loss"] += losses[loss_terms * i] / divisor;
+    scores["count"] += losses[loss_terms * i + 2];
+    tallies[i].share(cluster);
+    if (tallies[i].not_finite() > 0) scores["not_finite"] += tallies[i].not_finite();
+    for (const auto& [name, metric] : outputs_[i].metrics) scores[name] = (tallies[i].*metric->compute)();
+  }
+  if (scores["count"] == 0) fail<InputError>("The data to evaluate on holds no targets: all are missing");
+  return scores;
+}
+
+}  // namespace gyre

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "gyre/train/callbacks.hpp"
+#include "runtime/hardware.hpp"
+#include "train/evaluation/decoders.hpp"
+#include "train/evaluation/metrics.hpp"
+#include "train/saved_network.hpp"
+
+namespace gyre {
+
+/// The names of the metrics that a model has beside "loss". With several outputs, each starts with its output's name
+/// and a dot. `usual` leaves out those that are seldom wanted for such data.
+std::vector<std::string> metric_names(const SavedModel& model, bool usual);
+
+/// Scores a model's present weights. It touches no state but that of the model's test side.
+class Evaluator {
+ public:
+  /// The model must outlive this. `metrics` are some of `metric_names`.
+  Evaluator(const SavedModel& model, const std::vector<std::string>& metrics, const Hardware& hardware,
+            const DecodeOptions& decoding = {});
+
+  /// "loss", "count", the metrics, and "not_finite" if any predictions are. Each rank takes its share of the rows.
+  Scores run(const Split& split, Cluster& cluster) const;
+
+ private:
+  struct Output {
+    const Field* target;
+    std::vector<std::pair<std::string, const Metric*>> metrics;
+    /// Positions among the function's results. The loss's sum is followed by its divisor and the count.
+    std::size_t loss;
+    std::optional<std::size_t> predicted;
+    std::optional<std::size_t> surprise;
+    BatchDecoder decode;
+  };
+
+  void reset_state() const;
+
+  const SavedModel& model_;
+  std::vector<Output> outputs_;
+  Function function_;
+};
+
+}  // namespace gyre

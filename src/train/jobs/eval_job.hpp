@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+
+#include "gyre/layers/registry.hpp"
+#include "gyre/model/decoding.hpp"
+#include "gyre/train/callbacks.hpp"
+#include "runtime/hardware.hpp"
+
+namespace gyre {
+
+/// What `gyre eval` does, without its printing.
+struct EvalJob {
+  /// A run folder or a model file.
+  std::string model;
+  /// Without a file, `split` of the data that the model's config names.
+  std::string file;
+  std::string split;
+  std::string data_dir;
+  DecodeOptions decoding;
+  Hardware hardware;
+};
+
+/// One JSON object.
+std::string run_eval_job(const EvalJob& job, const Registry& registry, const Callbacks& callbacks);
+
+}  // namespace gyre

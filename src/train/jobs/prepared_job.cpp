@@ -1,0 +1,80 @@
+#include "train/jobs/prepared_job.hpp"
+
+#include <algorithm>
+
+#include "core/graph/graph_state.hpp"
+#include "core/options/option_warnings.hpp"
+#include "core/signature/float64_fields.hpp"
+#include "data/float64_reader.hpp"
+#include "train/jobs/job_messages.hpp"
+#include "train/jobs/transcript_fit.hpp"
+#include "train/jobs/window_scalers.hpp"
+#include "train/run_folder/checkpoint.hpp"
+#include "train/run_folder/run_folder.hpp"
+
+namespace gyre {
+namespace {
+
+Dataset load_data(const JobConfig& config, const Registry& registry, const Callbacks& callbacks,
+                  const std::string& resumed) {
+  DataContext context = data_context(config.data_dir, config.seed, callbacks);
+  context.takes_labels = [&](const std::string& target) { return config.network.takes_labels(target); };
+  const std::unique_ptr<Reader> reader = registry.make<Reader>(config.data);
+  const auto* exact = dynamic_cast<const Float64Reader*>(reader.get());
+  const Dataset as_read = exact != nullptr ? exact->load_with(context, /*allows_float64=*/true) : reader->load(context);
+  Dataset data = as_read;
+  data.signature = with_window_scalers(as_read.signature, config.filled());
+  const bool is_plain = !has_float64(data.signature) && data.signature.to_json() == as_read.signature.to_json();
+  if (resumed.empty() || is_plain || !data.train || data_checksum(data) == resumed) return data;
+  // A run that began in float32, or with the reader's own scalers, goes on so.
+  return has_float64(as_read.signature) ? reader->load(context) : as_read;
+}
+
+/// The model keeps these, so that `eval` can tell whether its data has changed.
+Signature with_split_checksums(const Dataset& data) {
+  Signature signature = data.signature;
+  if (data.valid) signature.details["split_checksums"]["valid"] = split_checksum(*data.valid);
+  if (data.test) signature.details["split_checksums"]["test"] = split_checksum(*data.test);
+  return signature;
+}
+
+/// The model of a config, with weights that are yet to be set.
+SavedModel outline_of(const JobConfig& config, const Signature& signature) {
+  const auto graph = std::make_shared<Graph>(config.seed);
+  GraphState::of(*graph).is_outline = true;
+  const Network network = config.network.build(
+      *graph, signature, {.carry_state_if_causal = true, .decoder_step = true, .folder = config.data_dir});
+  SavedModel model = saved_model_of(graph, network, signature, config.filled());
+  GraphState::of(*graph).is_outline = false;
+  return model;
+}
+
+}  // namespace
+
+JobConfig load_config(const ConfigSource& source, const Registry& registry, const Callbacks& callbacks) {
+  JobConfig config = JobConfig::load(source, registry);
+  if (callbacks.on_warning) std::ranges::for_each(warnings_of(config.root), std::cref(callbacks.on_warning));
+  return config;
+}
+
+PreparedJob::PreparedJob(const JobConfig& config, const Registry& registry, const Callbacks& callbacks,
+                         const std::string& resumed)
+    : data(load_data(config, registry, callbacks, resumed)),
+      model(outline_of(config, with_split_checksums(data))),
+      graph(config.seed),
+      network(config.network.build(
+          graph, data.signature,
+          {.carry_state = data.signature.carry_state, .preload = resumed.empty(), .folder = config.data_dir})) {
+  if (has_float64(data.signature)) float32_model = outline_of(config, narrowed(model.signature));
+  if (config.init.file && resumed.empty()) {
+    config.init.load(path_in(config.data_dir, *config.init.file), network, data.signature, callbacks);
+  }
+  set_values(model.weights, values_of(variables_of(network, /*only_trainable=*/false)));
+  if (const std::string text = window_norm_warning(model.config); !text.empty()) warn(callbacks, text);
+  if (float32_model) set_values(float32_model->weights, values_of(model.weights));
+  for (const std::shared_ptr<const Split>& split : {data.train, data.valid, data.test}) {
+    if (split) check_transcripts_fit(model, *split, callbacks.on_warning);
+  }
+}
+
+}  // namespace gyre

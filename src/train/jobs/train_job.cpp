@@ -1,0 +1,70 @@
+#include "train/jobs/train_job.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <thread>
+
+#include "core/messages/message.hpp"
+#include "io/files.hpp"
+#include "runtime/cuda_module.hpp"
+#include "train/jobs/job_messages.hpp"
+#include "train/jobs/prepared_job.hpp"
+#include "train/loop/training_loop.hpp"
+#include "train/report/profile.hpp"
+#include "train/run_folder/checkpoint.hpp"
+#include "train/run_folder/run_folder.hpp"
+
+namespace gyre {
+namespace {
+
+std::string data_of_checkpoint(const std::string& path) {
+  const std::string bytes = read_file(path);
+  if (bytes.empty()) fail<InputError>(path, " is empty");
+  return parse_checkpoint(bytes, path).data;
+}
+
+/// Ranks that share a machine share out its cores and its GPUs.
+Hardware own_part(Hardware hardware, const Cluster& cluster) {
+  if (cluster.local_size() == 1) return hardware;
+  if (hardware.threads == 0) {
+    hardware.threads =
+        std::clamp(static_cast<int>(std::thread::hardware_concurrency()) / cluster.local_size(), 1, default_threads());
+  }
+  if (hardware.device.kind == Device::Kind::cuda)
+    hardware.device.index = cluster.local_rank() % cuda_module().gpu_count();
+  return hardware;
+}
+
+}  // namespace
+
+TrainJobResult run_train_job(const TrainJob& job, const Registry& registry, Cluster& cluster,
+                             const Callbacks& callbacks) {
+  const JobConfig config = load_config(job.config, registry, callbacks);
+  TrainJobResult result;
+  result.folder = job.out.empty() ? path_in("runs", std::filesystem::path(job.config.file).stem().string()) : job.out;
+  if (cluster.leads()) RunFolder::check(result.folder, job.existing);
+  const StepOptions step{.hardware = own_part(job.hardware, cluster), .profile = job.profile};
+  announce_gpu(step.hardware.device, callbacks);
+
+  // Only rank 0 need see the folder.
+  const bool resumes =
+      job.existing == ExistingRun::resume && std::filesystem::exists(path_in(result.folder, run_file::checkpoint));
+  std::string resumed =
+      resumes && cluster.leads() ? data_of_checkpoint(path_in(result.folder, run_file::checkpoint)) : "";
+  cluster.broadcast(resumed);
+  const PreparedJob run(config, registry, callbacks, resumed);
+  std::vector<Function> functions;
+  const auto complete_config = [&](const Json& earlier) {
+    const JobConfig read(Options(earlier, path_in(result.folder, run_file::checkpoint)), registry);
+    read.root.finish();
+    return read.filled();
+  };
+  result.training =
+      train({run.network, run.model, run.data, config.settings, cluster, callbacks, step, result.folder, job.existing,
+             config.data_dir, complete_config, run.float32_model ? &*run.float32_model : nullptr},
+            &functions);
+  if (job.profile) result.profile = describe_profile(functions);
+  return result;
+}
+
+}  // namespace gyre

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+
+#include "gyre/train/callbacks.hpp"
+#include "runtime/hardware.hpp"
+#include "train/jobs/job_config.hpp"
+
+namespace gyre {
+
+class Cluster;
+
+/// What `gyre train` does, without its printing.
+struct TrainJob {
+  ConfigSource config;
+  /// By default, `runs/` plus the config's name.
+  std::string out;
+  ExistingRun existing = ExistingRun::refuse;
+  Hardware hardware;
+  bool profile = false;
+};
+
+struct TrainJobResult {
+  TrainResult training;
+  std::string folder;
+  /// With `profile`: time per layer and op, and the schedule.
+  std::string profile;
+};
+
+TrainJobResult run_train_job(const TrainJob& job, const Registry& registry, Cluster& cluster,
+                             const Callbacks& callbacks);
+
+}  // namespace gyre

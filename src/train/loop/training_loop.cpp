@@ -1,0 +1,427 @@
+#include "train/loop/training_loop.hpp"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cmath>
+#include <utility>
+
+#include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
+#include "io/files.hpp"
+#include "model/file/float64_model.hpp"
+#include "train/evaluation/evaluator.hpp"
+#include "train/evaluation/score_warnings.hpp"
+#include "train/report/predictions.hpp"
+#include "train/report/run_report.hpp"
+#include "train/run_folder/resume.hpp"
+#include "train/run_folder/run_folder.hpp"
+
+namespace gyre {
+namespace {
+
+constexpr double seconds_between_reports = 10;
+/// Where epochs are tiny, syncing files after each would take longer than training.
+constexpr double least_seconds_between_saves = 1;
+
+class Stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+/// Gives the test side other weights while it lives.
+class BorrowedWeights {
+ public:
+  BorrowedWeights(const Training& training, const Weights& weights) : variables_(training.model.weights) {
+    if (training.model.graph.get() == &training.network.loss.graph()) own_ = values_of(variables_);
+    set_values(variables_, weights);
+  }
+  BorrowedWeights(const BorrowedWeights&) = delete;
+  BorrowedWeights& operator=(const BorrowedWeights&) = delete;
+  ~BorrowedWeights() {
+    if (!own_.empty()) set_values(variables_, own_);
+  }
+
+ private:
+  const std::vector<Variable>& variables_;
+  Weights own_;
+};
+
+/// Every rank runs this alike, and takes each decision from values that all ranks share. Only the first has a folder.
+class Run {
+ public:
+  explicit Run(const Training& training)
+      : training_(training),
+        settings_(training.settings),
+        cluster_(training.cluster),
+        batches_(training.data.train->batches()),
+        steps_per_epoch_((batches_ + settings_.accumulate - 1) / settings_.accumulate),
+        evaluator_(training.model, chosen_metrics(settings_, training.model, training.data), training.step.hardware),
+        step_(training.network, training.data.signature, settings_, cluster_, training.step) {}
+
+  std::vector<Function> functions() const { return step_.functions(); }
+
+  TrainResult complete() {
+    start();
+    try {
+      std::optional<StopReason> reason;
+      while (!(reason = stop_reason())) advance();
+      return finish(*reason);
+    } catch (const Error& error) {
+      if (model_is_stale_ && folder_) write_model(best_);
+      write_report(message("Failed: ", error.what()));
+      throw;
+    }
+  }
+
+ private:
+  bool writes_files() const { return !training_.folder.empty(); }
+  double seconds() const { return earlier_seconds_ + clock_.seconds(); }
+  double epochs_done() const {
+    return static_cast<double>(state_.epoch) + static_cast<double>(state_.batch) / static_cast<double>(batches_);
+  }
+
+  void note(const std::string& text) const {
+    if (training_.callbacks.on_note) training_.callbacks.on_note(text);
+  }
+  void warn(const std::string& text) const {
+    if (training_.callbacks.on_warning) training_.callbacks.on_warning(text);
+  }
+
+  void start() {
+    for (const std::string& text : score_warnings(training_.model, training_.data, settings_.best_metric)) warn(text);
+    if (writes_files()) check_weight_names(training_.model.weights);
+    if (writes_files() || cluster_.size() > 1) data_checksum_ = data_checksum(training_.data);
+    if (cluster_.size() > 1) require_equal_ranks();
+    if (writes_files() && cluster_.leads()) folder_.emplace(training_.folder, training_.existing);
+    if (writes_files() && training_.existing == ExistingRun::resume) resume();
+    if (folder_) {
+      folder_->write_history(history_);
+      Json config = training_.model.config;
+      if (!training_.data_dir.empty()) config["data_dir"] = training_.data_dir;
+      write_file(folder_->file(run_file::config), config.pretty() + '\n');
+      // The run may have been killed between its checkpoint and its model.
+      if (state_.best) write_model(best_);
+    }
+    earlier_seconds_ = state_.seconds;
+    clock_ = Stopwatch();
+    write_report({});
+    agree_on_signals();
+  }
+
+  void require_equal_ranks() const {
+    const std::string own = data_checksum_ + training_.model.config.dump();
+    std::string leaders = own;
+    cluster_.broadcast(leaders);
+    if (leaders != own) fail<InputError>("Rank ", cluster_.rank(), " has another config or other data than rank 0");
+  }
+
+  void resume() {
+    const std::string path = path_in(training_.folder, run_file::checkpoint);
+    const bool found = folder_ && folder_->holds(run_file::checkpoint);
+    std::string bytes = found ? read_file(path) : std::string();
+    if (found && bytes.empty()) fail<InputError>(path, " is empty");
+    cluster_.broadcast(bytes);
+    if (bytes.empty()) {
+      note(training_.folder + " holds no checkpoint, so the run starts from the beginning");
+      return;
+    }
+    const Checkpoint checkpoint = parse_checkpoint(bytes, path);
+    for (const std::string& edit : check_resumable(checkpoint, training_, data_checksum_, step_.state())) note(edit);
+    set_values(step_.state(), checkpoint.variables);
+    step_.set_carried_state(checkpoint.carried);
+    state_ = checkpoint.state;
+    checkpoint_step_ = state_.step;
+    if (state_.best) best_ = checkpoint.best.empty() ? step_.model_weights() : checkpoint.best;
+    if (folder_ && folder_->holds(run_file::metrics)) history_ = read_history(folder_->file(run_file::metrics));
+    std::erase_if(history_, [&](const EvaluationRecord& record) {
+      return record.step > state_.evaluated_step || !record.test.empty();
+    });
+    note(message("resuming after step ", state_.step));
+  }
+
+  /// Clocks and signals differ between ranks, so each of these holds for all if it does for one.
+  void agree_on_signals() {
+    const auto vote = [](bool yes) { return yes ? 1.0 : 0.0; };
+    std::array votes{vote(training_.callbacks.should_stop && training_.callbacks.should_stop()),
+                     vote(settings_.time_budget_seconds && seconds() >= *settings_.time_budget_seconds),
+                     vote(since_checkpoint_.seconds() >= settings_.checkpoint_seconds),
+                     vote(since_checkpoint_.seconds() >= least_seconds_between_saves)};
+    cluster_.sum(std::span<double>(votes));
+    stop_requested_ = votes[0] > 0;
+    out_of_time_ = votes[1] > 0;
+    checkpoint_due_ = votes[2] > 0;
+    may_save_ = votes[3] > 0;
+  }
+
+  std::optional<StopReason> stop_reason() const {
+    if (state_.epoch >= settings_.epochs) return StopReason::finished;
+    const std::optional<std::int64_t>& patience = settings_.early_stopping.patience;
+    if (patience && state_.patience.bad_evaluations >= *patience) return StopReason::early_stopping;
+    if (stop_requested_) return StopReason::requested;
+    if (out_of_time_) return StopReason::time_budget;
+    return std::nullopt;
+  }
+
+  void advance() {
+    take_step();
+    const bool epoch_ended = state_.batch == 0;
+    const bool evaluation_due = settings_.validate_unit == TimeUnit::step
+                                    ? state_.step % settings_.validate_every == 0
+                                    : epoch_ended && state_.epoch % settings_.validate_every == 0;
+    if (evaluation_due) evaluate(/*scheduled=*/true);
+    agree_on_signals();
+    if (checkpoint_due_ || (may_save_ && (epoch_ended || model_is_stale_))) save();
+    if (since_report_.seconds() >= seconds_between_reports) write_report({});
+  }
+
+  void take_step() {
+    const std::int64_t first = state_.batch;
+    const std::int64_t end = std::min(batches_, first + settings_.accumulate);
+    std::vector<Batch> batches;
+    for (std::int64_t index = first; index < end; ++index) {
+      std::optional<Batch> ready = std::exchange(upcoming_, std::nullopt);
+      batches.push_back(ready ? std::move(*ready) : training_.data.train->batch(state_.epoch, index));
+    }
+    const SchedulePosition position{state_.epoch, state_.step, steps_per_epoch_, state_.plateau.scale};
+    std::vector<double> rates;
+    for (const TrainedGroup& group : step_.groups()) {
+      rates.push_back(scheduled_rate(settings_, group.learning_rate, position));
+    }
+
+    StepRecord record = step_.run(batches, state_.epoch * batches_ + first, rates, [&] { return prepare_batch(end); });
+    record.epoch = state_.epoch + 1;
+    record.step = ++state_.step;
+    record.epochs = settings_.epochs;
+    record.steps_per_epoch = steps_per_epoch_;
+    if (settings_.time_budget_seconds) record.seconds_left = std::max(0.0, *settings_.time_budget_seconds - seconds());
+    record.epochs_done = static_cast<double>(state_.epoch) + static_cast<double>(end) / static_cast<double>(batches_);
+    state_.learning_rate = record.learning_rate;
+    if (record.skipped) {
+      count_skipped_step(batches, /*last=*/end == batches_ && record.epoch == settings_.epochs);
+    } else {
+      state_.skipped_in_a_row = 0;
+      state_.recent.add(record);
+      state_.trace.add(record.epochs_done, record);
+    }
+
+    state_.batch = end % batches_;
+    if (end == batches_) {
+      ++state_.epoch;
+      step_.reset_carried_state();
+    }
+    if (training_.callbacks.on_step) training_.callbacks.on_step(record);
+  }
+
+  /// The batch of this epoch that the next step starts with, if there is one.
+  const Batch* prepare_batch(std::int64_t index) {
+    try {
+      return index < batches_ ? &upcoming_.emplace(training_.data.train->batch(state_.epoch, index)) : nullptr;
+    } catch (const std::exception&) {
+      return nullptr;  // The next step will meet the same error, after this one is complete.
+    }
+  }
+
+  void count_skipped_step(const std::vector<Batch>& batches, bool last) {
+    ++state_.skipped;
+    ++state_.skipped_in_a_row;
+    const auto place = [&](std::int64_t index) { return message("batch ", index + 1, " of epoch ", state_.epoch + 1); };
+    // A short run must not end well when its whole last epoch was skipped.
+    const std::int64_t limit =
+        last ? std::min(settings_.max_skipped_steps, steps_per_epoch_) : settings_.max_skipped_steps;
+    if (state_.skipped_in_a_row < limit) {
+      constexpr std::int64_t max_warnings = 10;
+      if (state_.skipped > max_warnings) return;
+      warn(message("skipped ", place(state_.batch), ": the gradient is not finite",
+                   state_.skipped == max_warnings ? ". Further skips are only counted" : ""));
+      return;
+    }
+    std::int64_t index = state_.batch;
+    std::string cause;
+    for (std::size_t i = 0; i < batches.size() && cause.empty(); ++i) {
+      index = state_.batch + static_cast<std::int64_t>(i);
+      cause = step_.diagnose(batches[i], state_.epoch * batches_ + index);
+    }
+    if (state_.best) step_.set_model_weights(best_);
+    fail("The gradient was not finite for ", state_.skipped_in_a_row, " steps in a row, up to ", place(index), ". ",
+         cause, cause.empty() ? "" : " ", "Lower the learning rate, set train.clip_norm, or scale the data.",
+         state_.best ? message(" The best weights, of step ", state_.best->step, ", are kept.") : "");
+  }
+
+  Scores score(const Weights& weights, const Split& split) const {
+    const BorrowedWeights borrowed(training_, weights);
+    return evaluator_.run(split, cluster_);
+  }
+
+  double cost_of(const EvaluationRecord& record) const {
+    return as_cost(settings_.best_metric, record.valid.at(settings_.best_metric));
+  }
+
+  bool is_best(const EvaluationRecord& record, const Weights& weights) const {
+    if (state_.step == 0) return true;
+    if (!all_finite(weights)) return false;
+    if (record.valid.empty()) return state_.recent.steps > 0;
+    if (!std::isfinite(record.valid.at("loss"))) return false;
+    return !state_.best || std::isnan(cost_of(*state_.best)) || cost_of(record) < cost_of(*state_.best);
+  }
+
+  EvaluationRecord new_record() const {
+    return {.epoch = epochs_done(),
+            .step = state_.step,
+            .seconds = seconds(),
+            .learning_rate = state_.learning_rate,
+            .skipped_steps = state_.skipped};
+  }
+
+  /// One that is not `scheduled` uses up no patience, so that a run which is later extended trains as if never ended.
+  void evaluate(bool scheduled) {
+    const Weights weights = step_.model_weights();
+    EvaluationRecord record = new_record();
+    record.train = state_.recent.means();
+    if (training_.data.valid) record.valid = score(weights, *training_.data.valid);
+    record.seconds = seconds();
+    record.best = is_best(record, weights);
+    state_.recent = {};
+    state_.evaluated_step = state_.step;
+    if (record.best) {
+      state_.best = record;
+      best_ = weights;
+      model_is_stale_ = true;
+      predictions_.clear();
+    }
+    publish(record);
+    if (scheduled && training_.data.valid) react_to(cost_of(record));
+  }
+
+  void publish(const EvaluationRecord& record) {
+    history_.push_back(record);
+    if (folder_) folder_->append_history(record);
+    if (training_.callbacks.on_evaluation) training_.callbacks.on_evaluation(record);
+  }
+
+  void react_to(double cost) {
+    state_.patience.observe(settings_.early_stopping.min_improvement, cost);
+    const auto* plateau = std::get_if<PlateauSchedule>(&settings_.schedule);
+    if (plateau == nullptr || !state_.plateau.observe(*plateau, cost)) return;
+    const bool restores = plateau->restore_best && state_.best;
+    if (restores) step_.set_model_weights(best_);
+    note(message(settings_.best_metric, " has stalled: lowering the learning rate",
+                 restores ? message(", from the weights of step ", state_.best->step) : ""));
+  }
+
+  /// The checkpoint comes first: the model can be written again from it.
+  void save() {
+    const bool stale = std::exchange(model_is_stale_, false);
+    checkpoint_step_ = state_.step;
+    if (!writes_files()) return;
+    const Weights carried = step_.carried_state();
+    state_.seconds = seconds();
+    if (folder_) {
+      const bool best_is_present = state_.best && state_.best->step == state_.step;
+      write_checkpoint(folder_->file(run_file::checkpoint),
+                       {training_.model.config, data_checksum_, state_, values_of(step_.state()), carried,
+                        best_is_present ? Weights() : best_});
+      if (stale) write_model(best_);
+    }
+    since_checkpoint_ = Stopwatch();
+  }
+
+  void write_model(const Weights& weights) const {
+    const BorrowedWeights borrowed(training_, weights);
+    const std::string path = folder_->file(run_file::model);
+    if (training_.float32_model == nullptr) return save_model(path, training_.model);
+    save_model(path, *training_.float32_model, training_.model);
+  }
+
+  /// An empty `outcome` stands for a run that goes on.
+  void write_report(const std::string& outcome) {
+    if (!folder_) return;
+    state_.seconds = seconds();
+    try {
+      if (state_.best && (predictions_.empty() || (!outcome.empty() && !training_.data.valid))) {
+        const BorrowedWeights borrowed(training_, best_);
+        predictions_ =
+            view_predictions(training_.model, training_.data, training_.step.hardware, /*ended=*/!outcome.empty());
+      }
+      write_file(folder_->file(run_file::report), run_report(training_, state_, history_, predictions_, outcome));
+    } catch (const Error& error) {
+      warn(message("the report was not refreshed: ", error.what()));
+    }
+    since_report_ = Stopwatch();
+  }
+
+  TrainResult finish(StopReason reason) {
+    TrainResult result{reason};
+    if (reason == StopReason::requested) {
+      if (checkpoint_step_ != state_.step) save();
+      const bool latest_is_best = (!state_.best || !training_.data.valid) && all_finite(step_.model_weights());
+      if (latest_is_best) best_ = step_.model_weights();
+      if (latest_is_best && folder_) write_model(best_);
+    } else {
+      if (state_.evaluated_step != state_.step) {
+        evaluate(/*scheduled=*/false);
+        save();
+      }
+      if (checkpoint_step_ != state_.step) save();
+      if (!state_.best) fail("No evaluation found finite weights with a finite loss, so there is no model.");
+      if (training_.data.test) result.test = test_best_weights();
+    }
+    if (state_.best) result.valid = state_.best->valid;
+    write_report(describe(reason));
+    if (!best_.empty()) step_.set_model_weights(best_);
+    result.history = history_;
+    return result;
+  }
+
+  Scores test_best_weights() {
+    EvaluationRecord record = *state_.best;
+    record.test = score(best_, *training_.data.test);
+    record.seconds = seconds();
+    publish(record);
+    return record.test;
+  }
+
+  static std::string describe(StopReason reason) {
+    constexpr std::array words{"Finished", "Stopped early", "Out of time", "Interrupted"};
+    return words.at(static_cast<std::size_t>(reason));
+  }
+
+  const Training& training_;
+  const TrainOptions& settings_;
+  Cluster& cluster_;
+  std::int64_t batches_;
+  std::int64_t steps_per_epoch_;
+  Evaluator evaluator_;
+  TrainingStep step_;
+
+  TrainingState state_;
+  std::optional<Batch> upcoming_;
+  Weights best_;
+  std::vector<EvaluationRecord> history_;
+
+  std::optional<RunFolder> folder_;
+  std::string data_checksum_;
+  std::string predictions_;
+  std::int64_t checkpoint_step_ = -1;
+  bool model_is_stale_ = false;
+
+  double earlier_seconds_ = 0;
+  Stopwatch clock_, since_checkpoint_, since_report_;
+  bool stop_requested_ = false;
+  bool out_of_time_ = false;
+  bool checkpoint_due_ = false;
+  bool may_save_ = false;
+};
+
+}  // namespace
+
+TrainResult train(const Training& training, std::vector<Function>* functions) {
+  Run run(training);
+  if (functions != nullptr) *functions = run.functions();
+  return run.complete();
+}
+
+}  // namespace gyre

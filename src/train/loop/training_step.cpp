@@ -1,0 +1,301 @@
+#include "train/loop/training_step.hpp"
+
+#include <algorithm>
+
+#include "core/messages/message.hpp"
+#include "core/streaming/loop_carrier.hpp"
+#include "data/batch.hpp"
+#include "gyre/core/grad.hpp"
+#include "train/loop/carried_rows.hpp"
+#include "train/loop/diagnosis.hpp"
+#include "train/saved_network.hpp"
+
+namespace gyre {
+namespace {
+
+template <class T>
+std::vector<T> joined(std::vector<T> first, const std::vector<T>& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+std::vector<Tensor> scalars(const std::vector<double>& values) { return {values.begin(), values.end()}; }
+
+std::vector<double> numbers(const std::vector<Tensor>& tensors) {
+  std::vector<double> values;
+  values.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) values.push_back(tensor.item<double>());
+  return values;
+}
+
+// The order of `TrainingStep::reported`.
+constexpr std::size_t loss_position = 0, targets_position = 1, first_monitor = 2;
+
+}  // namespace
+
+TrainingStep::TrainingStep(const Network& network, const Signature& signature, const TrainOptions& settings,
+                           Cluster& cluster, StepOptions options)
+    : network_(network),
+      signature_(signature),
+      cluster_(cluster),
+      options_(std::move(options)),
+      accumulates_(settings.accumulate > 1),
+      graph_(network.loss.graph()),
+      groups_(trained_groups(variables_of(network, true), settings)) {
+  if (groups_.empty() && settings.epochs > 0) {
+    fail<InputError>("There is nothing to train: the model has no parameters, or all are frozen");
+  }
+  if (groups_.empty()) return;
+  if (is_split()) {
+    compile_split(settings);
+  } else {
+    compile_whole(settings);
+  }
+}
+
+Updates TrainingStep::network_updates() {
+  Updates updates;
+  for (const Update& update : graph_.get_updates()) {
+    const bool carried = is_carried(update.variable);
+    if (carried && !signature_.carry_state) continue;
+    (carried ? carried_ : statistics_).push_back(update.variable);
+    updates.push_back(update);
+  }
+  return updates;
+}
+
+std::vector<Expr> TrainingStep::reported(const Expr& loss) const {
+  Expr targets = graph_.zeros(int64, {});
+  for (const Head& head : network_.heads) targets = targets + head.loss.count;
+  std::vector<Expr> values{loss, targets};
+  for (const Monitor& monitor : options_.monitors) values.push_back(monitor.value);
+  return values;
+}
+
+CompileOptions TrainingStep::compile_options(Updates updates) const {
+  CompileOptions options = options_.hardware.options(std::move(updates));
+  options.profile = options_.profile;
+  return options;
+}
+
+void TrainingStep::compile_whole(const TrainOptions& settings) {
+  const Expr loss = network_.loss.train();
+  Updates written = network_updates();
+  optimizer_ = build_optimizer_step(settings, groups_, loss, grad(loss, parameters_of(groups_)));
+  for (Update& update : written) {
+    if (!is_carried(update.variable)) update.value = select(optimizer_.applied, update.value, update.variable.stored());
+  }
+  main_ = compile(joined(expressions_of(network_.inputs), optimizer_.learning_rates),
+                  joined({optimizer_.gradient_norm, optimizer_.applied}, reported(loss)),
+                  compile_options(merge_updates(written, optimizer_.updates)));
+}
+
+void TrainingStep::compile_split(const TrainOptions& settings) {
+  // Each part of the step's batches is divided by the divisor of the whole, so that the parts just add up.
+  std::vector<Expr> own_divisors;
+  std::vector<Expr> whole_divisors;
+  Expr loss = graph_.zeros(float32, {});
+  for (const Head& head : network_.heads) {
+    own_divisors.push_back(head.loss.weight);
+    whole_divisors.push_back(graph_.input("divisor/" + head.name, float32, {}));
+    loss = loss + head.loss_weight * head.loss.sum.train() / whole_divisors.back();
+  }
+  const std::vector<Expr> inputs = expressions_of(network_.inputs);
+  divisors_ = compile(inputs, own_divisors, {.threads = 1});
+
+  const std::vector<Variable> parameters = parameters_of(groups_);
+  std::vector<Expr> parts = grad(loss, parameters);
+  std::int64_t size = 0;
+  for (const Variable& parameter : parameters) size += parameter.value().size();
+  const std::string name = message("total/gradient/", size);
+  const std::optional<Variable> earlier = graph_.find_variable(name);
+  gradient_ = earlier ? *earlier : graph_.variable(name, Tensor::zeros(float32, {size}));
+
+  const Expr is_first = graph_.input("total/first", boolean, {});
+  std::vector<Expr> totals;
+  Dim start = 0;
+  for (Expr& part : parts) {
+    const Shape shape = part.shape();
+    part = reshape(part, {-1});
+    const Expr total = slice(gradient_.stored(), 0, start, start + part.shape(0));
+    start = start + part.shape(0);
+    if (accumulates_) part = select(is_first, 0, total) + part;
+    totals.push_back(reshape(total, shape));
+  }
+  main_ = compile(joined(joined(inputs, whole_divisors), {is_first}), reported(loss),
+                  compile_options(merge_updates(network_updates(), {{gradient_, concat(parts, 0)}})));
+
+  const Expr total_loss = graph_.input("total/loss", float32, {});
+  optimizer_ = build_optimizer_step(settings, groups_, total_loss, totals);
+  apply_ = compile(joined({total_loss}, optimizer_.learning_rates), {optimizer_.gradient_norm, optimizer_.applied},
+                   compile_options(optimizer_.updates));
+}
+
+void TrainingStep::position_draws(std::int64_t batch_number, std::int64_t first_row) const {
+  graph_.random_state().set(Tensor::of<std::int64_t>({batch_number, first_row}));
+}
+
+StepRecord TrainingStep::run(std::span<const Batch> batches, std::int64_t first_batch, const std::vector<double>& rates,
+                             const UpcomingBatch& upcoming) {
+  // A whole step that is skipped keeps the old statistics by itself, so they need not leave a GPU.
+  const Weights statistics = is_split() ? values_of(statistics_) : Weights();
+  const std::vector<double> results = is_split() ? run_split(batches, first_batch, rates, upcoming)
+                                                 : run_whole(batches.front(), first_batch, rates, upcoming);
+  carried_rows_ = batch_rows(batches.back(), signature_);
+
+  const std::span<const double> values = std::span(results).subspan(2);
+  StepRecord record;
+  record.gradient_norm = results[0];
+  record.skipped = results[1] == 0;
+  record.loss = values[loss_position];
+  record.targets = values[targets_position];
+  record.learning_rate = rates.front();
+  for (std::size_t i = 0; i < options_.monitors.size(); ++i) {
+    record.monitored[options_.monitors[i].name] = values[first_monitor + i];
+  }
+  if (record.skipped) {
+    if (is_split()) set_values(statistics_, statistics);
+    reset_carried_state();
+  }
+  return record;
+}
+
+std::vector<double> TrainingStep::run_whole(const Batch& batch, std::int64_t batch_number,
+                                            const std::vector<double>& rates, const UpcomingBatch& upcoming) {
+  position_draws(batch_number, 0);
+  return numbers(call_and_prepare(main_, joined(own_arguments(batch), scalars(rates)), [&] {
+    const Batch* next = upcoming();
+    return next != nullptr ? own_arguments(*next) : std::vector<Tensor>();
+  }));
+}
+
+std::vector<Tensor> TrainingStep::own_arguments(const Batch& batch) const {
+  const Cluster::Rows rows = cluster_.share_of(batch_rows(batch, signature_));
+  return arguments_of(take_rows(batch, signature_, rows.begin, rows.end), network_.inputs);
+}
+
+std::vector<Tensor> TrainingStep::loss_divisors(std::span<const Batch> batches) const {
+  std::vector<double> totals(network_.heads.size());
+  for (const Batch& batch : batches) {
+    const std::vector<double> divisors = numbers(divisors_.call(arguments_of(batch, network_.inputs)));
+    for (std::size_t i = 0; i < totals.size(); ++i) totals[i] += divisors[i];
+  }
+  std::ranges::replace(totals, 0.0, 1.0);
+  return scalars(totals);
+}
+
+std::vector<double> TrainingStep::run_split(std::span<const Batch> batches, std::int64_t first_batch,
+                                            const std::vector<double>& rates, const UpcomingBatch& upcoming) {
+  const std::vector<Tensor> divisors = loss_divisors(batches);
+  double all_rows = 0;
+  for (const Batch& batch : batches) all_rows += static_cast<double>(batch_rows(batch, signature_));
+
+  std::vector<double> values(first_monitor + options_.monitors.size());
+  double own_share = 0;
+  std::int64_t batch_number = first_batch;
+  for (const Batch& batch : batches) {
+    const Cluster::Rows rows = cluster_.share_of(batch_rows(batch, signature_));
+    position_draws(batch_number++, rows.begin);
+    if (rows.begin == rows.end) continue;
+    const std::vector<Tensor> arguments = joined(joined(own_arguments(batch), divisors), {own_share == 0});
+    const std::vector<Tensor> results = call_and_prepare(main_, arguments, [&] {
+      // A rank's share of a batch is cut anew each time, so only a whole one would be known again.
+      const Batch* next = cluster_.size() > 1 ? nullptr : &batch != &batches.back() ? &batch + 1 : upcoming();
+      return next != nullptr ? own_arguments(*next) : std::vector<Tensor>();
+    });
+
+    const double share = static_cast<double>(rows.end - rows.begin) / all_rows;
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      values[i] += results[i].item<double>() * (i >= first_monitor ? share : 1);
+    }
+    own_share += share;
+  }
+  if (own_share == 0) gradient_.reset();
+
+  if (cluster_.size() > 1) {
+    Tensor gradient = gradient_.value();
+    cluster_.sum(gradient.mutable_values<float>());
+    gradient_.set(gradient);
+    cluster_.sum(std::span(values));
+    average_statistics(own_share);
+  }
+  return joined(numbers(apply_.call(joined({values[loss_position]}, scalars(rates)))), values);
+}
+
+void TrainingStep::average_statistics(double share) const {
+  std::vector<double> all;
+  for (const Variable& variable : statistics_) {
+    // A count is the same wherever a batch was seen, and rank 0 sees them all.
+    const double weight = is_floating(variable.value().dtype()) ? share : cluster_.leads() ? 1 : 0;
+    for (const double value : variable.value().to_vector<double>()) all.push_back(weight * value);
+  }
+  if (all.empty()) return;
+  cluster_.sum(std::span(all));
+  auto next = all.begin();
+  for (const Variable& variable : statistics_) {
+    const Tensor old = variable.value();
+    variable.set(Tensor::of<double>(old.shape(), {next, next + old.size()}).cast(old.dtype()));
+    next += old.size();
+  }
+}
+
+std::vector<Variable> TrainingStep::state() const {
+  std::vector<Variable> variables = variables_of(network_, false);
+  for (const Variable& variable : statistics_) {
+    const auto same = [&](const Variable& other) { return other.is(variable); };
+    if (std::ranges::none_of(variables, same)) variables.push_back(variable);
+  }
+  return joined(variables, optimizer_.state);
+}
+
+Weights TrainingStep::model_weights() const {
+  Weights weights = values_of(variables_of(network_, false));
+  const std::vector<Variable> parameters = parameters_of(groups_);
+  for (std::size_t i = 0; i < optimizer_.averages.size(); ++i) {
+    weights[parameters[i].name()] = optimizer_.averages[i].value();
+  }
+  return weights;
+}
+
+void TrainingStep::set_model_weights(const Weights& weights) const {
+  set_values(variables_of(network_, false), weights);
+  const std::vector<Variable> parameters = parameters_of(groups_);
+  for (std::size_t i = 0; i < optimizer_.averages.size(); ++i) optimizer_.averages[i].set(parameters[i].value());
+}
+
+void TrainingStep::reset_carried_state() {
+  for (const Variable& variable : carried_) variable.reset();
+  carried_rows_ = 0;
+}
+
+Weights TrainingStep::carried_state() const {
+  Weights state;
+  if (carried_rows_ == 0) return state;
+  for (const Variable& variable : carried_) state[variable.name()] = gather_rows(variable, carried_rows_, cluster_);
+  return state;
+}
+
+void TrainingStep::set_carried_state(const Weights& state) {
+  reset_carried_state();
+  if (state.empty()) return;
+  for (const Variable& variable : carried_) {
+    const auto found = state.find(variable.name());
+    // A checkpoint may be from a run in which this loop started anew with each batch.
+    if (found == state.end() && is_loop_state(variable)) continue;
+    if (found == state.end()) fail<InputError>("The checkpoint lacks the carried state ", variable.name());
+    carried_rows_ = std::max(carried_rows_, set_own_rows(variable, found->second, cluster_));
+  }
+}
+
+std::string TrainingStep::diagnose(const Batch& batch, std::int64_t batch_number) {
+  reset_carried_state();
+  position_draws(batch_number, 0);
+  return find_non_finite(network_, parameters_of(groups_), batch);
+}
+
+std::vector<Function> TrainingStep::functions() const {
+  if (groups_.empty()) return {};
+  return is_split() ? std::vector{main_, apply_} : std::vector{main_};
+}
+
+}  // namespace gyre
