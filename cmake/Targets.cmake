@@ -21,6 +21,10 @@ function(gyre_configure target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers
                                            $<$<BOOL:${GYRE_WARNINGS_AS_ERRORS}>:-Werror>)
+  # GCC 12 takes a literal that is joined to a string for an overlapping copy.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
+    target_compile_options(${target} PRIVATE -Wno-restrict)
+  endif()
   # Clang 19 blames every caller of stable_sort for a deprecated call inside GCC 12's library.
   if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION MATCHES "^19\\.")
     target_compile_options(${target} PRIVATE -Wno-deprecated-declarations)
@@ -44,9 +48,9 @@ function(gyre_unity_build target)
 endfunction()
 
 # Makes gyre_<folder> from the sources under the current folder. Undefined symbols are refused, so a folder can use
-# only what it links.
+# only what it links. COLD is for code that builds graphs or writes files, and takes no time beside the numbers.
 function(gyre_library folder)
-  cmake_parse_arguments(PARSE_ARGV 1 LINK "" "" "PUBLIC;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 1 LINK "COLD" "" "PUBLIC;PRIVATE")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   add_library(gyre_${folder} SHARED ${sources})
   gyre_configure(gyre_${folder})
@@ -55,6 +59,9 @@ function(gyre_library folder)
                                                    $<INSTALL_INTERFACE:include>)
   # A project that fetches Gyre and sets no build type still gets it optimised.
   target_compile_options(gyre_${folder} PRIVATE -fno-semantic-interposition $<$<CONFIG:>:-O2>)
+  if(LINK_COLD)
+    target_compile_options(gyre_${folder} PRIVATE $<$<OR:$<CONFIG:>,$<CONFIG:Release>>:-O1>)
+  endif()
   # A sanitizer's runtime is in the program, so its symbols are undefined in a library.
   if(NOT GYRE_SANITIZE)
     target_link_options(gyre_${folder} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--no-undefined>)

@@ -7,4 +7,4 @@ source scripts/packages.sh
 
 install_packages "${build_packages[@]}" "${test_packages[@]}"
 scripts/build.sh "$@"
-ctest --test-dir build --output-on-failure --no-tests=error
+ctest --test-dir build --parallel "${CTEST_PARALLEL_LEVEL:-$(nproc)}" --output-on-failure --no-tests=error

@@ -1,1 +1,1 @@
-gyre_library(check PUBLIC gyre_core PRIVATE gyre_model)
+gyre_library(check COLD PUBLIC gyre_core PRIVATE gyre_model)

@@ -1,1 +1,1 @@
-gyre_library(exchange PUBLIC gyre_model PRIVATE gyre_compile gyre_numpy ONNX::onnx_proto protobuf::libprotobuf)
+gyre_library(exchange COLD PUBLIC gyre_model PRIVATE gyre_compile gyre_numpy ONNX::onnx_proto protobuf::libprotobuf)

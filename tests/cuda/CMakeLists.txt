@@ -1,5 +1,7 @@
 # These run on the simulated GPU. scripts/test-gpu.sh runs the same programs on a real one, with more cases.
 if(NOT TARGET gyre_cuda)
+  add_test(NAME cuda_needs_the_toolkit COMMAND ${CMAKE_COMMAND} -E echo "Skipped: this build has no CUDA back end")
+  set_tests_properties(cuda_needs_the_toolkit PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
   return()
 endif()
 gyre_tests(cuda gyre_cli gyre_train gyre_data ${CMAKE_DL_LIBS})
