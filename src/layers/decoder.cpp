@@ -6,6 +6,7 @@
 #include "gyre/layers/shaping.hpp"
 #include "io/tokens.hpp"
 #include "layers/common.hpp"
+#include "layers/network/layer_traits.hpp"
 
 namespace gyre {
 namespace {
@@ -65,14 +66,14 @@ Decoder::Decoder(const Options& options, const Registry& registry)
   add_attention(attention);
   for (const Options& layer : readout) {
     readout_.push_back(&add(message("readout.", readout_.size()), registry.make<Layer>(layer)));
-    if (!readout_.back()->causal() || dynamic_cast<RecurrentLayer*>(readout_.back()) != nullptr) {
+    if (!readout_.back()->causal() || LayerTraits(*readout_.back()).recurrent != nullptr) {
       layer.fail({}, "a layer of the read-out must work on each step alone");
     }
   }
 }
 
 void Decoder::add_cell(const Options& cell, const Registry& registry) {
-  cell_ = dynamic_cast<RecurrentLayer*>(&add("cell", registry.make<Layer>(cell)));
+  cell_ = LayerTraits(add("cell", registry.make<Layer>(cell))).recurrent;
   if (cell_ == nullptr) cell.fail({}, message(in_quotes(cell.type()), " is no recurrent layer, as \"gru\" is"));
   const Json filled = cell.filled();
   const Json usual = {{"bidirectional", false},

@@ -15,7 +15,7 @@ class NeuralVariables : public ::testing::Test {
   Expr b = graph.input("b", float64, {"steps", 2});
   Expr lengths = graph.input("lengths", int32, {2});
   Neural shared{a};
-  Neural parted{a, b};
+  Neural two_sided{a, b};
   Neural ragged{a, b, lengths};
 
   /// Rows [1, 2, 3] and [4], and ten times that for testing.
@@ -34,34 +34,34 @@ class NeuralVariables : public ::testing::Test {
   }
 };
 
-TEST_F(NeuralVariables, TheSidesAreOneUntilParted) {
+TEST_F(NeuralVariables, TheSidesAreOneUntilTheyDiffer) {
   const Neural y = tanh(2 * shared + a) / shared;
   EXPECT_TRUE(y.train().is(y.test()));
   const Variable v = graph.variable("v", 10.0);
-  expect_sides(1 - parted * v, numbers({2, 2}, {-9, -19, -29, -39}), numbers({2, 2}, {-49, -59, -69, -79}));
+  expect_sides(1 - two_sided * v, numbers({2, 2}, {-9, -19, -29, -39}), numbers({2, 2}, {-49, -59, -69, -79}));
 }
 
 TEST_F(NeuralVariables, ApplyKeepsTheWidthUnlessGivenOne) {
-  const Neural negated = parted.apply([](const Expr& x) { return -x; });
+  const Neural negated = two_sided.apply([](const Expr& x) { return -x; });
   EXPECT_EQ(negated.dim(), 2);
   expect_sides(negated[0], numbers({-1, -2}), numbers({-5, -6}));
   const auto doubled = [](const Expr& x) { return concat(x, x); };
-  EXPECT_EQ(parted.apply(doubled, 4).dim(), 4);
-  expect_error([&] { parted.apply(doubled); }, {"width is not 2", "lift"});
-  expect_error([&] { (void)transpose(parted).dim(); }, {"run time"});
+  EXPECT_EQ(two_sided.apply(doubled, 4).dim(), 4);
+  expect_error([&] { two_sided.apply(doubled); }, {"width is not 2", "lift"});
+  expect_error([&] { (void)transpose(two_sided).dim(); }, {"run time"});
 }
 
 TEST_F(NeuralVariables, IndexesAndSlices) {
-  EXPECT_EQ(parted[-1].dim(), 2);
-  EXPECT_EQ(slice(parted, 1, 1, 2).dim(), 1);
-  expect_sides(parted[-1], numbers({3, 4}), numbers({7, 8}));
-  expect_sides(parted[parted.shape(0) - 2], numbers({1, 2}), numbers({5, 6}));
-  expect_sides(slice(parted, 1, 1, 2), numbers({2, 1}, {2, 4}), numbers({2, 1}, {6, 8}));
-  expect_sides(parted.shape(0), 2, 2);
+  EXPECT_EQ(two_sided[-1].dim(), 2);
+  EXPECT_EQ(slice(two_sided, 1, 1, 2).dim(), 1);
+  expect_sides(two_sided[-1], numbers({3, 4}), numbers({7, 8}));
+  expect_sides(two_sided[two_sided.shape(0) - 2], numbers({1, 2}), numbers({5, 6}));
+  expect_sides(slice(two_sided, 1, 1, 2), numbers({2, 1}, {2, 4}), numbers({2, 1}, {6, 8}));
+  expect_sides(two_sided.shape(0), 2, 2);
 }
 
 TEST_F(NeuralVariables, IsTheConstantLayer) {
-  Layer& layer = parted;
+  Layer& layer = two_sided;
   EXPECT_TRUE(layer(shared * 2).train().is(a));
   EXPECT_TRUE(layer(shared * 2).test().is(b));
 }
@@ -69,10 +69,10 @@ TEST_F(NeuralVariables, IsTheConstantLayer) {
 TEST_F(NeuralVariables, SamplesLetValuesBeSeenWhileBuilding) {
   expect_error([&] { (void)shared.test_value(); }, {"set_test_value", "no value is given"});
   shared.set_test_value(numbers({1, 2}, {1, 2}));
-  EXPECT_TRUE(close((parted * 3).test_value(), numbers({1, 2}, {3, 6})));
+  EXPECT_TRUE(close((two_sided * 3).test_value(), numbers({1, 2}, {3, 6})));
   shared.set_test_value(numbers({2, 2}, {1, 2, 3, 4}));
   EXPECT_TRUE(close(foldl(add, shared).test_value(), numbers({4, 6})));
-  EXPECT_TRUE(parted.test().is(b));
+  EXPECT_TRUE(two_sided.test().is(b));
   const Neural noise(graph.uniform(float64, {3}));
   EXPECT_TRUE(close(noise.test_value(), noise.test_value(), 0));
   expect_error([&] { shared.set_test_value(1.0); }, {"'a'", "sample"});
@@ -86,7 +86,7 @@ TEST_F(NeuralVariables, LiftsAnyFunction) {
   };
   lift(ends, std::vector<Neural>{shared, shared}, 0);
   EXPECT_EQ(calls, 1);
-  const auto [twice, total] = lift(ends, std::vector<Neural>{ragged, parted}, 0);
+  const auto [twice, total] = lift(ends, std::vector<Neural>{ragged, two_sided}, 0);
   expect_ragged(twice, numbers({3, 2}, {2, 8, 4, 0, 6, 0}), {3, 1});
   EXPECT_FALSE(total.lengths().defined());
   expect_sides(total, numbers({4, 6}), numbers({12, 14}));
@@ -116,7 +116,8 @@ TEST_F(NeuralVariables, LengthsFollowRearrangements) {
   expect_ragged(split(ragged, 2, 1)[1], numbers({3, 1}, {4, 0, 0}), {1});
   expect_ragged(pad(ragged, 0, 1, 1), numbers({5, 2}, {0, 0, 1, 4, 2, 0, 3, 0, 0, 0}), {5, 3});
   expect_ragged(concat({expand_dims(ragged[0], 0), ragged}, 0), numbers({4, 2}, {1, 4, 1, 4, 2, 0, 3, 0}), {4, 2});
-  expect_ragged(concat({slice(parted, 1, 0, 1), ragged}, 1), numbers({3, 3}, {1, 1, 4, 2, 2, 0, 3, 3, 0}), {3, 3, 1});
+  expect_ragged(concat({slice(two_sided, 1, 0, 1), ragged}, 1), numbers({3, 3}, {1, 1, 4, 2, 2, 0, 3, 3, 0}),
+                {3, 3, 1});
   expect_ragged(transpose(ragged), numbers({2, 3}, {1, 2, 3, 4, 0, 0}));
   expect_ragged(reshape(ragged, {-1}), numbers({1, 4, 2, 0, 3, 0}));
   expect_ragged(ragged + graph.zeros(float64, {1, 1, 1}), numbers({1, 3, 2}, {1, 4, 2, 0, 3, 0}));
@@ -154,7 +155,7 @@ TEST_F(NeuralVariables, OneLoopServesBothSidesUnlessTheyPart) {
   const Neural same = scan(body, start, shared, {.name = "rnn"}).outputs;
   EXPECT_TRUE(same.train().is(same.test()));
   ASSERT_EQ(loops_of({same.train()}).size(), 2);
-  expect_sides(scan(body, start, parted).carry, numbers({3, 6}), numbers({5, 6}));
+  expect_sides(scan(body, start, two_sided).carry, numbers({3, 6}), numbers({5, 6}));
   EXPECT_EQ(traces, 2);
 
   const Neural scale(graph.constant(1.0), graph.constant(2.0));
@@ -164,7 +165,7 @@ TEST_F(NeuralVariables, OneLoopServesBothSidesUnlessTheyPart) {
 
 TEST_F(NeuralVariables, OneSideMayUseTheOther) {
   const auto body = [](const Neural& h, const Neural& x) { return Neural(h.train() + h.test(), h.test() + x.test()); };
-  const Neural last = foldl(body, Neural(graph.zeros(float64, {2})), parted);
+  const Neural last = foldl(body, Neural(graph.zeros(float64, {2})), two_sided);
   expect_values({b}, {last.train(), last.test()}, {numbers({2, 2}, {5, 6, 7, 8})},
                 {numbers({5, 6}), numbers({12, 14})});
 }
@@ -180,14 +181,15 @@ TEST_F(NeuralVariables, EveryLoopTakesThem) {
   expect_ragged(cond(
                     sum(lengths) < 0, [&] { return ragged; }, [&] { return ragged.with_lengths(lengths - 1); }),
                 numbers({3, 2}, {1, 0, 2, 0, 0, 0}), {2, 0});
-  expect_sides(
-      cond(sum(parted) > 15, [&] { return parted[0]; }, [&] { return parted[1]; }), numbers({3, 4}), numbers({5, 6}));
+  expect_sides(cond(
+                   sum(two_sided) > 15, [&] { return two_sided[0]; }, [&] { return two_sided[1]; }),
+               numbers({3, 4}), numbers({5, 6}));
 
   const auto doubling = [](const Neural& v, const NeuralList& seen) { return std::tuple{v * 2, seen.push(v)}; };
   const auto [v, seen] = while_loop([](const Neural& x, const NeuralList&) { return x < 6; }, doubling,
-                                    std::tuple{parted[0][0], NeuralList(graph, float64, {})});
+                                    std::tuple{two_sided[0][0], NeuralList(graph, float64, {})});
   expect_sides(seen.stack(), numbers({1, 2, 4}), numbers({5}));
-  expect_sides(NeuralTensorArray::unstack(parted).write(0, parted[1]).stack(), numbers({2, 2}, {3, 4, 3, 4}),
+  expect_sides(NeuralTensorArray::unstack(two_sided).write(0, two_sided[1]).stack(), numbers({2, 2}, {3, 4, 3, 4}),
                numbers({2, 2}, {7, 8, 7, 8}));
 }
 

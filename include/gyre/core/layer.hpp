@@ -22,7 +22,7 @@ using Initializer = std::function<Tensor(const Sizes& shape, std::uint64_t seed)
 struct Initializers {
   Initializer weights{};
   Initializer biases{};
-  /// For the built-in cells' state-to-state weights, gate by gate. If it is empty, they follow `weights`.
+  /// For a cell's weights that meet its state, gate by gate. If it is empty, they follow `weights`.
   Initializer recurrent_weights{};
 };
 
@@ -54,6 +54,7 @@ class Layer {
   void load(const std::map<std::string, Tensor>& weights);
 
   /// Whether no step's output needs a later step, so that with carried state chunks give what one run does.
+  /// A model is streamed only if its graph bears that out.
   virtual bool causal() const { return false; }
   /// False if it will never make a parameter, so that a config refuses options such as "frozen" for it.
   virtual bool has_parameters() const { return true; }

@@ -61,7 +61,7 @@ class NeuralVariable : public Layer {
 
 namespace detail {
 
-bool any_parted(const std::vector<NeuralVariable>& values);
+bool any_sides_differ(const std::vector<NeuralVariable>& values);
 /// A result with the lengths of those `sources` whose steps and rows it kept.
 NeuralVariable derived_from(const std::vector<NeuralVariable>& sources, const Expr& train, const Expr& test);
 /// For a function that treats each element on its own.
@@ -87,7 +87,7 @@ auto lift(const F& f, const Arguments&... arguments) {
     return f(detail::map_leaves(arguments, {}, pick)...);
   };
   const auto train = on_side(false);
-  const std::vector<Expr> test = flatten(detail::any_parted(sources) ? on_side(true) : train);
+  const std::vector<Expr> test = flatten(detail::any_sides_differ(sources) ? on_side(true) : train);
   std::size_t next = 0;
   return detail::map_leaves(train, {}, [&](const Expr& leaf, const std::string& /*path*/) {
     return detail::derived_from(sources, leaf, test.at(next++));

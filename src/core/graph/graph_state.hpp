@@ -10,6 +10,8 @@
 
 namespace gyre {
 
+class DryRun;
+
 /// A variable's value in a GPU's memory.
 class DeviceValue {
  public:
@@ -99,11 +101,8 @@ struct GraphState {
   /// From `set_test_value`, by the input's id.
   std::map<std::int64_t, Tensor> samples;
 
-  /// Set to build a config's network without initial values, which is quick, and to refuse it if it is too large. Its
-  /// parameters must be set before they are read.
-  bool is_outline = false;
-  std::int64_t parameter_elements = 0;
-  std::int64_t layer_calls = 0;
+  /// Null outside of one.
+  DryRun* dry_run = nullptr;
 };
 
 }  // namespace gyre

@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "core/graph/dry_run.hpp"
 #include "core/graph/graph_state.hpp"
 #include "core/graph/op.hpp"
 #include "core/messages/message.hpp"
 
 namespace gyre {
 namespace {
-
-constexpr std::size_t max_outline_nodes = 100'000;
 
 void require_visible_in(const GraphState& graph, const Scope* scope, const Expr& x, std::string_view what) {
   if (!x.defined()) fail(what, ": a value is undefined; give it one before it is used");
@@ -78,8 +77,7 @@ Node& GraphState::add(Node node) {
       if (dim.is_constant() && dim.value() < 0) fail(node.op->name, ": the shape ", type.shape, " has a negative size");
     }
   }
-  if (is_outline && nodes.size() == max_outline_nodes)
-    fail("the model is past the limit of ", max_outline_nodes, " operations; use fewer layers");
+  if (dry_run != nullptr) dry_run->count_node();
   node.id = static_cast<std::int64_t>(nodes.size());
   return nodes.emplace_back(std::move(node));
 }

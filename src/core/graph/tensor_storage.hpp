@@ -51,7 +51,9 @@ inline void fill_with_zeros(Tensor& tensor) {
 
 /// Element `index` of an int32 or int64 tensor.
 inline std::int64_t integer_at(const Tensor& tensor, std::int64_t index = 0) {
-  return tensor.dtype() == int64 ? elements<std::int64_t>(tensor)[index] : elements<std::int32_t>(tensor)[index];
+  if (tensor.dtype() == int64) return elements<std::int64_t>(tensor)[index];
+  if (tensor.dtype() == int32) return elements<std::int32_t>(tensor)[index];
+  fail("an index must be int32 or int64, not ", tensor.dtype());
 }
 
 /// The product of `sizes`. Throws for a negative size or an absurd total.
@@ -60,7 +62,7 @@ std::int64_t checked_count(std::span<const std::int64_t> sizes);
 /// Converts every element into `to`, which has as many. Numbers beyond an integer type saturate, and NaN gives 0.
 void convert_elements(const Tensor& from, Tensor& to);
 
-/// Calls `action` with a zero of the C++ type of `dtype`.
+/// Calls `action` with a zero of the C++ type of `dtype`. Without a default, the compiler asks for each new type.
 template <class Action>
 void with_type(DType dtype, const Action& action) {
   switch (dtype) {
@@ -79,7 +81,9 @@ void with_type(DType dtype, const Action& action) {
 
 template <class Action>
 void with_floating_type(DType dtype, const Action& action) {
-  return dtype == float32 ? action(0.0F) : action(0.0);
+  if (dtype == float32) return action(0.0F);
+  if (dtype == float64) return action(0.0);
+  fail("this takes float32 or float64, not ", dtype);
 }
 
 }  // namespace gyre

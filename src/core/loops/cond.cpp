@@ -91,7 +91,7 @@ Leaves detail::flat_cond(const NeuralVariable& predicate, const std::function<Le
     Expr lengths = results[i].value.lengths();
     if (lengths.defined()) {
       if (!lengths.is(when_false[next_lengths].value.train())) {
-        if (is_parted(predicate))
+        if (sides_differ(predicate))
           fail(label, ": ", results[i].path,
                " would have other lengths for training than for testing; give both branches the same");
         lengths = chosen[next_lengths].value.train();

@@ -89,7 +89,7 @@ Leaf conform(Graph& graph, const Leaf& leaf, const Leaf& like, const std::string
   const Type& train_type = type_of(like.value.train());
   const Type& test_type = type_of(like.value.test());
   const Expr train = conform(given.value.train(), train_type, what, remedy);
-  const bool differs = is_parted(given.value) || !(test_type == train_type);
+  const bool differs = sides_differ(given.value) || !(test_type == train_type);
   Leaf result = like;
   result.value = NeuralVariable(train, differs ? conform(given.value.test(), test_type, what, remedy) : train,
                                 given.value.lengths());

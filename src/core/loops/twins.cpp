@@ -9,7 +9,7 @@ namespace gyre {
 
 NeuralVariable on_both(const NeuralVariable& x, const TensorFunction& f) {
   const Expr train = f(x.train());
-  return NeuralVariable(train, is_parted(x) ? f(x.test()) : train);
+  return NeuralVariable(train, sides_differ(x) ? f(x.test()) : train);
 }
 
 NeuralVariable on_all(const std::vector<NeuralVariable>& operands,
@@ -21,7 +21,7 @@ NeuralVariable on_all(const std::vector<NeuralVariable>& operands,
     test.push_back(operand.test());
   }
   const Expr result = f(train);
-  return NeuralVariable(result, detail::any_parted(operands) ? f(test) : result);
+  return NeuralVariable(result, detail::any_sides_differ(operands) ? f(test) : result);
 }
 
 NeuralVariable unpadded(const NeuralVariable& x) { return has_lengths(x) ? clear_padding(x).with_lengths({}) : x; }
@@ -61,7 +61,9 @@ Operand NeuralOperands::side(const NeuralOperand& operand, bool test) {
   return test ? operand.value_.test() : operand.value_.train();
 }
 
-bool detail::any_parted(const std::vector<NeuralVariable>& values) { return std::ranges::any_of(values, is_parted); }
+bool detail::any_sides_differ(const std::vector<NeuralVariable>& values) {
+  return std::ranges::any_of(values, sides_differ);
+}
 
 NeuralVariable detail::derived_from(const std::vector<NeuralVariable>& sources, const Expr& train, const Expr& test) {
   const NeuralVariable result(train, test);

@@ -11,7 +11,7 @@ namespace gyre {
 
 using TensorFunction = std::function<Expr(const Expr&)>;
 
-inline bool is_parted(const NeuralVariable& x) { return !x.train().is(x.test()); }
+inline bool sides_differ(const NeuralVariable& x) { return !x.train().is(x.test()); }
 inline bool has_lengths(const NeuralVariable& x) { return x.lengths().defined(); }
 
 /// `f` of both tensors, called once if they are the same. The result has no lengths.

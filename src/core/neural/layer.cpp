@@ -4,9 +4,9 @@
 #include <list>
 #include <optional>
 
+#include "core/graph/dry_run.hpp"
 #include "core/graph/graph_state.hpp"
 #include "core/graph/scope.hpp"
-#include "core/graph/tensor_storage.hpp"
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
 #include "core/neural/seed.hpp"
@@ -17,8 +17,6 @@ namespace gyre {
 namespace {
 
 constexpr double max_parameter_elements = 1 << 30;
-constexpr std::int64_t max_outline_elements = std::int64_t{1} << 31;
-constexpr std::int64_t max_outline_calls = 100'000;
 constexpr const char* test_updates_key = "test";
 
 std::string numbered(const std::string& name, int number) { return number == 1 ? name : message(name, '_', number); }
@@ -30,16 +28,6 @@ std::string unused_layer_name(const Graph& graph) {
     const auto is_under = [&](const Variable& variable) { return variable.name().starts_with(name + "."); };
     if (std::ranges::none_of(variables, is_under)) return name;
   }
-}
-
-/// Its memory is never touched, so it takes no time.
-Tensor outline_of_parameter(GraphState& graph, DType dtype, const Sizes& shape) {
-  graph.parameter_elements += checked_count(shape);
-  if (graph.parameter_elements > max_outline_elements)
-    fail("the model is past the limit of 2^31 parameters; use smaller or fewer layers");
-  Tensor unset;
-  TensorStorage::resize(unset, dtype, shape);
-  return unset;
 }
 
 }  // namespace
@@ -146,9 +134,9 @@ struct LayerState {
     if (!initializer) fail(full, " has no initializer");
 
     Graph& graph = call().graph;
-    const Tensor initial = GraphState::of(graph).is_outline
-                               ? outline_of_parameter(GraphState::of(graph), call().dtype, shape)
-                               : initializer(shape, seed_for(graph.seed(), full));
+    DryRun* const dry_run = GraphState::of(graph).dry_run;
+    const Tensor initial = dry_run != nullptr ? dry_run->unset_parameter(call().dtype, shape)
+                                              : initializer(shape, seed_for(graph.seed(), full));
     if (initial.shape() != shape) fail(full, " is ", shape, ", but its initializer gave ", initial.shape());
     Variable made = graph.variable(full, initial.cast(call().dtype));
     for (LayerState* layer = this; layer != nullptr; layer = layer->parent) {
@@ -171,9 +159,7 @@ Layer::Call::Call(Layer& layer, const std::vector<NeuralVariable>& inputs) : sta
            "); put an embedding or a one_hot layer before it");
     }
   }
-  if (GraphState& graph = GraphState::of(inputs[0].graph());
-      graph.is_outline && ++graph.layer_calls > max_outline_calls)
-    fail("the model is past the limit of ", max_outline_calls, " calls of layers; use fewer");
+  if (DryRun* dry_run = GraphState::of(inputs[0].graph()).dry_run) dry_run->count_layer_call();
   if (!dtype) dtype = state_.inherited([](const LayerState& outer) { return outer.dtype; });
   state_.calls.emplace_back(inputs[0].graph(), dtype.value_or(float32), state_.path());
 }

@@ -23,10 +23,10 @@ NeuralVariable elementwise(Operands operands, const std::function<Expr(const Sid
   const auto on_side = [&](bool test) { return f({operands, test}); };
   Expr train = on_side(false);
   Expr lengths;
-  bool parted = false;
+  bool differ = false;
   for (NeuralOperand& operand : operands) {
     const NeuralVariable& value = NeuralOperands::value(operand);
-    parted = parted || is_parted(value);
+    differ = differ || sides_differ(value);
     if (!has_lengths(value)) continue;
     if (value.rank() == train.rank() && !is_stretched(value.train().shape(0), train.shape(0)) &&
         !is_stretched(value.train().shape(1), train.shape(1))) {
@@ -36,7 +36,7 @@ NeuralVariable elementwise(Operands operands, const std::function<Expr(const Sid
       train = on_side(false);
     }
   }
-  return NeuralVariable(train, parted ? on_side(true) : train, lengths);
+  return NeuralVariable(train, differ ? on_side(true) : train, lengths);
 }
 
 NeuralVariable binary(Expr (*f)(const Operand&, const Operand&), const NeuralOperand& a, const NeuralOperand& b) {

@@ -133,7 +133,7 @@ NeuralVariable slice(const NeuralVariable& x, int axis, const Dim& begin, const 
 
 std::vector<NeuralVariable> split(const NeuralVariable& x, int parts, int axis) {
   const Tensors train = split(x.train(), parts, axis);
-  const Tensors test = is_parted(x) ? split(x.test(), parts, axis) : train;
+  const Tensors test = sides_differ(x) ? split(x.test(), parts, axis) : train;
   const bool cuts_lengths = has_lengths(x) && resolve_axis(axis, x.rank(), "split") < 2;
   std::vector<NeuralVariable> result;
   Dim begin = 0;
@@ -179,7 +179,7 @@ NeuralVariable gather(const NeuralVariable& table, const NeuralOperand& indices,
   const NeuralVariable result = on_all({keeps_lengths ? table : unpadded(table), unpadded(positions)},
                                        [&](const Tensors& x) { return gather(x[0], x[1], axis); });
   if (axis == 0) return result.with_lengths(positions.lengths());
-  if (picks_rows && is_parted(positions)) {
+  if (picks_rows && sides_differ(positions)) {
     fail(
         "gather: the train and the test tensor would get different rows, but they share their lengths; gather each "
         "side apart");

@@ -24,7 +24,7 @@ Leaves detail::flat_select_nbest(Leaves leaves, const NeuralVariable& indices, s
   for (Leaf& leaf : leaves) {
     if (leaf.value.rank() == 0) continue;
     const std::string what = "select_nbest: " + leaf.path;
-    if (is_parted(indices) && !leaf.neural) {
+    if (sides_differ(indices) && !leaf.neural) {
       fail(what, " is an Expr, but the indices differ between training and testing; make it a NeuralVariable");
     }
     const int batch_axis = resolve_axis(axis.value_or(has_lengths(leaf.value) ? 1 : 0), leaf.value.rank(), what);

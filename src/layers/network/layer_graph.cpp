@@ -8,14 +8,9 @@
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
 #include "core/options/plugin_types.hpp"
-#include "gyre/layers/activation.hpp"
 #include "gyre/layers/dense.hpp"
-#include "gyre/layers/dropout.hpp"
 #include "gyre/layers/embedding.hpp"
-#include "gyre/layers/normalization.hpp"
-#include "gyre/layers/shaping.hpp"
 #include "layers/common.hpp"
-#include "layers/decoder.hpp"
 #include "layers/network/preload.hpp"
 
 namespace gyre {
@@ -40,12 +35,6 @@ std::vector<std::string> group_inputs(std::size_t count) {
   return names;
 }
 
-/// Whether each column of its output comes from the same column of its input.
-bool keeps_columns(const Layer* layer) {
-  return dynamic_cast<const Activation*>(layer) != nullptr || dynamic_cast<const Dropout*>(layer) != nullptr ||
-         dynamic_cast<const BatchNorm*>(layer) != nullptr || dynamic_cast<const LayerNorm*>(layer) != nullptr;
-}
-
 void set_classes(LabelLayer& layer, const Options& options, const Field& labels) {
   if (!options.given("classes")) {
     layer.set_classes(labels.width());
@@ -62,21 +51,21 @@ LayerGraph::LayerGraph(const std::vector<Options>& list, const Registry& registr
   for (const Options& options : list) layers_.push_back({.entry = LayerEntry(options, options.type(), registry)});
   name_layers(numbered);
   for (std::size_t i = 0; i < layers_.size(); ++i) {
-    Placed& placed = layers_[i];
-    LayerEntry& entry = placed.entry;
+    Wired& wired = layers_[i];
+    LayerEntry& entry = wired.entry;
     if (entry.shared) {
-      placed.origin = layers_[require_earlier(i, "layer", *entry.shared)].origin;
-      placed.layer = layers_[placed.origin].layer;
+      wired.origin = layers_[require_earlier(i, "layer", *entry.shared)].origin;
+      wired.layer = layers_[wired.origin].layer;
     } else {
       entry.made->set_initializers(entry.initializers.over(initializers));
-      placed.origin = i;
-      placed.layer = &adopt(placed.name, std::move(entry.made));
+      wired.origin = i;
+      wired.layer = &adopt(wired.name, std::move(entry.made));
     }
-    if (entry.tie) dynamic_cast<Dense&>(*placed.layer).tie_to(*layers_[require_earlier(i, "tie", *entry.tie)].layer);
+    wired.traits = LayerTraits(*wired.layer);
+    if (entry.tie) wired.traits.dense->tie_to(*layers_[require_earlier(i, "tie", *entry.tie)].layer);
 
-    placed.inputs = entry.inputs.value_or(std::vector<std::string>{i == 0 ? model_input : layers_[i - 1].name});
-    if (dynamic_cast<Skip*>(placed.layer) != nullptr && placed.inputs.size() == 1)
-      placed.inputs.emplace_back(model_input);
+    wired.inputs = entry.inputs.value_or(std::vector<std::string>{i == 0 ? model_input : layers_[i - 1].name});
+    if (wired.traits.adds_model_input && wired.inputs.size() == 1) wired.inputs.emplace_back(model_input);
   }
 }
 
@@ -89,13 +78,13 @@ void LayerGraph::name_layers(bool numbered) {
   }
   std::map<std::string, int> uses;
   for (std::size_t i = 0; i < layers_.size(); ++i) {
-    Placed& placed = layers_[i];
-    placed.name = placed.entry.name.value_or("");
-    const std::string stem = numbered ? std::to_string(i) : placed.entry.options.type();
-    while (placed.name.empty()) {
+    Wired& wired = layers_[i];
+    wired.name = wired.entry.name.value_or("");
+    const std::string stem = numbered ? std::to_string(i) : wired.entry.options.type();
+    while (wired.name.empty()) {
       const int use = ++uses[stem];
       const std::string name = use == 1 ? stem : message(stem, '_', use);
-      if (positions_.emplace(name, i).second) placed.name = name;
+      if (positions_.emplace(name, i).second) wired.name = name;
     }
   }
 }
@@ -116,7 +105,7 @@ std::size_t LayerGraph::require_earlier(std::size_t user, const char* option, co
 std::vector<std::string> LayerGraph::names() const {
   std::vector<std::string> result;
   result.reserve(layers_.size());
-  for (const Placed& placed : layers_) result.push_back(placed.name);
+  for (const Wired& wired : layers_) result.push_back(wired.name);
   return result;
 }
 
@@ -124,20 +113,18 @@ const Options& LayerGraph::options_of(const std::string& name) const {
   return layers_[layers_[positions_.at(name)].origin].entry.options;
 }
 
-Layer& LayerGraph::layer_of(const std::string& name) const { return *layers_[positions_.at(name)].layer; }
+const LayerTraits& LayerGraph::traits_of(const std::string& name) const { return layers_[positions_.at(name)].traits; }
 
-LayerGraph* LayerGraph::inner_graph(const Placed& placed) {
-  auto* group = dynamic_cast<LayerGroup*>(placed.layer);
-  return group != nullptr && !placed.entry.shared ? &group->inner() : nullptr;
+LayerGraph* LayerGraph::inner_graph(const Wired& wired) {
+  auto* group = wired.traits.group;
+  return group != nullptr && !wired.entry.shared ? &group->inner() : nullptr;
 }
 
-bool LayerGraph::leaves_width_open(const Placed& placed) {
-  return !placed.entry.shared && !placed.entry.options.given("size") && dynamic_cast<Dense*>(placed.layer) == nullptr &&
-         dynamic_cast<LayerGroup*>(placed.layer) == nullptr && dynamic_cast<Concatenate*>(placed.layer) == nullptr &&
-         dynamic_cast<Decoder*>(placed.layer) == nullptr;
+bool LayerGraph::leaves_width_open(const Wired& wired) {
+  return !wired.entry.shared && !wired.entry.options.given("size") && !wired.traits.decides_width;
 }
 
-std::vector<bool> LayerGraph::leading_to(const std::vector<std::string>& outputs, bool (*pass)(const Placed&)) const {
+std::vector<bool> LayerGraph::leading_to(const std::vector<std::string>& outputs, bool (*pass)(const Wired&)) const {
   std::vector<bool> leads(layers_.size());
   for (const std::string& output : outputs) leads[positions_.at(output)] = true;
   for (std::size_t i = layers_.size(); i-- > 0;) {
@@ -159,13 +146,13 @@ void LayerGraph::check(std::vector<std::string> inputs, const std::vector<std::s
     }
   }
 
-  const std::vector<bool> used = leading_to(outputs, [](const Placed&) { return true; });
+  const std::vector<bool> used = leading_to(outputs, [](const Wired&) { return true; });
   const std::vector<bool> last = leading_to(sized ? outputs : std::vector<std::string>(), leaves_width_open);
   for (std::size_t i = layers_.size(); i-- > 0;) {
-    const Placed& placed = layers_[i];
-    const Options& options = placed.entry.options;
+    const Wired& wired = layers_[i];
+    const Options& options = wired.entry.options;
     // Any other name may be that of an input of a plugin's data, which is not loaded yet.
-    for (const std::string& input : placed.inputs) {
+    for (const std::string& input : wired.inputs) {
       if (!inputs.empty() || find(input, i)) continue;
       const std::string meant = nearest_name(input, names());
       if (positions_.contains(input) || (!meant.empty() && input != model_input && !used[positions_.at(meant)])) {
@@ -173,15 +160,15 @@ void LayerGraph::check(std::vector<std::string> inputs, const std::vector<std::s
       }
     }
     if (!used[i]) {
-      options.fail({}, message("nothing uses the output of ", in_quotes(placed.name),
+      options.fail({}, message("nothing uses the output of ", in_quotes(wired.name),
                                "; name it in a later layer's \"inputs\" or a loss's \"output\", or remove it"));
     }
-    if (dynamic_cast<Dense*>(placed.layer) != nullptr && !placed.entry.shared && !placed.entry.tie &&
-        !options.given("size") && !last[i]) {
+    if (wired.traits.dense != nullptr && !wired.entry.shared && !wired.entry.tie && !options.given("size") &&
+        !last[i]) {
       options.fail("size", "is required; only a last dense layer gets it from the data");
     }
-    if (const LayerGraph* inner = inner_graph(placed))
-      inner->check(group_inputs(placed.inputs.size()), {inner->layers_.back().name}, last[i]);
+    if (const LayerGraph* inner = inner_graph(wired))
+      inner->check(group_inputs(wired.inputs.size()), {inner->layers_.back().name}, last[i]);
   }
 }
 
@@ -189,12 +176,12 @@ void LayerGraph::set_output_size(const std::string& output, std::int64_t size) {
   const std::vector<bool> last = leading_to({output}, leaves_width_open);
   for (std::size_t i = 0; i < layers_.size(); ++i) {
     if (!last[i]) continue;
-    const Placed& placed = layers_[layers_[i].origin];
-    if (auto* group = dynamic_cast<LayerGroup*>(placed.layer)) group->set_output_size(size);
-    auto* dense = dynamic_cast<Dense*>(placed.layer);
-    if (dense == nullptr || placed.entry.options.given("size")) continue;
+    const Wired& wired = layers_[layers_[i].origin];
+    if (auto* group = wired.traits.group) group->set_output_size(size);
+    auto* dense = wired.traits.dense;
+    if (dense == nullptr || wired.entry.options.given("size")) continue;
     dense->set_size(size);
-    placed.entry.options.fill("size", size);
+    wired.entry.options.fill("size", size);
   }
 }
 
@@ -204,40 +191,40 @@ std::vector<Options> LayerGraph::from_columns_to(const std::string& output) cons
   std::vector<Options> found;
   for (std::size_t i = 0; i < layers_.size(); ++i) {
     const std::optional<std::size_t> source = find(layers_[i].inputs[0], i);
-    takes_columns.push_back(!source || (takes_columns[*source] && keeps_columns(layers_[*source].layer)));
+    takes_columns.push_back(!source || (takes_columns[*source] && layers_[*source].traits.keeps_columns));
     if (!takes_columns[i] || !last[i]) continue;
-    const Placed& placed = layers_[layers_[i].origin];
-    found.push_back(placed.entry.options);
-    const LayerGraph* inner = inner_graph(placed);
+    const Wired& wired = layers_[layers_[i].origin];
+    found.push_back(wired.entry.options);
+    const LayerGraph* inner = inner_graph(wired);
     // The layers of an each_column see one column at a time.
-    if (inner == nullptr || qualified_type(placed.entry.options) == "each_column") continue;
+    if (inner == nullptr || qualified_type(wired.entry.options) == "each_column") continue;
     std::ranges::copy(inner->from_columns_to(inner->layers_.back().name), std::back_inserter(found));
   }
   return found;
 }
 
-void LayerGraph::run_layer(Placed& placed, const std::vector<NeuralVariable>& inputs, Provenance& provenance) {
+void LayerGraph::run_layer(Wired& wired, const std::vector<NeuralVariable>& inputs, Provenance& provenance) {
   if (const auto found = provenance.labels.find(inputs[0].train()); found != provenance.labels.end()) {
-    placed.labels = found->second;
+    wired.labels = found->second;
   }
-  if (auto* layer = dynamic_cast<LabelLayer*>(placed.layer); layer != nullptr && placed.labels != nullptr) {
-    const Field* own = layers_[placed.origin].labels;
-    if (own != nullptr && own->labels != placed.labels->labels) {
-      placed.entry.options.fail({}, message(in_quotes(own->name), " and ", in_quotes(placed.labels->name),
-                                            " have different labels, so they cannot share this layer"));
+  if (auto* layer = wired.traits.labels; layer != nullptr && wired.labels != nullptr) {
+    const Field* own = layers_[wired.origin].labels;
+    if (own != nullptr && own->labels != wired.labels->labels) {
+      wired.entry.options.fail({}, message(in_quotes(own->name), " and ", in_quotes(wired.labels->name),
+                                           " have different labels, so they cannot share this layer"));
     }
-    set_classes(*layer, layers_[placed.origin].entry.options, *placed.labels);
+    set_classes(*layer, layers_[wired.origin].entry.options, *wired.labels);
   }
-  if (auto* group = dynamic_cast<LayerGroup*>(placed.layer)) group->share(provenance);
+  if (auto* group = wired.traits.group) group->share(provenance);
 
-  on_behalf_of(placed.entry.options, [&] { placed.output = (*placed.layer)(inputs); });
+  on_behalf_of(wired.entry.options, [&] { wired.output = (*wired.layer)(inputs); });
 
-  const Expr& output = placed.output.train();
-  if (placed.labels != nullptr && is_integer(output.dtype())) provenance.labels.emplace(output, placed.labels);
+  const Expr& output = wired.output.train();
+  if (wired.labels != nullptr && is_integer(output.dtype())) provenance.labels.emplace(output, wired.labels);
   const bool takes_summary = std::ranges::any_of(
       inputs, [&](const NeuralVariable& input) { return provenance.summaries.contains(input.train()); });
-  if (is_sequence(placed.output)) {
-    placed.spreads_summary = takes_summary;
+  if (is_sequence(wired.output)) {
+    wired.spreads_summary = takes_summary;
   } else if (takes_summary || std::ranges::any_of(inputs, is_sequence)) {
     provenance.summaries.insert(output);
   }
@@ -247,19 +234,19 @@ LayerGraph::Values LayerGraph::run(const Values& inputs, Provenance& provenance)
   Values values = inputs;
   if (inputs.size() == 1) values.emplace(model_input, inputs.begin()->second);
   std::set<std::string> used;
-  for (Placed& placed : layers_) {
-    const Options& options = placed.entry.options;
+  for (Wired& wired : layers_) {
+    const Options& options = wired.entry.options;
     std::vector<NeuralVariable> arguments;
-    for (const std::string& name : placed.inputs) {
+    for (const std::string& name : wired.inputs) {
       if (!values.contains(name)) refuse_input(options, name, keys_of(values));
       arguments.push_back(values.at(name));
       used.insert(name == model_input && inputs.size() == 1 ? inputs.begin()->first : name);
     }
-    if (values.contains(placed.name)) {
-      options.fail("name", message("an input is named ", in_quotes(placed.name), "; give this layer another name"));
+    if (values.contains(wired.name)) {
+      options.fail("name", message("an input is named ", in_quotes(wired.name), "; give this layer another name"));
     }
-    run_layer(placed, arguments, provenance);
-    values.emplace(placed.name, placed.output);
+    run_layer(wired, arguments, provenance);
+    values.emplace(wired.name, wired.output);
   }
   for (const auto& [name, value] : inputs) {
     if (used.contains(name)) continue;
@@ -269,76 +256,76 @@ LayerGraph::Values LayerGraph::run(const Values& inputs, Provenance& provenance)
 }
 
 const Options* LayerGraph::not_causal() const {
-  for (const Placed& placed : layers_) {
-    if (placed.spreads_summary) return &placed.entry.options;
-    if (placed.layer->causal()) continue;
-    const LayerGraph* inner = inner_graph(placed);
+  for (const Wired& wired : layers_) {
+    if (wired.spreads_summary) return &wired.entry.options;
+    if (wired.layer->causal()) continue;
+    const LayerGraph* inner = inner_graph(wired);
     const Options* within = inner != nullptr ? inner->not_causal() : nullptr;
-    return within != nullptr ? within : &placed.entry.options;
+    return within != nullptr ? within : &wired.entry.options;
   }
   return nullptr;
 }
 
 const Options& LayerGraph::options_of_maker(const std::string& label) const {
-  for (const Placed& placed : layers_) {
-    const std::string name = placed.layer->name();
+  for (const Wired& wired : layers_) {
+    const std::string name = wired.layer->name();
     if (label != name && !label.starts_with(name + '.')) continue;
-    const LayerGraph* inner = inner_graph(placed);
-    return inner != nullptr && label != name ? inner->options_of_maker(label) : placed.entry.options;
+    const LayerGraph* inner = inner_graph(wired);
+    return inner != nullptr && label != name ? inner->options_of_maker(label) : wired.entry.options;
   }
   return layers_.back().entry.options;
 }
 
 void LayerGraph::require_used_initializers() const {
-  for (const Placed& placed : layers_) {
-    placed.entry.initializers.require_used();
-    if (const LayerGraph* inner = inner_graph(placed)) inner->require_used_initializers();
+  for (const Wired& wired : layers_) {
+    wired.entry.initializers.require_used();
+    if (const LayerGraph* inner = inner_graph(wired)) inner->require_used_initializers();
   }
 }
 
 void LayerGraph::preload(const std::string& folder) const {
-  for (const Placed& placed : layers_) {
-    const LayerEntry& entry = placed.entry;
+  for (const Wired& wired : layers_) {
+    const LayerEntry& entry = wired.entry;
     const auto path = [&](const std::string& file) { return (std::filesystem::path(folder) / file).string(); };
     try {
-      if (entry.init) load_layer(*placed.layer, path(*entry.init), entry.init_layer);
+      if (entry.init) load_layer(*wired.layer, path(*entry.init), entry.init_layer);
       if (entry.vectors) {
-        if (placed.labels == nullptr) fail("the layer's input has no vocabulary");
-        load_vectors(placed.layer->parameters()[0].variable, placed.labels->labels, path(*entry.vectors));
+        if (wired.labels == nullptr) fail("the layer's input has no vocabulary");
+        load_vectors(wired.layer->parameters()[0].variable, wired.labels->labels, path(*entry.vectors));
       }
     } catch (const Error& error) {
       entry.options.fail(entry.init ? "init" : "vectors", error.what());
     }
-    if (const LayerGraph* inner = inner_graph(placed)) inner->preload(folder);
+    if (const LayerGraph* inner = inner_graph(wired)) inner->preload(folder);
   }
 }
 
 std::vector<Tie> LayerGraph::ties() const {
   std::vector<Tie> result;
-  for (const Placed& placed : layers_) {
-    if (placed.entry.tie) {
-      const Layer& owner = *layers_[positions_.at(*placed.entry.tie)].layer;
-      result.push_back({placed.layer->name() + ".weight", owner.parameters()[0].variable});
+  for (const Wired& wired : layers_) {
+    if (wired.entry.tie) {
+      const Layer& owner = *layers_[positions_.at(*wired.entry.tie)].layer;
+      result.push_back({wired.layer->name() + ".weight", owner.parameters()[0].variable});
     }
-    if (const LayerGraph* inner = inner_graph(placed)) std::ranges::copy(inner->ties(), std::back_inserter(result));
+    if (const LayerGraph* inner = inner_graph(wired)) std::ranges::copy(inner->ties(), std::back_inserter(result));
   }
   return result;
 }
 
 std::vector<LayerSummary> LayerGraph::summaries() const {
   std::vector<LayerSummary> result;
-  for (const Placed& placed : layers_) {
+  for (const Wired& wired : layers_) {
     LayerSummary& summary = result.emplace_back(
-        LayerSummary{placed.name, placed.entry.options.type(), to_string(placed.output.train().shape())});
-    if (placed.entry.shared) continue;
-    if (const LayerGraph* inner = inner_graph(placed)) {
+        LayerSummary{wired.name, wired.entry.options.type(), to_string(wired.output.train().shape())});
+    if (wired.entry.shared) continue;
+    if (const LayerGraph* inner = inner_graph(wired)) {
       for (LayerSummary& part : inner->summaries()) {
-        part.name = message(placed.name, '.', part.name);
+        part.name = message(wired.name, '.', part.name);
         result.push_back(std::move(part));
       }
       continue;
     }
-    for (const Parameter& parameter : placed.layer->parameters()) {
+    for (const Parameter& parameter : wired.layer->parameters()) {
       (parameter.trainable ? summary.trainable : summary.not_trainable) += parameter.variable.value().size();
     }
   }

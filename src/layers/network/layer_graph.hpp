@@ -10,6 +10,7 @@
 
 #include "gyre/core/signature.hpp"
 #include "layers/network/layer_options.hpp"
+#include "layers/network/layer_traits.hpp"
 #include "layers/network/network.hpp"
 
 namespace gyre {
@@ -35,7 +36,7 @@ class LayerGraph {
 
   std::vector<std::string> names() const;
   const Options& options_of(const std::string& name) const;
-  Layer& layer_of(const std::string& name) const;
+  const LayerTraits& traits_of(const std::string& name) const;
 
   /// Throws for faults of the wiring that need no data. `outputs` are the layers that something outside uses, and are
   /// `sized` if the data will tell their width. `inputs` is empty if their names are not known yet.
@@ -61,12 +62,13 @@ class LayerGraph {
   std::vector<LayerSummary> summaries() const;
 
  private:
-  struct Placed {
+  struct Wired {
     LayerEntry entry;
     std::string name;
     /// The entry that made `layer`: this one, unless it is shared.
     std::size_t origin = 0;
     Layer* layer = nullptr;
+    LayerTraits traits;
     std::vector<std::string> inputs;
 
     NeuralVariable output;
@@ -79,12 +81,12 @@ class LayerGraph {
   std::optional<std::size_t> find(const std::string& name, std::size_t end) const;
   std::size_t require_earlier(std::size_t user, const char* option, const std::string& name) const;
   /// Which layers are `outputs` or lead to one, through layers that `pass`.
-  std::vector<bool> leading_to(const std::vector<std::string>& outputs, bool (*pass)(const Placed&)) const;
-  static bool leaves_width_open(const Placed& placed);
-  static LayerGraph* inner_graph(const Placed& placed);
-  void run_layer(Placed& placed, const std::vector<NeuralVariable>& inputs, Provenance& provenance);
+  std::vector<bool> leading_to(const std::vector<std::string>& outputs, bool (*pass)(const Wired&)) const;
+  static bool leaves_width_open(const Wired& wired);
+  static LayerGraph* inner_graph(const Wired& wired);
+  void run_layer(Wired& wired, const std::vector<NeuralVariable>& inputs, Provenance& provenance);
 
-  std::vector<Placed> layers_;
+  std::vector<Wired> layers_;
   std::map<std::string, std::size_t> positions_;
 };
 

@@ -2,11 +2,8 @@
 
 #include <algorithm>
 
-#include "gyre/layers/embedding.hpp"
 #include "gyre/layers/initializers.hpp"
-#include "gyre/layers/recurrent.hpp"
-#include "layers/decoder.hpp"
-#include "layers/network/layer_graph.hpp"
+#include "layers/network/layer_traits.hpp"
 
 namespace gyre {
 namespace {
@@ -73,19 +70,17 @@ LayerEntry::LayerEntry(const Options& of, const std::string& type, const Registr
     return;
   }
   made = registry.make<Layer>(type, options);
-  if (dynamic_cast<Dense*>(made.get()) != nullptr) {
+  const LayerTraits traits(*made);
+  if (traits.dense != nullptr) {
     tie = options.optional<std::string>("tie", "An earlier layer, such as an embedding, whose weight this one uses.");
   }
-  if (dynamic_cast<Embedding*>(made.get()) != nullptr) {
+  if (traits.has_table) {
     vectors =
         options.optional<std::string>("vectors", "A text file with a word and its vector on each line, to start from.");
   }
   if (!made->has_parameters()) return;
 
-  const bool recurrent = dynamic_cast<RecurrentLayer*>(made.get()) != nullptr ||
-                         dynamic_cast<LayerGroup*>(made.get()) != nullptr ||
-                         dynamic_cast<Decoder*>(made.get()) != nullptr;
-  initializers = InitializerOptions(options, registry, recurrent);
+  initializers = InitializerOptions(options, registry, traits.may_recur);
   if (options.get("frozen", false, "Keeps its parameters as they start.")) made->freeze();
   init =
       options.optional<std::string>("init", "A safetensors file, such as a trained model, to start this layer from.");

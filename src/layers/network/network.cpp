@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/graph/graph_state.hpp"
+#include "core/graph/dry_run.hpp"
 #include "core/graph/node.hpp"
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
@@ -90,7 +90,7 @@ class Assembly {
     if (settings.carry_state) outputs = with_training_state(signature, outputs);
     for (std::size_t i = 0; i < losses_.size(); ++i) add_head(network, i, outputs[i], *targets[i]);
 
-    if (!GraphState::of(graph).is_outline) {
+    if (!settings.dry_run) {
       initializers_.require_used();
       wiring_.require_used_initializers();
     }
@@ -141,7 +141,7 @@ class Assembly {
 
   /// Gives a last decoder its target. Null if there is none.
   Decoder* prepare_decoder(const Network& network, const Field& target) const {
-    auto* decoder = dynamic_cast<Decoder*>(&wiring_.layer_of(outputs_[0]));
+    Decoder* const decoder = wiring_.traits_of(outputs_[0]).decoder;
     const Options& layer = wiring_.options_of(outputs_[0]);
     if (!Decoder::can_write(target)) {
       if (decoder != nullptr) layer.fail({}, R"(a decoder needs the targets of the data type "sequence_pairs")");
@@ -250,6 +250,8 @@ std::optional<bool> NetworkConfig::takes_labels(const std::string& target) const
 }
 
 Network NetworkConfig::build(Graph& graph, const Signature& signature, const NetworkSettings& settings) const {
+  std::optional<DryRun> dry_run;
+  if (settings.dry_run) dry_run.emplace(graph);
   return Assembly(state_->config, state_->layers, state_->losses, state_->registry, {})
       .build(graph, signature, settings);
 }

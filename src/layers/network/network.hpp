@@ -83,6 +83,8 @@ struct NetworkSettings {
   bool carry_state_if_causal = false;
   /// Fills in `Network::decoder`, as for a model file. Such a graph cannot be trained.
   bool decoder_step = false;
+  /// Builds under a `DryRun`: within limits, and with weights that are yet to be set.
+  bool dry_run = false;
   /// Reads the files that layers name ("init", "vectors") from this folder. Off where weights come from elsewhere.
   bool preload = false;
   std::string folder;

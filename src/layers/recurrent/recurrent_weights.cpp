@@ -91,7 +91,7 @@ void initialize_recurrent_weights(const std::vector<Expr>& results, const std::v
                                   std::size_t earlier_variables, const Initializer& initializer, std::int64_t size) {
   const Graph& graph = results.at(0).graph();
   const GraphState& all = GraphState::of(graph);
-  if (all.is_outline) return;
+  if (all.dry_run != nullptr) return;
   std::unordered_set<Expr> fresh_weights;
   for (std::size_t i = earlier_variables; i < all.variables.size(); ++i)
     fresh_weights.insert(all.variables[i].stored());

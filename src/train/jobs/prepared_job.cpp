@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/graph/graph_state.hpp"
 #include "core/options/option_warnings.hpp"
 #include "core/signature/float64_fields.hpp"
 #include "data/float64_reader.hpp"
@@ -39,14 +38,12 @@ Signature with_split_checksums(const Dataset& data) {
 }
 
 /// The model of a config, with weights that are yet to be set.
-SavedModel outline_of(const JobConfig& config, const Signature& signature) {
+SavedModel model_without_weights(const JobConfig& config, const Signature& signature) {
   const auto graph = std::make_shared<Graph>(config.seed);
-  GraphState::of(*graph).is_outline = true;
   const Network network = config.network.build(
-      *graph, signature, {.carry_state_if_causal = true, .decoder_step = true, .folder = config.data_dir});
-  SavedModel model = saved_model_of(graph, network, signature, config.filled());
-  GraphState::of(*graph).is_outline = false;
-  return model;
+      *graph, signature,
+      {.carry_state_if_causal = true, .decoder_step = true, .dry_run = true, .folder = config.data_dir});
+  return saved_model_of(graph, network, signature, config.filled());
 }
 
 }  // namespace
@@ -60,12 +57,12 @@ JobConfig load_config(const ConfigSource& source, const Registry& registry, cons
 PreparedJob::PreparedJob(const JobConfig& config, const Registry& registry, const Callbacks& callbacks,
                          const std::string& resumed)
     : data(load_data(config, registry, callbacks, resumed)),
-      model(outline_of(config, with_split_checksums(data))),
+      model(model_without_weights(config, with_split_checksums(data))),
       graph(config.seed),
       network(config.network.build(
           graph, data.signature,
           {.carry_state = data.signature.carry_state, .preload = resumed.empty(), .folder = config.data_dir})) {
-  if (has_float64(data.signature)) float32_model = outline_of(config, narrowed(model.signature));
+  if (has_float64(data.signature)) float32_model = model_without_weights(config, narrowed(model.signature));
   if (config.init.file && resumed.empty()) {
     config.init.load(path_in(config.data_dir, *config.init.file), network, data.signature, callbacks);
   }
