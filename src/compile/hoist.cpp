@@ -1,4 +1,9 @@
-// Pass 2, on the graph: takes apart what mixes work that needs a carry with work that doesn't.
+// Prepares loops for hoisting. Work that needs no carry can be done for many steps at once, as one large GEMM instead
+// of a small one at each step. This pass separates such work from the work on carries that it is written together with:
+//
+//   concat(x, h) W + b    ->    (b + x W1) + h W2
+//
+// Nothing moves yet. `mark_phases` later finds that `b + x W1` needs no state, and runs it before the steps.
 #include <algorithm>
 
 #include "compile/body_rewriter.hpp"
@@ -43,16 +48,16 @@ class ProductSplitter : public BodyRewriter {
       last = phase;
     }
     if (runs.size() < 2) return {};
-    Expr total;
+    Expr sum;
     Dim begin = 0;
     for (const std::vector<Expr>& parts : runs) {
       const Expr inputs = concat(parts, -1);
       const Expr matrix = part_of_matrix((*this)(product.operands[1]), product, false, begin, inputs.shape(-1));
       const Expr term = apply(op::matmul, {inputs, matrix}, product.attributes);
-      total = total.defined() ? total + term : term;
+      sum = sum.defined() ? sum + term : term;
       begin = begin + inputs.shape(-1);
     }
-    return total;
+    return sum;
   }
 
   /// slice(g W) = g slice(W), where only some of the slices are needed for the next step.
@@ -72,7 +77,7 @@ class ProductSplitter : public BodyRewriter {
     if (std::ranges::none_of(addends, splits)) return {};
 
     const Shape& range = part.attributes.dims;
-    Expr total;
+    Expr sum;
     for (const Expr& addend : addends) {
       Expr term = (*this)(addend);
       if (splits(addend)) {
@@ -82,9 +87,9 @@ class ProductSplitter : public BodyRewriter {
       } else if (term.rank() > 0 && term.shape(-1) != 1) {
         term = slice(term, -1, range[0], range[0] + range[1]);
       }
-      total = total.defined() ? total + term : term;
+      sum = sum.defined() ? sum + term : term;
     }
-    return total;
+    return sum;
   }
 };
 
@@ -101,9 +106,9 @@ class SumSorter : public BodyRewriter {
     if (std::ranges::none_of(addends, [&](const Expr& x) { return facts.is_product(x); })) return {};
     std::ranges::stable_sort(addends, {},
                              [&](const Expr& x) { return std::pair(facts.phase(x), !facts.is_product(x)); });
-    Expr total = (*this)(addends[0]);
-    for (std::size_t i = 1; i < addends.size(); ++i) total = apply(op::add, {total, (*this)(addends[i])});
-    return total;
+    Expr sum = (*this)(addends[0]);
+    for (std::size_t i = 1; i < addends.size(); ++i) sum = apply(op::add, {sum, (*this)(addends[i])});
+    return sum;
   }
 };
 

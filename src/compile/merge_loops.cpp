@@ -1,4 +1,10 @@
-// Pass 1, for twin loops. A gradient repeats its forward loop with more outputs; after this, that loop runs once.
+// Common subexpression elimination for loops. A loop's gradient repeats the forward loop, with more outputs for the
+// values that the backward loop needs. This pass finds such duplicates, so that the forward loop runs once:
+//
+//   y        = loop(x)
+//   y, gates = loop(x)    ->    y, gates = loop(x)
+//
+// The two bodies are different nodes, so their carries must be proved equal, by induction over the steps.
 #include <algorithm>
 #include <set>
 #include <unordered_set>
@@ -143,25 +149,25 @@ bool can_move_up(const Node& later, const Node& first) {
   return true;
 }
 
-/// A loop that joins an earlier one.
-struct Twin {
+/// A loop that can be merged into an earlier one.
+struct Duplicate {
   const Node* node;
   /// For each of its carries, the equal one of the earlier loop, if any.
   std::vector<std::optional<std::size_t>> carries;
 };
 
-std::optional<Twin> as_twin(const Node& first, const Node& later) {
+std::optional<Duplicate> as_duplicate(const Node& first, const Node& later) {
   const Loop& a = loop_of(first);
   const Loop& b = loop_of(later);
   if (a.name != b.name || a.steps != b.steps || !a.lengths.is(b.lengths) || !a.enter.is(b.enter)) return std::nullopt;
-  Twin twin{&later, std::vector<std::optional<std::size_t>>(b.carries.size())};
+  Duplicate duplicate{&later, std::vector<std::optional<std::size_t>>(b.carries.size())};
   std::size_t matched = 0;
   for (std::size_t j = 0; j < b.carries.size(); ++j) {
-    for (std::size_t offset = 0; offset < a.carries.size() && !twin.carries[j]; ++offset) {
+    for (std::size_t offset = 0; offset < a.carries.size() && !duplicate.carries[j]; ++offset) {
       const std::size_t i = (j + offset) % a.carries.size();
       if (a.carries[i].initial.is(b.carries[j].initial) &&
           always_equal(a, a.carries[i].parameter, b, b.carries[j].parameter)) {
-        twin.carries[j] = i;
+        duplicate.carries[j] = i;
         ++matched;
       }
     }
@@ -171,50 +177,51 @@ std::optional<Twin> as_twin(const Node& first, const Node& later) {
       (a.outputs.empty() || b.outputs.empty() || !always_equal(a, a.outputs[0].value, b, b.outputs[0].value))) {
     return std::nullopt;
   }
-  return can_move_up(later, first) ? std::optional(twin) : std::nullopt;
+  return can_move_up(later, first) ? std::optional(duplicate) : std::nullopt;
 }
 
-using Families = std::unordered_map<const Node*, std::vector<Twin>>;
+/// The later duplicates of each loop.
+using DuplicateGroups = std::unordered_map<const Node*, std::vector<Duplicate>>;
 
-void find_twins(const std::vector<Node*>& nodes, Families& families) {
-  // Twins start alike, which spares comparing every pair in a long chain of loops.
+void find_duplicates(const std::vector<Node*>& nodes, DuplicateGroups& groups) {
+  // Duplicates have the same first operand, which spares comparing every pair in a long chain of loops.
   std::unordered_map<Expr, std::vector<const Node*>> firsts_by_start;
   for (const Node* node : nodes) {
     if (node->op != &op::loop) continue;
-    find_twins(loop_of(*node).nodes, families);
+    find_duplicates(loop_of(*node).nodes, groups);
     std::vector<const Node*>& firsts = firsts_by_start[node->operands.empty() ? Expr() : node->operands[0]];
     const bool joined = std::ranges::any_of(firsts, [&](const Node* first) {
-      const std::optional<Twin> twin = as_twin(*first, *node);
-      if (twin) families[first].push_back(*twin);
-      return twin.has_value();
+      const std::optional<Duplicate> duplicate = as_duplicate(*first, *node);
+      if (duplicate) groups[first].push_back(*duplicate);
+      return duplicate.has_value();
     });
     if (!joined) firsts.push_back(node);
   }
 }
 
-class Merger : public Rewriter {
+class LoopMerger : public Rewriter {
  public:
-  Merger(Graph& target, const Families& families) : Rewriter(target), families_(families) {}
+  LoopMerger(Graph& target, const DuplicateGroups& groups) : Rewriter(target), groups_(groups) {}
 
  private:
   std::vector<Expr> visit(const Node& node) override {
-    const auto family = families_.find(&node);
-    if (family == families_.end()) return copy(node);
-    for (const Twin& twin : family->second) {
-      run(twin.node->operands, node.scope);
-      run(twin.node->sizes, node.scope);
+    const auto group = groups_.find(&node);
+    if (group == groups_.end()) return copy(node);
+    for (const Duplicate& duplicate : group->second) {
+      run(duplicate.node->operands, node.scope);
+      run(duplicate.node->sizes, node.scope);
     }
     const Loop& first = loop_of(node);
     OpenScope scope(target(), first.name);
     Loop merged = start_body(first, scope);
     finish_body(first, merged);
     std::vector<Positions> positions;
-    for (const Twin& twin : family->second) positions.push_back(append(merged, twin, scope));
+    for (const Duplicate& duplicate : group->second) positions.push_back(append(merged, duplicate, scope));
     scope.close();
 
     const LoopResults results(make_loop(target(), std::move(merged)));
     for (std::size_t t = 0; t < positions.size(); ++t) {
-      const LoopResults old(*family->second[t].node);
+      const LoopResults old(*group->second[t].node);
       for (std::size_t i = 0; i < old.finals.size(); ++i) bind(old.finals[i], results.finals[positions[t].carries[i]]);
       for (std::size_t i = 0; i < old.stacks.size(); ++i)
         bind(old.stacks[i], results.stacks[positions[t].first_output + i]);
@@ -226,17 +233,17 @@ class Merger : public Rewriter {
     return own;
   }
 
-  /// Where a twin's results are among the merged loop's.
+  /// Where a duplicate's results are among the merged loop's.
   struct Positions {
     std::vector<std::size_t> carries;
     std::size_t first_output;
   };
 
-  Positions append(Loop& merged, const Twin& twin, const OpenScope& scope) {
-    const Loop& loop = loop_of(*twin.node);
+  Positions append(Loop& merged, const Duplicate& duplicate, const OpenScope& scope) {
+    const Loop& loop = loop_of(*duplicate.node);
     if (loop.active.defined() && merged.active.defined()) bind(loop.active, merged.active);
     for (std::size_t i = 0; i < loop.carries.size(); ++i) {
-      if (const std::optional<std::size_t> same = twin.carries[i])
+      if (const std::optional<std::size_t> same = duplicate.carries[i])
         bind(loop.carries[i].parameter, merged.carries[*same].parameter);
     }
     for (const Loop::Sequence& sequence : loop.sequences) {
@@ -250,24 +257,24 @@ class Merger : public Rewriter {
     if (!merged.active.defined()) merged.active = added.active;
     Positions positions{{}, merged.outputs.size()};
     for (std::size_t i = 0; i < added.carries.size(); ++i) {
-      positions.carries.push_back(twin.carries[i].value_or(merged.carries.size()));
-      if (!twin.carries[i]) merged.carries.push_back(added.carries[i]);
+      positions.carries.push_back(duplicate.carries[i].value_or(merged.carries.size()));
+      if (!duplicate.carries[i]) merged.carries.push_back(added.carries[i]);
     }
     merged.sequences.insert(merged.sequences.end(), added.sequences.begin(), added.sequences.end());
     merged.outputs.insert(merged.outputs.end(), added.outputs.begin(), added.outputs.end());
     return positions;
   }
 
-  const Families& families_;
+  const DuplicateGroups& groups_;
 };
 
 }  // namespace
 
 bool merge_loops(Program& program) {
-  Families families;
-  find_twins(nodes_needed(program.results, root_scope(program.graph)), families);
-  if (!families.empty()) program = rewrite_program<Merger>(program, families);
-  return !families.empty();
+  DuplicateGroups groups;
+  find_duplicates(nodes_needed(program.results, root_scope(program.graph)), groups);
+  if (!groups.empty()) program = rewrite_program<LoopMerger>(program, groups);
+  return !groups.empty();
 }
 
 }  // namespace gyre

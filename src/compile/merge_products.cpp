@@ -1,4 +1,10 @@
-// Pass 4: gates that are written apart cost one product, forwards and backwards.
+// Merges the matrix products of a loop's body, since one wide GEMM is faster than several narrow ones. So a cell whose
+// gates are separate `dense` calls costs the same as one with a single matrix:
+//
+//   forwards:   h U, h V     ->  two slices of h concat(U, V)
+//   backwards:  a U + b V    ->  concat(a, b) concat(U, V)
+//
+// The joined matrix is usually not built: `ProductWeights` describes it as pieces of the original tensors.
 #include <algorithm>
 
 #include "compile/body_rewriter.hpp"
@@ -40,12 +46,12 @@ class SumMerger : public BodyRewriter {
       (group == groups.end() ? groups.emplace_back() : *group).push_back(x);
     }
     if (groups.size() == addends.size()) return {};
-    Expr total;
+    Expr accumulated;
     for (const std::vector<Expr>& group : groups) {
       const Expr term = group.size() == 1 ? (*this)(group[0]) : joined(group);
-      total = total.defined() ? apply(op::add, {total, term}) : term;
+      accumulated = accumulated.defined() ? apply(op::add, {accumulated, term}) : term;
     }
-    return total;
+    return accumulated;
   }
 
   Expr joined(const std::vector<Expr>& products) {

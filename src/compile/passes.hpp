@@ -4,10 +4,11 @@
 #include "core/graph/rewrite.hpp"
 #include "gyre/compile/passes.hpp"
 
-// The passes from graph to graph. Each gives a new program, and leaves behind whatever is no longer needed.
+// The passes from graph to graph. Each builds a new program, and copies only what its results need, so each also
+// removes dead code.
 namespace gyre {
 
-/// All of the first pass: the three below, until they have nothing left to do. Exporters start from its result.
+/// Runs the three passes below until they have nothing left to do. Exporters start from its result.
 Program simplify(Program program);
 /// Folds constants, shares equal values, applies identities, and moves invariant work out of loops.
 Program simplify_values(const Program& program);
@@ -20,10 +21,10 @@ bool tidy_loops(Program& program);
 Program split_for_hoisting(const Program& program);
 /// Joins products in a loop that share an operand or are added up.
 Program merge_products(const Program& program);
-/// Leaves every loop either fit for a row program, if need be by moving some of its work into a loop of its own, or
-/// without lengths.
+/// Makes every loop either fit for a row program, by loop fission if need be, or free of lengths.
 Program prepare_row_loops(const Program& program, const Passes& passes);
 
+/// Runs all the passes above that `passes` switches on.
 Program optimise(Program program, const Passes& passes);
 
 /// The program as a `Pass` rewrites it into a new graph.

@@ -1,3 +1,4 @@
+// The order of the graph passes. `make_schedule` takes their result, and runs the passes on row programs.
 #include <algorithm>
 
 #include "compile/passes.hpp"

@@ -1,3 +1,6 @@
+// Turns an optimised graph into a schedule. In each scope it fuses nodes into blocks, lowers each loop to a row program
+// if it can, runs the passes on row programs, and finds each value's last use. A loop takes the first form that fits: a
+// row for each row of the batch, the whole body as one row, or step by step with a schedule of its own for the body.
 #include "compile/schedule.hpp"
 
 #include <algorithm>
@@ -10,7 +13,7 @@
 namespace gyre {
 namespace {
 
-bool takes_no_step(const Node* node) {
+bool needs_no_item(const Node* node) {
   return node->op == &op::input || node->op == &op::symbol || node->op == &op::constant || node->op == &op::parameter;
 }
 
@@ -18,65 +21,65 @@ class Scheduler {
  public:
   explicit Scheduler(const Passes& passes) : passes_(passes) {}
 
-  std::vector<Step> schedule(std::span<const Expr> results, const Scope* scope) {
+  std::vector<ScheduleItem> schedule(std::span<const Expr> results, const Scope* scope) {
     std::vector<Node*> nodes = nodes_needed(results, scope);
-    std::erase_if(nodes, takes_no_step);
-    std::vector<Step> steps;
+    std::erase_if(nodes, needs_no_item);
+    std::vector<ScheduleItem> items;
     for (Group& group : fuse_nodes(nodes, results, passes_.fuse)) {
-      Step& step = steps.emplace_back(Step{group.node, std::move(group.block)});
-      if (step.node == nullptr || step.node->op != &op::loop) continue;
-      if (passes_.fuse) step.rows = lower_loop(*step.node, true);
-      if (passes_.fuse && !step.rows) step.rows = lower_loop(*step.node, false);
-      if (!step.rows) step.body = schedule(loop_of(*step.node).results(), loop_of(*step.node).scope);
+      ScheduleItem& item = items.emplace_back(ScheduleItem{group.node, std::move(group.block)});
+      if (item.node == nullptr || item.node->op != &op::loop) continue;
+      if (passes_.fuse) item.rows = lower_loop(*item.node, true);
+      if (passes_.fuse && !item.rows) item.rows = lower_loop(*item.node, false);
+      if (!item.rows) item.body = schedule(loop_of(*item.node).results(), loop_of(*item.node).scope);
     }
-    if (passes_.plan_memory) trim_stored_sequences(steps, results);
-    for (Step& step : steps) finish(step);
-    find_last_uses(steps, results, scope);
-    return steps;
+    if (passes_.plan_memory) trim_stored_sequences(items, results);
+    for (ScheduleItem& item : items) finish(item);
+    find_last_uses(items, results, scope);
+    return items;
   }
 
  private:
-  void finish(Step& step) const {
-    if (step.rows) {
-      RowPlan& plan = *step.rows;
+  void finish(ScheduleItem& item) const {
+    if (item.rows) {
+      RowPlan& plan = *item.rows;
       if (plan.loop != nullptr) mark_phases(plan, passes_);
       combine_instructions(plan);
       if (passes_.plan_memory) elide_copies(plan);
       assign_stages(plan);
-      step.reads = values_read(plan);
-      step.writes = plan.results;
-      if (plan.loop != nullptr) step.writes.push_back(plan.loop->outputs().back());
+      item.reads = values_read(plan);
+      item.writes = plan.results;
+      if (plan.loop != nullptr) item.writes.push_back(plan.loop->outputs().back());
     } else {
-      step.reads = step.node->operands;
-      step.reads.insert(step.reads.end(), step.node->sizes.begin(), step.node->sizes.end());
-      step.writes = step.node->outputs();
+      item.reads = item.node->operands;
+      item.reads.insert(item.reads.end(), item.node->sizes.begin(), item.node->sizes.end());
+      item.writes = item.node->outputs();
       // A product in the body may read the tensors that its matrix is made of.
-      for (const Step& inner : step.body) {
+      for (const ScheduleItem& inner : item.body) {
         for (const Expr& x : inner.reads) {
-          if (x.node()->scope->depth <= step.node->scope->depth) step.reads.push_back(x);
+          if (x.node()->scope->depth <= item.node->scope->depth) item.reads.push_back(x);
         }
       }
     }
-    for (const Expr& x : step.writes) {
-      for (const Dim& dim : x.shape()) collect_atoms(dim, step.reads);
+    for (const Expr& x : item.writes) {
+      for (const Dim& dim : x.shape()) collect_atoms(dim, item.reads);
     }
   }
 
-  /// Also drops the steps whose results nothing reads.
-  void find_last_uses(std::vector<Step>& steps, std::span<const Expr> results, const Scope* scope) const {
+  /// Liveness analysis. Also drops the items whose results nothing reads.
+  void find_last_uses(std::vector<ScheduleItem>& items, std::span<const Expr> results, const Scope* scope) const {
     std::unordered_set<Expr> needed(results.begin(), results.end());
-    std::vector<Step> kept;
-    for (; !steps.empty(); steps.pop_back()) {
-      Step& step = steps.back();
-      if (std::ranges::none_of(step.writes, [&](const Expr& x) { return needed.contains(x); })) continue;
-      for (const auto* values : {&step.writes, &step.reads}) {
+    std::vector<ScheduleItem> kept;
+    for (; !items.empty(); items.pop_back()) {
+      ScheduleItem& item = items.back();
+      if (std::ranges::none_of(item.writes, [&](const Expr& x) { return needed.contains(x); })) continue;
+      for (const auto* values : {&item.writes, &item.reads}) {
         for (const Expr& x : *values) {
-          if (needed.insert(x).second && x.node()->scope == scope && passes_.plan_memory) step.last_uses.push_back(x);
+          if (needed.insert(x).second && x.node()->scope == scope && passes_.plan_memory) item.last_uses.push_back(x);
         }
       }
-      kept.push_back(std::move(step));
+      kept.push_back(std::move(item));
     }
-    steps.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
+    items.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
   }
 
   const Passes& passes_;
@@ -99,20 +102,20 @@ std::string describe_rows(const RowPlan& plan, const std::string& indent) {
 
 }  // namespace
 
-std::vector<Step> make_schedule(const Program& program, std::span<const Expr> results, const Passes& passes) {
+std::vector<ScheduleItem> make_schedule(const Program& program, std::span<const Expr> results, const Passes& passes) {
   return Scheduler(passes).schedule(results, root_scope(program.graph));
 }
 
-std::string describe(const std::vector<Step>& steps, const std::string& indent) {
+std::string describe(const std::vector<ScheduleItem>& items, const std::string& indent) {
   std::string text;
-  for (const Step& step : steps) {
-    if (step.rows) {
-      text += describe_rows(*step.rows, indent);
-    } else if (step.node->op == &op::loop) {
+  for (const ScheduleItem& item : items) {
+    if (item.rows) {
+      text += describe_rows(*item.rows, indent);
+    } else if (item.node->op == &op::loop) {
       text +=
-          message(indent, "loop ", loop_of(*step.node).name, ", step by step\n", describe(step.body, indent + "  "));
-    } else if (!step.node->op->traits.view && step.node->op != &op::variable) {
-      text += message(indent, step.node->op->name, " ", step.node->output(), "\n");
+          message(indent, "loop ", loop_of(*item.node).name, ", step by step\n", describe(item.body, indent + "  "));
+    } else if (!item.node->op->traits.view && item.node->op != &op::variable) {
+      text += message(indent, item.node->op->name, " ", item.node->output(), "\n");
     }
   }
   return text;

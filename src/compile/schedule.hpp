@@ -9,12 +9,12 @@
 
 namespace gyre {
 
-/// One thing for a back end to do: a row program, a loop over other steps, or one node.
-struct Step {
+/// One thing for a back end to do: a row program, a loop that runs the items of `body` at each step, or one node.
+struct ScheduleItem {
   /// Null for a block.
   const Node* node = nullptr;
   std::optional<RowPlan> rows;
-  std::vector<Step> body;
+  std::vector<ScheduleItem> body;
 
   std::vector<Expr> reads;
   std::vector<Expr> writes;
@@ -22,13 +22,13 @@ struct Step {
   std::vector<Expr> last_uses;
 };
 
-/// The steps that give `results`, for any device. Inputs, sizes and constants take no step.
-std::vector<Step> make_schedule(const Program& program, std::span<const Expr> results, const Passes& passes);
+/// The items that give `results`, in order, for any device. Inputs, sizes and constants need none.
+std::vector<ScheduleItem> make_schedule(const Program& program, std::span<const Expr> results, const Passes& passes);
 
-/// Pass 6 between row loops: a state is stored once for each step, and what only such loops read is left to the back
+/// Between row loops: a state is stored once for each step, and what only such loops read is left to the back
 /// end to lay out.
-void trim_stored_sequences(std::vector<Step>& steps, std::span<const Expr> results);
+void trim_stored_sequences(std::vector<ScheduleItem>& items, std::span<const Expr> results);
 
-std::string describe(const std::vector<Step>& steps, const std::string& indent = {});
+std::string describe(const std::vector<ScheduleItem>& items, const std::string& indent = {});
 
 }  // namespace gyre

@@ -1,4 +1,13 @@
-// Pass 1, for values: constants, common subexpressions, identities, and invariant work in loops.
+// Simplifies values while it copies the graph: constant folding, common subexpression elimination, algebraic
+// identities, and loop-invariant code motion. Gradients leave many trivial ops behind, which would otherwise hide
+// patterns from the later passes.
+//
+//   x * 1 + 0                   ->  x
+//   slice(concat(a, b))         ->  slice(a), if it lies within a
+//   exp(broadcast(x))           ->  broadcast(exp(x))
+//   a loop of exactly one step  ->  its body
+//
+// The operands of a node are simplified before it, so a rule need look only at the node and what made its operands.
 #include <algorithm>
 
 #include "compile/passes.hpp"
@@ -11,7 +20,7 @@ namespace gyre {
 namespace {
 
 const Expr& operand_of(const Expr& x, std::size_t index = 0) { return x.node()->operands[index]; }
-const Attributes& attributes_behind(const Expr& x) { return x.node()->attributes; }
+const Attributes& producer_attributes(const Expr& x) { return x.node()->attributes; }
 bool is_scalar(const Expr& x) { return x.rank() == 0; }
 
 class Simplifier : public Rewriter {
@@ -24,7 +33,7 @@ class Simplifier : public Rewriter {
     if (node.op == &op::input || node.op == &op::symbol ||
         (node.operands.empty() && node.op->name.starts_with("size_"))) {
       const Expr copied = copy(node)[0];
-      return {made_by(copied, op::constant) ? make(op::constant, {}, attributes_behind(copied)) : copied};
+      return {made_by(copied, op::constant) ? make(op::constant, {}, producer_attributes(copied)) : copied};
     }
     return {make(*node.op, (*this)(node.operands), attributes_of(node))};
   }
@@ -60,7 +69,7 @@ class Simplifier : public Rewriter {
 
   Expr number(DType dtype, double value) { return make(op::constant, {}, {.tensor = Tensor::full(dtype, {}, value)}); }
   Expr reshaped(const Expr& x, const Shape& shape) { return make(op::reshape, {x}, {.dims = shape}); }
-  Expr stretched(const Expr& x, const Shape& shape) { return make(op::broadcast, {x}, {.dims = shape}); }
+  Expr broadcasted(const Expr& x, const Shape& shape) { return make(op::broadcast, {x}, {.dims = shape}); }
 
   /// The simplest value that equals the node. Its type is exactly the node's.
   Expr make(const Op& op, std::vector<Expr> operands, Attributes attributes = {}) {
@@ -73,12 +82,13 @@ class Simplifier : public Rewriter {
     return node.output();
   }
 
+  /// The node as a constant, if its operands are constants and it is no larger than they are. Else undefined.
   Expr folded(const Node& node) {
     const auto is_constant = [](const Expr& x) { return made_by(x, op::constant); };
     if (node.operands.empty() || !node.sizes.empty() || !std::ranges::all_of(node.operands, is_constant)) return {};
-    std::int64_t held = 1;
-    for (const Expr& operand : node.operands) held += attributes_behind(operand).tensor.size();
-    if (element_count(node.types[0].shape).value() > held || node.op == &op::broadcast) return {};
+    std::int64_t operand_elements = 1;
+    for (const Expr& operand : node.operands) operand_elements += producer_attributes(operand).tensor.size();
+    if (element_count(node.types[0].shape).value() > operand_elements || node.op == &op::broadcast) return {};
     try {
       return make(op::constant, {}, {.tensor = evaluate(node.outputs(), {})[0]});
     } catch (const Error&) {
@@ -86,6 +96,7 @@ class Simplifier : public Rewriter {
     }
   }
 
+  /// A simpler value by an algebraic identity, or undefined if none applies.
   Expr rewritten(const Node& node) {
     const Op* op = node.op;
     if (op == &op::identity || op == &op::stop_gradient) return node.operands[0];
@@ -94,7 +105,7 @@ class Simplifier : public Rewriter {
     if (only_changes_shape && type_of(node.operands[0]) == node.types[0]) return node.operands[0];
     if (op == &op::reshape) return rewritten_reshape(node);
     if (op == &op::broadcast && made_by(node.operands[0], op::broadcast)) {
-      return stretched(operand_of(node.operands[0]), node.attributes.dims);
+      return broadcasted(operand_of(node.operands[0]), node.attributes.dims);
     }
     if (op == &op::slice) return rewritten_slice(node);
     if (op == &op::concat) return rewritten_concat(node);
@@ -107,7 +118,7 @@ class Simplifier : public Rewriter {
     if (element_count(x.shape()) != element_count(node.attributes.dims)) return {};
     if (made_by(x, op::reshape)) return reshaped(operand_of(x), node.attributes.dims);
     if (!made_by(x, op::broadcast) || element_count(operand_of(x).shape()) != 1) return {};
-    return stretched(reshaped(operand_of(x), {}), node.attributes.dims);
+    return broadcasted(reshaped(operand_of(x), {}), node.attributes.dims);
   }
 
   Expr rewritten_slice(const Node& node) {
@@ -116,11 +127,11 @@ class Simplifier : public Rewriter {
     const Dim& size = node.attributes.dims[1];
     Dim begin = node.attributes.dims[0];
     if (begin == 0 && size == x.shape(static_cast<int>(axis))) return x;
-    if (can_fail(node) || (!made_by(x, op::slice) && !made_by(x, op::concat)) || attributes_behind(x).ints[0] != axis)
+    if (can_fail(node) || (!made_by(x, op::slice) && !made_by(x, op::concat)) || producer_attributes(x).ints[0] != axis)
       return {};
     if (made_by(x, op::slice)) {
       if (can_fail(*x.node())) return {};
-      return make(op::slice, {operand_of(x)}, {.ints = {axis}, .dims = {attributes_behind(x).dims[0] + begin, size}});
+      return make(op::slice, {operand_of(x)}, {.ints = {axis}, .dims = {producer_attributes(x).dims[0] + begin, size}});
     }
     for (const Expr& part : x.node()->operands) {
       const Dim& width = part.shape(static_cast<int>(axis));
@@ -136,13 +147,13 @@ class Simplifier : public Rewriter {
   Expr rewritten_concat(const Node& node) {
     if (node.operands.size() == 1) return node.operands[0];
     const auto is_part = [&](const Expr& x) {
-      return made_by(x, op::slice) && attributes_behind(x).ints == node.attributes.ints && !can_fail(*x.node());
+      return made_by(x, op::slice) && producer_attributes(x).ints == node.attributes.ints && !can_fail(*x.node());
     };
     std::vector<Expr> parts;
     for (const Expr& part : node.operands) {
       if (!parts.empty() && is_part(part) && is_part(parts.back()) && operand_of(part).is(operand_of(parts.back()))) {
-        const Shape& before = attributes_behind(parts.back()).dims;
-        const Shape& own = attributes_behind(part).dims;
+        const Shape& before = producer_attributes(parts.back()).dims;
+        const Shape& own = producer_attributes(part).dims;
         if (before[0] + before[1] == own[0]) {
           parts.back() = make(op::slice, {operand_of(part)},
                               {.ints = node.attributes.ints, .dims = {before[0], before[1] + own[1]}});
@@ -161,9 +172,9 @@ class Simplifier : public Rewriter {
     const bool transposed[] = {node.attributes.ints[0] != 0, node.attributes.ints[1] != 0};
     const Dim depth = node.operands[0].shape(transposed[0] ? -2 : -1);
     const auto as_matrix = [&](std::size_t operand, const Dim& rows, const Dim& columns) {
-      Shape placed(shape.begin(), shape.end() - 2);
-      placed.insert(placed.end(), {rows, columns});
-      return reshaped(node.operands[operand], placed);
+      Shape matrix_shape(shape.begin(), shape.end() - 2);
+      matrix_shape.insert(matrix_shape.end(), {rows, columns});
+      return reshaped(node.operands[operand], matrix_shape);
     };
     if (depth == 1) return make(op::multiply, {as_matrix(0, shape[rank - 2], 1), as_matrix(1, 1, shape[rank - 1])});
     if (shape[rank - 2] != 1 && shape[rank - 1] != 1) return {};
@@ -180,22 +191,22 @@ class Simplifier : public Rewriter {
     std::vector<Expr> x = node.operands;
     if (!op->traits.may_fail && std::ranges::any_of(x, [](const Expr& y) { return made_by(y, op::broadcast); })) {
       for (Expr& operand : x) operand = made_by(operand, op::broadcast) ? operand_of(operand) : operand;
-      return stretched(make(*op, x, node.attributes), shape);
+      return broadcasted(make(*op, x, node.attributes), shape);
     }
     if (op == &op::select) {
       const std::optional<double> condition = fill_value(x[0]);
-      return condition ? stretched(x[*condition != 0 ? 1 : 2], shape) : Expr();
+      return condition ? broadcasted(x[*condition != 0 ? 1 : 2], shape) : Expr();
     }
     if (op == &op::negate && made_by(x[0], op::negate)) return operand_of(x[0]);
     if (op == &op::add || op == &op::multiply) {
       const double neutral = op == &op::add ? 0 : 1;
       for (std::size_t i = 0; i < 2; ++i) {
-        if (is_filled_with(x[i], neutral)) return stretched(x[1 - i], shape);
+        if (is_filled_with(x[i], neutral)) return broadcasted(x[1 - i], shape);
         if (op == &op::add && made_by(x[i], op::negate)) return make(op::subtract, {x[1 - i], operand_of(x[i])});
       }
     }
     if ((op == &op::subtract && is_filled_with(x[1], 0)) || (op == &op::divide && is_filled_with(x[1], 1))) {
-      return stretched(x[0], shape);
+      return broadcasted(x[0], shape);
     }
     if ((op == &op::add || op == &op::subtract) && made_by(x[0], op::variable) && x[0].shape() == shape) {
       return sparse_update(node);
@@ -229,7 +240,7 @@ class Simplifier : public Rewriter {
       values = make(*scaling->op, operands);
     }
     if (node.op == &op::subtract) values = make(op::negate, {values});
-    return make(op::scatter_add, {node.operands[0], operand_of(x, 1), values}, attributes_behind(x));
+    return make(op::scatter_add, {node.operands[0], operand_of(x, 1), values}, producer_attributes(x));
   }
 
   ValueTable table_;

@@ -1,4 +1,8 @@
-// Pass 1, for a loop's operands and results: nothing dead, and nothing twice.
+// Dead code elimination across the boundary of a loop. Carries, sequences and outputs that no result depends on are
+// dropped, and equal ones are shared. A gradient asks its forward loop for every value that it might need, and each
+// output that is left costs memory at every step.
+//
+// An array that the body only appends to, once in each step, becomes an ordinary output, which a row program can store.
 #include <algorithm>
 
 #include "compile/passes.hpp"
@@ -52,9 +56,9 @@ const Loop::Carry* append_counter(const Loop& loop, const BodyFacts& facts, cons
   const std::vector<Expr>& write = array.next.node()->operands;
   if (!write[0].is(array.parameter) || write[2].shape(0) != 1) return nullptr;
   const auto counter = std::ranges::find_if(loop.carries, [&](const Loop::Carry& carry) {
-    const std::vector<Expr>& step = carry.next.node()->operands;
-    return carry.parameter.is(write[1]) && made_by(carry.next, op::add) && step[0].is(write[1]) &&
-           is_filled_with(step[1], 1);
+    const std::vector<Expr>& increment = carry.next.node()->operands;
+    return carry.parameter.is(write[1]) && made_by(carry.next, op::add) && increment[0].is(write[1]) &&
+           is_filled_with(increment[1], 1);
   });
   return counter == loop.carries.end() ? nullptr : &*counter;
 }

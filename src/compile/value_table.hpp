@@ -9,7 +9,7 @@ namespace gyre {
 /// Whether two nodes' attributes are equal, their sizes and bodies aside.
 bool same_settings(const Attributes& a, const Attributes& b);
 
-/// Finds a node that has been built already.
+/// Value numbering, for common subexpression elimination: finds an equal node that has been built already.
 class ValueTable {
  public:
   /// Undefined unless there is such a node that `scope` can see.

@@ -1,9 +1,11 @@
+// The CUDA back end runs the same schedule as the CPU's. A call uploads the inputs, has a `ScheduleRunner` queue the
+// kernels, queues the updates and the downloads, prefetches the next call's inputs, and only then waits for the GPU.
 #include "core/graph/evaluate.hpp"
 #include "core/graph/op.hpp"
 #include "cuda/device/driver.hpp"
-#include "cuda/inbox.hpp"
+#include "cuda/input_buffer.hpp"
 #include "cuda/nodes.hpp"
-#include "cuda/steps.hpp"
+#include "cuda/schedule_runner.hpp"
 #include "cuda/variables.hpp"
 #include "runtime/backend.hpp"
 #include "runtime/cuda_module.hpp"
@@ -13,33 +15,33 @@ namespace {
 
 class CudaWorkspace : public Workspace {
  public:
-  CudaWorkspace(const Program& program, const std::vector<Step>& steps, Setting& setting)
+  CudaWorkspace(const Program& program, const std::vector<ScheduleItem>& items, FunctionContext& context)
       : program_(program),
-        steps_(steps),
-        gpu_(setting.gpu),
-        execution_(setting),
+        items_(items),
+        gpu_(context.gpu),
+        execution_(context),
         runner_(execution_),
-        inboxes_(program.inputs.size()) {}
+        input_buffers_(program.inputs.size()) {}
 
   void run(std::span<const Tensor> inputs) override { run_ahead(inputs, {}); }
 
   void run_in_place(std::span<const Tensor> inputs) override {
-    inboxes_.assign(inboxes_.size(), {});
+    input_buffers_.assign(input_buffers_.size(), {});
     run(inputs);
   }
 
   void run_ahead(std::span<const Tensor> inputs, const NextInputs& next) override {
     Bindings bindings;
     for (std::size_t i = 0; i < inputs.size(); ++i) bind_input(program_.inputs[i], inputs[i], bindings);
-    for (const Step& step : steps_) {
-      if (step.node == nullptr || step.node->op != &op::variable) continue;
-      VariableState& variable = VariableState::of(step.node->attributes.variable);
+    for (const ScheduleItem& item : items_) {
+      if (item.node == nullptr || item.node->op != &op::variable) continue;
+      VariableState& variable = VariableState::of(item.node->attributes.variable);
       if (!variable.blank && !variable.is_random_state)
-        execution_.set(step.node->output(), resident_value(gpu_, variable));
+        execution_.set(item.node->output(), resident_value(gpu_, variable));
     }
     Commit commit(gpu_, program_.updated);
     {
-      const Gpu::Turn turn(gpu_);
+      const Gpu::Lock gpu_lock(gpu_);
       try {
         compute(bindings, commit, next);
       } catch (...) {
@@ -55,17 +57,17 @@ class CudaWorkspace : public Workspace {
 
  private:
   void compute(const Bindings& bindings, Commit& commit, const NextInputs& next) {
-    gpu_.queue().uses_graphs = !execution_.setting.switches.no_graphs;
-    gpu_.pool().is_exact = execution_.setting.switches.exact_memory;
+    gpu_.queue().uses_graphs = !execution_.context.switches.no_graphs;
+    gpu_.pool().is_exact = execution_.context.switches.exact_memory;
     if (gpu_.pool().is_exact) {
       gpu_.queue().wait();
       gpu_.pool().trim();
     }
     execution_.start_call();
     for (const auto& [x, tensor] : bindings) execution_.set(x, Value::of(tensor));
-    for (std::size_t i = 0; i < inboxes_.size(); ++i)
-      execution_.set(program_.inputs[i], inboxes_[i].receive(gpu_, bindings.at(program_.inputs[i])));
-    runner_.run(steps_);
+    for (std::size_t i = 0; i < input_buffers_.size(); ++i)
+      execution_.set(program_.inputs[i], input_buffers_[i].receive(gpu_, bindings.at(program_.inputs[i])));
+    runner_.run(items_);
 
     std::vector<Value> results;
     for (const Expr& x : program_.results) results.push_back(execution_[x]);
@@ -84,39 +86,39 @@ class CudaWorkspace : public Workspace {
     }
     gpu_.queue().flush();
     const std::vector<Tensor> early = next ? next() : std::vector<Tensor>();
-    for (std::size_t i = 0; i < early.size(); ++i) inboxes_.at(i).receive_early(gpu_, early[i]);
+    for (std::size_t i = 0; i < early.size(); ++i) input_buffers_.at(i).prefetch(gpu_, early[i]);
     execution_.wait();
   }
 
   const Program& program_;
-  const std::vector<Step>& steps_;
+  const std::vector<ScheduleItem>& items_;
   Gpu& gpu_;
   Execution execution_;
-  StepRunner runner_;
-  std::vector<Inbox> inboxes_;
+  ScheduleRunner runner_;
+  std::vector<InputBuffer> input_buffers_;
   std::vector<Tensor> outputs_;
 };
 
 class CudaExecutable : public Executable {
  public:
   CudaExecutable(Program program, const CompileOptions& options)
-      : setting_{Gpu::numbered(options.device.index), options.device.tf32, options.profile,
+      : context_{Gpu::numbered(options.device.index), options.device.tf32, options.profile,
                  Switches::from_environment()},
         program_(optimise(std::move(program), options.passes)),
-        steps_(make_schedule(program_, program_.results, options.passes)) {
+        items_(make_schedule(program_, program_.results, options.passes)) {
     require_kernels(program_.results, root_scope(program_.graph));
   }
 
   const Program& program() const override { return program_; }
-  std::string schedule() const override { return describe(steps_); }
+  std::string schedule() const override { return describe(items_); }
   std::unique_ptr<Workspace> make_workspace() const override {
-    return std::make_unique<CudaWorkspace>(program_, steps_, setting_);
+    return std::make_unique<CudaWorkspace>(program_, items_, context_);
   }
 
  private:
-  mutable Setting setting_;
+  mutable FunctionContext context_;
   Program program_;
-  std::vector<Step> steps_;
+  std::vector<ScheduleItem> items_;
 };
 
 }  // namespace

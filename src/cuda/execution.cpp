@@ -19,7 +19,7 @@ struct Fault {
 }  // namespace
 
 void Execution::start_call() {
-  complaints_.clear();
+  throwers_.clear();
   if (fault_) return;
   fault_ = gpu.allocate(sizeof(Fault));
   gpu.queue().upload(fault(), Tensor::zeros(int64, {sizeof(Fault) / sizeof(Fault::check)}));
@@ -34,11 +34,11 @@ void Execution::abandon_call() noexcept {
 
 Value& Execution::operator[](const Expr& x) {
   if (!made_by(x, op::constant)) return values_.at(x);
-  if (const auto known = setting.constants.find(x); known != setting.constants.end()) return known->second;
+  if (const auto known = context.constants.find(x); known != context.constants.end()) return known->second;
   Value constant = Value::of(x.node()->attributes.tensor);
   constant.memory = gpu.allocate(constant.bytes());
   gpu.queue().upload(constant.address(), *constant.host);
-  return setting.constants[x] = std::move(constant);
+  return context.constants[x] = std::move(constant);
 }
 
 void Execution::release(const Expr& x) {
@@ -83,24 +83,24 @@ const Tensor& Execution::on_host(Value& value) {
   return value.host.emplace(std::move(tensor));
 }
 
-void Execution::check_each(Value& integers, const char* accepts, std::int64_t limit, Complaint complaint) {
+void Execution::check_each(Value& integers, const char* accepts, std::int64_t limit, ErrorThrower thrower) {
   if (integers.count() == 0) return;
   const Kernel kernel =
       gpu.kernel(message("using T = ", integers.dtype, ";\n#define ACCEPTS ", accepts), kernel_text::check);
   const Address values = on_device(integers);
-  complaints_.push_back(std::move(complaint));
+  throwers_.push_back(std::move(thrower));
   gpu.queue().launch(one_thread_each(kernel, integers.count()),
-                     Words{fault(), values, integers.count(), limit, std::ssize(complaints_)});
+                     Words{fault(), values, integers.count(), limit, std::ssize(throwers_)});
 }
 
 void Execution::collect(const Value& from, Tensor& to) { wanted_.emplace_back(from, &to); }
 
 void Execution::wait() {
   Queue& queue = gpu.queue();
-  const std::span<std::byte> mailbox = gpu.mailbox();
-  if (!complaints_.empty()) queue.download(mailbox.first(sizeof(Fault)), fault());
+  const std::span<std::byte> pinned_memory = gpu.pinned_memory();
+  if (!throwers_.empty()) queue.download(pinned_memory.first(sizeof(Fault)), fault());
   std::vector<std::pair<std::span<std::byte>, std::span<std::byte>>> deliveries;
-  std::span<std::byte> room = mailbox.subspan(sizeof(Fault));
+  std::span<std::byte> room = pinned_memory.subspan(sizeof(Fault));
   for (const auto& [from, to] : std::exchange(wanted_, {})) {
     const std::span<std::byte> bytes = to->mutable_bytes();
     const bool fits = bytes.size() <= room.size();
@@ -112,10 +112,10 @@ void Execution::wait() {
   queue.wait();
   for (const auto& [to, from] : deliveries) copy_bytes(to.data(), from.data(), to.size());
 
-  const std::vector<Complaint> complaints = std::exchange(complaints_, {});
+  const std::vector<ErrorThrower> throwers = std::exchange(throwers_, {});
   Fault found;
-  if (!complaints.empty()) copy_bytes(&found, mailbox.data(), sizeof(Fault));
-  if (found.check != 0) complaints.at(static_cast<std::size_t>(found.check - 1))(found.position, found.value);
+  if (!throwers.empty()) copy_bytes(&found, pinned_memory.data(), sizeof(Fault));
+  if (found.check != 0) throwers.at(static_cast<std::size_t>(found.check - 1))(found.position, found.value);
 }
 
 void Execution::time(std::string_view layer, const std::string& name, const std::function<void()>& work) {

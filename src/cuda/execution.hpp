@@ -13,8 +13,8 @@ namespace gyre::cuda {
 
 using Values = std::unordered_map<Expr, Value>;
 
-/// What all calls of one function share. It is changed only during a turn on its GPU.
-struct Setting {
+/// What all calls of one function share. It is changed only under its `Gpu::Lock`.
+struct FunctionContext {
   Gpu& gpu;
   bool tf32;
   bool profiles;
@@ -26,7 +26,7 @@ struct Setting {
 /// only for a value that decides what to do next.
 class Execution {
  public:
-  explicit Execution(Setting& shared) : setting(shared), gpu(shared.gpu) {}
+  explicit Execution(FunctionContext& shared) : context(shared), gpu(shared.gpu) {}
 
   void start_call();
   /// After an error.
@@ -41,15 +41,15 @@ class Execution {
   std::int64_t size(const Dim& dim);
   Sizes sizes(const Shape& shape);
 
-  /// It holds anything.
+  /// Uninitialised.
   Value allocate(DType dtype, Sizes shape) const;
   Address on_device(Value& value);
   const Tensor& on_host(Value& value);
 
-  /// Throws for the position and the value of an integer.
-  using Complaint = std::function<void(std::int64_t, std::int64_t)>;
+  /// Throws the error for an integer that failed a check, given its position and its value.
+  using ErrorThrower = std::function<void(std::int64_t, std::int64_t)>;
   /// Has the call fail unless `accepts`, device code of `value` and `limit`, holds for all the integers.
-  void check_each(Value& integers, const char* accepts, std::int64_t limit, Complaint complaint);
+  void check_each(Value& integers, const char* accepts, std::int64_t limit, ErrorThrower thrower);
   /// A word that is 0 until a check fails.
   Address fault() const { return fault_->address; }
   /// Waits for all work, and throws if a check has failed. The copies that `collect` was asked for are then done.
@@ -60,12 +60,12 @@ class Execution {
   /// Runs `work`; in a profile, alone and timed under the name that `name` gives.
   template <class Name, class Work>
   void timed(std::string_view layer, const Name& name, const Work& work) {
-    if (setting.profiles) return time(layer, name(), work);
+    if (context.profiles) return time(layer, name(), work);
     work();
   }
   std::vector<ProfileEntry> profile() const;
 
-  Setting& setting;
+  FunctionContext& context;
   Gpu& gpu;
 
  private:
@@ -73,7 +73,7 @@ class Execution {
 
   Values values_;
   Memory fault_;
-  std::vector<Complaint> complaints_;
+  std::vector<ErrorThrower> throwers_;
   std::vector<std::pair<Value, Tensor*>> wanted_;
   std::map<std::pair<std::string, std::string>, ProfileEntry> profile_;
 };

@@ -131,7 +131,7 @@ void multiply_operands(Call& c, Product p, bool transpose_a, bool transpose_b) {
   p.a = matrix(c.address(0), p.rows, p.depth, transpose_a);
   p.b = matrix(c.address(1), p.depth, p.columns, transpose_b);
   p.precision = c.result.dtype == float64  ? Product::float64
-                : c.execution.setting.tf32 ? Product::tf32
+                : c.execution.context.tf32 ? Product::tf32
                                            : Product::float32;
   multiply(c.gpu, p);
 }
@@ -224,9 +224,9 @@ void run_array_change(Call& c) {
   const std::size_t block = is_whole ? 1 : 2;
   const std::int64_t begin = is_whole ? 0 : position_in_array(c);
   grow(c.execution, c.result, begin + c.operand(block).shape[0]);
-  const Strided place = elements_from(c.result, begin);
-  map_elements(c.gpu, c.node.op == &op::array_write ? "b" : "op_add(a, b)", Sizes{c.operand(block).count()}, place,
-               {place, {place.dtype, c.address(block), {1}}});
+  const Strided destination = elements_from(c.result, begin);
+  map_elements(c.gpu, c.node.op == &op::array_write ? "b" : "op_add(a, b)", Sizes{c.operand(block).count()},
+               destination, {destination, {destination.dtype, c.address(block), {1}}});
 }
 
 using Runner = void (*)(Call&);
@@ -274,8 +274,8 @@ Value view_of(Call& c) {
 /// the host rounds in other ways.
 bool suits_host(const Call& c) {
   const auto is_small = [](const Value& x) { return !is_floating(x.dtype) && x.count() <= 2; };
-  const auto is_at_hand = [&](const Expr& x) { return c.execution[x].host && is_small(c.execution[x]); };
-  return is_small(c.result) && !c.node.types[0].array && std::ranges::all_of(c.node.operands, is_at_hand);
+  const auto is_on_host = [&](const Expr& x) { return c.execution[x].host && is_small(c.execution[x]); };
+  return is_small(c.result) && !c.node.types[0].array && std::ranges::all_of(c.node.operands, is_on_host);
 }
 
 Value evaluated_on_host(const Call& c) {
@@ -288,11 +288,11 @@ Value evaluated_on_host(const Call& c) {
 }
 
 /// The first operand for an op to change: its very memory if nothing else will read that.
-Value changeable_operand(const Call& c, const Step& step) {
+Value changeable_operand(const Call& c, const ScheduleItem& item) {
   const auto is_first = [&](const Expr& x) { return x.is(c.node.operands[0]); };
   const Address address = c.address(0);
   const Value& first = c.operand(0);
-  if (std::ranges::any_of(step.last_uses, is_first) && std::ranges::count_if(step.reads, is_first) == 1 &&
+  if (std::ranges::any_of(item.last_uses, is_first) && std::ranges::count_if(item.reads, is_first) == 1 &&
       first.memory.use_count() == 1 && first.offset == 0 && !made_by(c.node.operands[0], op::constant)) {
     return {first.dtype, first.shape, first.memory};
   }
@@ -301,8 +301,8 @@ Value changeable_operand(const Call& c, const Step& step) {
   return copy;
 }
 
-Value result_of(Execution& execution, const Step& step) {
-  const Node& node = *step.node;
+Value result_of(Execution& execution, const ScheduleItem& item) {
+  const Node& node = *item.node;
   const Type& type = node.types[0];
   Call call{execution, execution.gpu, node, execution.sizes(node.attributes.dims)};
   if (node.op->traits.view) return view_of(call);
@@ -313,7 +313,7 @@ Value result_of(Execution& execution, const Step& step) {
   execution.timed(
       node.layer, [&] { return std::string(node.op->name); },
       [&] {
-        call.result = node.op->traits.updates_operand ? changeable_operand(call, step)
+        call.result = node.op->traits.updates_operand ? changeable_operand(call, item)
                                                       : execution.allocate(type.dtype, call.result.shape);
         runner_of (*node.op)(call);
       });
@@ -333,8 +333,8 @@ void require_kernels(std::span<const Expr> results, const Scope* scope) {
   }
 }
 
-void run_node(Execution& execution, const Step& step) {
-  execution.set(step.node->output(), result_of(execution, step));
+void run_node(Execution& execution, const ScheduleItem& item) {
+  execution.set(item.node->output(), result_of(execution, item));
 }
 
 void grow(Execution& execution, Value& value, std::int64_t rows) {

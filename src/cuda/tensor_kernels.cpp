@@ -10,8 +10,9 @@
 namespace gyre::cuda {
 namespace {
 
-std::int64_t power_of_two_for(std::int64_t count, std::int64_t most) {
-  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(count, 1, most))));
+std::int64_t power_of_two_for(std::int64_t count, std::int64_t limit) {
+  return static_cast<std::int64_t>(
+      std::bit_ceil(static_cast<std::uint64_t>(std::clamp<std::int64_t>(count, 1, limit))));
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ struct Resident final : DeviceValue {
   Tensor download() const override {
     Tensor tensor;
     TensorStorage::resize(tensor, value.dtype, value.shape);
-    const Gpu::Turn turn(gpu);
+    const Gpu::Lock gpu_lock(gpu);
     gpu.queue().download(tensor.mutable_bytes(), value.address());
     gpu.queue().wait();
     return tensor;
@@ -36,7 +36,7 @@ Value resident_value(Gpu& gpu, VariableState& variable) {
   if (std::optional<Value> known = value_on(gpu, variable)) return std::move(*known);
   variable.fetch();
   const std::scoped_lock lock(variable.mutex);
-  const Gpu::Turn turn(gpu);
+  const Gpu::Lock gpu_lock(gpu);
   Value value{variable.value.dtype(), variable.value.shape(), gpu.allocate(std::ssize(variable.value.bytes()))};
   gpu.queue().upload(value.address(), variable.value);
   variable.on_device = std::make_shared<Resident>(gpu, value);

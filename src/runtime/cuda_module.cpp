@@ -14,7 +14,7 @@ const CudaModule& load() {
                      "). Install the CUDA toolkit and build Gyre again, or use the device cpu.");
   }
   const CudaModule& module = *reinterpret_cast<const CudaModule* (*)()>(entry.function)();
-  if (module.witness != &op::loop)
+  if (module.sentinel != &op::loop)
     fail<InputError>("The static library cannot use a GPU; link gyre::inference instead.");
   return module;
 }

@@ -7,8 +7,8 @@ namespace gyre {
 /// What the CUDA back end, a library that is loaded on demand, gives the runtime. Each function throws `InputError` if
 /// no GPU can be used.
 struct CudaModule {
-  /// Any op, which shows whether the module and its loader share one copy of Gyre.
-  const Op* witness;
+  /// The address of `op::loop` in the module. It differs from the loader's if they do not share one copy of Gyre.
+  const Op* sentinel;
   int (*gpu_count)();
   std::string (*gpu_name)(int index);
   std::unique_ptr<Executable> (*compile)(Program program, const CompileOptions& options);

@@ -1,3 +1,5 @@
+// `compile` copies the graph into a `Program`, and has a back end make an `Executable` of it. A call borrows an idle
+// `Workspace` for its memory, so threads can call one function at once.
 #include "gyre/runtime/function.hpp"
 
 #include <algorithm>
@@ -30,8 +32,8 @@ std::vector<Tensor> call_and_prepare(const Function& function, const std::vector
   if (inputs.size() != program.inputs.size()) {
     fail("the function takes ", program.inputs.size(), " inputs, but was given ", inputs.size());
   }
-  std::unique_lock turn(state.update_mutex, std::defer_lock);
-  if (!program.updated.empty()) turn.lock();
+  std::unique_lock update_lock(state.update_mutex, std::defer_lock);
+  if (!program.updated.empty()) update_lock.lock();
 
   std::unique_ptr<Workspace> workspace;
   if (const std::scoped_lock lock(state.mutex); !state.idle.empty()) {

@@ -1,3 +1,5 @@
+// Lowers a cluster of fused nodes to a block: a row program with no steps and no state. It reads and writes tensors in
+// place, except for booleans, which it loads and stores as floats.
 #include "compile/rows/block.hpp"
 
 #include <algorithm>
@@ -43,9 +45,9 @@ class BlockLowering : public RowLowering {
       if (plan_.layer.empty() || node->op == &op::matmul) plan_.layer = node->layer;
       const Expr x = node->output();
       if (sums_rows(*node, range)) {
-        const int total = new_buffer({.width = element_count(x.shape())}, Storage::accumulator).buffer;
-        plan_.totals.push_back({x, {}, total});
-        lower_sum(*node, range, total);
+        const int accumulator = new_buffer({.width = element_count(x.shape())}, Storage::accumulator).buffer;
+        plan_.accumulators.push_back({x, {}, accumulator});
+        lower_sum(*node, range, accumulator);
         continue;
       }
       lower(*node, range);
@@ -62,9 +64,9 @@ class BlockLowering : public RowLowering {
   }
 
  private:
-  RowView bring_in(const Expr& x, RowRange range) override {
+  RowView import_value(const Expr& x, RowRange range) override {
     const RowView part = row_part(x.shape(), range).value_or(RowView());
-    if (range.shared) return bring_in_shared(x, part);
+    if (range.shared) return import_shared(x, part);
     if (x.dtype() != boolean) return new_buffer(part, Storage::tensor_rows, x);
     RowView view = new_buffer(part);
     emit(RowOp::load, view).transfer = transfer_for(x, x, range, false);

@@ -8,7 +8,7 @@ namespace gyre {
 
 struct BlockMember {
   const Node* node;
-  /// Its leading axes.
+  /// Which of its leading axes are the rows.
   RowRange rows;
 };
 

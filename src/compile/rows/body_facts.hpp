@@ -12,7 +12,7 @@ namespace gyre {
 /// When a loop's work can be done: for many steps at once before or after them, or only step by step.
 enum class Phase : std::uint8_t { invariant, before, inside, after };
 
-/// How the values of a loop's body are used.
+/// Use-def analysis of a loop's body: who uses each value, and whether it depends on a carry or feeds one.
 class BodyFacts {
  public:
   explicit BodyFacts(const Loop& loop);
@@ -28,7 +28,7 @@ class BodyFacts {
   std::vector<Expr> addends(const Expr& x) const;
   /// Whether `node` is an addition that is no part of a larger sum.
   bool ends_a_sum(const Node& node) const;
-  /// If nothing reads the carry but the sum that gives its next value: the other addends.
+  /// If the carry is an accumulator, which nothing reads but the sum that gives its next value: the other addends.
   const std::optional<std::vector<Expr>>& accumulated_terms(std::size_t carry) const { return terms_[carry]; }
 
   /// Whether `x` is a product with a matrix from outside the loop.

@@ -1,3 +1,11 @@
+// Operator fusion outside row loops. Run one by one, each op of a chain would write a whole tensor to memory for the
+// next to read back. Fused into a block, the chain runs on a few rows at a time, and its intermediate values stay in
+// cache:
+//
+//   matmul, add, tanh    ->    block: product, tanh
+//
+// Fusion is greedy. Each node chooses which of its leading axes are rows, and its cluster then merges with those of the
+// operands that it reads row by row, unless that would make a cycle among the clusters.
 #include "compile/rows/fuse.hpp"
 
 #include <algorithm>
@@ -14,8 +22,8 @@ namespace {
 constexpr std::size_t max_block_nodes = 192;
 constexpr std::size_t max_search = 4096;
 
-/// The value whose leading axes are the node's rows.
-Expr row_bearer(const Node& node) {
+/// The value whose leading axes are the node's rows: the operand of a reduction, and else the result.
+Expr value_with_rows(const Node& node) {
   return node.op == &op::sum || node.op == &op::max ? node.operands[0] : node.output();
 }
 
@@ -29,7 +37,7 @@ class Fuser {
     for (const Node* node : nodes) add(*node, fuse);
   }
 
-  /// Each cluster as soon as all before it in the source are done, or cannot be yet.
+  /// The clusters in a topological order. Of those that are ready, the one whose last node is earliest goes first.
   std::vector<Group> groups() {
     std::vector<std::size_t> waiting(entries_.size());
     for (const Entry& entry : entries_) {
@@ -66,7 +74,7 @@ class Fuser {
   struct Entry {
     const Node* node;
     std::size_t cluster;
-    /// Of the cluster that this entry stands for.
+    /// If this entry represents its cluster: all the entries in it.
     std::vector<std::size_t> members;
     std::optional<RowRange> rows;
     Dim row_count;
@@ -84,15 +92,16 @@ class Fuser {
     return entry != nullptr && entry->rows && !sums_rows(*entry->node, *entry->rows);
   }
 
-  bool is_total(Expr x) const {
+  bool is_sum_over_rows(Expr x) const {
     while (made_by(x, op::reshape)) x = x.node()->operands[0];
     const Entry* entry = producer(x);
     return entry != nullptr && entry->rows && !gives_rows(entry);
   }
 
+  /// Nothing if the node is to run outside any block.
   std::optional<RowRange> choose_rows(const Node& node) const {
     if (node.op == &op::outer_sum || node.op == &op::loop || node.operands.empty()) return std::nullopt;
-    const Expr x = row_bearer(node);
+    const Expr x = value_with_rows(node);
     const auto fits = [&](int axes) {
       const std::optional<std::vector<RowRange>> ranges = axes >= 0 ? operand_rows(node, {0, axes}) : std::nullopt;
       // A block's rows are the leading axes of each of its values, so it cannot hold a transpose that moves them.
@@ -117,7 +126,7 @@ class Fuser {
   void add(const Node& node, bool fuse) {
     const std::size_t index = entries_.size();
     const std::optional<RowRange> rows = choose_rows(node);
-    entries_.push_back({&node, index, {index}, rows, rows ? leading_count(row_bearer(node), rows->count) : 0});
+    entries_.push_back({&node, index, {index}, rows, rows ? leading_count(value_with_rows(node), rows->count) : 0});
     const std::vector<RowRange> ranges =
         (rows ? operand_rows(node, *rows) : std::nullopt).value_or(std::vector<RowRange>());
     std::vector<std::size_t> partners;
@@ -133,8 +142,10 @@ class Fuser {
     for (const Expr& size : node.sizes) link(size, false);
     positions_[&node] = index;
     // A scalar such as the mean loss must not hold back others, such as the factor that starts its gradient.
-    const auto is_total = [&](const Expr& x) { return this->is_total(x); };
-    if (rows && element_count(row_bearer(node).shape()) == 1 && std::ranges::any_of(node.operands, is_total)) return;
+    const auto is_sum_over_rows = [&](const Expr& x) { return this->is_sum_over_rows(x); };
+    if (rows && element_count(value_with_rows(node).shape()) == 1 &&
+        std::ranges::any_of(node.operands, is_sum_over_rows))
+      return;
     // The latest first: it is the likeliest to be where the work is.
     std::ranges::sort(partners, std::greater());
     for (const std::size_t partner : partners) try_to_merge(cluster(partner), cluster(index));

@@ -14,7 +14,7 @@ struct Group {
   std::optional<RowPlan> block;
 };
 
-/// Pass 5: groups the nodes of a scope into blocks, and gives all in an order in which they can run. Without `fuse`,
+/// Groups the nodes of a scope into blocks, and gives all in an order in which they can run. Without `fuse`,
 /// each block has one node.
 std::vector<Group> fuse_nodes(std::span<Node* const> nodes, std::span<const Expr> results, bool fuse);
 

@@ -1,5 +1,11 @@
-// A row program computes floats for each row. Whatever else a body does without needing its states, such as drawing a
-// dropout mask or counting, moves to a loop of its own that runs first and hands over its results as sequences.
+// Loop fission, to make more loops fit for a row program, which computes only floats for each row. Whatever else a body
+// does without needing its states, such as drawing a dropout mask or counting, moves to a loop of its own. That runs
+// first, and hands over its results as sequences:
+//
+//   loop { m = draw(t); h = f(h, x[t] * m) }    ->    loop { m[t] = draw(t) }
+//                                                     loop { h = f(h, x[t] * m[t]) }
+//
+// A loop that is still unfit will run step by step. That form knows no lengths, so they become masks in its body.
 #include <algorithm>
 
 #include "compile/passes.hpp"
@@ -8,9 +14,10 @@
 namespace gyre {
 namespace {
 
-class Peeler {
+/// Splits one loop into an early loop, and a late one that has the states.
+class LoopFission {
  public:
-  Peeler(const Node& node, bool batched)
+  LoopFission(const Node& node, bool batched)
       : node_(node),
         loop_(loop_of(node)),
         graph_(node.output().graph()),
@@ -50,13 +57,15 @@ class Peeler {
  private:
   bool is_early(const Expr& x) const { return early_.contains(x.node()); }
 
+  /// Fills `early_` with what a row program cannot compute, and all that this needs. False if there is none, or if it
+  /// needs a state.
   bool choose_early_work() {
     std::vector<Expr> wanted;
     std::unordered_set<const Node*> needs_state;
     for (std::size_t i = 0; i < loop_.carries.size(); ++i) {
       const Loop::Carry& carry = loop_.carries[i];
       const bool is_floats = carry.parameter.dtype() == float32 && fits_in_words(carry.parameter);
-      const bool has_rows = rows_.axis(rows_.is_total(i) ? carry.next : carry.parameter) != rows_shared;
+      const bool has_rows = rows_.axis(rows_.is_accumulator(i) ? carry.next : carry.parameter) != rows_shared;
       if (is_floats && has_rows) {
         needs_state.insert(carry.parameter.node());
       } else {
@@ -67,7 +76,7 @@ class Peeler {
     for (const Node* node : loop_.nodes) {
       if (std::ranges::any_of(node->operands, is_late) || std::ranges::any_of(node->sizes, is_late)) {
         needs_state.insert(node);
-      } else if (!rows_.can_compute(*node) && !only_feeds_a_total(*node)) {
+      } else if (!rows_.can_compute(*node) && !only_feeds_an_accumulator(*node)) {
         wanted.push_back(node->output());
       }
     }
@@ -79,7 +88,7 @@ class Peeler {
     return true;
   }
 
-  bool only_feeds_a_total(const Node& node) const {
+  bool only_feeds_an_accumulator(const Node& node) const {
     Expr x = node.output();
     while (made_by(x, op::reshape)) x = x.node()->operands[0];
     return rows_.axis(x) == rows_summed &&
@@ -87,6 +96,7 @@ class Peeler {
                Phase::after;
   }
 
+  /// The values of the early loop that the late one reads.
   std::vector<Expr> handed_over(const Loop& late) const {
     std::vector<Expr> handed;
     std::unordered_set<Expr> seen;
@@ -114,6 +124,7 @@ class Peeler {
     return make_loop(graph_, std::move(fresh));
   }
 
+  /// The results of both loops, in the order of the original loop.
   std::vector<Expr> interleave(const LoopResults& first, const LoopResults& second) const {
     std::vector<Expr> results;
     const auto take = [&](const auto& members, auto key, const std::vector<Expr>& early,
@@ -137,9 +148,9 @@ class Peeler {
   std::unordered_set<const Node*> early_;
 };
 
-class Preparer : public Rewriter {
+class RowLoopPreparer : public Rewriter {
  public:
-  Preparer(Graph& target, const Passes& passes) : Rewriter(target), passes_(passes) {}
+  RowLoopPreparer(Graph& target, const Passes& passes) : Rewriter(target), passes_(passes) {}
 
  private:
   std::vector<Expr> visit(const Node& node) override {
@@ -147,7 +158,7 @@ class Preparer : public Rewriter {
     for (const bool batched : {true, false}) {
       if (!passes_.fuse) break;
       if (lower_loop(node, batched)) return copy(node);
-      const std::optional<std::vector<Expr>> parts = passes_.hoist ? Peeler(node, batched).split() : std::nullopt;
+      const std::optional<std::vector<Expr>> parts = passes_.hoist ? LoopFission(node, batched).split() : std::nullopt;
       if (parts) return run(*parts, node.scope);
     }
     if (!loop_of(node).lengths.defined()) return copy(node);
@@ -162,7 +173,7 @@ class Preparer : public Rewriter {
 }  // namespace
 
 Program prepare_row_loops(const Program& program, const Passes& passes) {
-  return rewrite_program<Preparer>(program, passes);
+  return rewrite_program<RowLoopPreparer>(program, passes);
 }
 
 }  // namespace gyre

@@ -1,3 +1,11 @@
+// Lowers a loop to a row program. `LoopRows` follows the batch axis through the body, to prove that no row reads
+// another, so that a thread can take its rows through all steps without synchronising. `LoopLowering` then translates:
+//
+//   a sequence                               ->  a load at each step
+//   a carry that has the rows                ->  a state buffer, loaded at the start and stored at the finish
+//   a carry that sums over rows and steps    ->  an accumulator, as for the gradient of a weight
+//   an output                                ->  a store at each step
+//   a select that masks finished rows        ->  nothing, since those rows do not run
 #include "compile/rows/row_loop.hpp"
 
 #include <algorithm>
@@ -38,7 +46,7 @@ Expr behind_reshapes(Expr x, const BodyFacts& facts) {
 LoopRows::LoopRows(const Loop& loop, const BodyFacts& facts, bool batched) : loop_(loop), batched_(batched) {
   const bool has_lengths = loop.lengths.defined();
   for (std::size_t i = 0; i < loop.carries.size(); ++i)
-    totals_.push_back(facts.accumulated_terms(i) && !loop.carries[i].per_row);
+    is_accumulator_.push_back(facts.accumulated_terms(i) && !loop.carries[i].per_row);
   if (loop.stops() || (has_lengths && !batched)) return;
   count_ = batched ? batch_size(loop, facts) : Dim(1);
   // An axis of size 1 cannot be told from one that is broadcast.
@@ -54,13 +62,14 @@ LoopRows::LoopRows(const Loop& loop, const BodyFacts& facts, bool batched) : loo
     axes_.set(sequence.parameter, axis_with_rows(sequence.parameter));
   for (std::size_t i = 0; i < loop.carries.size(); ++i) {
     const Loop::Carry& carry = loop.carries[i];
-    if (!totals_[i] && (carry.per_row || !has_lengths)) axes_.set(carry.parameter, axis_with_rows(carry.parameter));
+    if (!is_accumulator_[i] && (carry.per_row || !has_lengths))
+      axes_.set(carry.parameter, axis_with_rows(carry.parameter));
   }
   axes_.propagate(loop.nodes);
   // A sum whose terms keep their rows is a state like any other.
   for (std::size_t i = 0; i < loop.carries.size(); ++i) {
-    if (!totals_[i] || axes_(loop.carries[i].next) < 0) continue;
-    totals_[i] = false;
+    if (!is_accumulator_[i] || axes_(loop.carries[i].next) < 0) continue;
+    is_accumulator_[i] = false;
     axes_.set(loop.carries[i].parameter, axes_(loop.carries[i].next));
   }
 }
@@ -92,7 +101,7 @@ class LoopLowering : public RowLowering {
 
   std::optional<RowPlan> lower_all() {
     if (!rows_.exist() || !start_states()) return std::nullopt;
-    if (!lower_nodes() || !lower_totals() || !store_outputs()) return std::nullopt;
+    if (!lower_nodes() || !lower_accumulators() || !store_outputs()) return std::nullopt;
     finish_states();
     return fits_ ? std::optional(std::move(plan_)) : std::nullopt;
   }
@@ -120,7 +129,7 @@ class LoopLowering : public RowLowering {
     for (std::size_t i = 0; i < loop_.carries.size(); ++i) {
       const Loop::Carry& carry = loop_.carries[i];
       if (carry.parameter.dtype() != float32) return false;
-      if (rows_.is_total(i)) continue;
+      if (rows_.is_accumulator(i)) continue;
       const RowRange range = rows_.range(carry.parameter);
       if (rows_.axis(carry.parameter) < 0 || !has_rows(carry.parameter, range) || !has_rows(carry.next, range))
         return false;
@@ -137,23 +146,25 @@ class LoopLowering : public RowLowering {
     return true;
   }
 
-  /// What a total adds up at each step, by the node that sums the rows, or in a body of one row by any value.
+  /// The terms that an accumulator gains at each step. Each is a node that sums the rows, or in a body of one row any
+  /// value.
   std::vector<Expr> summands(std::size_t carry) const {
     std::vector<Expr> terms = facts_.accumulated_terms(carry).value_or(std::vector<Expr>());
     for (Expr& term : terms) term = behind_reshapes(term, facts_);
     return terms;
   }
 
-  bool sums(const Expr& summand) const {
+  bool is_sum_over_rows(const Expr& summand) const {
     return facts_.is_local(summand) && (made_by(summand, op::outer_sum) || rows_.axis(summand) == rows_summed);
   }
 
   bool lower_nodes() {
     std::vector<Expr> needed;
     for (std::size_t i = 0; i < loop_.carries.size(); ++i) {
-      if (!rows_.is_total(i)) needed.push_back(loop_.carries[i].next);
-      for (const Expr& summand : rows_.is_total(i) ? summands(i) : std::vector<Expr>()) {
-        const std::vector<Expr> inputs = sums(summand) ? summand.node()->operands : std::vector<Expr>{summand};
+      if (!rows_.is_accumulator(i)) needed.push_back(loop_.carries[i].next);
+      for (const Expr& summand : rows_.is_accumulator(i) ? summands(i) : std::vector<Expr>()) {
+        const std::vector<Expr> inputs =
+            is_sum_over_rows(summand) ? summand.node()->operands : std::vector<Expr>{summand};
         needed.insert(needed.end(), inputs.begin(), inputs.end());
       }
     }
@@ -171,25 +182,25 @@ class LoopLowering : public RowLowering {
     return true;
   }
 
-  bool lower_totals() {
+  bool lower_accumulators() {
     for (std::size_t i = 0; i < loop_.carries.size(); ++i) {
-      if (!rows_.is_total(i)) continue;
+      if (!rows_.is_accumulator(i)) continue;
       const Dim size = element_count(results_.finals[i].shape());
-      const int total = new_buffer({.width = size}, Storage::accumulator).buffer;
+      const int accumulator = new_buffer({.width = size}, Storage::accumulator).buffer;
       const Expr& initial = loop_.carries[i].initial;
-      plan_.totals.push_back({results_.finals[i], is_filled_with(initial, 0) ? Expr() : initial, total});
+      plan_.accumulators.push_back({results_.finals[i], is_filled_with(initial, 0) ? Expr() : initial, accumulator});
       plan_.results.push_back(results_.finals[i]);
       for (const Expr& summand : summands(i)) {
-        if (element_count(summand.shape()) != size || !add_to_total(summand, total)) return false;
+        if (element_count(summand.shape()) != size || !add_to_accumulator(summand, accumulator)) return false;
       }
     }
     return true;
   }
 
-  bool add_to_total(const Expr& summand, int total) {
-    if (!sums(summand)) {
+  bool add_to_accumulator(const Expr& summand, int accumulator) {
+    if (!is_sum_over_rows(summand)) {
       if (rows_.batched() || !has_rows(summand, {})) return false;
-      accumulate(view_of(summand, {}), total);
+      accumulate(view_of(summand, {}), accumulator);
       return true;
     }
     const Node& node = *summand.node();
@@ -200,7 +211,7 @@ class LoopLowering : public RowLowering {
         !is_masked(with_rows)) {
       return false;
     }
-    lower_sum(node, range, total);
+    lower_sum(node, range, accumulator);
     return true;
   }
 
@@ -219,7 +230,7 @@ class LoopLowering : public RowLowering {
   void finish_states() {
     std::vector<std::pair<RowView, RowView>> moves;
     for (std::size_t i = 0; i < loop_.carries.size(); ++i) {
-      if (rows_.is_total(i)) continue;
+      if (rows_.is_accumulator(i)) continue;
       const Loop::Carry& carry = loop_.carries[i];
       const RowRange range = rows_.range(carry.parameter);
       const RowView state = views_[carry.parameter];
@@ -235,14 +246,14 @@ class LoopLowering : public RowLowering {
     for (const auto& [state, next] : moves) emit(RowOp::copy, state, {next});
   }
 
-  RowView bring_in(const Expr& x, RowRange range) override {
+  RowView import_value(const Expr& x, RowRange range) override {
     const RowView part = row_part(x.shape(), range).value_or(RowView());
-    if (x.is(loop_.active)) return bring_in_shared(x.graph().constant(1.0F), {});
+    if (x.is(loop_.active)) return import_shared(x.graph().constant(1.0F), {});
     const auto sequence =
         std::ranges::find_if(loop_.sequences, [&](const Loop::Sequence& s) { return s.parameter.is(x); });
     const bool has_steps = sequence != loop_.sequences.end();
     fits_ = fits_ && (has_steps || !facts_.is_local(x));
-    if (!has_steps && (range.shared || !rows_.batched())) return bring_in_shared(x, part);
+    if (!has_steps && (range.shared || !rows_.batched())) return import_shared(x, part);
     RowView view = new_buffer(part);
     emit(RowOp::load, view).transfer = transfer_for(has_steps ? sequence->source : x, x, range, has_steps);
     return view;

@@ -7,7 +7,7 @@
 
 namespace gyre {
 
-/// The rows of a loop's body.
+/// Which axis of each value in a loop's body holds the independent rows.
 class LoopRows {
  public:
   /// With `batched`, they are the rows of the lengths, or else the first axis of the first state. Otherwise the whole
@@ -23,7 +23,7 @@ class LoopRows {
   /// For a value that has the rows, or a result that should have them on its first axis.
   RowRange range(const Expr& x) const { return batched_ ? RowRange{std::max(axis(x), 0), 1} : RowRange{}; }
   /// Whether the carry is a sum over the rows and steps.
-  bool is_total(std::size_t carry) const { return totals_[carry]; }
+  bool is_accumulator(std::size_t carry) const { return is_accumulator_[carry]; }
   /// Whether a row program can compute the node for each row.
   bool can_compute(const Node& node) const;
 
@@ -32,7 +32,7 @@ class LoopRows {
   bool batched_;
   std::optional<Dim> count_;
   RowAxes axes_;
-  std::vector<bool> totals_;
+  std::vector<bool> is_accumulator_;
 };
 
 /// The loop as a row program whose phases are not marked yet; nothing if it has no such form.

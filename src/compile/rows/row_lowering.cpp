@@ -1,3 +1,6 @@
+// Instruction selection for row programs, shared by loops and blocks. `operand_rows` says whether a node can be
+// computed row by row, and `RowLowering::lower` emits its instructions. Slices, reshapes and most transposes emit none:
+// they become views of their operand's buffer.
 #include "compile/rows/row_lowering.hpp"
 
 #include <algorithm>
@@ -80,8 +83,10 @@ bool has_kernel(const Node& node) {
   return !is_int(result) && std::ranges::none_of(node.operands, is_int);
 }
 
-void add_pieces(Weights& weights, const Expr& matrix, bool transposed, const Weights::Piece& window, Dim depth_from,
-                Dim column_from) {
+/// Describes `matrix` as rectangles of the tensors that it is sliced, transposed or concatenated from. `window` is the
+/// part of the weights to fill, and `depth_from` and `column_from` are where that part begins in `matrix`.
+void add_pieces(ProductWeights& weights, const Expr& matrix, bool transposed, const ProductWeights::Piece& window,
+                Dim depth_from, Dim column_from) {
   const Node& node = *matrix.node();
   const auto has_fixed_shape = [](const Expr& x) { return std::ranges::all_of(x.shape(), &Dim::is_constant); };
   const bool is_constant = has_fixed_shape(matrix) && std::ranges::all_of(node.operands, has_fixed_shape);
@@ -101,7 +106,7 @@ void add_pieces(Weights& weights, const Expr& matrix, bool transposed, const Wei
     return add_pieces(weights, node.operands[0], transposed, window, depth_from, column_from);
   }
   if (is_constant && node.op == &op::concat && std::ranges::all_of(node.operands, is_shallow)) {
-    Weights::Piece part = window;
+    ProductWeights::Piece part = window;
     for (const Expr& operand : node.operands) {
       Dim& size = along_depth ? part.depth : part.columns;
       size = operand.shape(static_cast<int>(node.attributes.ints[0]));
@@ -111,7 +116,7 @@ void add_pieces(Weights& weights, const Expr& matrix, bool transposed, const Wei
     }
     return;
   }
-  Weights::Piece piece = window;
+  ProductWeights::Piece piece = window;
   piece.tensor = matrix;
   piece.depth_stride = transposed ? 1 : matrix.shape(1);
   piece.column_stride = transposed ? matrix.shape(1) : 1;
@@ -119,9 +124,9 @@ void add_pieces(Weights& weights, const Expr& matrix, bool transposed, const Wei
   weights.pieces.push_back(piece);
 }
 
-Weights weights_of(const Node& product) {
-  Weights weights{product.operands[1], product.attributes.ints[0] != 0, product.operands[0].shape(-1),
-                  product.output().shape(-1)};
+ProductWeights weights_of(const Node& product) {
+  ProductWeights weights{product.operands[1], product.attributes.ints[0] != 0, product.operands[0].shape(-1),
+                         product.output().shape(-1)};
   add_pieces(weights, weights.matrix, weights.transposed, {.depth = weights.depth, .columns = weights.columns}, 0, 0);
   return weights;
 }
@@ -196,7 +201,7 @@ Transfer RowLowering::transfer_for(const Expr& tensor, const Expr& x, RowRange r
           stride(rows.count > 0 && !rows.shared ? rows.first + rows.count - 1 : -1), stride(line), stride(column)};
 }
 
-RowView RowLowering::bring_in_shared(const Expr& x, const RowView& part) {
+RowView RowLowering::import_shared(const Expr& x, const RowView& part) {
   if (x.dtype() != boolean) return new_buffer(part, Storage::tensor_shared, x);
   RowView view = new_buffer(part, Storage::converted);
   RowInstruction& load = emit(RowOp::load, view);
@@ -210,8 +215,8 @@ RowView RowLowering::view_of(const Expr& x, RowRange rows) {
     return reshaped(own->second, row_part(x.shape(), rows).value_or(own->second));
   }
   const auto key = std::tuple(x.node()->id, x.output(), rows);
-  if (!brought_in_.contains(key)) brought_in_[key] = bring_in(x, rows);
-  return brought_in_[key];
+  if (!imported_.contains(key)) imported_[key] = import_value(x, rows);
+  return imported_[key];
 }
 
 RowView RowLowering::reshaped(RowView view, const RowView& part) {
@@ -264,7 +269,7 @@ void RowLowering::lower(const Node& node, RowRange rows) {
     }
   } else if (op == &op::pad) {
     const RowView whole = views_[x] = new_buffer(part);
-    const RowView zero = bring_in_shared(x.graph().constant(0.0F), {});
+    const RowView zero = import_shared(x.graph().constant(0.0F), {});
     const Dim begin = node.attributes.dims[0];
     const Dim end = begin + in[0].width;
     if (begin != 0) emit(RowOp::copy, columns(whole, 0, begin), {zero});

@@ -29,12 +29,12 @@ std::optional<std::vector<RowRange>> operand_rows(const Node& node, RowRange row
 /// Whether the node sums over its rows, so that its result is ready only after all of them.
 bool sums_rows(const Node& node, RowRange rows);
 
-/// Whether a tensor's elements can pass through a row program.
+/// Whether a tensor's elements can pass through a row program, which holds them as 32-bit words.
 inline bool fits_in_words(const Expr& x) {
   return !type_of(x).array && (x.dtype() == float32 || x.dtype() == int32 || x.dtype() == boolean);
 }
 
-/// Turns nodes into instructions. Loops and blocks differ in how they bring in values from outside.
+/// Turns nodes into instructions. Loops and blocks differ in how they import values from outside.
 class RowLowering {
  public:
   RowLowering() = default;
@@ -50,9 +50,9 @@ class RowLowering {
   void accumulate(const RowView& view, int accumulator);
 
   RowView view_of(const Expr& x, RowRange rows);
-  /// A value that the program did not compute.
-  virtual RowView bring_in(const Expr& x, RowRange rows) = 0;
-  RowView bring_in_shared(const Expr& x, const RowView& part);
+  /// A view of a value that the program did not compute.
+  virtual RowView import_value(const Expr& x, RowRange rows) = 0;
+  RowView import_shared(const Expr& x, const RowView& part);
 
   /// `part` as the whole of a new buffer.
   RowView new_buffer(const RowView& part, Storage storage = Storage::chunk, const Expr& tensor = {});
@@ -67,7 +67,7 @@ class RowLowering {
   RowView reshaped(RowView view, const RowView& part);
   RowView reduced(const Node& node, RowRange rows, RowView view);
 
-  std::map<std::tuple<std::int64_t, int, RowRange>, RowView> brought_in_;
+  std::map<std::tuple<std::int64_t, int, RowRange>, RowView> imported_;
 };
 
 }  // namespace gyre

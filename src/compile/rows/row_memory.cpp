@@ -1,3 +1,15 @@
+// Three passes that cut the memory traffic of a row program, in the order in which they run.
+//
+// `combine_instructions` is a peephole pass. It joins an instruction to its only reader, if one kernel can do both:
+//
+//   t = a * b; y = t + c    ->    y = multiply+add(a, b, c)
+//
+// `elide_copies` computes a value straight into the concatenation, tensor or state that it would be copied to:
+//
+//   t = tanh(z); h = copy(t)    ->    h = tanh(z)
+//
+// `assign_stages` cuts the instructions into stages, at each new phase and around each large product. A buffer that one
+// stage alone uses need hold only a tile of rows, and not a whole chunk.
 #include <algorithm>
 
 #include "compile/rows/row_passes.hpp"
@@ -28,7 +40,7 @@ struct BufferUses {
 
 bool same_extent(const RowView& a, const RowView& b) { return a.height == b.height && a.width == b.width; }
 
-bool same_place(const RowView& a, const RowView& b) {
+bool same_location(const RowView& a, const RowView& b) {
   return a.buffer == b.buffer && a.offset == b.offset && same_extent(a, b) &&
          (a.height == 1 || a.line_stride == b.line_stride);
 }
@@ -110,7 +122,7 @@ bool can_update_in_place(const RowPlan& plan, const BufferUses& uses, const RowI
   const bool elementwise = writer.op == RowOp::map;
   return std::ranges::all_of(writer.operands, [&](const RowView& operand) {
     return operand.buffer != move.result.buffer ||
-           (elementwise && same_place(operand, move.result) && same_extent(operand, writer.result));
+           (elementwise && same_location(operand, move.result) && same_extent(operand, writer.result));
   });
 }
 
@@ -133,7 +145,7 @@ void combine_instructions(RowPlan& plan) {
       if (!is_whole_temporary(plan, operand) || uses.readers(operand).size() != 1 || uses.writers(operand).size() != 1)
         continue;
       const std::size_t source = uses.writers(operand)[0];
-      if (plan.instructions[source].phase == user.phase && same_place(plan.instructions[source].result, operand) &&
+      if (plan.instructions[source].phase == user.phase && same_location(plan.instructions[source].result, operand) &&
           absorb(user, position, plan.instructions[source])) {
         absorbed[source] = true;
         break;
@@ -167,7 +179,7 @@ void elide_copies(RowPlan& plan) {
 }
 
 void assign_stages(RowPlan& plan) {
-  // A product wants many rows at once, and the work between products few enough to stay in the nearest cache.
+  // A product wants many rows at once, and the work between products few enough to stay in L1.
   const auto stands_alone = [&](const RowInstruction& instruction) {
     const bool is_product = instruction.op == RowOp::product || instruction.op == RowOp::accumulate_outer;
     return is_product && instruction.phase != RowPhase::inside && (plan.loop != nullptr || plan.rows != 1);

@@ -1,5 +1,11 @@
-// Passes 2 and 3: only what both needs a state and feeds one stays in the loop. That takes out the products with the
-// inputs, and every gradient of a weight, a bias, a gain or an input.
+// Hoisting and sinking in a row loop. Only what both depends on a state and feeds one must run step by step. The rest
+// runs for a whole chunk of steps at once, where products are large GEMMs. For h = tanh(x W + h U):
+//
+//   before   load x, x W           hoisted: it needs no state
+//   inside   + h U, tanh
+//   after    store h               sunk: it feeds no state
+//
+// In a backward loop, the gradients of weights, biases, gains and inputs all sink.
 #include <algorithm>
 
 #include "compile/rows/row_passes.hpp"
@@ -10,13 +16,13 @@ namespace {
 std::size_t index_of(const RowView& view) { return static_cast<std::size_t>(view.buffer); }
 
 /// A matrix for each row and step, as in attention, is too large to keep for a chunk.
-bool is_bulky(const RowPlan& plan, const RowInstruction& instruction) {
+bool is_too_large_for_chunk(const RowPlan& plan, const RowInstruction& instruction) {
   if (plan.rows == 1 || instruction.op == RowOp::load || instruction.op == RowOp::store) return false;
   return (instruction.result.height != 1 && instruction.op != RowOp::accumulate_outer) ||
          std::ranges::any_of(instruction.operands, [](const RowView& view) { return view.height != 1; });
 }
 
-/// Gives later readers of a state a copy from each step.
+/// A state is overwritten at each step, so its readers in the phase `after` get a copy from every step.
 void keep_history(RowPlan& plan) {
   std::vector<int> history(plan.buffers.size(), -1);
   std::vector<RowInstruction> copies;
@@ -63,19 +69,22 @@ void mark_phases(RowPlan& plan, const Passes& passes) {
   const auto runs_each_step = [&](std::size_t i) { return instructions[i].phase == RowPhase::before; };
   const auto is_state = [&](const RowView& view) { return plan.buffer(view).storage == Storage::state; };
 
+  // Forwards: what depends on a state. A pinned instruction stays inside whether or not a state needs it.
   std::vector<bool> pinned(instructions.size());
   std::vector<bool> needs_state(instructions.size());
   std::vector<bool> holds_state(plan.buffers.size());
   for (std::size_t i = 0; i < instructions.size(); ++i) {
     const RowInstruction& instruction = instructions[i];
     if (!runs_each_step(i) || instruction.op == RowOp::load || instruction.op == RowOp::store) continue;
-    const bool follows = std::ranges::any_of(instruction.operands,
-                                             [&](const RowView& v) { return is_state(v) || holds_state[index_of(v)]; });
-    pinned[i] = is_state(instruction.result) || is_bulky(plan, instruction) || (follows ? !passes.sink : !passes.hoist);
-    needs_state[i] = follows || pinned[i];
+    const bool reads_state = std::ranges::any_of(
+        instruction.operands, [&](const RowView& v) { return is_state(v) || holds_state[index_of(v)]; });
+    pinned[i] = is_state(instruction.result) || is_too_large_for_chunk(plan, instruction) ||
+                (reads_state ? !passes.sink : !passes.hoist);
+    needs_state[i] = reads_state || pinned[i];
     if (needs_state[i]) holds_state[index_of(instruction.result)] = true;
   }
 
+  // Backwards: what feeds no pinned instruction sinks. Of the rest, what needs no state stays hoisted.
   std::vector<bool> feeds_step(plan.buffers.size());
   for (std::size_t i = instructions.size(); i-- > 0;) {
     RowInstruction& instruction = instructions[i];

@@ -41,9 +41,9 @@ std::vector<Expr> values_read(const RowPlan& plan) {
   for (const RowInstruction& instruction : plan.instructions) {
     add(instruction.transfer.tensor);
     add(instruction.transfer.initial);
-    for (const Weights::Piece& piece : instruction.weights.pieces) add(piece.tensor);
+    for (const ProductWeights::Piece& piece : instruction.weights.pieces) add(piece.tensor);
   }
-  for (const RowTotal& total : plan.totals) add(total.initial);
+  for (const RowAccumulator& accumulator : plan.accumulators) add(accumulator.initial);
   if (plan.loop != nullptr) add(loop_of(*plan.loop).lengths);
   return values;
 }

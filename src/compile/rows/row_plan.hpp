@@ -7,11 +7,16 @@
 #include "compile/rows/body_facts.hpp"
 #include "core/graph/node.hpp"
 
-// A row program does the same work for each of many independent rows, so a back end may take them in any order, in
-// tiles that suit its caches, on any threads. Fused blocks and fast loops are both row programs. Each row holds each
-// value as a matrix of 32-bit words, [height, width], usually of height 1. Booleans are the floats 0 and 1.
+// A row program does the same work for each of many independent rows, usually those of a batch. So a back end may take
+// them in any order, in tiles that suit its caches, on any threads. Fused blocks and fast loops are both row programs.
+//
+// Each row holds each value as a matrix of 32-bit words, [height, width], usually of height 1. So that "row" has one
+// meaning, the rows of that matrix are called lines. Booleans are the floats 0 and 1.
+//
+// A loop runs in chunks: runs of consecutive steps, whose hoisted and sunk work is done at once. See `RowPhase`.
 namespace gyre {
 
+/// Where a buffer lives, and for how long.
 enum class Storage : std::uint8_t {
   /// Used within one stage, for one tile or step at a time.
   tile,
@@ -36,6 +41,7 @@ struct RowBuffer {
   Expr tensor;
 };
 
+/// A strided matrix within each row's part of a buffer.
 struct RowView {
   int buffer = -1;
   Dim offset = 0;
@@ -53,19 +59,23 @@ struct Transfer {
   Dim line_stride = 0;
   Dim column_stride = 0;
   /// If defined, the load gives the state before each step: this at a row's first step, and else what `tensor` holds
-  /// for the step that came before, in a loop that ran as `first_is_last` says.
+  /// for the step that came before.
   Expr initial;
-  bool first_is_last = false;
+  /// Whether the loop that stored `tensor` ran from the last step to the first.
+  bool stored_in_reverse = false;
   /// Only row loops with the same rows and steps use the tensor, and it holds whole rows. So the back end may order
   /// those as it likes, and nothing reads the finished ones.
   bool is_private = false;
 };
 
-/// The matrix of a product, [depth, columns], as rectangles of tensors, so that slices and joins are never copied.
-struct Weights {
+/// The right-hand matrix of a product, [depth, columns], where depth is a GEMM's K. It is given as rectangles of
+/// tensors, so that slices and concatenations are never copied.
+struct ProductWeights {
   struct Piece {
     Expr tensor;
+    /// Where the rectangle lies in `tensor`.
     Dim offset, depth_stride, column_stride;
+    /// Where it lies in the matrix.
     Dim depth_begin, depth, column_begin, columns;
   };
 
@@ -79,7 +89,7 @@ struct Weights {
 enum class RowOp : std::uint8_t {
   /// The elementwise op `function`, whose first operand may be the result of `first_function`.
   map,
-  /// Stretches its operand if need be.
+  /// Broadcasts its operand if need be.
   copy,
   // Over the width. A sum of two operands is the sum of their products, here and below; the second may be one line.
   line_sum,
@@ -98,7 +108,20 @@ enum class RowOp : std::uint8_t {
 };
 
 /// When an instruction runs. A block has only `setup` and `before`.
-enum class RowPhase : std::uint8_t { setup, start, before, inside, after, finish };
+enum class RowPhase : std::uint8_t {
+  /// Once, for values that all rows share.
+  setup,
+  /// Once for each row, to load its initial state.
+  start,
+  /// Hoisted work, for all the steps of a chunk at once.
+  before,
+  /// The recurrence, step by step.
+  inside,
+  /// Sunk work, for all the steps of the chunk at once.
+  after,
+  /// Once for each row, to store its final state.
+  finish
+};
 
 struct RowInstruction {
   RowOp op = RowOp::copy;
@@ -110,20 +133,21 @@ struct RowInstruction {
   const Op* first_function = nullptr;
   /// For a map: whether the operands are int32.
   bool on_integers = false;
-  Weights weights;
+  ProductWeights weights;
   Transfer transfer;
   RowPhase phase = RowPhase::before;
   /// Instructions of one stage run together on each tile of rows.
   int stage = 0;
 };
 
-/// A result that is the sum of `initial`, if defined, and an accumulator.
-struct RowTotal {
+/// A result that sums over all rows and steps: `initial`, if defined, plus what was accumulated in `buffer`.
+struct RowAccumulator {
   Expr result;
   Expr initial;
   int buffer;
 };
 
+/// A row program.
 struct RowPlan {
   /// For profiles.
   std::string name;
@@ -134,8 +158,8 @@ struct RowPlan {
 
   std::vector<RowBuffer> buffers;
   std::vector<RowInstruction> instructions;
-  std::vector<RowTotal> totals;
-  /// The tensors that it fills, totals included.
+  std::vector<RowAccumulator> accumulators;
+  /// The tensors that it fills, accumulated ones included.
   std::vector<Expr> results;
 
   const RowBuffer& buffer(const RowView& view) const { return buffers[static_cast<std::size_t>(view.buffer)]; }

@@ -1,3 +1,13 @@
+// Trims what a forward loop stores for its backward loop, which is most of the memory that training takes.
+//
+// A state is stored once. A gradient often wants it both before and after each step, but those are the same values, one
+// step apart:
+//
+//   store h_before[t], h_after[t]    ->    store h_after[t]
+//   load h_before[t]                 ->    load h_after[t - 1], or the initial state if t is the first step
+//
+// A tensor that only row loops with the same rows and steps use is marked private. Nothing else sees its layout, so a
+// back end may keep each thread's rows together, and need not clear its padding.
 #include <algorithm>
 
 #include "compile/schedule.hpp"
@@ -6,12 +16,12 @@
 namespace gyre {
 namespace {
 
-/// The steps that read each value; null stands for whatever takes the scope's results.
-using Readers = std::unordered_map<Expr, std::vector<Step*>>;
+/// The items that read each value; null stands for whatever takes the scope's results.
+using Readers = std::unordered_map<Expr, std::vector<ScheduleItem*>>;
 
 /// Whether only row loops over the same steps and rows as `loop` read the stack, and only as a sequence.
 bool stays_between_loops(const Expr& stack, const Loop& loop, Readers& readers) {
-  return std::ranges::all_of(readers[stack], [&](const Step* reader) {
+  return std::ranges::all_of(readers[stack], [&](const ScheduleItem* reader) {
     if (reader == nullptr || !reader->rows || reader->node == nullptr) return false;
     const Loop& other = loop_of(*reader->node);
     const auto as_rows = [&](const Loop::Sequence& s) {
@@ -38,14 +48,14 @@ void store_state_once(RowPlan& plan, const Loop::Carry& carry, Readers& readers,
   if (!before.defined() || !after.defined() || made_by(carry.next, op::parameter) ||
       !stays_between_loops(before, loop, readers))
     return;
-  for (Step* reader : readers[before]) {
+  for (ScheduleItem* reader : readers[before]) {
     if (!reader->rows) continue;
     shifted[after].push_back(reader);
     for (RowInstruction& load : reader->rows->instructions) {
       if (!load.transfer.tensor.is(before)) continue;
       load.transfer.tensor = after;
       load.transfer.initial = carry.initial;
-      load.transfer.first_is_last = loop.reverse;
+      load.transfer.stored_in_reverse = loop.reverse;
     }
   }
   std::erase_if(plan.instructions, [&](const RowInstruction& store) { return store.transfer.tensor.is(before); });
@@ -53,9 +63,9 @@ void store_state_once(RowPlan& plan, const Loop::Carry& carry, Readers& readers,
 }
 
 /// Marks a store and the loads of its tensor as private, if all have the same rows on the first axis.
-void make_private(const RowPlan& plan, Transfer& store, const std::vector<Step*>& readers) {
+void make_private(const RowPlan& plan, Transfer& store, const std::vector<ScheduleItem*>& readers) {
   std::vector<Transfer*> transfers{&store};
-  for (Step* reader : readers) {
+  for (ScheduleItem* reader : readers) {
     if (!reader->rows || reader->rows->rows != plan.rows) return;
     for (RowInstruction& load : reader->rows->instructions) {
       if (load.transfer.tensor.is(store.tensor)) transfers.push_back(&load.transfer);
@@ -70,22 +80,22 @@ void make_private(const RowPlan& plan, Transfer& store, const std::vector<Step*>
 
 }  // namespace
 
-void trim_stored_sequences(std::vector<Step>& steps, std::span<const Expr> results) {
+void trim_stored_sequences(std::vector<ScheduleItem>& items, std::span<const Expr> results) {
   Readers readers;
   for (const Expr& result : results) readers[result].push_back(nullptr);
-  for (Step& step : steps) {
-    for (const Expr& x : step.rows ? values_read(*step.rows) : step.node->operands) readers[x].push_back(&step);
+  for (ScheduleItem& item : items) {
+    for (const Expr& x : item.rows ? values_read(*item.rows) : item.node->operands) readers[x].push_back(&item);
   }
-  for (Step& step : steps) {
-    if (!step.rows || step.node == nullptr) continue;
-    const Loop& loop = loop_of(*step.node);
+  for (ScheduleItem& item : items) {
+    if (!item.rows || item.node == nullptr) continue;
+    const Loop& loop = loop_of(*item.node);
     Readers shifted;
-    for (const Loop::Carry& carry : loop.carries) store_state_once(*step.rows, carry, readers, shifted);
-    for (RowInstruction& store : step.rows->instructions) {
+    for (const Loop::Carry& carry : loop.carries) store_state_once(*item.rows, carry, readers, shifted);
+    for (RowInstruction& store : item.rows->instructions) {
       const Expr stack = store.transfer.tensor;
       if (store.op != RowOp::store || !stays_between_loops(stack, loop, readers)) continue;
       shifted[stack].insert(shifted[stack].end(), readers[stack].begin(), readers[stack].end());
-      make_private(*step.rows, store.transfer, shifted[stack]);
+      make_private(*item.rows, store.transfer, shifted[stack]);
     }
   }
 }

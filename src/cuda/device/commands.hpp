@@ -35,7 +35,7 @@ struct Matrix {
   std::int64_t batch_stride = 0;
 };
 
-/// `result` is `a` [rows, depth] times `b` [depth, columns], for each of `batch`. No size is 0.
+/// A GEMM: `result` is `a` [rows, depth] times `b` [depth, columns], for each of `batch`. No size is 0.
 struct Product {
   enum Precision : std::int64_t { float32, tf32, float64 };  // NOLINT(performance-enum-size)
 
@@ -47,7 +47,11 @@ struct Product {
   Precision precision = float32;
 };
 
-constexpr std::int64_t divide_up(std::int64_t count, std::int64_t step) { return (count + step - 1) / step; }
-constexpr std::int64_t round_up(std::int64_t count, std::int64_t step) { return divide_up(count, step) * step; }
+constexpr std::int64_t divide_up(std::int64_t count, std::int64_t multiple) {
+  return (count + multiple - 1) / multiple;
+}
+constexpr std::int64_t round_up(std::int64_t count, std::int64_t multiple) {
+  return divide_up(count, multiple) * multiple;
+}
 
 }  // namespace gyre::cuda

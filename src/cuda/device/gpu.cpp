@@ -8,7 +8,7 @@
 namespace gyre::cuda {
 namespace {
 
-constexpr std::size_t mailbox_bytes = 64 << 10;
+constexpr std::size_t pinned_bytes = 64 << 10;
 constexpr std::int64_t largest_portable_cluster = 8;
 
 int attribute(CUdevice device, CUdevice_attribute which) {
@@ -48,9 +48,9 @@ Gpu& Gpu::numbered(int index) {
   return *all[index];
 }
 
-Gpu::Turn::Turn(Gpu& gpu) : lock_(gpu.mutex_) { check(driver().cuCtxPushCurrent(gpu.context_), "start"); }
+Gpu::Lock::Lock(Gpu& gpu) : lock_(gpu.mutex_) { check(driver().cuCtxPushCurrent(gpu.context_), "start"); }
 
-Gpu::Turn::~Turn() {
+Gpu::Lock::~Lock() {
   CUcontext context = nullptr;
   driver().cuCtxPopCurrent(&context);
 }
@@ -60,19 +60,19 @@ Gpu::Gpu(int index) {
   CUdevice device = 0;
   check(driver().cuDeviceGet(&device, index), "start");
   check(driver().cuDevicePrimaryCtxRetain(&context_, device), "start");
-  const Turn turn(*this);
+  const Lock gpu_lock(*this);
   properties_ = properties_of(device);
   properties_.clusters[1] = properties_.multiprocessors;
   if (attribute(device, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH) != 0) count_clusters();
 
   staging_ = pool_.take(Queue::staging_bytes);
   blas_workspace_ = pool_.take(Blas::workspace_bytes);
-  if (!staging_ || !blas_workspace_) fail_for_lack_of(Blas::workspace_bytes);
+  if (!staging_ || !blas_workspace_) fail_out_of_memory(Blas::workspace_bytes);
   queue_.emplace(new_stream(), staging_->address, blas_workspace_->address);
   copy_stream_ = new_stream();
-  void* mailbox = nullptr;
-  check(driver().cuMemAllocHost(&mailbox, mailbox_bytes), "pin memory");
-  mailbox_ = {static_cast<std::byte*>(mailbox), mailbox_bytes};
+  void* pinned_memory = nullptr;
+  check(driver().cuMemAllocHost(&pinned_memory, pinned_bytes), "pin memory");
+  pinned_memory_ = {static_cast<std::byte*>(pinned_memory), pinned_bytes};
 }
 
 void Gpu::count_clusters() {
@@ -96,10 +96,10 @@ Memory Gpu::allocate(std::int64_t bytes) {
   queue_->wait();
   pool_.trim();
   if (Memory memory = pool_.take(bytes)) return memory;
-  fail_for_lack_of(bytes);
+  fail_out_of_memory(bytes);
 }
 
-void Gpu::upload_meanwhile(Address to, std::span<const std::byte> from) const {
+void Gpu::upload_concurrently(Address to, std::span<const std::byte> from) const {
   check(driver().cuMemcpyHtoDAsync(static_cast<CUdeviceptr>(to), from.data(), from.size(), copy_stream_),
         "receive data");
   check(driver().cuStreamSynchronize(copy_stream_), "receive data");
@@ -112,7 +112,7 @@ Kernel Gpu::kernel(const std::string& definitions, std::string_view text) {
       machine_code(message(kernel_text::prelude, "\n", definitions, "\n", text), properties_.architecture);
   CUmodule module = nullptr;
   const CUresult loaded = driver().cuModuleLoadData(&module, code.c_str());
-  if (loaded == CUDA_ERROR_OUT_OF_MEMORY) fail_for_lack_of(std::ssize(code));
+  if (loaded == CUDA_ERROR_OUT_OF_MEMORY) fail_out_of_memory(std::ssize(code));
   check(loaded, "load a kernel");
   check(driver().cuModuleGetFunction(&function, module, "kernel"), "load a kernel");
   return function;

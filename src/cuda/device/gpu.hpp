@@ -29,13 +29,13 @@ class Gpu {
   /// It is never destroyed, as variables may hold its memory until the process ends.
   static Gpu& numbered(int index);
 
-  /// All below needs one of these to live on the calling thread.
-  class Turn {
+  /// Locks the GPU and makes its context current. The calling thread must hold one for all that follows.
+  class Lock {
    public:
-    explicit Turn(Gpu& gpu);
-    Turn(const Turn&) = delete;
-    Turn& operator=(const Turn&) = delete;
-    ~Turn();
+    explicit Lock(Gpu& gpu);
+    Lock(const Lock&) = delete;
+    Lock& operator=(const Lock&) = delete;
+    ~Lock();
 
    private:
     std::scoped_lock<std::recursive_mutex> lock_;
@@ -48,9 +48,9 @@ class Gpu {
   /// Null for no bytes. Throws if the GPU is full.
   Memory allocate(std::int64_t bytes);
   /// Copies beside the queue's work, to memory that this does not use, and returns when the copy is complete.
-  void upload_meanwhile(Address to, std::span<const std::byte> from) const;
-  /// Host memory that small results can be copied to without waiting for each.
-  std::span<std::byte> mailbox() const { return mailbox_; }
+  void upload_concurrently(Address to, std::span<const std::byte> from) const;
+  /// Page-locked host memory that small results can be copied to without waiting for each.
+  std::span<std::byte> pinned_memory() const { return pinned_memory_; }
 
   /// The function `kernel` of the prelude, `definitions` and `text`, which must be one of `kernel_text` or empty.
   Kernel kernel(const std::string& definitions, std::string_view text = {});
@@ -69,7 +69,7 @@ class Gpu {
   Memory blas_workspace_;
   std::optional<Queue> queue_;
   StreamHandle copy_stream_ = nullptr;
-  std::span<std::byte> mailbox_;
+  std::span<std::byte> pinned_memory_;
   std::map<const char*, std::unordered_map<std::string, Kernel>> kernels_;
 };
 

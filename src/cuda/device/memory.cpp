@@ -10,8 +10,8 @@ namespace gyre::cuda {
 
 std::int64_t Pool::rounded(std::int64_t bytes) const {
   // Four sizes to an octave, so that batches of nearly one length share their memory.
-  const auto step = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(bytes)) / 4);
-  return is_exact ? bytes : round_up(bytes, std::max<std::int64_t>(512, step));
+  const auto granularity = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(bytes)) / 4);
+  return is_exact ? bytes : round_up(bytes, std::max<std::int64_t>(512, granularity));
 }
 
 Memory Pool::lend(const Allocation& allocation) {
@@ -49,7 +49,7 @@ void Pool::trim() {
     check(driver().cuMemFree(static_cast<CUdeviceptr>(free_.begin()->second)), "free memory");
 }
 
-void fail_for_lack_of(std::int64_t bytes) {
+void fail_out_of_memory(std::int64_t bytes) {
   std::size_t left = 0;
   std::size_t total = 0;
   driver().cuMemGetInfo(&left, &total);

@@ -18,7 +18,8 @@ struct Allocation {
 /// Goes back to its pool with the last copy. All work is on one stream, so it can serve again at once.
 using Memory = std::shared_ptr<const Allocation>;
 
-/// One GPU's memory. The same requests get the same addresses in every call, which lets graphs be used again.
+/// A caching allocator for one GPU. The same requests get the same addresses in every call, which lets graphs be used
+/// again.
 class Pool {
  public:
   /// Null if the GPU has no room.
@@ -43,6 +44,6 @@ class Pool {
 };
 
 /// Throws the error for a GPU that has no room for `bytes`.
-[[noreturn]] void fail_for_lack_of(std::int64_t bytes);
+[[noreturn]] void fail_out_of_memory(std::int64_t bytes);
 
 }  // namespace gyre::cuda

@@ -13,8 +13,8 @@ Switches Switches::from_environment() {
   constexpr bool Switches::* members[] = {&Switches::no_graphs, &Switches::no_persistent, &Switches::no_clusters,
                                           &Switches::exact_memory, &Switches::short_chunks};
   Switches switches;
-  const char* setting = std::getenv("GYRE_CUDA_DEBUG");
-  for (std::string_view rest = setting != nullptr ? setting : ""; !rest.empty();) {
+  const char* value = std::getenv("GYRE_CUDA_DEBUG");
+  for (std::string_view rest = value != nullptr ? value : ""; !rest.empty();) {
     const std::string word(rest.substr(0, rest.find(',')));
     rest.remove_prefix(std::min(rest.size(), word.size() + 1));
     const auto known = std::ranges::find(names, word);

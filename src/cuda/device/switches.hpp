@@ -9,7 +9,7 @@ struct Switches {
   bool no_clusters = false;
   /// Every value gets memory of its own, of its exact size, so that a memory checker sees each overrun.
   bool exact_memory = false;
-  /// Loops run three steps at a time, as only very long ones otherwise run in parts.
+  /// Loops run in chunks of three steps. Otherwise only very long ones are cut into chunks.
   bool short_chunks = false;
 
   static Switches from_environment();

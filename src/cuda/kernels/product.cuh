@@ -13,7 +13,7 @@ INLINE void group_barrier() {
   }
 }
 
-// Writes to the shared memory of any block of the cluster, at the place that `local` has in this block's.
+// Writes to the shared memory of any block of the cluster, at the offset that `local` has in this block's.
 INLINE void send_to(int block, float* local, float value) {
   if constexpr (cluster == 1) {
     *local = value;

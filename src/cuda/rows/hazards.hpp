@@ -15,7 +15,8 @@ struct Access {
   bool is_own;
 };
 
-/// Finds where the threads of a team must wait for one another.
+/// Finds where the threads of a team need a barrier: between two accesses to the same memory by different threads, of
+/// which at least one writes.
 class Hazards {
  public:
   explicit Hazards(std::int64_t unit) : unit_(unit) {}

@@ -1,3 +1,8 @@
+// Generates the CUDA source for one row of a stage. It first chooses a memory space for each buffer, and then writes
+// each instruction as a loop over the calling thread's elements, with a barrier wherever `Hazards` finds a need.
+//
+// In a persistent kernel, states stay in registers from step to step. Inputs are loaded one step ahead where registers
+// allow, and prefetched into L2 from further ahead.
 #include "cuda/rows/row_code.hpp"
 
 #include <algorithm>
@@ -14,20 +19,23 @@ namespace {
 using Role = Buffer::Role;
 
 /// Loads that are issued together wait for memory together, but each takes a register until it is used.
-constexpr std::int64_t most_early_loads = 48;
+constexpr std::int64_t max_early_loads = 48;
 
-enum class Home : std::uint8_t { registers, shared_memory, global_memory, literal, product };
+enum class MemorySpace : std::uint8_t { registers, shared_memory, global_memory, literal, product };
 
-struct Place {
-  Home home = Home::registers;
+/// Where a buffer lives in this kernel.
+struct Placement {
+  MemorySpace space = MemorySpace::registers;
   bool is_written = false;
   /// In the team's shared memory; or which product it is of.
   std::int64_t offset = 0;
   /// In registers: the units that hold their values by now, and the views of a state that have changed.
   std::set<std::int64_t> known_units;
   std::vector<RowView> changed;
+  /// It has a second set of registers, which holds the next step's value.
   bool has_next = false;
-  bool lasts = false;
+  /// Its registers keep their values from step to step.
+  bool spans_steps = false;
 };
 
 class RowWriter {
@@ -42,7 +50,7 @@ class RowWriter {
 
   RowCode write() {
     code_.floats = 2 * team_warps();
-    find_homes();
+    choose_memory_spaces();
     for (const RowInstruction& instruction : stage_.instructions) {
       if (instruction.op == RowOp::product) {
         end_part();
@@ -60,7 +68,7 @@ class RowWriter {
 
  private:
   std::int64_t team_warps() const { return team_.lanes > 32 ? team_.lanes / 32 : 0; }
-  Place& place(const RowView& view) { return places_.at(view.buffer); }
+  Placement& placement(const RowView& view) { return placements_.at(view.buffer); }
   std::string number(const Dim& dim) { return arguments_.row_size(dim); }
 
   // Where each buffer lives.
@@ -71,46 +79,46 @@ class RowWriter {
     const RowView& extent = extent_of(instruction);
     return team_.spread(extent) == Spread::units && view.height == 1 && view.width == extent.width &&
            view.offset.is_constant() && view.offset.value() % team_.unit == 0 && size.is_constant() &&
-           size.value() % team_.unit == 0 && team_.registers_for(size) <= 2 * most_early_loads;
+           size.value() % team_.unit == 0 && team_.registers_for(size) <= 2 * max_early_loads;
   }
 
-  void find_homes() {
+  void choose_memory_spaces() {
     std::int64_t products = 0;
     for (const RowInstruction& instruction : stage_.instructions) {
       std::vector<RowView> views = instruction.operands;
       views.push_back(instruction.result);
       for (const RowView& view : views) {
-        Place& found = places_[view.buffer];
+        Placement& found = placements_[view.buffer];
         if (instruction.op == RowOp::product) found.offset = products;
-        if (!suits_registers(instruction, view)) found.home = Home::global_memory;
+        if (!suits_registers(instruction, view)) found.space = MemorySpace::global_memory;
       }
-      if (instruction.op != RowOp::store) place(instruction.result).is_written = true;
+      if (instruction.op != RowOp::store) placement(instruction.result).is_written = true;
       if (instruction.op == RowOp::product) ++products;
     }
-    for (auto& [index, found] : places_) {
+    for (auto& [index, found] : placements_) {
       const Buffer& buffer = staged_.buffers[static_cast<std::size_t>(index)];
       if (buffer.role == Role::sent || buffer.role == Role::received) {
-        found.home = Home::product;
+        found.space = MemorySpace::product;
       } else if (buffer.tensor.defined() && made_by(buffer.tensor, op::constant) &&
                  buffer.tensor.node()->attributes.tensor.size() == 1) {
-        found.home = Home::literal;
-      } else if (found.home == Home::global_memory && buffer.is_local && buffer.size.is_constant() &&
+        found.space = MemorySpace::literal;
+      } else if (found.space == MemorySpace::global_memory && buffer.is_local && buffer.size.is_constant() &&
                  code_.floats + buffer.size.value() <= limits_.floats) {
-        found.home = Home::shared_memory;
+        found.space = MemorySpace::shared_memory;
         found.offset = std::exchange(code_.floats, code_.floats + buffer.size.value());
         code_.is_divisible = false;
       }
-      found.lasts = limits_.is_persistent && buffer.role == Role::state;
+      found.spans_steps = limits_.is_persistent && buffer.role == Role::state;
     }
   }
 
   void declare_registers() {
-    for (const auto& [index, found] : places_) {
-      if (found.home != Home::registers) continue;
+    for (const auto& [index, found] : placements_) {
+      if (found.space != MemorySpace::registers) continue;
       const Dim& size = staged_.buffers[static_cast<std::size_t>(index)].size;
       const std::string array = message(index, "[", size == 1 ? 1 : team_.registers_for(size), "] = {};\n");
-      (found.lasts ? code_.lasting_registers : code_.step_registers) += "float value" + array;
-      if (found.has_next) code_.lasting_registers += "float next" + array;
+      (found.spans_steps ? code_.loop_registers : code_.step_registers) += "float value" + array;
+      if (found.has_next) code_.loop_registers += "float next" + array;
     }
   }
 
@@ -134,17 +142,17 @@ class RowWriter {
   }
 
   std::string element(const RowView& view) {
-    const Place& found = place(view);
-    switch (found.home) {
-      case Home::registers:
+    const Placement& found = placement(view);
+    switch (found.space) {
+      case MemorySpace::registers:
         return in_registers(view);
-      case Home::shared_memory:
+      case MemorySpace::shared_memory:
         return message("team_memory[", found.offset, " + ", offset_in_row(view), "]");
-      case Home::global_memory:
+      case MemorySpace::global_memory:
         return in_global_memory(view);
-      case Home::product:
+      case MemorySpace::product:
         return message("product", found.offset, ".receive(team, ", offset_in_row(view), ")");
-      case Home::literal:
+      case MemorySpace::literal:
         break;
     }
     return message("__uint_as_float(", *elements<std::uint32_t>(staged_.buffer(view).tensor.node()->attributes.tensor),
@@ -159,9 +167,9 @@ class RowWriter {
     };
     std::string start = arguments_.tensor(transfer.tensor);
     if (transfer.initial.defined()) {
-      start =
-          message("step == ", transfer.first_is_last ? "length - 1" : "0", " ? ", arguments_.tensor(transfer.initial),
-                  " : ", start, term(transfer.first_is_last ? "(step + 1)" : "(step - 1)", transfer.step_stride));
+      start = message("step == ", transfer.stored_in_reverse ? "length - 1" : "0", " ? ",
+                      arguments_.tensor(transfer.initial), " : ", start,
+                      term(transfer.stored_in_reverse ? "(step + 1)" : "(step - 1)", transfer.step_stride));
     } else {
       start += term("step", transfer.step_stride);
     }
@@ -222,8 +230,9 @@ class RowWriter {
 
   void note_access(std::vector<Access>& accesses, const RowView& view, bool writes, const RowView& extent,
                    bool is_own) {
-    const Place& found = place(view);
-    if (!found.is_written || (found.home != Home::shared_memory && found.home != Home::global_memory)) return;
+    const Placement& found = placement(view);
+    if (!found.is_written || (found.space != MemorySpace::shared_memory && found.space != MemorySpace::global_memory))
+      return;
     const Spread spread = team_.spread(extent);
     if (spread != Spread::loop && !writes) code_.is_divisible = false;
     accesses.push_back(
@@ -236,7 +245,7 @@ class RowWriter {
     const auto is_used_again = [&](const Access& access) { return staged_.buffer(access.view).step_stride == 0; };
     const bool exchange_returns = exchanges_ % 2 == 1 && exchange_is_being_read_ && !exchange_follows_barrier_;
     if (exchange_returns || std::ranges::any_of(hazards_.pending(), is_used_again)) write_barrier();
-    for (auto& [index, found] : places_) {
+    for (auto& [index, found] : placements_) {
       for (const RowView& view : found.changed)
         code_.after_steps += for_each(view, assignment(view, in_global_memory(view), in_registers(view)));
     }
@@ -247,11 +256,11 @@ class RowWriter {
     early_registers_ = 0;
   }
 
-  // Values in registers that also have a place in global memory.
+  // Values in registers that also have a copy in global memory.
 
   void load_if_unknown(const RowView& view) {
-    Place& found = place(view);
-    if (found.home != Home::registers || staged_.buffer(view).is_local) return;
+    Placement& found = placement(view);
+    if (found.space != MemorySpace::registers || staged_.buffer(view).is_local) return;
     const std::int64_t unit = is_scalar(view) ? 1 : team_.unit;
     for (std::int64_t first = view.offset.value(); first < view.offset.value() + view.width.value(); first += unit) {
       if (found.known_units.insert(first).second) load_unit({view.buffer, first, 1, unit, unit});
@@ -259,35 +268,36 @@ class RowWriter {
   }
 
   void load_unit(const RowView& view) {
-    Place& found = place(view);
+    Placement& found = placement(view);
     const auto load = [&](const char* array) {
       return for_each(view, message(in_registers(view, array), " = ", in_global_memory(view), ";"));
     };
     const std::int64_t registers = is_scalar(view) ? 1 : team_.registers_per_unit();
     const bool moves = staged_.buffer(view).step_stride != 0;
-    if (found.is_written && !found.lasts && is_scalar(view)) make_accesses({{view, false, Spread::scalar, false}});
+    if (found.is_written && !found.spans_steps && is_scalar(view))
+      make_accesses({{view, false, Spread::scalar, false}});
     if (limits_.is_persistent && moves)
-      code_.fetch_later += for_each(view, message("fetch_ahead(&", in_global_memory(view), ");"));
+      code_.prefetch += for_each(view, message("fetch_ahead(&", in_global_memory(view), ");"));
     // A value that is loaded ahead is held twice.
     const std::int64_t cost = moves ? 2 * registers : registers;
     if (limits_.is_persistent && staged_.buffer(view).role == Role::state) {
       code_.before_steps += load("value");
     } else if (limits_.is_persistent && cost <= limits_.registers) {
       limits_.registers -= cost;
-      (moves ? found.has_next : found.lasts) = true;
+      (moves ? found.has_next : found.spans_steps) = true;
       (moves ? code_.load_next : code_.before_steps) += load(moves ? "next" : "value");
       if (moves)
         code_.take_next += for_each(view, message(in_registers(view), " = ", in_registers(view, "next"), ";"), false);
     } else {
       early_registers_ += registers;
-      (early_registers_ <= most_early_loads ? early_loads_ : part_) += load("value");
+      (early_registers_ <= max_early_loads ? early_loads_ : part_) += load("value");
     }
   }
 
   void store_if_shared(const RowView& view) {
-    Place& found = place(view);
-    if (found.home != Home::registers || staged_.buffer(view).is_local) return;
-    if (found.lasts) {
+    Placement& found = placement(view);
+    if (found.space != MemorySpace::registers || staged_.buffer(view).is_local) return;
+    if (found.spans_steps) {
       // A row that takes no step must store the state that it had.
       load_if_unknown(view);
       return found.changed.push_back(view);
@@ -302,13 +312,13 @@ class RowWriter {
   // Instructions.
 
   bool is_in_memory(const RowView& view) {
-    return place(view).home != Home::registers && place(view).home != Home::literal;
+    return placement(view).space != MemorySpace::registers && placement(view).space != MemorySpace::literal;
   }
 
   std::string written(const RowView& view, const std::string& value) {
-    const Place& found = place(view);
-    if (found.home == Home::registers) return message(in_registers(view), " = ", value, ";");
-    if (found.home != Home::product) return assignment(view, element(view), value);
+    const Placement& found = placement(view);
+    if (found.space == MemorySpace::registers) return message(in_registers(view), " = ", value, ";");
+    if (found.space != MemorySpace::product) return assignment(view, element(view), value);
     return message(is_scalar(view) ? "if (lane == 0) " : "", "product", found.offset, ".send(row_in_group, ",
                    offset_in_row(view), ", ", value, ");");
   }
@@ -352,7 +362,7 @@ class RowWriter {
     }
     part_ += message("{\n", start, "\n", for_each(extent, take));
     if (!is_scalar(extent)) {
-      // Two places take turns, so that each exchange's barrier protects the place of the one before.
+      // Double-buffered, so that each exchange's barrier protects the buffer of the one before.
       part_ += message("total = team_total<", is_max, ">(total, team_memory + ", exchanges_ % 2 * team_warps(), ");\n");
       if (team_warps() > 0) {
         hazards_.pass_barrier();
@@ -415,7 +425,7 @@ class RowWriter {
   RowCode code_;
   Hazards hazards_;
   Arguments& arguments_;
-  std::map<int, Place> places_;
+  std::map<int, Placement> placements_;
 
   std::string early_loads_;
   std::int64_t early_registers_ = 0;

@@ -25,7 +25,7 @@ struct RowCode {
 
   Arguments arguments;
   /// The registers that last through all steps, and those of one.
-  std::string lasting_registers, step_registers;
+  std::string loop_registers, step_registers;
   /// The work before each product of a persistent kernel, and after the last.
   std::vector<std::string> parts;
   /// What takes the place of `parts` for a finished row.
@@ -33,8 +33,8 @@ struct RowCode {
 
   // Of a persistent kernel.
   std::string before_steps, after_steps;
-  /// Loads the next step's values; starts a step with them; asks the cache for a later step's.
-  std::string load_next, take_next, fetch_later;
+  /// Loads the next step's values; starts a step with them; prefetches a later step's.
+  std::string load_next, take_next, prefetch;
 
   std::int64_t floats = 0;
   /// No thread depends on another, so loops may be shared among more blocks, by `first_lane` and `all_lanes`.

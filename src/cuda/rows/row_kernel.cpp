@@ -1,3 +1,5 @@
+// Wraps the code for one row, from `RowCode`, in a whole kernel. An ordinary kernel has a team of threads for each row
+// of each step. A persistent one has a team for each row, and loops over the steps itself.
 #include "cuda/rows/row_kernel.hpp"
 
 #include "core/loops/loop.hpp"
@@ -8,7 +10,7 @@
 namespace gyre::cuda {
 namespace {
 
-constexpr std::int64_t most_lanes = 512;
+constexpr std::int64_t max_lanes = 512;
 /// Little enough that several blocks fit a multiprocessor.
 constexpr std::int64_t block_floats = 8192;
 
@@ -59,7 +61,7 @@ std::string ahead(int distance, const std::string& work) {
 }  // namespace
 
 RowKernel RowKernel::for_all_rows(const StagedRows& staged, const Stage& stage) {
-  const Team team = Team::choose(stage, most_lanes);
+  const Team team = Team::choose(stage, max_lanes);
   RowKernel kernel;
   if (team.lanes > 32) kernel.launch.threads = team.lanes;
   kernel.rows = kernel.launch.threads / team.lanes;
@@ -110,8 +112,8 @@ RowKernel RowKernel::persistent(const StagedRows& staged, const Stage& stage, co
 
   const std::string more = message("constexpr int cluster = ", layout.cluster, ", group_rows = ", layout.group_rows,
                                    ", pass_rows = ", layout.pass_rows, ";\n", kernel_text::product);
-  // A step of one block is over before a load from the GPU's main memory is.
-  const int far_ahead = layout.cluster == 1 ? 8 : 2;
+  // In steps. One block's step is shorter than the latency of global memory, so it prefetches from further ahead.
+  const int prefetch_distance = layout.cluster == 1 ? 8 : 2;
   kernel.source = message(opening(staged, code, layout.team, kernel.launch, more),
                           "float* const team_memory = shared + ", layout.product_floats, " + team * ", code.floats, R"(;
 const int first_lane = lane, all_lanes = lanes;
@@ -123,14 +125,14 @@ int longest = 0;
 for (int r = 0; r < group_rows && first_row + r < p.rows; ++r) longest = max(longest, length_of(p, first_row + r));
 const auto position_of = [&](int taken) { return )",
                           loop_of(*staged.plan->loop).reverse ? "steps - 1 - taken" : "taken", "; };\n", products,
-                          code.lasting_registers, "if (has_row) {\n", code.before_steps, R"(}
+                          code.loop_registers, "if (has_row) {\n", code.before_steps, R"(}
 group_barrier();
 // The first round only loads ahead.
 #pragma unroll 1
 for (int taken = -1; taken < steps; ++taken) {
 )",
                           code.step_registers, code.take_next, ahead(1, code.load_next),
-                          ahead(far_ahead, code.fetch_later), R"(if (taken < 0) continue;
+                          ahead(prefetch_distance, code.prefetch), R"(if (taken < 0) continue;
 const int position = position_of(taken), step = first_step + position;
 )",
                           step, "}\nif (has_row) {\n", code.after_steps, "}\n}\n");

@@ -1,3 +1,6 @@
+// Queues the stages of a row program, a chunk of steps at a time: those before the steps, then either one persistent
+// kernel or the inner stages once for each step, then those after. Kernels are generated at first use, and for a loop
+// once for each number of rows, since that decides whether a persistent kernel pays.
 #include "cuda/rows/row_runner.hpp"
 
 #include <algorithm>
@@ -13,7 +16,7 @@ namespace {
 
 constexpr std::int64_t word = 4;
 /// Generated kernels count steps, and elements within a row, in 32 bits.
-constexpr std::int64_t most_counted = 1 << 30;
+constexpr std::int64_t max_count = 1 << 30;
 
 bool is_inside(const Stage& stage) { return stage.phase == RowPhase::inside; }
 
@@ -22,13 +25,13 @@ bool is_inside(const Stage& stage) { return stage.phase == RowPhase::inside; }
 RowRunner::Form& RowRunner::form_for(std::int64_t rows) {
   const auto known = forms_.find(rows);
   if (known != forms_.end()) return known->second;
-  const Switches& switches = execution_.setting.switches;
+  const Switches& switches = execution_.context.switches;
   Form form{stage_rows(plan_, true)};
   const auto inside = std::ranges::find_if(form.staged.stages, is_inside);
   std::optional<PersistentLayout> layout;
   if (inside != form.staged.stages.end()) {
     if (!switches.no_persistent)
-      layout = choose_layout(*inside, {rows, execution_.setting.tf32, !switches.no_clusters}, gpu_.properties());
+      layout = choose_layout(*inside, {rows, execution_.context.tf32, !switches.no_clusters}, gpu_.properties());
     if (!layout) form.staged = stage_rows(plan_, false);
   }
 
@@ -68,9 +71,9 @@ void RowRunner::run() {
     }
     run_phase(RowPhase::finish, {0, 1});
   }
-  for (const RowTotal& total : plan_.totals) {
-    const Value& result = execution_[total.result];
-    if (!buffers_[static_cast<std::size_t>(total.buffer)].holds_sum)
+  for (const RowAccumulator& accumulator : plan_.accumulators) {
+    const Value& result = execution_[accumulator.result];
+    if (!buffers_[static_cast<std::size_t>(accumulator.buffer)].holds_sum)
       zero_elements(gpu_, float32, result.address(), result.count());
   }
   buffers_.clear();
@@ -82,7 +85,7 @@ std::int64_t RowRunner::start_loop() {
   const std::int64_t steps = execution_.size(plan_.loop->attributes.dims[0]);
   Value* lengths = loop.lengths.defined() ? &execution_[loop.lengths] : nullptr;
   check_steps(loop, steps, lengths != nullptr && lengths->host ? &*lengths->host : nullptr);
-  if (steps > most_counted) fail("loop '", loop.name, "': a GPU takes at most ", most_counted, " steps, not ", steps);
+  if (steps > max_count) fail("loop '", loop.name, "': a GPU takes at most ", max_count, " steps, not ", steps);
   if (lengths != nullptr && !lengths->host) {
     execution_.check_each(
         *lengths, "value >= 0 && value <= limit", steps,
@@ -95,13 +98,14 @@ std::int64_t RowRunner::start_loop() {
 
 /// As many as a modest part of the memory holds, so that a loop which keeps no history needs no more as it grows.
 std::int64_t RowRunner::chunk_steps() const {
-  if (execution_.setting.switches.short_chunks) return 3;
+  if (execution_.context.switches.short_chunks) return 3;
   std::int64_t floats = 1;
   for (std::size_t i = 0; i < form_->has_address.size(); ++i) {
     const Buffer& buffer = form_->staged.buffers[i];
     if (form_->has_address[i] && !buffer.tensor.defined()) floats += execution_.size(buffer.step_stride);
   }
-  return std::max<std::int64_t>(1, gpu_.properties().memory_bytes / 64 / word / floats);
+  const std::int64_t budget_bytes = gpu_.properties().memory_bytes / 64;
+  return std::max<std::int64_t>(1, budget_bytes / word / floats);
 }
 
 void RowRunner::bind_buffers(std::int64_t chunk_steps) {
@@ -110,8 +114,7 @@ void RowRunner::bind_buffers(std::int64_t chunk_steps) {
     const Buffer& buffer = form_->staged.buffers[i];
     if (!form_->has_address[i] || buffer.role == Buffer::Role::accumulator) continue;
     const std::int64_t size = execution_.size(buffer.size);
-    if (size > most_counted)
-      fail(plan_.name, ": a GPU takes at most ", most_counted, " numbers in one row, not ", size);
+    if (size > max_count) fail(plan_.name, ": a GPU takes at most ", max_count, " numbers in one row, not ", size);
     Bound& bound = buffers_[i];
     bound.step_stride = execution_.size(buffer.step_stride);
     bound.row_stride = execution_.size(buffer.row_stride);
@@ -125,13 +128,14 @@ void RowRunner::bind_buffers(std::int64_t chunk_steps) {
     bound.address = scratch.address();
     bound.follows_chunks = true;
   }
-  for (const RowTotal& total : plan_.totals) {
-    Bound& bound = buffers_[static_cast<std::size_t>(total.buffer)];
-    const Value& result = execution_[total.result];
+  for (const RowAccumulator& accumulator : plan_.accumulators) {
+    Bound& bound = buffers_[static_cast<std::size_t>(accumulator.buffer)];
+    const Value& result = execution_[accumulator.result];
     bound.address = result.address();
-    bound.holds_sum = total.initial.defined();
+    bound.holds_sum = accumulator.initial.defined();
     if (bound.holds_sum)
-      copy_elements(gpu_, float32, bound.address, execution_.on_device(execution_[total.initial]), result.count());
+      copy_elements(gpu_, float32, bound.address, execution_.on_device(execution_[accumulator.initial]),
+                    result.count());
   }
 }
 
@@ -162,15 +166,15 @@ void RowRunner::run_phase(RowPhase phase, Steps steps) {
 }
 
 std::string RowRunner::name_of(const Stage& stage) const {
-  const std::string place =
+  const std::string prefix =
       message(plan_.name, ": ", plan_.loop != nullptr ? message(to_string(stage.phase), ": ") : "");
-  if (stage.kind != Stage::Kind::kernel) return place + describe(stage.instructions[0]);
+  if (stage.kind != Stage::Kind::kernel) return prefix + describe(stage.instructions[0]);
   const RowKernel& kernel = form_->kernels.at(&stage);
   if (!kernel.takes_all_steps) {
     const std::size_t more = stage.instructions.size() - 1;
-    return message(place, describe(stage.instructions[0]), more > 0 ? message(" and ", more, " more") : "");
+    return message(prefix, describe(stage.instructions[0]), more > 0 ? message(" and ", more, " more") : "");
   }
-  return message(place, "persistent kernel, ", kernel.rows, kernel.rows == 1 ? " row to " : " rows to ",
+  return message(prefix, "persistent kernel, ", kernel.rows, kernel.rows == 1 ? " row to " : " rows to ",
                  kernel.launch.cluster == 1 ? "a block" : message("a cluster of ", kernel.launch.cluster), ", ",
                  kernel.launch.threads, " threads");
 }
@@ -187,8 +191,8 @@ Matrix RowRunner::lines_of(const RowView& view, std::int64_t step) const {
 }
 
 Matrix RowRunner::matrix_of(const RowInstruction& product) {
-  const Weights& weights = product.weights;
-  const auto source = [&](const Weights::Piece& piece) {
+  const ProductWeights& weights = product.weights;
+  const auto source = [&](const ProductWeights::Piece& piece) {
     return Matrix{execution_.on_device(execution_[piece.tensor]) + word * execution_.size(piece.offset),
                   execution_.size(piece.depth_stride), execution_.size(piece.column_stride)};
   };
@@ -198,7 +202,7 @@ Matrix RowRunner::matrix_of(const RowInstruction& product) {
   if (!is_new) return {entry->second.address(), columns};
   entry->second = execution_.allocate(float32, {execution_.size(weights.depth), columns});
   const Strided whole{float32, entry->second.address(), {columns, 1}};
-  for (const Weights::Piece& piece : weights.pieces) {
+  for (const ProductWeights::Piece& piece : weights.pieces) {
     const Matrix from = source(piece);
     map_elements(gpu_, "a", execution_.sizes({piece.depth, piece.columns}),
                  whole.from(execution_.size(piece.depth_begin) * columns + execution_.size(piece.column_begin)),
@@ -248,15 +252,15 @@ void RowRunner::run_product(const RowInstruction& instruction, Steps steps) {
 }
 
 void RowRunner::run_sum(const RowInstruction& instruction, Steps steps) {
-  Bound& total = buffers_[static_cast<std::size_t>(instruction.result.buffer)];
-  const bool adds = std::exchange(total.holds_sum, true);
+  Bound& accumulator = buffers_[static_cast<std::size_t>(instruction.result.buffer)];
+  const bool adds = std::exchange(accumulator.holds_sum, true);
   const std::int64_t height = execution_.size(instruction.result.height);
   const std::int64_t width = execution_.size(instruction.result.width);
   const std::vector<RowView>& operands = instruction.operands;
   const Matrix first = lines_of(operands[0], steps.first);
   const Matrix second = operands.size() > 1 ? lines_of(operands[1], steps.first) : Matrix();
   if (instruction.op == RowOp::accumulate_outer) {
-    return multiply(gpu_, {.result = {total.address, width},
+    return multiply(gpu_, {.result = {accumulator.address, width},
                            .a = {first.address, 1, first.row_stride},
                            .b = second,
                            .rows = height,
@@ -270,7 +274,7 @@ void RowRunner::run_sum(const RowInstruction& instruction, Steps steps) {
   };
   reduce(gpu_, {.count = steps.count * rows_,
                 .inner = height * width,
-                .result = total.address,
+                .result = accumulator.address,
                 .terms = first.address,
                 .term_stride = row_stride(operands[0]),
                 .factors = second.address,

@@ -52,7 +52,7 @@ class RowRunner {
   /// The lines of a view in all rows, from a step on.
   Matrix lines_of(const RowView& view, std::int64_t step) const;
   Matrix matrix_of(const RowInstruction& product);
-  Product::Precision precision() const { return execution_.setting.tf32 ? Product::tf32 : Product::float32; }
+  Product::Precision precision() const { return execution_.context.tf32 ? Product::tf32 : Product::float32; }
 
   const RowPlan& plan_;
   Execution& execution_;

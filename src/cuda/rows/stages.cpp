@@ -1,3 +1,10 @@
+// Rewrites a row program into stages for a GPU:
+//
+// 1. `expand` adds copies where cuBLAS or a sum cannot read an operand as it lies, and splits off a product's addend.
+// 2. Loads and stores that would not change the layout are dropped, and their buffers alias the tensor.
+// 3. `order` and `advance_products` reorder the instructions, so that fewer kernels are launched.
+// 4. Neighbouring instructions other than products and sums over rows are joined into one kernel.
+// 5. `classify_buffers` finds the buffers that one kernel alone uses, which need no global memory.
 #include "cuda/rows/stages.hpp"
 
 #include <algorithm>
@@ -46,11 +53,11 @@ class Stager {
       std::vector<Stage>& stages = staged_.stages;
       const bool joins = !stages.empty() && kind == Stage::Kind::kernel && stages.back().kind == kind &&
                          stages.back().phase == instruction.phase &&
-                         (is_resident(instruction) || stages.back().instructions.size() < most_kernel_instructions);
+                         (is_resident(instruction) || stages.back().instructions.size() < max_kernel_instructions);
       if (!joins) stages.push_back({kind, instruction.phase});
       stages.back().instructions.push_back(instruction);
     }
-    place_buffers();
+    classify_buffers();
     return std::move(staged_);
   }
 
@@ -79,7 +86,7 @@ class Stager {
   }
 
   /// Whether the lines of all rows are evenly spaced, as cuBLAS needs them.
-  bool is_even(const RowView& view) const {
+  bool is_evenly_strided(const RowView& view) const {
     return view.height == 1 || staged_.buffer(view).size == view.height * view.line_stride;
   }
 
@@ -89,7 +96,7 @@ class Stager {
     if (is_sum(instruction)) {
       for (RowView& view : instruction.operands) {
         const bool is_flat = view.height == 1 || view.line_stride == view.width;
-        const bool fits = instruction.op == RowOp::accumulate ? is_flat : is_even(view);
+        const bool fits = instruction.op == RowOp::accumulate ? is_flat : is_evenly_strided(view);
         if (!fits || staged_.buffer(view).role != Role::rows) view = copied(view, instruction.phase);
       }
       if (instruction.phase == RowPhase::inside) instruction.phase = RowPhase::after;
@@ -102,11 +109,11 @@ class Stager {
     RowView& operand = product.operands[0];
     if (is_resident(product)) {
       operand = copied(operand, phase, Role::sent);
-    } else if (!is_even(operand) || staged_.buffer(operand).role == Role::shared) {
+    } else if (!is_evenly_strided(operand) || staged_.buffer(operand).role == Role::shared) {
       operand = copied(operand, phase);
     }
     // A product knows nothing of finished rows, whose state it must not write.
-    const bool is_direct = !is_resident(product) && product.operands.size() == 1 && is_even(product.result) &&
+    const bool is_direct = !is_resident(product) && product.operands.size() == 1 && is_evenly_strided(product.result) &&
                            (!is_ragged() || phase != RowPhase::inside);
     if (is_direct) return instructions_.push_back(std::move(product));
     RowInstruction rest{.op = RowOp::copy, .result = product.result, .operands = product.operands, .phase = phase};
@@ -175,7 +182,7 @@ class Stager {
     return true;
   }
 
-  /// Stores join the kernel that has their values at hand. Loads and sums gather, so as not to split kernels.
+  /// Stores join the kernel that computes their values. Loads and sums gather, so as not to split kernels.
   void order() {
     for (RowInstruction& store : instructions_) {
       const Uses& source = uses(store.result);
@@ -207,7 +214,7 @@ class Stager {
     }
   }
 
-  void place_buffers() {
+  void classify_buffers() {
     std::vector<const Stage*> last_user(staged_.buffers.size());
     for (const Stage& stage : staged_.stages) {
       const bool is_kernel = stage.kind == Stage::Kind::kernel;

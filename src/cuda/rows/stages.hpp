@@ -33,7 +33,7 @@ struct Buffer {
 };
 
 /// Bounds the time to compile a kernel, and keeps its arguments within the 32 KB that a launch can pass.
-constexpr std::size_t most_kernel_instructions = 512;
+constexpr std::size_t max_kernel_instructions = 512;
 
 struct Stage {
   enum class Kind : std::uint8_t { kernel, product, outer_sum, sum };

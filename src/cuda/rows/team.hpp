@@ -16,10 +16,12 @@ enum class Spread : std::uint8_t {
   loop
 };
 
-/// The threads of one row. Its unit is the width that most values are multiples of, such as a cell's size.
+/// The threads, or lanes, that compute one row. Its unit is the width that most values are multiples of, such as a
+/// cell's size. With that unit, one thread has the same column of all four gates of an LSTM, and combines them in
+/// registers.
 struct Team {
-  /// The most `lanes` is a power of two up to 32, or else a multiple of 32, as `lanes` will be.
-  static Team choose(const Stage& stage, std::int64_t most_lanes);
+  /// `max_lanes` is a power of two up to 32, or else a multiple of 32, as `lanes` will be.
+  static Team choose(const Stage& stage, std::int64_t max_lanes);
 
   Spread spread(const RowView& extent) const;
   std::int64_t registers_per_unit() const { return (unit + lanes - 1) / lanes; }

@@ -1,3 +1,5 @@
+// Kernel selection. Each instruction of a row program becomes a `Call` once for each set of sizes, so that running it
+// costs one indirect call and no decisions. A call may wrap its kernel, to go row by row or to share it among threads.
 #include "runtime/cpu/calls.hpp"
 
 #include <algorithm>
@@ -98,7 +100,7 @@ class CallMaker {
       return true;
     }
     const auto is_even = [&](const Lines& lines) { return lines.row_stride == height * lines.stride; };
-    return settings_.most_rows == 1 || (std::ranges::all_of(inputs(), is_even) && (!with_result || is_even(call_.out)));
+    return settings_.max_rows == 1 || (std::ranges::all_of(inputs(), is_even) && (!with_result || is_even(call_.out)));
   }
 
   Call over_lines(Kernel kernel, std::int64_t height, std::int64_t width) {
@@ -127,7 +129,7 @@ class CallMaker {
       call_.flat = call_.flat && in.stride == (in.splat ? 0 : width);
     }
     call_.kernel = std::ranges::any_of(inputs(), &Lines::splat) ? kernels.any : kernels.vectors;
-    if (width == 1 && result_.height == 1 && settings_.most_rows == 1) call_.kernel = kernels.scalar;
+    if (width == 1 && result_.height == 1 && settings_.max_rows == 1) call_.kernel = kernels.scalar;
     if (!joined) wrap(call_, row_by_row);
     return call_;
   }
@@ -147,8 +149,8 @@ class CallMaker {
   }
 
   int team_for(std::int64_t height) const {
-    return threads_worth(
-        product_cycles(std::max<std::int64_t>(2, settings_.most_rows * height), call_.depth, call_.width) * 3,
+    return useful_threads(
+        product_cycles(std::max<std::int64_t>(2, settings_.max_rows * height), call_.depth, call_.width) * 3,
         settings_.team);
   }
 
@@ -191,12 +193,12 @@ Call make_call(const RowInstruction& instruction, const BoundView& result, std::
 
 void split_outer_product(const Call& call, std::int64_t cursor, std::int64_t rows) {
   const bool by_columns = call.width > 2 * call.depth;
-  const std::int64_t total = by_columns ? call.width : call.depth;
+  const std::int64_t extent = by_columns ? call.width : call.depth;
   const std::int64_t grain = by_columns ? 16 : 6;
   in_parallel(call.threads, [&](int part) {
-    const std::int64_t begin = part_begin(total, part, call.threads, grain);
+    const std::int64_t begin = part_begin(extent, part, call.threads, grain);
     Call own = call;
-    (by_columns ? own.width : own.depth) = part_begin(total, part + 1, call.threads, grain) - begin;
+    (by_columns ? own.width : own.depth) = part_begin(extent, part + 1, call.threads, grain) - begin;
     own.in[by_columns ? 1 : 0].data += begin;
     own.out.data += by_columns ? begin : begin * call.out.stride;
     own.scratch += part * outer_scratch_size;

@@ -17,7 +17,7 @@ struct CallSettings {
   const RowKernels& row_kernels;
   const ProductKernels& product_kernels;
   /// The most rows that the call is given at once.
-  std::int64_t most_rows;
+  std::int64_t max_rows;
   /// The threads that may share one product.
   int team;
 };
@@ -28,7 +28,9 @@ Call make_call(const RowInstruction& instruction, const BoundView& result, std::
 
 /// A rough count of processor cycles, for deciding on threads.
 inline double product_cycles(std::int64_t lines, std::int64_t depth, std::int64_t columns) {
-  return static_cast<double>(lines) * static_cast<double>(depth) * static_cast<double>(columns) / 16;
+  constexpr double multiply_adds_per_cycle = 16;
+  return static_cast<double>(lines) * static_cast<double>(depth) * static_cast<double>(columns) /
+         multiply_adds_per_cycle;
 }
 
 /// Runs `call.inner` on `call.threads` parts of the result, each with its own piece of `call.scratch`.

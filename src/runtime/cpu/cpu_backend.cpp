@@ -1,3 +1,6 @@
+// The CPU back end. `CpuExecutable` optimises and schedules the program once. Each `CpuWorkspace` turns the schedule's
+// items into tasks, bound to slots that hold its values. A call then sets the inputs, runs the tasks in order, and
+// applies the updates.
 #include <algorithm>
 
 #include "core/graph/evaluate.hpp"
@@ -33,30 +36,30 @@ class CpuExecutable : public Executable {
         kept.push_back(x);
       }
     }
-    steps = make_schedule(program_, kept, passes);
-    pack_constants(steps);
+    items = make_schedule(program_, kept, passes);
+    pack_constants(items);
   }
 
   const Program& program() const override { return program_; }
-  std::string schedule() const override { return describe(steps); }
+  std::string schedule() const override { return describe(items); }
   std::unique_ptr<Workspace> make_workspace() const override;
 
   const RowKernels& row_kernels = cpu::row_kernels();
   const ProductKernels& product_kernels = cpu::product_kernels();
   int threads;
   bool profiles;
-  /// The values that are needed when the steps have run.
+  /// The values that are needed when the schedule has run.
   std::vector<Expr> kept;
-  std::vector<Step> steps;
+  std::vector<ScheduleItem> items;
   std::map<WeightsKey, Tensor> packed_constants;
 
  private:
-  void pack_constants(const std::vector<Step>& within) {
-    for (const Step& step : within) {
-      pack_constants(step.body);
-      if (!step.rows) continue;
-      for (const RowInstruction& instruction : step.rows->instructions) {
-        const Weights& weights = instruction.weights;
+  void pack_constants(const std::vector<ScheduleItem>& within) {
+    for (const ScheduleItem& item : within) {
+      pack_constants(item.body);
+      if (!item.rows) continue;
+      for (const RowInstruction& instruction : item.rows->instructions) {
+        const ProductWeights& weights = instruction.weights;
         if (instruction.op != RowOp::product || !is_constant(weights)) continue;
         Slots slots;
         PackedWeights packed(weights, slots, product_kernels);
@@ -76,8 +79,8 @@ class CpuWorkspace : public Workspace {
         context_{executable.row_kernels, executable.product_kernels, executable.threads, executable.packed_constants,
                  executable.profiles},
         slots_(context_.slots),
-        tasks_(executable.steps, context_),
-        is_repeatable_(program_.updated.empty() && std::ranges::all_of(executable.steps, is_repeatable)) {
+        tasks_(executable.items, context_),
+        is_repeatable_(program_.updated.empty() && std::ranges::all_of(executable.items, is_repeatable)) {
     std::unordered_set<Expr> decided;
     for (const Expr& x : program_.inputs) {
       Input& input = inputs_.emplace_back(Input{&slots_[x], x.dtype()});

@@ -9,22 +9,25 @@
 // operand, but write only what they are asked to.
 namespace gyre::cpu {
 
-/// Lines of floats.
+constexpr std::int64_t cache_line_floats = 16;
+
+/// An operand or the result of a kernel: equally spaced lines of floats.
 struct Lines {
   float* data = nullptr;
-  /// Times the cursor, where the rows that a call works on begin. 0 for memory that each tile or step reuses.
+  /// How far `data` moves for each unit of the cursor, which is the first row of the chunk that a call works on. 0 for
+  /// memory that each tile or step reuses.
   std::int64_t advance = 0;
   std::int64_t row_stride = 0;
   /// From each line that a kernel visits to the next.
   std::int64_t stride = 0;
-  /// The line's first element stands for all.
+  /// The line's first element is broadcast.
   bool splat = false;
 
   float* at(std::int64_t cursor) const { return data + cursor * advance; }
 };
 
 /// Where a private tensor holds a row of the batch: it is row `first + step * step_stride` of the whole.
-struct PrivatePlace {
+struct PrivateRow {
   std::int64_t first;
   std::int64_t step_stride;
 };
@@ -37,7 +40,7 @@ struct RowMap {
   std::int64_t first_row = 0;
   /// For each row of the batch.
   const std::int64_t* lengths = nullptr;
-  const PrivatePlace* places = nullptr;
+  const PrivateRow* private_rows = nullptr;
   /// If not 0, each step has all the rows from the chunk's first up to this one, side by side in every tensor.
   std::int64_t end_row = 0;
   /// From a step of this chunk to the same step of the next.
@@ -54,13 +57,13 @@ struct TensorSide {
   std::int64_t column_stride = 0;
   /// See `Transfer::initial`.
   std::byte* initial = nullptr;
-  bool first_is_last = false;
+  bool stored_in_reverse = false;
   bool is_private = false;
   const RowMap* map = nullptr;
 
   std::int64_t offset(std::int64_t step, std::int64_t row) const {
     if (!is_private) return step * step_stride + row * row_stride;
-    return (map->places[row].first + step * map->places[row].step_stride) * row_stride;
+    return (map->private_rows[row].first + step * map->private_rows[row].step_stride) * row_stride;
   }
 };
 
@@ -118,6 +121,7 @@ struct RowKernels {
   Kernel store;
 };
 
+/// The cache blocking of `outer_product`: K, N and M of its GEMM.
 constexpr std::int64_t outer_depth_block = 256;
 constexpr std::int64_t outer_column_block = 256;
 constexpr std::int64_t outer_row_block = 48;

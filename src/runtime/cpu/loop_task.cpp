@@ -1,4 +1,5 @@
-// Any loop without lengths, step by step: stop conditions, arrays, integers, float64, and loops within loops.
+// The general form of a loop, which runs its body's tasks at each step. It serves what a row program cannot do: stop
+// conditions, arrays, integers, float64, and loops within loops. Such a loop has no lengths.
 #include <algorithm>
 #include <limits>
 
@@ -10,12 +11,12 @@ namespace {
 
 class LoopTask : public Task {
  public:
-  LoopTask(const Step& step, Context& context)
-      : loop_(loop_of(*step.node)),
+  LoopTask(const ScheduleItem& item, Context& context)
+      : loop_(loop_of(*item.node)),
         slots_(context.slots),
-        body_(step.body, context),
+        body_(item.body, context),
         index_(slots_[loop_.scope->index]) {
-    const LoopResults results(*step.node);
+    const LoopResults results(*item.node);
     const std::vector<Expr> returned = loop_.results();
     taken_ = &slots_[results.steps_taken];
     if (loop_.steps) steps_ = slots_.size(*loop_.steps);
@@ -29,7 +30,7 @@ class LoopTask : public Task {
       const bool takes_next =
           carry.next.node()->scope == loop_.scope && std::ranges::count_if(loop_.carries, has_same_next) == 1;
       carries_.push_back({&slots_[carry.initial], &slots_[carry.parameter], &slots_[carry.next],
-                          &slots_[results.finals[i]], may_take(step, carry.initial), takes_next});
+                          &slots_[results.finals[i]], may_take(item, carry.initial), takes_next});
     }
     for (const Loop::Sequence& sequence : loop_.sequences)
       sequences_.push_back({&slots_[sequence.source], &slots_[sequence.parameter]});
@@ -131,8 +132,8 @@ class LoopTask : public Task {
 
 }  // namespace
 
-std::unique_ptr<Task> make_loop_task(const Step& step, Context& context) {
-  return std::make_unique<LoopTask>(step, context);
+std::unique_ptr<Task> make_loop_task(const ScheduleItem& item, Context& context) {
+  return std::make_unique<LoopTask>(item, context);
 }
 
 }  // namespace gyre::cpu

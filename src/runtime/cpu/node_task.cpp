@@ -1,4 +1,4 @@
-// Tasks for single nodes. Most use the op's plain evaluation, on memory that the workspace reuses.
+// Tasks for single nodes. Most use the op's reference kernel, on memory that the workspace reuses.
 #include <exception>
 
 #include "core/graph/evaluate.hpp"
@@ -37,12 +37,12 @@ class VariableTask : public Task {
 
 class NodeTask : public Task {
  public:
-  NodeTask(const Step& step, Context& context)
+  NodeTask(const ScheduleItem& item, Context& context)
       : context_(context),
-        node_(*step.node),
+        node_(*item.node),
         result_(context.slots[node_.output()]),
         dims_(context.slots.extents(node_.attributes.dims)),
-        takes_operand_(node_.op->traits.updates_operand && may_take(step, node_.operands[0])),
+        takes_operand_(node_.op->traits.updates_operand && may_take(item, node_.operands[0])),
         entry_(node_.op->traits.view ? nullptr : context.profile_entry(node_.layer, std::string(node_.op->name))) {
     result_.borrows = node_.op->traits.view && !is_integer_scalar(node_.output());
     Shape shape = node_.types[0].shape;
@@ -100,6 +100,7 @@ class NodeTask : public Task {
   ProfileEntry* entry_;
 };
 
+/// The gradient of a weight outside any loop, by Gyre's own GEMM.
 class OuterSumTask : public NodeTask {
  public:
   using NodeTask::NodeTask;
@@ -113,12 +114,13 @@ class OuterSumTask : public NodeTask {
     call.in[1] = {.data = elements<float>(e.operand(1)), .stride = call.width};
     const std::int64_t lines = e.operand(0).size() / call.depth;
     call.inner = context_.product_kernels.outer_product;
-    call.threads = threads_worth(product_cycles(lines, call.depth, call.width), context_.threads);
+    call.threads = useful_threads(product_cycles(lines, call.depth, call.width), context_.threads);
     call.scratch = context_.scratch_for(0, call.threads * outer_scratch_size);
     split_outer_product(call, 0, lines);
   }
 };
 
+/// For an op whose reference kernel can compute one part of the result, so that threads can share it.
 class DivisibleTask : public NodeTask {
  public:
   using NodeTask::NodeTask;
@@ -127,7 +129,9 @@ class DivisibleTask : public NodeTask {
   void evaluate(const Evaluation& e) override {
     const Op& op = *e.node.op;
     const auto moved = static_cast<double>((op.traits.updates_operand ? *e.operands.back() : e.result).size());
-    const int parts = threads_worth(&op == &op::uniform ? 8 * moved : moved / 3, context_.threads);
+    // Rough costs: a random draw is arithmetic, and the other ops only move elements.
+    const double cycles = &op == &op::uniform ? 8 * moved : moved / 3;
+    const int parts = useful_threads(cycles, context_.threads);
     if (parts == 1) return op.evaluate(e);
     // Every share checks the same operands, so the first speaks for all.
     std::exception_ptr failure;
@@ -144,12 +148,12 @@ class DivisibleTask : public NodeTask {
 
 }  // namespace
 
-std::unique_ptr<Task> make_node_task(const Step& step, Context& context) {
-  const Node& node = *step.node;
+std::unique_ptr<Task> make_node_task(const ScheduleItem& item, Context& context) {
+  const Node& node = *item.node;
   if (node.op == &op::variable) return std::make_unique<VariableTask>(node, context);
-  if (node.op == &op::outer_sum && node.types[0].dtype == float32) return std::make_unique<OuterSumTask>(step, context);
-  if (node.op->traits.divisible) return std::make_unique<DivisibleTask>(step, context);
-  return std::make_unique<NodeTask>(step, context);
+  if (node.op == &op::outer_sum && node.types[0].dtype == float32) return std::make_unique<OuterSumTask>(item, context);
+  if (node.op->traits.divisible) return std::make_unique<DivisibleTask>(item, context);
+  return std::make_unique<NodeTask>(item, context);
 }
 
 }  // namespace gyre::cpu

@@ -15,9 +15,8 @@ std::int64_t round_up(std::int64_t count, std::int64_t multiple) {
 void copy_transposed(float* __restrict to, std::int64_t to_stride, const float* __restrict from,
                      std::int64_t from_stride, std::int64_t depth, std::int64_t columns) {
   constexpr std::int64_t side = 4;
-  constexpr std::int64_t line = 16;
-  for (std::int64_t first = 0; first < columns; first += line) {
-    const std::int64_t last = std::min(columns, first + line);
+  for (std::int64_t first = 0; first < columns; first += cache_line_floats) {
+    const std::int64_t last = std::min(columns, first + cache_line_floats);
     for (std::int64_t k = 0; k < depth; k += side) {
       std::int64_t column = first;
       for (; k + side <= depth && column + side <= last; column += side) {
@@ -39,11 +38,13 @@ void copy_transposed(float* __restrict to, std::int64_t to_stride, const float* 
 
 }  // namespace
 
-PackedWeights::PackedWeights(const Weights& weights, Slots& slots, const ProductKernels& kernels)
+PackedWeights::PackedWeights(const ProductWeights& weights, Slots& slots, const ProductKernels& kernels)
     : kernels_(kernels), depth_(slots.size(weights.depth)), columns_(slots.size(weights.columns)) {
-  for (const Weights::Piece& p : weights.pieces) {
-    pieces_.push_back({&slots[p.tensor], slots.extents({p.offset, p.depth_stride, p.column_stride, p.depth_begin,
-                                                        p.depth, p.column_begin, p.columns})});
+  for (const ProductWeights::Piece& p : weights.pieces) {
+    pieces_.push_back(
+        {&slots[p.tensor],
+         {slots.size(p.offset), slots.size(p.depth_stride), slots.size(p.column_stride), slots.size(p.depth_begin),
+          slots.size(p.depth), slots.size(p.column_begin), slots.size(p.columns)}});
   }
 }
 
@@ -65,7 +66,11 @@ const float* PackedWeights::current(int threads) {
 void PackedWeights::pack(int threads) {
   const std::int64_t depth = depth_();
   const std::int64_t columns = columns_();
-  for (Piece& piece : pieces_) piece.at = piece.layout();
+  for (Piece& piece : pieces_) {
+    const Rectangle<Size>& s = piece.sizes;
+    piece.rectangle = {s.offset(), s.depth_stride(), s.column_stride(), s.depth_begin(),
+                       s.depth(),  s.column_begin(), s.columns()};
+  }
   const bool narrow = kernels_.is_narrow(depth, columns);
   const std::int64_t size =
       narrow ? round_up(depth, kernels_.lanes) * columns : depth * round_up(columns, kernels_.lanes);
@@ -74,7 +79,7 @@ void PackedWeights::pack(int threads) {
   if (narrow) return pack_columns(0, columns, out, 1, round_up(depth, kernels_.lanes));
 
   const std::int64_t panel = kernels_.panel_width;
-  const int parts = threads_worth(static_cast<double>(size) / 2, threads);
+  const int parts = useful_threads(static_cast<double>(size) / 2, threads);
   in_parallel(parts, [&](int part) {
     for (std::int64_t begin = part_begin(columns, part, parts, panel);
          begin < part_begin(columns, part + 1, parts, panel); begin += panel) {
@@ -89,15 +94,16 @@ void PackedWeights::pack(int threads) {
 void PackedWeights::pack_columns(std::int64_t begin, std::int64_t end, float* out, std::int64_t depth_stride,
                                  std::int64_t column_stride) const {
   for (const Piece& piece : pieces_) {
-    const std::int64_t from_depth_stride = piece.at[1];
-    const std::int64_t from_column_stride = piece.at[2];
-    const std::int64_t depth = piece.at[4];
-    const std::int64_t first = std::max(begin, piece.at[5]);
-    const std::int64_t count = std::min(end, piece.at[5] + piece.at[6]) - first;
+    const Rectangle<std::int64_t>& source = piece.rectangle;
+    const std::int64_t from_depth_stride = source.depth_stride;
+    const std::int64_t from_column_stride = source.column_stride;
+    const std::int64_t depth = source.depth;
+    const std::int64_t first = std::max(begin, source.column_begin);
+    const std::int64_t count = std::min(end, source.column_begin + source.columns) - first;
     if (count <= 0) continue;
     const float* from =
-        elements<float>(piece.source->tensor) + piece.at[0] + (first - piece.at[5]) * from_column_stride;
-    float* to = out + piece.at[3] * depth_stride + (first - begin) * column_stride;
+        elements<float>(piece.source->tensor) + source.offset + (first - source.column_begin) * from_column_stride;
+    float* to = out + source.depth_begin * depth_stride + (first - begin) * column_stride;
     if (column_stride == 1 && from_column_stride == 1) {
       for (std::int64_t k = 0; k < depth; ++k) std::copy_n(from + k * from_depth_stride, count, to + k * depth_stride);
     } else if (column_stride == 1) {

@@ -9,10 +9,16 @@
 
 namespace gyre::cpu {
 
-/// A product's matrix in the order in which its kernel reads it. BLAS would do this copy again at every step.
+/// A product's matrix, packed in the order in which the GEMM kernel reads it: panels of a few vectors' width, each
+/// contiguous over the whole depth. The kernel then streams through memory, which suits the prefetcher and the TLB.
+///
+///   a b c d
+///   e f g h    ->    a b e f  c d g h    for panels of two columns
+///
+/// BLAS packs at every call, which in a loop means at every step. This packs once for each version of the weights.
 class PackedWeights {
  public:
-  PackedWeights(const Weights& weights, Slots& slots, const ProductKernels& kernels);
+  PackedWeights(const ProductWeights& weights, Slots& slots, const ProductKernels& kernels);
 
   /// Packs again if a tensor that the matrix is made of may have changed.
   const float* current(int threads);
@@ -21,11 +27,18 @@ class PackedWeights {
   void adopt(const Tensor& packed);
 
  private:
+  /// As in `ProductWeights::Piece`.
+  template <class Number>
+  struct Rectangle {
+    Number offset, depth_stride, column_stride;
+    Number depth_begin, depth, column_begin, columns;
+  };
+
   struct Piece {
     const Slot* source;
-    /// The fields of `Weights::Piece`, in order.
-    Extents layout;
-    std::span<const std::int64_t> at;
+    Rectangle<Size> sizes;
+    /// The values of `sizes` at the latest packing.
+    Rectangle<std::int64_t> rectangle{};
     std::uint64_t stamp = 0;
   };
 
@@ -41,15 +54,15 @@ class PackedWeights {
   bool is_packed_ = false;
 };
 
-inline bool is_constant(const Weights& weights) {
+inline bool is_constant(const ProductWeights& weights) {
   return std::ranges::all_of(weights.pieces,
-                             [](const Weights::Piece& piece) { return made_by(piece.tensor, op::constant); });
+                             [](const ProductWeights::Piece& piece) { return made_by(piece.tensor, op::constant); });
 }
 
 /// Names a matrix, as given or transposed.
 using WeightsKey = std::tuple<std::int64_t, int, bool>;
 
-inline WeightsKey key_of(const Weights& weights) {
+inline WeightsKey key_of(const ProductWeights& weights) {
   return {weights.matrix.node()->id, weights.matrix.output(), weights.transposed};
 }
 

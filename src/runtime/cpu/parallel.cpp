@@ -8,11 +8,11 @@ namespace gyre::cpu {
 namespace {
 
 #if defined(__x86_64__)
-constexpr std::uint64_t flush_bits = 0x8040;
+constexpr std::uint64_t flush_bits = 0x8040;  // FTZ and DAZ in MXCSR.
 std::uint64_t floating_point_mode() { return _mm_getcsr(); }
 void set_floating_point_mode(std::uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
 #elif defined(__aarch64__)
-constexpr std::uint64_t flush_bits = 1 << 24;
+constexpr std::uint64_t flush_bits = 1 << 24;  // FZ in FPCR.
 std::uint64_t floating_point_mode() {
   std::uint64_t mode = 0;
   asm volatile("mrs %0, fpcr" : "=r"(mode));

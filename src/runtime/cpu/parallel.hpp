@@ -19,14 +19,14 @@ class FlushDenormals {
 };
 
 /// How many threads pay for themselves on work of about so many processor cycles.
-inline int threads_worth(double cycles, int threads) {
-  constexpr double cycles_for_a_thread = 12000;
-  return static_cast<int>(std::clamp(cycles / cycles_for_a_thread, 1.0, static_cast<double>(threads)));
+inline int useful_threads(double cycles, int threads) {
+  constexpr double min_cycles_per_thread = 12000;
+  return static_cast<int>(std::clamp(cycles / min_cycles_per_thread, 1.0, static_cast<double>(threads)));
 }
 
 /// Where part `part` of `parts` begins, if parts begin at multiples of `grain`.
-inline std::int64_t part_begin(std::int64_t total, std::int64_t part, std::int64_t parts, std::int64_t grain = 1) {
-  return std::min(total, (total + grain - 1) / grain * part / parts * grain);
+inline std::int64_t part_begin(std::int64_t count, std::int64_t part, std::int64_t parts, std::int64_t grain = 1) {
+  return std::min(count, (count + grain - 1) / grain * part / parts * grain);
 }
 
 void run_parts(int parts, void (*work)(const void* context, int part), const void* context);

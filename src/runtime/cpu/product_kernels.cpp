@@ -1,4 +1,11 @@
-// Matrix products, on tiles that stay in registers.
+// Float32 GEMM, blocked as in GotoBLAS. From the inside out:
+//
+//   multiply_tile     the microkernel: a few rows by a few vectors of the result, accumulated in registers
+//   multiply_panel    all rows against one panel of packed weights
+//   product           blocks of the rows and of the depth (K) that fit in L2
+//
+// `outer_product` is the GEMM with a transposed left operand, which gives the gradient of a weight. Both its operands
+// change at every call, so it packs them itself, and only where that pays.
 #include <algorithm>
 #include <utility>
 
@@ -19,12 +26,12 @@ namespace {
 constexpr bool has_32_registers = HWY_ARCH_X86 ? HWY_TARGET <= HWY_AVX3 : HWY_TARGET != HWY_SCALAR;
 constexpr int panel_vectors = has_32_registers ? 4 : 2;
 constexpr std::int64_t panel_width = panel_vectors * lanes;
-constexpr int most_rows = has_32_registers ? 8 : 6;
+constexpr int max_rows = has_32_registers ? 8 : 6;
 
 /// The rows of a full tile.
 constexpr int strip_width = 6;
 
-constexpr int tile_rows(int vectors) { return vectors == panel_vectors ? strip_width : most_rows; }
+constexpr int tile_rows(int vectors) { return vectors == panel_vectors ? strip_width : max_rows; }
 
 /// c = addend + a b, for a few rows of c and one or more panels of its columns.
 struct Tile {
@@ -40,17 +47,18 @@ struct Tile {
   const float* addend;
   std::int64_t addend_stride;
   std::int64_t columns;
-  /// At each step along the depth, the cache line here is fetched, and this moves on by its stride. Null for none.
-  const float* upcoming = nullptr;
-  std::int64_t upcoming_stride = 16;
+  /// For each index along the depth, the cache line here is prefetched, and this moves on by its stride. Null for none.
+  const float* prefetch = nullptr;
+  std::int64_t prefetch_stride = cache_line_floats;
   std::int64_t panel_stride = 0;
-  /// Whether c is likely to be far from the processor.
-  bool fetches_c = false;
+  /// Whether to prefetch c, which is likely to be out of cache.
+  bool prefetches_c = false;
 };
 
+/// Adds the outer product of one column of a and one row of b.
 template <int Rows, int Vectors, bool Transposed>
-HWY_INLINE void add_step(Vector (&totals)[Rows][Vectors], const float* a, std::int64_t a_stride, const float* b,
-                         std::int64_t panel_stride) {
+HWY_INLINE void rank_one_update(Vector (&accumulators)[Rows][Vectors], const float* a, std::int64_t a_stride,
+                                const float* b, std::int64_t panel_stride) {
   const Floats d;
   Vector row_of_b[Vectors];
   HWY_UNROLL(8)
@@ -60,21 +68,21 @@ HWY_INLINE void add_step(Vector (&totals)[Rows][Vectors], const float* a, std::i
   for (int r = 0; r < Rows; ++r) {
     const Vector factor = hn::Set(d, a[Transposed ? r : r * a_stride]);
     HWY_UNROLL(8)
-    for (int v = 0; v < Vectors; ++v) totals[r][v] = hn::MulAdd(factor, row_of_b[v], totals[r][v]);
+    for (int v = 0; v < Vectors; ++v) accumulators[r][v] = hn::MulAdd(factor, row_of_b[v], accumulators[r][v]);
   }
 }
 
 template <int Rows, int Vectors, bool Transposed>
 void multiply_tile(const Tile& tile) {
   const Floats d;
-  // A small tile has too few sums to hide a multiply-add's latency, so it keeps several of each.
+  // A small tile has too few accumulators to hide a multiply-add's latency, so it keeps several of each.
   constexpr int ways = Rows * Vectors <= 2 ? 4 : Rows * Vectors <= 4 ? 2 : 1;
-  Vector totals[ways][Rows][Vectors];
+  Vector accumulators[ways][Rows][Vectors];
   HWY_UNROLL(32)
   for (int i = 0; i < ways * Rows * Vectors; ++i)
-    totals[i / (Rows * Vectors)][i / Vectors % Rows][i % Vectors] = hn::Zero(d);
+    accumulators[i / (Rows * Vectors)][i / Vectors % Rows][i % Vectors] = hn::Zero(d);
 
-  if (tile.fetches_c) {
+  if (tile.prefetches_c) {
     HWY_UNROLL(32)
     for (int i = 0; i < Rows * Vectors; ++i)
       __builtin_prefetch(tile.c + i / Vectors * tile.c_stride + i % Vectors * lanes, 1, 3);
@@ -82,23 +90,24 @@ void multiply_tile(const Tile& tile) {
   const float* a = tile.a;
   const float* b = tile.b;
   const std::int64_t a_stride = tile.a_stride;
-  const std::int64_t a_step = Transposed ? a_stride : 1;
-  const std::int64_t b_step = Transposed ? tile.b_stride : std::min(Vectors, panel_vectors) * lanes;
+  const std::int64_t a_advance = Transposed ? a_stride : 1;
+  const std::int64_t b_advance = Transposed ? tile.b_stride : std::min(Vectors, panel_vectors) * lanes;
   const std::int64_t panel_stride = tile.panel_stride;
 
   std::int64_t left = tile.depth;
-  if (const float* upcoming = tile.upcoming; ways > 1 || upcoming == nullptr) {
+  if (const float* prefetch = tile.prefetch; ways > 1 || prefetch == nullptr) {
     for (; left >= ways; left -= ways) {
       HWY_UNROLL(4)
-      for (int way = 0; way < ways; ++way, a += a_step, b += b_step)
-        add_step<Rows, Vectors, Transposed>(totals[way], a, a_stride, b, panel_stride);
+      for (int way = 0; way < ways; ++way, a += a_advance, b += b_advance)
+        rank_one_update<Rows, Vectors, Transposed>(accumulators[way], a, a_stride, b, panel_stride);
     }
-    for (; ways > 1 && left > 0; --left, a += a_step, b += b_step)
-      add_step<Rows, Vectors, Transposed>(totals[0], a, a_stride, b, panel_stride);
+    for (; ways > 1 && left > 0; --left, a += a_advance, b += b_advance)
+      rank_one_update<Rows, Vectors, Transposed>(accumulators[0], a, a_stride, b, panel_stride);
   } else {
-    for (; left > 0; --left, a += a_step, b += b_step, upcoming += Transposed ? tile.upcoming_stride : 16) {
-      __builtin_prefetch(upcoming, 0, 2);
-      add_step<Rows, Vectors, Transposed>(totals[0], a, a_stride, b, panel_stride);
+    for (; left > 0;
+         --left, a += a_advance, b += b_advance, prefetch += Transposed ? tile.prefetch_stride : cache_line_floats) {
+      __builtin_prefetch(prefetch, 0, 2);
+      rank_one_update<Rows, Vectors, Transposed>(accumulators[0], a, a_stride, b, panel_stride);
     }
   }
 
@@ -111,14 +120,14 @@ void multiply_tile(const Tile& tile) {
   for (int r = 0; r < Rows; ++r) {
     HWY_UNROLL(8)
     for (int v = 0; v < Vectors; ++v) {
-      Vector total = totals[0][r][v];
-      if constexpr (ways > 1) total = hn::Add(total, totals[1][r][v]);
-      if constexpr (ways > 2) total = hn::Add(total, hn::Add(totals[2][r][v], totals[3][r][v]));
-      if (addend != nullptr) total = hn::Add(total, load_overhanging(d, addend + r * addend_stride + v * lanes));
+      Vector sum = accumulators[0][r][v];
+      if constexpr (ways > 1) sum = hn::Add(sum, accumulators[1][r][v]);
+      if constexpr (ways > 2) sum = hn::Add(sum, hn::Add(accumulators[2][r][v], accumulators[3][r][v]));
+      if (addend != nullptr) sum = hn::Add(sum, load_overhanging(d, addend + r * addend_stride + v * lanes));
       if (v + 1 < Vectors || last_lanes == lanes) {
-        hn::StoreU(total, d, c + r * c_stride + v * lanes);
+        hn::StoreU(sum, d, c + r * c_stride + v * lanes);
       } else {
-        store_first(total, d, last_lanes, c + r * c_stride + v * lanes);
+        store_first(sum, d, last_lanes, c + r * c_stride + v * lanes);
       }
     }
   }
@@ -128,37 +137,36 @@ using TileKernel = void (*)(const Tile&);
 
 template <bool Transposed, int... Index>
 constexpr std::array<TileKernel, sizeof...(Index)> tile_kernels(std::integer_sequence<int, Index...> /*all*/) {
-  return {multiply_tile<std::min(Index % most_rows + 1, tile_rows(Index / most_rows + 1)), Index / most_rows + 1,
+  return {multiply_tile<std::min(Index % max_rows + 1, tile_rows(Index / max_rows + 1)), Index / max_rows + 1,
                         Transposed>...};
 }
 
 constexpr std::int64_t padded(std::int64_t count) { return (count + lanes - 1) & -lanes; }
 
-/// Covers `rows` rows of one panel with tiles of nearly equal height. Meanwhile it fetches `upcoming_size` floats of
+/// Covers `rows` rows of one panel with tiles of nearly equal height. Meanwhile it prefetches `prefetch_size` floats of
 /// the next weights, or if transposed, that many columns of the next inputs. With a `strip_size`, a is in strips.
 template <bool Transposed>
-HWY_INLINE void multiply_panel(Tile tile, std::int64_t rows, std::int64_t upcoming_size, std::int64_t strip_size = 0) {
-  static constexpr auto kernels =
-      tile_kernels<Transposed>(std::make_integer_sequence<int, most_rows * panel_vectors>());
+HWY_INLINE void multiply_panel(Tile tile, std::int64_t rows, std::int64_t prefetch_size, std::int64_t strip_size = 0) {
+  static constexpr auto kernels = tile_kernels<Transposed>(std::make_integer_sequence<int, max_rows * panel_vectors>());
   const auto vectors = static_cast<int>((tile.columns + lanes - 1) / lanes);
-  const std::int64_t tallest = strip_size > 0 ? strip_width : tile_rows(vectors);
-  for (const float* upcoming = tile.upcoming; rows > 0;) {
-    const std::int64_t height = rows <= tallest                         ? rows
-                                : rows < 2 * tallest && strip_size == 0 ? (rows + 1) / 2
-                                                                        : tallest;
-    tile.upcoming = upcoming_size > 0 ? upcoming : nullptr;
-    kernels[static_cast<std::size_t>((vectors - 1) * most_rows + height - 1)](tile);
+  const std::int64_t max_height = strip_size > 0 ? strip_width : tile_rows(vectors);
+  for (const float* prefetch = tile.prefetch; rows > 0;) {
+    std::int64_t height = std::min(rows, max_height);
+    // The last two tiles share their rows evenly, since a very short tile is slow.
+    if (rows > max_height && rows < 2 * max_height && strip_size == 0) height = (rows + 1) / 2;
+    tile.prefetch = prefetch_size > 0 ? prefetch : nullptr;
+    kernels[static_cast<std::size_t>((vectors - 1) * max_rows + height - 1)](tile);
     tile.a += strip_size > 0 ? strip_size : height * (Transposed ? 1 : tile.a_stride);
     tile.c += height * tile.c_stride;
     if (tile.addend != nullptr) tile.addend += height * tile.addend_stride;
-    const std::int64_t fetched = Transposed ? 16 : 16 * tile.depth;
-    upcoming += fetched;
-    upcoming_size -= fetched;
+    const std::int64_t prefetched = Transposed ? cache_line_floats : cache_line_floats * tile.depth;
+    prefetch += prefetched;
+    prefetch_size -= prefetched;
     rows -= height;
   }
 }
 
-/// So few rows have too few sums in one panel, and take several at once. Returns the columns that it has done.
+/// One or two rows have too few accumulators in one panel, and so take several at once. Returns the columns done.
 template <int Rows>
 HWY_INLINE std::int64_t multiply_few_rows(const Call& call, std::int64_t cursor) {
   constexpr int vectors = 8 / Rows;
@@ -180,16 +188,17 @@ HWY_INLINE std::int64_t multiply_few_rows(const Call& call, std::int64_t cursor)
 }
 
 void product(const Call& call, std::int64_t cursor, std::int64_t rows) {
-  // A block of the inputs and one of the weights fit in the second cache together.
+  // A block of the inputs and one of the weights fit in L2 together.
   constexpr std::int64_t depth_block = 512;
   constexpr std::int64_t input_block = 96 * 1024;
-  constexpr std::int64_t near_floats = 48 * 1024;
+  // More floats than this are unlikely to be in cache, and are prefetched.
+  constexpr std::int64_t cached_floats = 48 * 1024;
   const std::int64_t lines = rows * call.lines;
   const std::int64_t done = lines == 1   ? multiply_few_rows<1>(call, cursor)
                             : lines == 2 ? multiply_few_rows<2>(call, cursor)
                                          : 0;
   if (done == call.width) return;
-  const bool weights_are_far = call.depth * call.width > near_floats;
+  const bool prefetches_weights = call.depth * call.width > cached_floats;
   const std::int64_t block_lines =
       lines * call.depth <= input_block ? lines : input_block / std::min(call.depth, depth_block);
   for (std::int64_t line = 0; line < lines; line += block_lines) {
@@ -213,9 +222,9 @@ void product(const Call& call, std::int64_t cursor, std::int64_t rows) {
                                .addend = addend == nullptr ? nullptr : addend + column,
                                .addend_stride = addend_stride,
                                .columns = columns,
-                               .upcoming = panel + padded(columns) * call.depth + begin * next_columns,
-                               .fetches_c = lines * call.width > near_floats},
-                              std::min(block_lines, lines - line), weights_are_far ? depth * next_columns : 0);
+                               .prefetch = panel + padded(columns) * call.depth + begin * next_columns,
+                               .prefetches_c = lines * call.width > cached_floats},
+                              std::min(block_lines, lines - line), prefetches_weights ? depth * next_columns : 0);
       }
       addend = out;
       addend_stride = call.out.stride;
@@ -244,14 +253,14 @@ struct Matrix {
 /// Copies the columns of `x` into strips, each `strip_size` apart, so that a tile reads its own in one sweep.
 HWY_INLINE void pack_strips(const Matrix& x, std::int64_t lines, std::int64_t strip_size, float* to) {
   const hn::CappedTag<float, 8> d;
-  constexpr auto step = static_cast<std::int64_t>(hn::MaxLanes(d));
+  constexpr auto copy_lanes = static_cast<std::int64_t>(hn::MaxLanes(d));
   for (std::int64_t line = 0; line < lines; ++line) {
     const float* from = x.data + line * x.stride;
-    float* place = to + line * strip_width;
+    float* strip_line = to + line * strip_width;
     // What a vector writes beyond its strip's line, the next line replaces.
-    for (std::int64_t column = 0; column < x.width; column += strip_width, place += strip_size) {
-      for (std::int64_t i = 0; i < strip_width && column + i < x.width; i += step)
-        hn::StoreU(load_overhanging(d, from + column + i), d, place + i);
+    for (std::int64_t column = 0; column < x.width; column += strip_width, strip_line += strip_size) {
+      for (std::int64_t i = 0; i < strip_width && column + i < x.width; i += copy_lanes)
+        hn::StoreU(load_overhanging(d, from + column + i), d, strip_line + i);
     }
   }
 }
@@ -271,14 +280,16 @@ HWY_INLINE void pack_panels(const Matrix& x, std::int64_t lines, float* to) {
 void add_outer_products(const Matrix& a, const Matrix& b, std::int64_t lines, float* c, std::int64_t c_stride,
                         bool overwrite, float* scratch) {
   float* const strips = scratch + outer_column_block * outer_depth_block;
-  // Lines that are far apart, or a power of two apart, would push one another out of the cache.
-  const bool packs_a = a.stride >= 256 && b.width > panel_width;
-  const bool packs_b = b.stride > 64 && a.width > strip_width;
+  // Lines that are far apart, or a power of two apart, would evict one another from the cache and the TLB.
+  constexpr std::int64_t long_a_stride = 256;
+  constexpr std::int64_t long_b_stride = 64;
+  const bool packs_a = a.stride >= long_a_stride && b.width > panel_width;
+  const bool packs_b = b.stride > long_b_stride && a.width > strip_width;
   const std::int64_t blocks = std::max<std::int64_t>(1, (lines + outer_depth_block - 1) / outer_depth_block);
   for (std::int64_t block = 0; block < blocks; ++block, overwrite = false) {
     const std::int64_t line = lines * block / blocks;
     const std::int64_t depth = lines * (block + 1) / blocks - line;
-    const std::int64_t strip_size = packs_a ? depth * strip_width + 16 : 0;
+    const std::int64_t strip_size = packs_a ? depth * strip_width + cache_line_floats : 0;
     for (std::int64_t first = 0; first < b.width; first += outer_column_block) {
       const std::int64_t width = std::min(outer_column_block, b.width - first);
       const float* right = b.data + line * b.stride + first;
@@ -289,7 +300,12 @@ void add_outer_products(const Matrix& a, const Matrix& b, std::int64_t lines, fl
         for (std::int64_t column = 0; column < width; column += panel_width) {
           float* out = c + row * c_stride + first + column;
           const std::int64_t columns = std::min(panel_width, width - column);
-          // A gradient's sums are too many to stay near between one chunk and the next.
+          // During the last panel, the next block of a's columns is prefetched.
+          const std::int64_t prefetch_columns =
+              column + columns == width && a.stride >= long_a_stride
+                  ? std::min(outer_row_block + cache_line_floats - 1, a.width - row - outer_row_block)
+                  : 0;
+          // A gradient's accumulators are too many to stay in cache from one chunk to the next, so c is prefetched too.
           multiply_panel<true>({.depth = depth,
                                 .a = packs_a ? strips : left.data,
                                 .a_stride = packs_a ? strip_width : left.stride,
@@ -300,14 +316,10 @@ void add_outer_products(const Matrix& a, const Matrix& b, std::int64_t lines, fl
                                 .addend = overwrite ? nullptr : out,
                                 .addend_stride = c_stride,
                                 .columns = columns,
-                                .upcoming = left.data + outer_row_block,
-                                .upcoming_stride = a.stride,
-                                .fetches_c = true},
-                               left.width,
-                               column + columns == width && a.stride >= 256
-                                   ? std::min(outer_row_block + 15, a.width - row - outer_row_block)
-                                   : 0,
-                               strip_size);
+                                .prefetch = left.data + outer_row_block,
+                                .prefetch_stride = a.stride,
+                                .prefetches_c = true},
+                               left.width, prefetch_columns, strip_size);
         }
       }
     }

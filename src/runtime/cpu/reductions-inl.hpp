@@ -12,6 +12,8 @@
 #include "runtime/cpu/kernels.hpp"
 #include "runtime/cpu/vector_math-inl.hpp"
 
+// Sums and maxima along the lines of a row, or down its columns. Sums keep several accumulators, to hide the latency of
+// an addition.
 HWY_BEFORE_NAMESPACE();
 namespace gyre::cpu::HWY_NAMESPACE {
 
@@ -22,33 +24,32 @@ HWY_INLINE V larger_of(V a, V b) {
 }
 
 template <bool OfProducts>
-HWY_INLINE Vector add_term(Vector total, const float* a, const float* b, std::int64_t i) {
+HWY_INLINE Vector add_term(Vector sum, const float* a, const float* b, std::int64_t i) {
   const Floats d;
-  if constexpr (OfProducts) return hn::MulAdd(load_overhanging(d, a + i), load_overhanging(d, b + i), total);
-  return hn::Add(total, load_overhanging(d, a + i));
+  if constexpr (OfProducts) return hn::MulAdd(load_overhanging(d, a + i), load_overhanging(d, b + i), sum);
+  return hn::Add(sum, load_overhanging(d, a + i));
 }
 
 template <bool OfProducts>
 HWY_INLINE float sum_of_line(const float* a, const float* b, std::int64_t width) {
   const Floats d;
-  Vector total = hn::Zero(d);
+  Vector sum = hn::Zero(d);
   std::int64_t i = 0;
   if (width >= 4 * lanes) {
-    Vector parts[3] = {total, total, total};
+    Vector parts[3] = {sum, sum, sum};
     for (; i + 4 * lanes <= width; i += 4 * lanes) {
-      total = add_term<OfProducts>(total, a, b, i);
+      sum = add_term<OfProducts>(sum, a, b, i);
       parts[0] = add_term<OfProducts>(parts[0], a, b, i + lanes);
       parts[1] = add_term<OfProducts>(parts[1], a, b, i + 2 * lanes);
       parts[2] = add_term<OfProducts>(parts[2], a, b, i + 3 * lanes);
     }
-    total = hn::Add(hn::Add(total, parts[0]), hn::Add(parts[1], parts[2]));
+    sum = hn::Add(hn::Add(sum, parts[0]), hn::Add(parts[1], parts[2]));
   }
-  for (; i + lanes <= width; i += lanes) total = add_term<OfProducts>(total, a, b, i);
+  for (; i + lanes <= width; i += lanes) sum = add_term<OfProducts>(sum, a, b, i);
   if (i < width) {
-    total =
-        hn::IfThenElse(hn::FirstN(d, static_cast<std::size_t>(width - i)), add_term<OfProducts>(total, a, b, i), total);
+    sum = hn::IfThenElse(hn::FirstN(d, static_cast<std::size_t>(width - i)), add_term<OfProducts>(sum, a, b, i), sum);
   }
-  return hn::GetLane(hn::SumOfLanes(d, total));
+  return hn::GetLane(hn::SumOfLanes(d, sum));
 }
 
 template <bool OfProducts>
@@ -89,24 +90,24 @@ HWY_INLINE void sum_columns(const Call& call, std::int64_t cursor, std::int64_t 
   const Floats d;
   const float* a = call.in[0].at(cursor) + column;
   const float* b = call.in[OfProducts ? 1 : 0].at(cursor) + (Weighted ? 0 : column);
-  Vector totals[Count];
+  Vector accumulators[Count];
   HWY_UNROLL(4)
-  for (int v = 0; v < Count; ++v) totals[v] = hn::Zero(d);
+  for (int v = 0; v < Count; ++v) accumulators[v] = hn::Zero(d);
   for (; lines > 0; --lines, a += call.in[0].stride, b += call.in[OfProducts ? 1 : 0].stride) {
     HWY_UNROLL(4)
     for (int v = 0; v < Count; ++v) {
-      totals[v] = Weighted ? hn::MulAdd(load_overhanging(d, a + v * lanes), hn::Set(d, *b), totals[v])
-                           : add_term<OfProducts>(totals[v], a, b, v * lanes);
+      accumulators[v] = Weighted ? hn::MulAdd(load_overhanging(d, a + v * lanes), hn::Set(d, *b), accumulators[v])
+                                 : add_term<OfProducts>(accumulators[v], a, b, v * lanes);
     }
   }
   float* out = call.out.at(cursor) + column;
   HWY_UNROLL(4)
   for (int v = 0; v < Count; ++v, out += lanes, column += lanes) {
-    const Vector total = call.overwrite ? totals[v] : hn::Add(totals[v], load_overhanging(d, out));
+    const Vector sum = call.overwrite ? accumulators[v] : hn::Add(accumulators[v], load_overhanging(d, out));
     if (column + lanes <= call.width) {
-      hn::StoreU(total, d, out);
+      hn::StoreU(sum, d, out);
     } else {
-      store_first(total, d, call.width - column, out);
+      store_first(sum, d, call.width - column, out);
     }
   }
 }
@@ -115,8 +116,8 @@ template <bool OfProducts, bool Weighted = false>
 void column_sum(const Call& call, std::int64_t cursor, std::int64_t rows) {
   const std::int64_t lines = rows * call.lines;
   if (call.width == 1 && call.in[0].stride == 1 && call.in[OfProducts ? 1 : 0].stride == 1) {
-    const float total = sum_of_line<OfProducts>(call.in[0].at(cursor), call.in[OfProducts ? 1 : 0].at(cursor), lines);
-    *call.out.at(cursor) = call.overwrite ? total : *call.out.at(cursor) + total;
+    const float sum = sum_of_line<OfProducts>(call.in[0].at(cursor), call.in[OfProducts ? 1 : 0].at(cursor), lines);
+    *call.out.at(cursor) = call.overwrite ? sum : *call.out.at(cursor) + sum;
     return;
   }
   std::int64_t column = 0;

@@ -1,3 +1,11 @@
+// Cache blocking for a row program, at three levels:
+//
+//   part     the rows of the batch that one thread takes
+//   chunk    the rows of a part over several steps; the buffers that pass between stages should fit in L2
+//   tile     the rows of a chunk that go through one stage together; its buffers should fit in L1
+//
+// Buffers whose lifetimes do not overlap share memory. A thread's scratch memory holds, in this order: tile buffers,
+// chunk buffers, states, converted tensors, the packing area of outer products, and accumulators.
 #include "runtime/cpu/row_layout.hpp"
 
 #include <algorithm>
@@ -9,13 +17,30 @@
 namespace gyre::cpu {
 namespace {
 
-// In floats. A tile should fit in the first cache, and a chunk in the second beside the weights.
-constexpr std::int64_t tile_budget = 6 * 1024;
-constexpr std::int64_t chunk_budget = 96 * 1024;
-constexpr std::int64_t second_cache = 256 * 1024;
+/// The assumed size of L2: 1 MB.
+constexpr std::int64_t l2_floats = 256 * 1024;
+/// 24 KB, which leaves some of a 32 KB L1 for other data.
+constexpr std::int64_t tile_budget_floats = 6 * 1024;
+/// 384 KB, which leaves room in L2 for the weights.
+constexpr std::int64_t chunk_budget_floats = 96 * 1024;
+
+constexpr std::int64_t max_chunk_rows = 1024;
+/// Enough rows for an efficient GEMM.
+constexpr std::int64_t min_chunk_rows_with_products = 48;
+/// Weights that don't stay in L2 are read from memory once for each chunk, so then chunks must be long.
+constexpr std::int64_t min_chunk_rows_with_large_weights = 256;
+/// So that a tile of one-element rows is whole vectors.
+constexpr std::int64_t tile_rows_multiple = 16;
+
+/// With fewer, a thread spends its time reading large weights, and not multiplying by them.
+constexpr std::int64_t min_rows_per_thread = 4;
+/// A rough speed of instructions other than products.
+constexpr double elements_per_cycle = 4;
 
 /// Whole cache lines, and one more so that buffers of equal size don't share cache sets.
-std::int64_t spaced(std::int64_t floats) { return (floats + 31) / 16 * 16; }
+std::int64_t with_cache_padding(std::int64_t floats) {
+  return (floats + cache_line_floats - 1) / cache_line_floats * cache_line_floats + cache_line_floats;
+}
 
 struct Lifetime {
   std::size_t buffer;
@@ -23,11 +48,12 @@ struct Lifetime {
   std::size_t last = 0;
 };
 
-/// Gives each buffer the lowest offset that is free for its whole life, and returns the end of the highest.
-std::int64_t place(const std::vector<Lifetime>& lifetimes, const std::vector<std::int64_t>& sizes, std::int64_t rows,
-                   std::int64_t base, std::vector<std::int64_t>& offsets) {
+/// First-fit allocation: gives each buffer the lowest offset that is free for its whole life, and returns the end of
+/// the highest. With 0 `rows`, it lays out one row without padding.
+std::int64_t assign_offsets(const std::vector<Lifetime>& lifetimes, const std::vector<std::int64_t>& sizes,
+                            std::int64_t rows, std::int64_t base, std::vector<std::int64_t>& offsets) {
   const auto end_of = [&](const Lifetime& x) {
-    return offsets[x.buffer] + (rows > 0 ? spaced(sizes[x.buffer] * rows) : sizes[x.buffer]);
+    return offsets[x.buffer] + (rows > 0 ? with_cache_padding(sizes[x.buffer] * rows) : sizes[x.buffer]);
   };
   std::int64_t top = base;
   std::vector<Lifetime> live;
@@ -40,6 +66,12 @@ std::int64_t place(const std::vector<Lifetime>& lifetimes, const std::vector<std
     top = std::max(top, end_of(next));
   }
   return top;
+}
+
+/// The memory that each row needs for these buffers.
+std::int64_t floats_per_row(const std::vector<Lifetime>& lifetimes, const std::vector<std::int64_t>& sizes) {
+  std::vector<std::int64_t> offsets(sizes.size());
+  return assign_offsets(lifetimes, sizes, 0, 0, offsets);
 }
 
 /// In order of first use. Tile buffers live from one instruction to another, and chunk buffers for whole stages.
@@ -75,7 +107,7 @@ Cost cost_of(const RowPlan& plan, Slots& slots) {
     const std::int64_t height = slots.size(largest.height)();
     const std::int64_t width = slots.size(largest.width)();
     if (instruction.op != RowOp::product && instruction.op != RowOp::accumulate_outer) {
-      cost.cycles_per_row += static_cast<double>(height * width) / 4;
+      cost.cycles_per_row += static_cast<double>(height * width) / elements_per_cycle;
       continue;
     }
     const std::int64_t columns = slots.size(instruction.result.width)();
@@ -86,15 +118,21 @@ Cost cost_of(const RowPlan& plan, Slots& slots) {
   return cost;
 }
 
+std::int64_t min_chunk_rows(const Cost& cost) {
+  if (cost.weights > l2_floats / 2) return min_chunk_rows_with_large_weights;
+  return cost.weights > 0 ? min_chunk_rows_with_products : 1;
+}
+
+/// Threads either take their own rows, or work as a team on the columns of each product.
 void choose_threads(RowLayout& layout, const Cost& cost, int threads) {
   const double cycles = cost.cycles_per_row * static_cast<double>(layout.rows) * static_cast<double>(layout.steps);
   // With few rows each, threads would spend their time reading the same weights; it is better to share those out.
-  const bool reads_too_much = layout.rows < 4 * std::int64_t{threads} && cost.step_weights > second_cache;
-  const bool leaves_threads_idle = 2 * layout.rows <= threads && cost.step_weights > second_cache / 4;
+  const bool reads_too_much = layout.rows < min_rows_per_thread * threads && cost.step_weights > l2_floats;
+  const bool leaves_threads_idle = 2 * layout.rows <= threads && cost.step_weights > l2_floats / 4;
   if (reads_too_much || leaves_threads_idle) {
     layout.team = threads;
   } else {
-    layout.parts = static_cast<int>(std::clamp<std::int64_t>(layout.rows, 1, threads_worth(cycles, threads)));
+    layout.parts = static_cast<int>(std::clamp<std::int64_t>(layout.rows, 1, useful_threads(cycles, threads)));
   }
   layout.part_rows = (layout.rows + layout.parts - 1) / layout.parts;
 }
@@ -111,11 +149,10 @@ RowLayout::RowLayout(const RowPlan& plan, Slots& slots, int threads)
   const std::vector<Lifetime> chunk_buffers = lifetimes_of(plan, Storage::chunk, 0, plan.instructions.size());
   const std::int64_t all_rows = std::max<std::int64_t>(1, checked_count(Sizes{part_rows, steps}));
   chunk_rows = all_rows;
-  if (const std::int64_t row_size = place(chunk_buffers, sizes, 0, 0, offsets); row_size > 0 || plan.loop != nullptr) {
-    // Weights that don't stay in the cache are read once for each chunk, so then chunks must be long.
-    const std::int64_t fewest = cost.weights > second_cache / 2 ? 256 : cost.weights > 0 ? 48 : 1;
-    const std::int64_t wanted =
-        std::clamp<std::int64_t>(chunk_budget / std::max<std::int64_t>(1, row_size), fewest, 1024);
+  if (const std::int64_t row_size = floats_per_row(chunk_buffers, sizes); row_size > 0 || plan.loop != nullptr) {
+    // Chunks of equal size near the wanted one, each of whole steps.
+    const std::int64_t wanted = std::clamp<std::int64_t>(chunk_budget_floats / std::max<std::int64_t>(1, row_size),
+                                                         min_chunk_rows(cost), max_chunk_rows);
     const std::int64_t chunks = std::max<std::int64_t>(1, (all_rows + wanted / 2) / wanted);
     const std::int64_t step_rows = plan.loop != nullptr ? std::max<std::int64_t>(1, part_rows) : 1;
     chunk_rows = ((all_rows + chunks - 1) / chunks + step_rows - 1) / step_rows * step_rows;
@@ -135,19 +172,21 @@ RowLayout::RowLayout(const RowPlan& plan, Slots& slots, int threads)
         const RowView& view = plan.instructions[i].result;
         widest = std::max(widest, slots.size(view.height)() * slots.size(view.width)());
       }
-      const std::int64_t fitting = tile_budget / (place(tile_buffers, sizes, 0, 0, offsets) + widest);
-      stage.tile_rows = std::clamp<std::int64_t>(fitting > 16 ? fitting / 16 * 16 : fitting, 1, chunk_rows);
+      const std::int64_t fitting = tile_budget_floats / (floats_per_row(tile_buffers, sizes) + widest);
+      const std::int64_t rounded = fitting > tile_rows_multiple ? fitting - fitting % tile_rows_multiple : fitting;
+      stage.tile_rows = std::clamp<std::int64_t>(rounded, 1, chunk_rows);
     }
     if (first.phase != RowPhase::before && first.phase != RowPhase::after) {
       stage.tile_rows = first.phase == RowPhase::setup ? 1 : std::max<std::int64_t>(1, part_rows);
     }
-    top = std::max(top, place(tile_buffers, sizes, stage.tile_rows, 0, offsets));
+    top = std::max(top, assign_offsets(tile_buffers, sizes, stage.tile_rows, 0, offsets));
   }
-  top = place(chunk_buffers, sizes, chunk_rows, top, offsets);
+  top = assign_offsets(chunk_buffers, sizes, chunk_rows, top, offsets);
 
   const auto append = [&](Storage storage, std::int64_t count) {
     for (std::size_t i = 0; i < plan.buffers.size(); ++i) {
-      if (plan.buffers[i].storage == storage) offsets[i] = std::exchange(top, top + spaced(sizes[i] * count));
+      if (plan.buffers[i].storage == storage)
+        offsets[i] = std::exchange(top, top + with_cache_padding(sizes[i] * count));
     }
   };
   append(Storage::state, part_rows);

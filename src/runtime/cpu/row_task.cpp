@@ -1,3 +1,5 @@
+// Runs a row program: lays it out for the current sizes, packs any weights that have changed, has a `RowWorker` on each
+// thread compute its rows, and adds up the workers' accumulators.
 #include <algorithm>
 
 #include "core/graph/evaluate.hpp"
@@ -13,9 +15,10 @@ class RowTask : public Task {
       : plan_(plan), context_(context), slots_(context.slots), weights_(plan.instructions.size()) {
     for (const Expr& size : sizes_used(plan)) sizes_.push_back({&slots_[size]});
     for (const Expr& x : plan.results) results_.push_back({&slots_[x], x.dtype(), slots_.extents(x.shape())});
-    for (const RowTotal& total : plan.totals) {
-      totals_.push_back(
-          {&slots_[total.result], total.initial.defined() ? &slots_[total.initial] : nullptr, total.buffer});
+    for (const RowAccumulator& accumulator : plan.accumulators) {
+      accumulators_.push_back({&slots_[accumulator.result],
+                               accumulator.initial.defined() ? &slots_[accumulator.initial] : nullptr,
+                               accumulator.buffer});
     }
     for (std::size_t i = 0; i < plan.instructions.size(); ++i) {
       if (plan.instructions[i].op == RowOp::product)
@@ -42,7 +45,7 @@ class RowTask : public Task {
   }
 
   void repeat() override {
-    if (layout_.parts > 1 || layout_.rows != layout_.chunk_rows || !totals_.empty()) return compute();
+    if (layout_.parts > 1 || layout_.rows != layout_.chunk_rows || !accumulators_.empty()) return compute();
     workers_[0]->repeat_only_chunk();
   }
 
@@ -58,7 +61,7 @@ class RowTask : public Task {
     Extents shape;
   };
 
-  struct Total {
+  struct Accumulator {
     Slot* result;
     const Slot* initial;
     int buffer;
@@ -70,7 +73,7 @@ class RowTask : public Task {
     } else {
       in_parallel(layout_.parts, [&](int part) { workers_[static_cast<std::size_t>(part)]->run_block(weights_); });
     }
-    if (!totals_.empty()) add_up_totals();
+    if (!accumulators_.empty()) reduce_accumulators();
   }
 
   void lay_out_if_sizes_changed() {
@@ -95,22 +98,24 @@ class RowTask : public Task {
   }
 
   /// In the order of the threads, so that the same thread count gives the same bits.
-  void add_up_totals() {
+  void reduce_accumulators() {
     double cycles = 0;
-    for (const Total& total : totals_) cycles += static_cast<double>(total.result->tensor.size() * layout_.parts) / 4;
-    const int parts = threads_worth(cycles, context_.threads);
+    for (const Accumulator& accumulator : accumulators_)
+      cycles += static_cast<double>(accumulator.result->tensor.size() * layout_.parts) / 4;
+    const int parts = useful_threads(cycles, context_.threads);
     in_parallel(parts, [&](int part) {
-      for (const Total& total : totals_) {
-        const std::int64_t size = total.result->tensor.size();
-        const std::int64_t begin = part_begin(size, part, parts, 16);
-        Call call{.width = part_begin(size, part + 1, parts, 16) - begin};
-        call.out.data = call.in[0].data = elements<float>(total.result->tensor) + begin;
+      for (const Accumulator& accumulator : accumulators_) {
+        const std::int64_t size = accumulator.result->tensor.size();
+        const std::int64_t begin = part_begin(size, part, parts, cache_line_floats);
+        Call call{.width = part_begin(size, part + 1, parts, cache_line_floats) - begin};
+        call.out.data = call.in[0].data = elements<float>(accumulator.result->tensor) + begin;
         const auto add = [&](const float* terms) {
           call.in[1].data = const_cast<float*>(terms) + begin;
           add_(call, 0, 1);
         };
-        for (std::size_t other = 1; other < workers_.size(); ++other) add(workers_[other]->accumulator(total.buffer));
-        if (total.initial != nullptr) add(elements<float>(total.initial->tensor));
+        for (std::size_t other = 1; other < workers_.size(); ++other)
+          add(workers_[other]->accumulator(accumulator.buffer));
+        if (accumulator.initial != nullptr) add(elements<float>(accumulator.initial->tensor));
       }
     });
   }
@@ -121,7 +126,7 @@ class RowTask : public Task {
   Kernel add_ = context_.row_kernels.map(op::add, nullptr, false).vectors;
   std::vector<KnownSize> sizes_;
   std::vector<Result> results_;
-  std::vector<Total> totals_;
+  std::vector<Accumulator> accumulators_;
   std::vector<std::pair<std::size_t, PackedWeights*>> matrices_;
   std::vector<const float*> weights_;
   ProfileEntry* packing_entry_ = nullptr;

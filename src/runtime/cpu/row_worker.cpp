@@ -1,3 +1,15 @@
+// The interpreter of row programs. `bind` resolves each instruction to a `Call`, and a loop then runs as follows, with
+// no barrier between threads:
+//
+//   start: load the initial states
+//   for each chunk of steps:
+//     before: hoisted work, tile by tile
+//     for each step of the chunk:
+//       inside: the recurrence, for the rows that are still active
+//     after: sunk work, tile by tile
+//   finish: store the final states
+//
+// Chunking gives the hoisted and sunk products many rows at once, yet keeps their results in L2 until they are used.
 #include "runtime/cpu/row_worker.hpp"
 
 #include <algorithm>
@@ -11,20 +23,22 @@ namespace gyre::cpu {
 
 namespace {
 
-/// Asks the cache for what a store will write at the end of this chunk, or a load will read in the next.
+/// Prefetches into L2 what a store will write at the end of this chunk, or a load will read in the next.
 template <bool Loads>
-void fetch_ahead(const Call& call, std::int64_t cursor, std::int64_t rows) {
+void prefetch(const Call& call, std::int64_t cursor, std::int64_t rows) {
   const TensorSide& side = call.tensor;
   const std::int64_t step = side.map->steps[cursor] + (Loads ? side.map->chunk_step : 0);
   const float* first = reinterpret_cast<const float*>(side.data) + side.offset(step, side.map->rows[cursor]);
-  for (std::int64_t i = 0; i < rows * side.row_stride; i += 16) __builtin_prefetch(first + i, Loads ? 0 : 1, 2);
+  for (std::int64_t i = 0; i < rows * side.row_stride; i += cache_line_floats)
+    __builtin_prefetch(first + i, Loads ? 0 : 1, 2);
 }
 
 }  // namespace
 
 RowWorker::RowWorker(const RowPlan& plan, const RowLayout& layout, Context& context, int part)
     : plan_(plan), layout_(layout), context_(context), part_(part) {
-  for (const RowTotal& total : plan.totals) totals_.emplace_back(&context.slots[total.result], total.buffer);
+  for (const RowAccumulator& accumulator : plan.accumulators)
+    accumulators_.emplace_back(&context.slots[accumulator.result], accumulator.buffer);
   if (plan.loop != nullptr) {
     map_steps_.resize(static_cast<std::size_t>(layout.chunk_rows));
     map_rows_.resize(map_steps_.size());
@@ -46,7 +60,7 @@ void RowWorker::prepare() {
 
 void RowWorker::bind() {
   calls_.resize(plan_.instructions.size());
-  fetching_step_.reserve(calls_.size());
+  step_with_prefetches_.reserve(calls_.size());
   patches_.clear();
   transfers_.clear();
   for (const RowLayout::Stage& stage : layout_.stages) {
@@ -54,9 +68,9 @@ void RowWorker::bind() {
   }
 }
 
-void RowWorker::bind(const RowInstruction& instruction, Call& call, std::int64_t most_rows) {
+void RowWorker::bind(const RowInstruction& instruction, Call& call, std::int64_t max_rows) {
   Slots& slots = context_.slots;
-  const auto bound = [&](const RowView& view, Lines& place) {
+  const auto bound = [&](const RowView& view, Lines& lines) {
     const auto index = static_cast<std::size_t>(view.buffer);
     const RowBuffer& buffer = plan_.buffers[index];
     const bool moves = buffer.storage == Storage::chunk || buffer.storage == Storage::tensor_rows;
@@ -64,8 +78,9 @@ void RowWorker::bind(const RowInstruction& instruction, Call& call, std::int64_t
     const std::int64_t row_stride = has_rows ? layout_.sizes[index] : 0;
     const std::int64_t offset = slots.size(view.offset)();
     const Slot* slot = buffer.tensor.defined() ? &slots[buffer.tensor] : nullptr;
-    for (const auto& [result, accumulator] : totals_) slot = part_ == 0 && accumulator == view.buffer ? result : slot;
-    if (slot != nullptr) patches_.push_back({&place, slot, offset, row_stride});
+    for (const auto& [result, accumulator] : accumulators_)
+      slot = part_ == 0 && accumulator == view.buffer ? result : slot;
+    if (slot != nullptr) patches_.push_back({&lines, slot, offset, row_stride});
     float* data = slot != nullptr ? nullptr : memory_ + layout_.offsets[index] + offset;
     return BoundView{{data, moves ? row_stride : 0, row_stride, slots.size(view.line_stride)()},
                      slots.size(view.height)(),
@@ -78,7 +93,7 @@ void RowWorker::bind(const RowInstruction& instruction, Call& call, std::int64_t
   if (instruction.op == RowOp::accumulate) bound(instruction.result, call.in[count]);
   const BoundView result = bound(instruction.result, call.out);
   call = make_call(instruction, result, std::span(operands).first(count),
-                   {context_.row_kernels, context_.product_kernels, most_rows, layout_.team});
+                   {context_.row_kernels, context_.product_kernels, max_rows, layout_.team});
   call.scratch = memory_ + layout_.outer_scratch_offset;
 
   const Transfer& transfer = instruction.transfer;
@@ -88,7 +103,7 @@ void RowWorker::bind(const RowInstruction& instruction, Call& call, std::int64_t
                  .row_stride = slots.size(transfer.row_stride)(),
                  .line_stride = slots.size(transfer.line_stride)(),
                  .column_stride = slots.size(transfer.column_stride)(),
-                 .first_is_last = transfer.first_is_last,
+                 .stored_in_reverse = transfer.stored_in_reverse,
                  .is_private = transfer.is_private,
                  .map = &map_};
   transfers_.push_back(
@@ -101,7 +116,7 @@ void RowWorker::start(std::span<const float* const> weights) {
     patch.side->data = TensorStorage::data(patch.tensor->tensor);
     if (patch.initial != nullptr) patch.side->initial = TensorStorage::data(patch.initial->tensor);
   }
-  for (const auto& [result, buffer] : totals_) {
+  for (const auto& [result, buffer] : accumulators_) {
     const auto index = static_cast<std::size_t>(buffer);
     std::fill_n(part_ == 0 ? elements<float>(result->tensor) : memory_ + layout_.offsets[index], layout_.sizes[index],
                 0.0F);
@@ -146,33 +161,35 @@ void RowWorker::run_block(std::span<const float* const> weights) {
   }
 }
 
-// Loads and stores wait on memory while the steps leave it idle, so small steps do the waiting for them.
-void RowWorker::plan_fetches(std::span<const std::int64_t> rows, bool has_own_places) {
-  constexpr std::int64_t fewest_floats = 64;
-  constexpr std::int64_t most_floats = 2048;
-  fetching_step_.clear();
+/// Software prefetching. The loads and stores around the steps are bound by memory, which is idle during the steps. So
+/// prefetches for them are spread evenly among the calls of a step, where a step moves enough data to be worth a call,
+/// but not so much that the prefetches would stall it.
+void RowWorker::plan_prefetches(std::span<const std::int64_t> rows, bool has_contiguous_parts) {
+  constexpr std::int64_t min_floats = 64;
+  constexpr std::int64_t max_floats = 2048;
+  step_with_prefetches_.clear();
   const auto stage = std::ranges::find(layout_.stages, RowPhase::inside, &RowLayout::Stage::phase);
   if (stage == layout_.stages.end() || !profile_.empty()) return;
-  const auto pays = [&](std::size_t i) {
+  const auto is_worth_prefetching = [&](std::size_t i) {
     const TensorSide& side = calls_[i].tensor;
     const std::int64_t floats = std::ssize(rows) * side.row_stride;
-    const bool is_together = map_.end_row != 0 || (side.is_private && has_own_places);
-    return is_together && side.step_stride > 0 && !side.is_boolean && floats >= fewest_floats && floats <= most_floats;
+    const bool is_contiguous = map_.end_row != 0 || (side.is_private && has_contiguous_parts);
+    return is_contiguous && side.step_stride > 0 && !side.is_boolean && floats >= min_floats && floats <= max_floats;
   };
-  std::size_t fetches = 0;
-  for (std::size_t i = 0; i < calls_.size(); ++i) fetches += pays(i) ? 1 : 0;
-  std::size_t placed = 0;
+  std::size_t prefetches = 0;
+  for (std::size_t i = 0; i < calls_.size(); ++i) prefetches += is_worth_prefetching(i) ? 1 : 0;
+  std::size_t inserted = 0;
   std::size_t next = stage->begin;
   for (std::size_t i = 0; i < calls_.size(); ++i) {
-    if (!pays(i)) continue;
-    for (; (next - stage->begin) * fetches < placed * (stage->end - stage->begin); ++next)
-      fetching_step_.push_back(calls_[next]);
-    fetching_step_.push_back(
-        {.kernel = plan_.instructions[i].op == RowOp::load ? fetch_ahead<true> : fetch_ahead<false>,
+    if (!is_worth_prefetching(i)) continue;
+    for (; (next - stage->begin) * prefetches < inserted * (stage->end - stage->begin); ++next)
+      step_with_prefetches_.push_back(calls_[next]);
+    step_with_prefetches_.push_back(
+        {.kernel = plan_.instructions[i].op == RowOp::load ? prefetch<true> : prefetch<false>,
          .tensor = calls_[i].tensor});
-    ++placed;
+    ++inserted;
   }
-  for (; placed > 0 && next < stage->end; ++next) fetching_step_.push_back(calls_[next]);
+  for (; inserted > 0 && next < stage->end; ++next) step_with_prefetches_.push_back(calls_[next]);
 }
 
 void RowWorker::run_steps(std::span<const std::int64_t> active) {
@@ -180,8 +197,8 @@ void RowWorker::run_steps(std::span<const std::int64_t> active) {
   if (stage == layout_.stages.end()) return;
   std::int64_t cursor = 0;
   for (const std::int64_t rows : active) {
-    if (fetching_step_.empty()) run_stage(*stage, cursor, rows);
-    for (const Call& call : fetching_step_) call.kernel(call, cursor, rows);
+    if (step_with_prefetches_.empty()) run_stage(*stage, cursor, rows);
+    for (const Call& call : step_with_prefetches_) call.kernel(call, cursor, rows);
     cursor += rows;
   }
 }
@@ -189,18 +206,18 @@ void RowWorker::run_steps(std::span<const std::int64_t> active) {
 void RowWorker::run_loop(std::span<const float* const> weights, const BatchRows& batch) {
   const std::span<const std::int64_t> rows = batch.rows_of(part_);
   const std::int64_t* lengths = batch.lengths();
-  const bool has_own_places = batch.has_own_places();
+  const bool has_contiguous_parts = batch.has_contiguous_parts();
   start(weights);
   point_at_rows(0);
-  map_ = {map_steps_.data(), map_rows_.data(), 0, lengths, batch.places()};
-  if (has_own_places && !batch.is_ragged() && !rows.empty()) map_.end_row = rows.back() + 1;
+  map_ = {map_steps_.data(), map_rows_.data(), 0, lengths, batch.private_rows()};
+  if (has_contiguous_parts && !batch.is_ragged() && !rows.empty()) map_.end_row = rows.back() + 1;
   const auto for_each_row = [&](RowPhase phase) {
     std::ranges::copy(rows, map_rows_.begin());
     std::fill_n(map_steps_.begin(), rows.size(), 0);
     run_phase(phase, std::ssize(rows));
   };
   for_each_row(RowPhase::start);
-  plan_fetches(rows, has_own_places);
+  plan_prefetches(rows, has_contiguous_parts);
 
   const bool reverse = loop_of(*plan_.loop).reverse;
   const std::int64_t steps = rows.empty() ? 0 : lengths[rows[0]];
@@ -229,6 +246,7 @@ void RowWorker::run_loop(std::span<const float* const> weights, const BatchRows&
   clear_finished_rows(rows, lengths);
 }
 
+/// Outputs are zero past a row's length. Private tensors are skipped, since nothing reads their padding.
 void RowWorker::clear_finished_rows(std::span<const std::int64_t> rows, const std::int64_t* lengths) {
   if (rows.empty() || lengths[rows.back()] == layout_.steps) return;
   for (std::size_t i = 0; i < calls_.size(); ++i) {

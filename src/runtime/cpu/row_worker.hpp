@@ -21,7 +21,7 @@ class RowWorker {
 
   /// `weights` has the packed matrix of each instruction that needs one.
   void run_block(std::span<const float* const> weights);
-  /// For a block of one chunk with no totals, when no memory has moved since `run_block`.
+  /// For a block of one chunk with no accumulators, when no memory has moved since `run_block`.
   void repeat_only_chunk() {
     run_phase(RowPhase::setup, 1);
     run_phase(RowPhase::before, layout_.rows);
@@ -47,12 +47,12 @@ class RowWorker {
   };
 
   void bind();
-  void bind(const RowInstruction& instruction, Call& call, std::int64_t most_rows);
+  void bind(const RowInstruction& instruction, Call& call, std::int64_t max_rows);
   void start(std::span<const float* const> weights);
   void point_at_rows(std::int64_t first_row);
   void run_stage(const RowLayout::Stage& stage, std::int64_t cursor, std::int64_t rows);
   void run_phase(RowPhase phase, std::int64_t rows);
-  void plan_fetches(std::span<const std::int64_t> rows, bool has_own_places);
+  void plan_prefetches(std::span<const std::int64_t> rows, bool has_contiguous_parts);
   void run_steps(std::span<const std::int64_t> active);
   void clear_finished_rows(std::span<const std::int64_t> rows, const std::int64_t* lengths);
 
@@ -63,11 +63,11 @@ class RowWorker {
   float* memory_ = nullptr;
 
   std::vector<Call> calls_;
-  /// The calls of a step with fetches between them, if that pays.
-  std::vector<Call> fetching_step_;
+  /// The calls of a step with prefetches between them, if that pays.
+  std::vector<Call> step_with_prefetches_;
   std::vector<Patch> patches_;
   std::vector<TransferPatch> transfers_;
-  std::vector<std::pair<const Slot*, int>> totals_;
+  std::vector<std::pair<const Slot*, int>> accumulators_;
   std::vector<ProfileEntry*> profile_;
 
   RowMap map_;

@@ -6,16 +6,16 @@
 namespace gyre::cpu {
 
 std::int64_t Size::evaluate() const {
-  std::int64_t total = constant_;
+  std::int64_t sum = constant_;
   bool overflows = false;
   for (const Term& term : terms_) {
     std::int64_t product = term.factor;
     for (const Slot* atom : term.atoms)
       overflows |= __builtin_mul_overflow(product, integer_at(atom->tensor), &product);
-    overflows |= __builtin_add_overflow(total, product, &total);
+    overflows |= __builtin_add_overflow(sum, product, &sum);
   }
   if (overflows) fail("a size is too large");
-  return total;
+  return sum;
 }
 
 Slot& Slots::operator[](const Expr& x) {
@@ -82,9 +82,9 @@ void Slots::recycle(Tensor& tensor) {
   if (TensorStorage::capacity(tensor) > small_bytes && TensorStorage::is_sole_owner(tensor)) {
     auto spare = pool_.begin();
     while (spare != pool_.end() && TensorStorage::capacity(spare->memory) != 0) ++spare;
-    Spare& place = spare == pool_.end() ? pool_.emplace_back() : *spare;
-    TensorStorage::swap_memory(place.memory, tensor);
-    place.run = run_;
+    Spare& entry = spare == pool_.end() ? pool_.emplace_back() : *spare;
+    TensorStorage::swap_memory(entry.memory, tensor);
+    entry.run = run_;
   }
   TensorStorage::drop_memory(tensor);
 }

@@ -12,13 +12,13 @@ namespace gyre::cpu {
 /// Where a workspace keeps one value.
 struct Slot {
   Tensor tensor;
-  /// Changes whenever the value may have.
+  /// Changes whenever the value may have, which tells packed weights that they are stale.
   std::uint64_t stamp = 0;
   /// The memory is another's: an input's, a variable's, or that of the value which this is a view of.
   bool borrows = false;
 };
 
-/// A `Dim` whose atoms have been looked up.
+/// A `Dim` bound to the slots of the integers that it is made of. Calling it gives its current value.
 class Size {
  public:
   std::int64_t operator()() const { return terms_.empty() ? constant_ : evaluate(); }
@@ -37,7 +37,7 @@ class Size {
   std::vector<Term> terms_;
 };
 
-/// A shape whose atoms have been looked up.
+/// Likewise a shape.
 class Extents {
  public:
   Extents() = default;

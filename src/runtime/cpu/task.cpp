@@ -16,7 +16,7 @@ float* Context::scratch_for(int part, std::int64_t floats) {
   return elements<float>(memory);
 }
 
-PackedWeights& Context::packed(const Weights& matrix) {
+PackedWeights& Context::packed(const ProductWeights& matrix) {
   const auto [entry, is_new] = weights.try_emplace(key_of(matrix), matrix, slots, product_kernels);
   const auto constant = packed_constants.find(entry->first);
   if (is_new && constant != packed_constants.end()) entry->second.adopt(constant->second);
@@ -27,30 +27,30 @@ ProfileEntry* Context::profile_entry(std::string_view layer, const std::string& 
   return profiles ? &profile.emplace_back(ProfileEntry{std::string(layer), op}) : nullptr;
 }
 
-bool is_repeatable(const Step& step) {
-  if (step.node != nullptr) {
-    const Node& node = *step.node;
+bool is_repeatable(const ScheduleItem& item) {
+  if (item.node != nullptr) {
+    const Node& node = *item.node;
     return node.op->evaluate != nullptr && !node.op->traits.updates_operand && node.sizes.empty() &&
            !node.types[0].array;
   }
-  return step.rows && sizes_used(*step.rows).empty() &&
-         std::ranges::all_of(step.rows->instructions, [](const RowInstruction& i) { return is_constant(i.weights); });
+  return item.rows && sizes_used(*item.rows).empty() &&
+         std::ranges::all_of(item.rows->instructions, [](const RowInstruction& i) { return is_constant(i.weights); });
 }
 
-bool may_take(const Step& step, const Expr& x) {
+bool may_take(const ScheduleItem& item, const Expr& x) {
   const auto is_x = [&](const Expr& other) { return other.is(x); };
-  return is_released(x) && std::ranges::any_of(step.last_uses, is_x) && std::ranges::count_if(step.reads, is_x) == 1;
+  return is_released(x) && std::ranges::any_of(item.last_uses, is_x) && std::ranges::count_if(item.reads, is_x) == 1;
 }
 
-TaskList::TaskList(const std::vector<Step>& steps, Context& context) : slots_(context.slots) {
-  for (const Step& step : steps) {
+TaskList::TaskList(const std::vector<ScheduleItem>& items, Context& context) : slots_(context.slots) {
+  for (const ScheduleItem& item : items) {
     Entry& entry = entries_.emplace_back();
-    if (step.rows) {
-      entry.task = make_row_task(*step.rows, context);
+    if (item.rows) {
+      entry.task = make_row_task(*item.rows, context);
     } else {
-      entry.task = step.node->op == &op::loop ? make_loop_task(step, context) : make_node_task(step, context);
+      entry.task = item.node->op == &op::loop ? make_loop_task(item, context) : make_node_task(item, context);
     }
-    for (const Expr& x : step.last_uses) {
+    for (const Expr& x : item.last_uses) {
       if (is_released(x)) entry.released.push_back(&slots_[x]);
     }
   }

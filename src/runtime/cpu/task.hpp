@@ -28,7 +28,7 @@ struct Context {
 
   /// At least `floats` of a thread's scratch memory. It moves only when it grows.
   float* scratch_for(int part, std::int64_t floats);
-  PackedWeights& packed(const Weights& matrix);
+  PackedWeights& packed(const ProductWeights& matrix);
   /// Null unless profiling.
   ProfileEntry* profile_entry(std::string_view layer, const std::string& op);
 };
@@ -52,7 +52,7 @@ class Stopwatch {
   std::chrono::steady_clock::time_point start_;
 };
 
-/// A step of the schedule, bound to one workspace's slots.
+/// An item of the schedule, bound to one workspace's slots.
 class Task {
  public:
   Task() = default;
@@ -61,14 +61,14 @@ class Task {
   virtual ~Task() = default;
 
   virtual void run() = 0;
-  /// Runs again on the memory of the last run. Only for a step that `is_repeatable`.
+  /// Runs again on the memory of the last run. Only for an item that `is_repeatable`.
   virtual void repeat() { run(); }
 };
 
-/// Steps in order, each followed by the release of what it was the last to need.
+/// Tasks in order, each followed by the release of what it was the last to need.
 class TaskList {
  public:
-  TaskList(const std::vector<Step>& steps, Context& context);
+  TaskList(const std::vector<ScheduleItem>& items, Context& context);
 
   void run() {
     for (const Entry& entry : entries_) {
@@ -95,14 +95,14 @@ class TaskList {
   std::vector<Entry> entries_;
 };
 
-/// Whether a step does the same to the same amount of memory at every run, whatever its values.
-bool is_repeatable(const Step& step);
+/// Whether an item does the same to the same amount of memory at every run, whatever its values.
+bool is_repeatable(const ScheduleItem& item);
 
-/// Whether a step may take over the memory of `x`, which it reads.
-bool may_take(const Step& step, const Expr& x);
+/// Whether an item may take over the memory of `x`, which it reads.
+bool may_take(const ScheduleItem& item, const Expr& x);
 
-std::unique_ptr<Task> make_node_task(const Step& step, Context& context);
-std::unique_ptr<Task> make_loop_task(const Step& step, Context& context);
+std::unique_ptr<Task> make_node_task(const ScheduleItem& item, Context& context);
+std::unique_ptr<Task> make_loop_task(const ScheduleItem& item, Context& context);
 std::unique_ptr<Task> make_row_task(const RowPlan& plan, Context& context);
 
 }  // namespace gyre::cpu

@@ -13,14 +13,16 @@
 #include "runtime/cpu/kernels.hpp"
 #include "runtime/cpu/vector_math-inl.hpp"
 
+// Loads and stores: copies between a tensor and a row program's buffer. A chunk holds only the rows that are active at
+// each of its steps, so a load gathers and a store scatters, as the `RowMap` says.
 HWY_BEFORE_NAMESPACE();
 namespace gyre::cpu::HWY_NAMESPACE {
 
-HWY_INLINE void copy_words(float* to, std::int64_t to_step, const float* from, std::int64_t from_step,
+HWY_INLINE void copy_words(float* to, std::int64_t to_stride, const float* from, std::int64_t from_stride,
                            std::int64_t width) {
   const Floats d;
-  if (width == 1 || to_step != 1 || from_step != 1) {
-    for (std::int64_t i = 0; i < width; ++i) std::memcpy(to + i * to_step, from + i * from_step, sizeof(float));
+  if (width == 1 || to_stride != 1 || from_stride != 1) {
+    for (std::int64_t i = 0; i < width; ++i) std::memcpy(to + i * to_stride, from + i * from_stride, sizeof(float));
     return;
   }
   std::int64_t i = 0;
@@ -29,12 +31,12 @@ HWY_INLINE void copy_words(float* to, std::int64_t to_step, const float* from, s
 }
 
 template <bool Stores>
-HWY_INLINE void convert_booleans(float* words, std::uint8_t* flags, std::int64_t step, std::int64_t width) {
+HWY_INLINE void convert_booleans(float* words, std::uint8_t* flags, std::int64_t stride, std::int64_t width) {
   const Floats d;
   const hn::RebindToSigned<Floats> di;
   const hn::Rebind<std::uint8_t, Floats> d8;
   std::int64_t i = 0;
-  for (; step == 1 && i + lanes <= width; i += lanes) {
+  for (; stride == 1 && i + lanes <= width; i += lanes) {
     if constexpr (Stores) {
       hn::StoreU(hn::DemoteTo(d8, hn::ConvertTo(di, hn::LoadU(d, words + i))), d8, flags + i);
     } else {
@@ -43,9 +45,9 @@ HWY_INLINE void convert_booleans(float* words, std::uint8_t* flags, std::int64_t
   }
   for (; i < width; ++i) {
     if constexpr (Stores) {
-      flags[i * step] = words[i] != 0 ? 1 : 0;
+      flags[i * stride] = words[i] != 0 ? 1 : 0;
     } else {
-      words[i] = flags[i * step];
+      words[i] = flags[i * stride];
     }
   }
 }
@@ -85,13 +87,12 @@ void transfer(const Call& call, std::int64_t cursor, std::int64_t rows) {
     const std::int64_t row = map.rows[cursor];
     const std::int64_t step = map.steps[cursor];
     const std::int64_t count = map.end_row == 0 ? 1 : std::min(end - cursor, map.end_row - row);
-    const bool shifts = !Stores && side.initial != nullptr;
-    const bool is_initial = shifts && step == (side.first_is_last ? map.lengths[row] - 1 : 0);
-    const std::int64_t offset = is_initial ? row * side.row_stride
-                                           : side.offset(step + (!shifts              ? 0
-                                                                 : side.first_is_last ? 1
-                                                                                      : -1),
-                                                         row);
+    // A state that is stored once is read from the previous step; see `Transfer::initial`.
+    const bool reads_previous = !Stores && side.initial != nullptr;
+    const bool is_initial = reads_previous && step == (side.stored_in_reverse ? map.lengths[row] - 1 : 0);
+    const std::int64_t previous_step = side.stored_in_reverse ? step + 1 : step - 1;
+    const std::int64_t offset =
+        is_initial ? row * side.row_stride : side.offset(reads_previous ? previous_step : step, row);
     transfer_rows<Stores>(call, words, is_initial ? side.initial : side.data, offset, count);
     words += count * call.out.row_stride;
     cursor += count;

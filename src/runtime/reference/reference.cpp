@@ -1,3 +1,4 @@
+// The reference back end runs each op's reference kernel, with no passes. The other back ends are tested against it.
 #include "core/graph/evaluate.hpp"
 #include "core/graph/graph_state.hpp"
 #include "core/graph/op.hpp"

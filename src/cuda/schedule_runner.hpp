@@ -6,16 +6,16 @@
 
 namespace gyre::cuda {
 
-/// Takes a schedule's steps in order. Loops that are no row programs run a step at a time.
-class StepRunner {
+/// Queues a schedule's items in order. Loops that are not row programs run a step at a time.
+class ScheduleRunner {
  public:
-  explicit StepRunner(Execution& execution) : execution_(execution) {}
+  explicit ScheduleRunner(Execution& execution) : execution_(execution) {}
 
   /// The values of inputs and variables must be set.
-  void run(const std::vector<Step>& steps);
+  void run(const std::vector<ScheduleItem>& items);
 
  private:
-  void run_loop(const Step& step);
+  void run_loop(const ScheduleItem& item);
 
   Execution& execution_;
   std::unordered_map<const RowPlan*, RowRunner> row_runners_;

@@ -5,16 +5,17 @@
 
 namespace gyre::cuda {
 
-/// Where one input arrives. It has two places, so that the next call's can be copied while this one's is in use.
-class Inbox {
+/// The GPU's copy of one input. It is double-buffered, so that the next call's can be uploaded while this one's is in
+/// use.
+class InputBuffer {
  public:
   /// Copies the tensor to the GPU, unless that very tensor is there.
   Value receive(Gpu& gpu, const Tensor& tensor);
   /// While a call is running. Does nothing if the GPU has no room to spare.
-  void receive_early(Gpu& gpu, const Tensor& tensor);
+  void prefetch(Gpu& gpu, const Tensor& tensor);
 
  private:
-  struct Place {
+  struct Slot {
     bool holds(const Tensor& other) const;
     bool has_room_for(const Tensor& other) const { return memory && memory->bytes >= std::ssize(other.bytes()); }
 
@@ -23,8 +24,8 @@ class Inbox {
     Tensor tensor;
   };
 
-  Place present_;
-  Place next_;
+  Slot current_;
+  Slot next_;
 };
 
 }  // namespace gyre::cuda

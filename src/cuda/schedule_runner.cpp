@@ -1,4 +1,4 @@
-#include "cuda/steps.hpp"
+#include "cuda/schedule_runner.hpp"
 
 #include <limits>
 
@@ -71,24 +71,24 @@ class Stack {
 
 }  // namespace
 
-void StepRunner::run(const std::vector<Step>& steps) {
-  for (const Step& step : steps) {
-    if (step.rows) {
-      row_runners_.try_emplace(&*step.rows, *step.rows, execution_).first->second.run();
-    } else if (step.node->op == &op::loop) {
-      run_loop(step);
-    } else if (step.node->op == &op::variable) {
-      read_variable(execution_, *step.node);
+void ScheduleRunner::run(const std::vector<ScheduleItem>& items) {
+  for (const ScheduleItem& item : items) {
+    if (item.rows) {
+      row_runners_.try_emplace(&*item.rows, *item.rows, execution_).first->second.run();
+    } else if (item.node->op == &op::loop) {
+      run_loop(item);
+    } else if (item.node->op == &op::variable) {
+      read_variable(execution_, *item.node);
     } else {
-      run_node(execution_, step);
+      run_node(execution_, item);
     }
-    for (const Expr& x : step.last_uses) execution_.release(x);
+    for (const Expr& x : item.last_uses) execution_.release(x);
   }
 }
 
-void StepRunner::run_loop(const Step& step) {
-  const Loop& loop = loop_of(*step.node);
-  const LoopResults results(*step.node);
+void ScheduleRunner::run_loop(const ScheduleItem& item) {
+  const Loop& loop = loop_of(*item.node);
+  const LoopResults results(*item.node);
   const std::vector<Expr> returned = loop.results();
   const std::int64_t steps = loop.steps ? execution_.size(*loop.steps) : std::numeric_limits<std::int64_t>::max();
   check_steps(loop, steps, nullptr);
@@ -111,7 +111,7 @@ void StepRunner::run_loop(const Step& step) {
     for (std::size_t i = 0; i < carries.size(); ++i) execution_.set(loop.carries[i].parameter, std::move(carries[i]));
     for (const Loop::Sequence& sequence : loop.sequences)
       execution_.set(sequence.parameter, element_of(execution_, execution_[sequence.source], index));
-    run(step.body);
+    run(item.body);
     proceed = holds(loop.proceed);
     for (std::size_t i = 0; i < stacks.size(); ++i) stacks[i].set(index, execution_[loop.outputs[i].value]);
     for (std::size_t i = 0; i < carries.size(); ++i) carries[i] = execution_[loop.carries[i].next];
