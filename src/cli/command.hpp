@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/log.hpp"
 #include "gyre/layers/registry.hpp"
 #include "runtime/hardware.hpp"
 
@@ -20,15 +21,14 @@ struct CommandContext {
   Registry registry;
   /// Its threads are 0 unless `--threads` was given.
   Hardware hardware;
-  bool quiet = false;
+  CommandLog& log = CommandLog::get();
 
   /// Throws unless the device is the CPU. `work` takes one step of one row at a time.
   void require_cpu(const std::string& work) const;
 
-  /// Each writes a line to standard error. `--quiet` silences notes, but not warnings.
+  /// Each logs a line. `--quiet` keeps notes off standard error, but not warnings.
   void note(const std::string& text) const;
   static void warn(const std::string& text);
-  static void report_error(const std::string& text);
   /// Writes a result to standard output, at once and as it is.
   static void print(const std::string& text);
 };

@@ -148,20 +148,23 @@ void Arguments::add_plugin() {
       {.placeholder = "LIBRARY"});
 }
 
-void Arguments::add_quiet() { add_flag("--quiet", context_.quiet, "Log only warnings and errors"); }
+void Arguments::add_quiet() {
+  app_.add_flag_callback("--quiet", [&log = context_.log] { log.hide_notes(); }, "Show only warnings and errors");
+}
 
 int run_command_line(int argc, const char* const* argv, Registry registry) {
+  const CommandLog::Scope log_scope;
   try {
     const SignalHandlers signals = SignalHandlers::removing_partial_files();
     CommandContext context{.registry = with_builtin_readers(std::move(registry))};
     return parse_and_run(argc, argv, context);
   } catch (const InputError& error) {
-    CommandContext::report_error(error.what());
+    CommandLog::get().error(error.what());
     return status_of_bad_input;
   } catch (const std::bad_alloc&) {
-    CommandContext::report_error("out of memory; a smaller batch_size, steps or layer size needs less");
+    CommandLog::get().error("out of memory; a smaller batch_size, steps or layer size needs less");
   } catch (const std::exception& error) {
-    CommandContext::report_error(error.what());
+    CommandLog::get().error(error.what());
   }
   return EXIT_FAILURE;
 }

@@ -6,6 +6,7 @@
 #include "train/jobs/train_job.hpp"
 #include "train/loop/cluster.hpp"
 #include "train/report/wording.hpp"
+#include "train/run_folder/run_folder.hpp"
 
 namespace gyre {
 namespace {
@@ -49,6 +50,7 @@ class TrainCommand final : public Command {
     job_.hardware = context.hardware;
     job_.existing = resume_ ? ExistingRun::resume : overwrite_ ? ExistingRun::overwrite : ExistingRun::refuse;
     const std::unique_ptr<Cluster> cluster = join_cluster();
+    if (cluster->leads()) keep_log_in_run_folder(context.log);
     const SignalHandlers signals = SignalHandlers::requesting_stop();
     Progress progress;
     Callbacks callbacks = cluster->leads() ? printing_callbacks(context, progress) : Callbacks();
@@ -65,13 +67,21 @@ class TrainCommand final : public Command {
   }
 
  private:
+  void keep_log_in_run_folder(CommandLog& log) {
+    log.hold_lines();
+    job_.on_folder_ready = [&log](const std::string& folder) {
+      const std::string path = path_in(folder, run_file::log);
+      if (!receives_standard_output(path)) log.append_to(path);
+    };
+  }
+
   static Callbacks printing_callbacks(const CommandContext& context, Progress& progress) {
     const auto note = [&](const std::string& text) {
       progress.clear();
       context.note(text);
     };
     Callbacks callbacks;
-    if (!context.quiet) callbacks.on_step = [&](const StepRecord& step) { progress.add(step); };
+    if (context.log.shows_notes()) callbacks.on_step = [&](const StepRecord& step) { progress.add(step); };
     callbacks.on_evaluation = [note](const EvaluationRecord& record) { note(describe(record)); };
     callbacks.on_note = note;
     callbacks.on_warning = [&](const std::string& text) {

@@ -176,6 +176,9 @@ TEST_F(Ranks, TwoGiveTheWeightsAndScoresOfOneProcess) {
     const TrainResult one = train(config, "one" + name, settings);
     run(command(config, "two" + name, settings, 2));
     EXPECT_TRUE(same_weights(checkpoint_of("two" + name), checkpoint_of("one" + name), 1e-5)) << i;
+    const std::string run_log = read_file(path("two" + name + "/train.log"));
+    EXPECT_NE(run_log.find("Finished"), std::string::npos);
+    EXPECT_EQ(run_log.find("Finished"), run_log.rfind("Finished")) << "only rank 0 writes the log";
     const EvaluationRecord two = read_history(path("two" + name + "/metrics.jsonl")).back();
     EXPECT_NEAR(two.train.at("loss"), one.history.back().train.at("loss"), 1e-5);
     for (const auto& [metric, score] : one.history.back().valid)

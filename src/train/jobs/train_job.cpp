@@ -61,7 +61,7 @@ TrainJobResult run_train_job(const TrainJob& job, const Registry& registry, Clus
   };
   result.training =
       train({run.network, run.model, run.data, config.settings, cluster, callbacks, step, result.folder, job.existing,
-             config.data_dir, complete_config, run.float32_model ? &*run.float32_model : nullptr},
+             config.data_dir, complete_config, run.float32_model ? &*run.float32_model : nullptr, job.on_folder_ready},
             &functions);
   if (job.profile) result.profile = describe_profile(functions);
   return result;

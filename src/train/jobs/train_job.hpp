@@ -18,6 +18,8 @@ struct TrainJob {
   ExistingRun existing = ExistingRun::refuse;
   Hardware hardware;
   bool profile = false;
+  /// See `Training::on_folder_ready`.
+  std::function<void(const std::string&)> on_folder_ready;
 };
 
 struct TrainJobResult {

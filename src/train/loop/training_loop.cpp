@@ -99,6 +99,7 @@ class Run {
     if (writes_files() && cluster_.leads()) folder_.emplace(training_.folder, training_.existing);
     if (writes_files() && training_.existing == ExistingRun::resume) resume();
     if (folder_) {
+      if (training_.on_folder_ready) training_.on_folder_ready(training_.folder);
       folder_->write_history(history_);
       Json config = training_.model.config;
       if (!training_.data_dir.empty()) config["data_dir"] = training_.data_dir;

@@ -30,6 +30,8 @@ struct Training {
   std::function<Json(const Json&)> complete_config;
   /// Where `model` has float64 fields, the same without them. Its weights are not read.
   const SavedModel* float32_model = nullptr;
+  /// Called on rank 0 with the folder, once it is locked and the run can no longer be refused. May be empty.
+  std::function<void(const std::string&)> on_folder_ready;
 };
 
 /// The metrics that validation measures. Throws for settings that do not suit the model or the data.

@@ -41,6 +41,11 @@ void remove_partial_files(const std::string& folder) {
 
 std::string path_in(const std::string& folder, std::string_view file) { return (fs::path(folder) / file).string(); }
 
+bool receives_standard_output(const std::string& path) {
+  std::error_code missing;
+  return fs::equivalent(path, "/dev/stdout", missing) || fs::equivalent(path, "/dev/stderr", missing);
+}
+
 std::vector<EvaluationRecord> read_history(const std::string& path) {
   const std::string text = read_file(path);
   std::vector<EvaluationRecord> history;
@@ -94,6 +99,7 @@ RunFolder::RunFolder(std::string path, ExistingRun existing) : path_(std::move(p
   remove_partial_files(path_);
   if (existing != ExistingRun::overwrite) return;
   for (const std::string_view name : run_files) fs::remove(file(name));
+  if (!receives_standard_output(file(run_file::log))) fs::remove(file(run_file::log));
 }
 
 bool RunFolder::holds(std::string_view name) const { return holds_file(path_, name); }

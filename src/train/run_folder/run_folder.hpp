@@ -15,9 +15,15 @@ inline constexpr std::string_view checkpoint = "checkpoint.safetensors";
 inline constexpr std::string_view config = "config.json";
 inline constexpr std::string_view metrics = "metrics.jsonl";
 inline constexpr std::string_view report = "report.html";
+/// The command line writes it. On its own it is no run, since a shell may have made it for the run that is starting.
+inline constexpr std::string_view log = "train.log";
 }  // namespace run_file
 
 std::string path_in(const std::string& folder, std::string_view file);
+
+/// Whether this process's standard output or error is redirected to `path`. Such a file is the user's, and is left
+/// alone.
+bool receives_standard_output(const std::string& path);
 
 /// The records of a `metrics.jsonl`, without a last line that was cut short.
 std::vector<EvaluationRecord> read_history(const std::string& path);
