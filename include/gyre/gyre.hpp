@@ -1,6 +1,6 @@
 #pragma once
 
-// All of Gyre but the Armadillo conversions, which are slow to compile: see <gyre/core/armadillo.hpp>.
+// All of Gyre but the conversions that are slow to compile: <gyre/core/armadillo.hpp> and <gyre/core/nlohmann.hpp>.
 #include "gyre/check/check_layer.hpp"
 #include "gyre/cli/command_line.hpp"
 #include "gyre/core/grad.hpp"
