@@ -5,6 +5,7 @@
 
 #include "core/graph/op.hpp"
 #include "core/messages/message.hpp"
+#include "cuda/device/prelude.hpp"
 #include "kernel_text.hpp"
 
 namespace gyre::cuda {
@@ -18,7 +19,7 @@ std::int64_t power_of_two_for(std::int64_t count, std::int64_t limit) {
 }  // namespace
 
 bool has_device_function(const Op& op) {
-  return kernel_text::prelude.find(message(" op_", op.name, "(")) != std::string_view::npos;
+  return prelude().find(message(" op_", op.name, "(")) != std::string_view::npos;
 }
 
 void map_elements(Gpu& gpu, std::string_view expression, std::span<const std::int64_t> shape, const Strided& result,

@@ -5,8 +5,10 @@
 // Highway must be configured first.
 #include <hwy/targets.h>
 
+#include <algorithm>
 #include <bit>
 #include <limits>
+#include <numbers>
 
 #include "gyre/layers/cells.hpp"
 #include "support/training_graph.hpp"
@@ -38,6 +40,26 @@ class Kernels : public ::testing::TestWithParam<std::int64_t> {
 INSTANTIATE_TEST_SUITE_P(Targets, Kernels, ::testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
                          [](const auto& target) { return hwy::TargetName(target.param); });
 
+/// The largest relative error of `result`, which holds a function's value at each point.
+double worst_error(const std::vector<float>& points, const Tensor& result, double (*exact)(double)) {
+  const std::span<const float> values = result.values<float>();
+  double worst = 0;
+  for (std::size_t i = 0; i < points.size(); ++i) {
+    const double expected = exact(points[i]);
+    const double error = values[i] == expected ? 0 : std::abs(values[i] / expected - 1);
+    worst = error <= worst ? worst : std::isnan(error) ? infinity : error;
+  }
+  return worst;
+}
+
+/// From the smallest denormal up to `end`, evenly spaced in their bits.
+std::vector<float> floats_below(float end) {
+  std::vector<float> points;
+  for (std::uint32_t bits = 1; bits < std::bit_cast<std::uint32_t>(end); bits += 9973)
+    points.push_back(std::bit_cast<float>(bits));
+  return points;
+}
+
 TEST_P(Kernels, ExpTanhAndSigmoidKeepTheirStatedBounds) {
   // Floats of every magnitude up to 88, evenly spaced in their bits.
   std::vector<float> points;
@@ -47,18 +69,9 @@ TEST_P(Kernels, ExpTanhAndSigmoidKeepTheirStatedBounds) {
   }
   const Expr x = graph.input("x", float32, {"count"});
   const std::vector<Tensor> results = compile({x}, {exp(x), tanh(x), sigmoid(x)})(Tensor::of(points));
-  const auto worst_error = [&](const Tensor& result, double (*exact)(double)) {
-    const std::span<const float> values = result.values<float>();
-    double worst = 0;
-    for (std::size_t i = 0; i < points.size(); ++i) {
-      const double error = std::abs(values[i] / exact(points[i]) - 1);
-      worst = error <= worst ? worst : std::isnan(error) ? infinity : error;
-    }
-    return worst;
-  };
-  EXPECT_LT(worst_error(results[0], [](double v) { return std::exp(v); }), 2e-7);
-  EXPECT_LT(worst_error(results[1], [](double v) { return std::tanh(v); }), 3e-7);
-  EXPECT_LT(worst_error(results[2], [](double v) { return 1 / (1 + std::exp(-v)); }), 2.5e-7);
+  EXPECT_LT(worst_error(points, results[0], [](double v) { return std::exp(v); }), 2e-7);
+  EXPECT_LT(worst_error(points, results[1], [](double v) { return std::tanh(v); }), 3e-7);
+  EXPECT_LT(worst_error(points, results[2], [](double v) { return 1 / (1 + std::exp(-v)); }), 2.5e-7);
 }
 
 TEST_P(Kernels, ExtremesGiveTheLimits) {
@@ -68,6 +81,86 @@ TEST_P(Kernels, ExtremesGiveTheLimits) {
   EXPECT_TRUE(close(results[0], Tensor::of<float>({0, 0, 0, 1, infinity, infinity, infinity, not_a_number}), 0));
   EXPECT_TRUE(close(results[1], Tensor::of<float>({-1, -1, -1, 0, 1, 1, 1, not_a_number}), 0));
   EXPECT_TRUE(close(results[2], Tensor::of<float>({0, 0, 0, 0.5, 1, 1, 1, not_a_number}), 0));
+}
+
+TEST_P(Kernels, LogarithmsKeepTheirStatedBounds) {
+  std::vector<float> points = floats_below(infinity);
+  points.insert(points.end(), {std::nextafter(1.0F, 0.0F), 1, std::nextafter(1.0F, 2.0F),
+                               std::numeric_limits<float>::min(), std::numeric_limits<float>::max()});
+  const Expr x = graph.input("x", float32, {"count"});
+  EXPECT_LT(worst_error(points, compile({x}, {log(x)})(Tensor::of(points))[0], [](double v) { return std::log(v); }),
+            1.5e-7);
+  for (const float point : floats_below(1)) points.push_back(-point);
+  points.push_back(std::nextafter(-1.0F, 0.0F));
+  EXPECT_LT(
+      worst_error(points, compile({x}, {log1p(x)})(Tensor::of(points))[0], [](double v) { return std::log1p(v); }),
+      2.5e-7);
+}
+
+TEST_P(Kernels, SinAndCosKeepTheirStatedBounds) {
+  std::vector<float> points;
+  for (const float point : floats_below(infinity)) points.insert(points.end(), {point, -point});
+  // The zeros and the peaks, to past where the vector form ends.
+  for (int k = 0; k < 30000; ++k) points.push_back(static_cast<float>(k * std::numbers::pi / 2));
+  const Expr x = graph.input("x", float32, {"count"});
+  const std::vector<Tensor> results = compile({x}, {sin(x), cos(x)})(Tensor::of(points));
+  EXPECT_LT(worst_error(points, results[0], [](double v) { return std::sin(v); }), 2e-7);
+  EXPECT_LT(worst_error(points, results[1], [](double v) { return std::cos(v); }), 2e-7);
+  for (const Tensor& result : results)
+    EXPECT_TRUE(std::ranges::all_of(result.values<float>(), [](float y) { return std::abs(y) <= 1; }));
+}
+
+TEST_P(Kernels, LogarithmsSinAndCosAreExactAtTheirEdges) {
+  const Expr x = graph.input("x", float32, {"count"});
+  const Function function = compile({x}, {log(x), log1p(x), sin(x), cos(x)});
+  struct Edge {
+    std::size_t output;
+    float argument;
+    float expected;
+  };
+  std::vector<Edge> edges{{0, 0, -infinity},
+                          {0, -0.0F, -infinity},
+                          {0, 1, 0},
+                          {0, -1, not_a_number},
+                          {0, -1e-40F, not_a_number},
+                          {0, infinity, infinity},
+                          {1, 0, 0},
+                          {1, -0.0F, -0.0F},
+                          {1, -1, -infinity},
+                          {1, std::nextafter(-1.0F, -2.0F), not_a_number},
+                          {1, infinity, infinity},
+                          {2, 0, 0},
+                          {2, -0.0F, -0.0F},
+                          {2, infinity, not_a_number},
+                          {3, 0, 1},
+                          {3, -0.0F, 1},
+                          {3, infinity, not_a_number}};
+  for (std::size_t output = 0; output < 4; ++output) {
+    for (const float argument : {-infinity, not_a_number, -not_a_number})
+      edges.push_back({output, argument, not_a_number});
+  }
+  for (const auto& [output, argument, expected] : edges) {
+    // One element has a kernel of its own.
+    for (const std::size_t count : {1, 19}) {
+      const float actual = function(Tensor::of(std::vector(count, argument)))[output].to_vector<float>().back();
+      EXPECT_TRUE(std::isnan(expected) ? std::isnan(actual)
+                                       : actual == expected && std::signbit(actual) == std::signbit(expected))
+          << "output " << output << " of " << argument << " is " << actual;
+    }
+  }
+}
+
+TEST_P(Kernels, ALargeAngleDoesNotChangeItsNeighbours) {
+  const Expr x = graph.input("x", float32, {"count"});
+  const Function function = compile({x}, {sin(x), cos(x)});
+  std::vector<float> angles = random_tensor(random, float32, {200}, -9, 9).to_vector<float>();
+  const std::vector<Tensor> before = function(Tensor::of(angles));
+  for (std::size_t i = 1; i < angles.size(); i += 2) angles[i] = 1e9F;
+  const std::vector<Tensor> after = function(Tensor::of(angles));
+  for (std::size_t output = 0; output < 2; ++output) {
+    for (std::size_t i = 0; i < angles.size(); i += 2)
+      EXPECT_EQ(after[output].values<float>()[i], before[output].values<float>()[i]);
+  }
 }
 
 TEST_P(Kernels, MapsAndReductionsAgreeAtEveryWidth) {

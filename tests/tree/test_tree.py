@@ -136,5 +136,6 @@ class TreeTest(unittest.TestCase):
         self.assertEqual(re.findall(r"(?m)^## Add an? (\w+)$", page), ["op", "layer", "reader", "exporter"])
         self.assertEqual(recipe_faults(page, self.tree), [])
         self.assertEqual(len(recipe_faults(page.replace("`Highway`", "`Byway`"), self.tree)), 3)
+        self.assertIn(re.search(r"```cpp\n(GYRE_UNARY[^`]*)```", page)[1], self.tree["src/core/ops/elementwise.inc"])
         for link in re.findall(r"\]\(([^)#]+)", page):
             self.assertTrue((ROOT / link).exists(), link)

@@ -8,6 +8,7 @@
 
 #include "core/graph/dim_terms.hpp"
 #include "core/graph/op.hpp"
+#include "core/ops/elementwise.hpp"
 
 namespace gyre {
 namespace {
@@ -64,17 +65,15 @@ std::optional<RowRange> transpose_rows(const Node& node, RowRange rows) {
   return RowRange{static_cast<int>(order[static_cast<std::size_t>(rows.first)]), 1};
 }
 
-/// What every back end's row programs can apply to elements. Any other op runs on its own, by its plain evaluation.
-constexpr const Op* row_functions[] = {
-    &op::broadcast,   &op::cast,       &op::select,     &op::negate,       &op::abs,   &op::sign,       &op::floor,
-    &op::sqrt,        &op::rsqrt,      &op::exp,        &op::log,          &op::log1p, &op::sin,        &op::cos,
-    &op::erf,         &op::tanh,       &op::sigmoid,    &op::logical_not,  &op::add,   &op::subtract,   &op::multiply,
-    &op::divide,      &op::pow,        &op::maximum,    &op::minimum,      &op::less,  &op::less_equal, &op::equal,
-    &op::logical_and, &op::logical_or, &op::tanh_slope, &op::sigmoid_slope};
+/// Beside `floating_functions`, what every back end's row programs can apply to elements. Any other op runs on its own.
+constexpr const Op* row_operators[] = {&op::broadcast, &op::cast,        &op::select,    &op::negate,   &op::abs,
+                                       &op::sign,      &op::logical_not, &op::add,       &op::subtract, &op::multiply,
+                                       &op::divide,    &op::maximum,     &op::minimum,   &op::less,     &op::less_equal,
+                                       &op::equal,     &op::logical_and, &op::logical_or};
 
 bool has_kernel(const Node& node) {
   const Op* op = node.op;
-  if (std::ranges::count(row_functions, op) == 0) return false;
+  if (std::ranges::count(floating_functions, op) == 0 && std::ranges::count(row_operators, op) == 0) return false;
   const Expr result = node.output();
   if (!fits_in_words(result) || !std::ranges::all_of(node.operands, fits_in_words)) return false;
   const auto is_int = [](const Expr& x) { return x.dtype() == int32; };

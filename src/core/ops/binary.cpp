@@ -1,6 +1,8 @@
-// Elementwise ops of two operands, and select.
+// Elementwise ops of two operands, and select. Functions of floating-point numbers come from elementwise.inc.
 #include <cmath>
+#include <numbers>
 
+#include "core/ops/elementwise.hpp"
 #include "core/ops/support.hpp"
 #include "core/ops/walk.hpp"
 
@@ -73,7 +75,6 @@ constexpr auto floor_over = []<std::signed_integral T>(T a, T b) {
   if (b == -1) return minus(T{0}, a);
   return static_cast<T>(a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0));
 };
-constexpr auto power = []<std::floating_point T>(T a, T b) { return std::pow(a, b); };
 constexpr auto greater_of = []<Number T>(T a, T b) { return a > b || std::isnan(static_cast<double>(a)) ? a : b; };
 constexpr auto lesser_of = []<Number T>(T a, T b) { return a < b || std::isnan(static_cast<double>(a)) ? a : b; };
 constexpr auto is_less = []<class T>(T a, T b) { return a < b; };
@@ -81,8 +82,6 @@ constexpr auto is_at_most = []<class T>(T a, T b) { return a <= b; };
 constexpr auto is_equal = []<class T>(T a, T b) { return a == b; };
 constexpr auto both = []<std::same_as<bool> T>(T a, T b) { return a && b; };
 constexpr auto either = []<std::same_as<bool> T>(T a, T b) { return a || b; };
-constexpr auto times_tanh_slope = []<std::floating_point T>(T g, T y) { return g * (1 - y * y); };
-constexpr auto times_sigmoid_slope = []<std::floating_point T>(T g, T y) { return g * (y * (1 - y)); };
 
 void differentiate_add(Backward& b) {
   b.add(0, b.gradient());
@@ -107,27 +106,9 @@ void differentiate_divide(Backward& b) {
   if (b.wants(b.operand(1))) b.add(1, -sum_to_shape(quotient * b.result(), b.operand(1).shape()));
 }
 
-void differentiate_pow(Backward& b) {
-  const Expr& base = b.operand(0);
-  const Expr& exponent = b.operand(1);
-  // At a base of 0 the plain formulas give 0 times infinity, where the limit is 0.
-  b.add(0, b.gradient() * exponent * pow(select(base == 0 && exponent == 0, 1, base), exponent - 1));
-  b.add(1, b.gradient() * b.result() * log(select(base == 0, 1, base)));
-}
-
 void differentiate_extremum(Backward& b) {
   const Expr share = select(b.operand(0) == b.operand(1), 0.5 * b.gradient(), b.gradient());
   for (std::size_t i = 0; i < 2; ++i) b.add(i, select(b.operand(i) == b.result(), share, 0));
-}
-
-void differentiate_tanh_slope(Backward& b) {
-  b.add(0, apply(op::tanh_slope, {b.gradient(), b.operand(1)}));
-  b.add(1, b.gradient() * b.operand(0) * (-2 * b.operand(1)));
-}
-
-void differentiate_sigmoid_slope(Backward& b) {
-  b.add(0, apply(op::sigmoid_slope, {b.gradient(), b.operand(1)}));
-  b.add(1, b.gradient() * b.operand(0) * (1 - 2 * b.operand(1)));
 }
 
 Type select_type(const Node& node) {
@@ -159,7 +140,16 @@ constexpr Op binary(std::string_view name, Type (*infer)(const Node&), void (*ev
   return {name, 2, infer, evaluate, differentiate, {.elementwise = true, .may_fail = may_fail}, broadcast_row_axis};
 }
 
-Expr combine(const Op& op, const Operand& a, const Operand& b) { return apply(op, Promotion::unify(op.name, a, b)); }
+Expr combine(const Op& op, const Operand& a, const Operand& b) {
+  if (&op == &op::pow && Promotion::number(b) == 2) return a * a;
+  return apply(op, Promotion::unify(op.name, a, b));
+}
+
+/// `gradient` is `nullptr` where none flows.
+template <class Gradient>
+void add_if_any(Backward& backward, std::size_t operand, const Gradient& gradient) {
+  if constexpr (!std::is_null_pointer_v<Gradient>) backward.add(operand, gradient);
+}
 
 }  // namespace
 
@@ -168,7 +158,6 @@ const Op op::subtract = binary("subtract", numeric, zip<minus>, differentiate_su
 const Op op::multiply = binary("multiply", numeric, zip<times>, differentiate_multiply);
 const Op op::divide = binary("divide", floating, zip<over>, differentiate_divide);
 const Op op::floor_divide = binary("floor_divide", integral, zip<floor_over>, nullptr, true);
-const Op op::pow = binary("pow", floating, zip<power>, differentiate_pow);
 const Op op::maximum = binary("maximum", numeric, zip<greater_of>, differentiate_extremum);
 const Op op::minimum = binary("minimum", numeric, zip<lesser_of>, differentiate_extremum);
 const Op op::less = binary("less", comparison, zip<is_less>);
@@ -176,15 +165,28 @@ const Op op::less_equal = binary("less_equal", comparison, zip<is_at_most>);
 const Op op::equal = binary("equal", comparison, zip<is_equal>);
 const Op op::logical_and = binary("logical_and", logical, zip<both>);
 const Op op::logical_or = binary("logical_or", logical, zip<either>);
-const Op op::tanh_slope = binary("tanh_slope", floating, zip<times_tanh_slope>, differentiate_tanh_slope);
-const Op op::sigmoid_slope = binary("sigmoid_slope", floating, zip<times_sigmoid_slope>, differentiate_sigmoid_slope);
 const Op op::select{"select",          3, select_type, evaluate_select, differentiate_select, {.elementwise = true},
                     broadcast_row_axis};
 
+#define GYRE_INTERNAL_BINARY(name, reference, simd, c_float, c_double, cuda, onnx, for_a, for_b)    \
+  namespace {                                                                                       \
+  constexpr auto name##_reference = []<std::floating_point T>(T a, T b) -> T { return reference; }; \
+  void differentiate_##name(Backward& backward) {                                                   \
+    [[maybe_unused]] const Expr g = backward.gradient(), y = backward.result();                     \
+    [[maybe_unused]] const Expr a = backward.operand(0), b = backward.operand(1);                   \
+    add_if_any(backward, 0, for_a);                                                                 \
+    add_if_any(backward, 1, for_b);                                                                 \
+  }                                                                                                 \
+  }                                                                                                 \
+  const Op op::name = binary(#name, floating, zip<name##_reference>, differentiate_##name);
+#define GYRE_BINARY(name, ...)            \
+  GYRE_INTERNAL_BINARY(name, __VA_ARGS__) \
+  Expr name(const Operand& a, const Operand& b) { return combine(op::name, a, b); }
+#include "core/ops/elementwise.inc"
+
 std::vector<const Op*> binary_ops() {
-  return {&op::add,        &op::subtract,   &op::multiply,      &op::divide,     &op::floor_divide, &op::pow,
-          &op::maximum,    &op::minimum,    &op::less,          &op::less_equal, &op::equal,        &op::logical_and,
-          &op::logical_or, &op::tanh_slope, &op::sigmoid_slope, &op::select};
+  return {&op::add,  &op::subtract,   &op::multiply, &op::divide,      &op::floor_divide, &op::maximum, &op::minimum,
+          &op::less, &op::less_equal, &op::equal,    &op::logical_and, &op::logical_or,   &op::select};
 }
 
 Expr operator+(const Operand& a, const Operand& b) { return combine(op::add, a, b); }
@@ -199,10 +201,6 @@ Expr operator/(const Operand& a, const Operand& b) {
 Expr operator%(const Operand& a, const Operand& b) {
   const Expr quotient = a / b;
   return a - (is_integer(quotient.dtype()) ? quotient : floor(quotient)) * b;
-}
-
-Expr pow(const Operand& base, const Operand& exponent) {
-  return Promotion::number(exponent) == 2 ? base * base : combine(op::pow, base, exponent);
 }
 
 Expr maximum(const Operand& a, const Operand& b) { return combine(op::maximum, a, b); }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/ops/elementwise.hpp"
 #include "core/ops/support.hpp"
 
 namespace gyre {
@@ -7,6 +8,7 @@ namespace gyre {
 std::span<const Op* const> all_ops() {
   static const std::vector<const Op*> table = [] {
     std::vector<const Op*> all{&op::loop, &op::custom_gradient};
+    for (const Op* op : floating_functions) all.push_back(op);
     for (const auto listed : {leaf_ops, unary_ops, binary_ops, reducing_ops, product_ops, view_ops, layout_ops,
                               index_ops, random_ops, array_ops}) {
       for (const Op* op : listed()) all.push_back(op);

@@ -3,7 +3,7 @@
 #include "core/messages/message.hpp"
 #include "cuda/device/compiler.hpp"
 #include "cuda/device/driver.hpp"
-#include "kernel_text.hpp"
+#include "cuda/device/prelude.hpp"
 
 namespace gyre::cuda {
 namespace {
@@ -108,8 +108,7 @@ void Gpu::upload_concurrently(Address to, std::span<const std::byte> from) const
 Kernel Gpu::kernel(const std::string& definitions, std::string_view text) {
   Kernel& function = kernels_[text.data()][definitions];
   if (function != nullptr) return function;
-  const std::string code =
-      machine_code(message(kernel_text::prelude, "\n", definitions, "\n", text), properties_.architecture);
+  const std::string code = machine_code(message(prelude(), "\n", definitions, "\n", text), properties_.architecture);
   CUmodule module = nullptr;
   const CUresult loaded = driver().cuModuleLoadData(&module, code.c_str());
   if (loaded == CUDA_ERROR_OUT_OF_MEMORY) fail_out_of_memory(std::ssize(code));

@@ -1,4 +1,5 @@
-// What every kernel starts with. An elementwise op `name` is the function `op_name`.
+// What every kernel starts with. An elementwise op `name` is the function `op_name`; device/prelude.hpp
+// adds those of core/ops/elementwise.inc.
 using Index = long long;
 using float32 = float;
 using float64 = double;
@@ -27,18 +28,6 @@ ANY T op_abs(T x) {
     return x < 0 ? op_negate(x) : x;
 }
 ANY T op_sign(T x) { return x > 0 ? T(1) : x < 0 ? T(-1) : x; }
-ANY T op_floor(T x) { return floor(x); }
-ANY T op_sqrt(T x) { return sqrt(x); }
-ANY T op_rsqrt(T x) { return rsqrt(x); }
-ANY T op_exp(T x) { return exp(x); }
-ANY T op_log(T x) { return log(x); }
-ANY T op_log1p(T x) { return log1p(x); }
-ANY T op_sin(T x) { return sin(x); }
-ANY T op_cos(T x) { return cos(x); }
-ANY T op_erf(T x) { return erf(x); }
-ANY T op_tanh(T x) { return tanh(x); }
-INLINE float op_sigmoid(float x) { return __fdividef(1, 1 + expf(-x)); }
-INLINE double op_sigmoid(double x) { return 1 / (1 + exp(-x)); }
 ANY bool op_logical_not(T x) { return x == T(0); }
 
 // Integers wrap around.
@@ -65,7 +54,6 @@ ANY T op_floor_divide(T a, T b) {
   if (b == 0 || b == -1) return op_multiply(a, b);  // Another kernel reports the zero.
   return a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
-ANY T op_pow(T a, T b) { return pow(a, b); }
 ANY T op_maximum(T a, T b) { return a > b || a != a ? a : b; }
 ANY T op_minimum(T a, T b) { return a < b || a != a ? a : b; }
 ANY bool op_less(T a, T b) { return a < b; }
@@ -73,8 +61,6 @@ ANY bool op_less_equal(T a, T b) { return a <= b; }
 ANY bool op_equal(T a, T b) { return a == b; }
 ANY bool op_logical_and(T a, T b) { return a != T(0) && b != T(0); }
 ANY bool op_logical_or(T a, T b) { return a != T(0) || b != T(0); }
-ANY T op_tanh_slope(T g, T y) { return g * (1 - y * y); }
-ANY T op_sigmoid_slope(T g, T y) { return g * (y * (1 - y)); }
 template <class C, class T>
 INLINE T op_select(C condition, T a, T b) {
   return condition != C(0) ? a : b;

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "core/messages/message.hpp"
+#include "exchange/c/forms.hpp"
 #include "exchange/c/text.hpp"
 
 namespace gyre::c {
@@ -21,6 +22,13 @@ Helper saturating_cast(DType from, DType to) {
   text += message("  if (a >= ", literal(from, end), ") return ", literal(to, end), ";\n");
   text += message("  if (a <= ", literal(from, -end), ") return ", literal(to, -end), ";\n");
   return {name, message(text, "  return (", type_name(to), ")a;\n}\n")};
+}
+
+Helper helper_of(const Form& form, DType dtype) {
+  const std::string_view type = type_name(dtype);
+  const std::string name = message("$_", form.op->name, '_', type, '(');
+  const std::string parameters = form.op->arity == 1 ? message(type, " a") : message(type, " a, ", type, " b");
+  return {name, message("static inline ", type, ' ', name, parameters, ") { return ", form.text(dtype), "; }\n")};
 }
 
 /// Each comes after those that it calls.
@@ -125,8 +133,9 @@ static inline float $_rest(float x, unsigned exponent) {
     if (dtype != int32) helpers.push_back(saturating_cast(dtype, int32));
     if (is_floating(dtype)) {
       helpers.push_back(saturating_cast(dtype, int64));
-      add("tanh_slope", "T g, T y", "g * (1 - y * y)");
-      add("sigmoid_slope", "T g, T y", "g * (y * (1 - y))");
+      for (const Form& form : function_forms) {
+        if (form.needs_helper(dtype)) helpers.push_back(helper_of(form, dtype));
+      }
     } else {
       // Integers wrap around in Gyre, which in C only unsigned ones may do.
       add("add", "T a, T b", "(T)((unsigned T)a + (unsigned T)b)");

@@ -8,6 +8,7 @@
 #include "core/graph/op.hpp"
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
+#include "exchange/c/forms.hpp"
 #include "exchange/c/text.hpp"
 
 namespace gyre::c {
@@ -36,22 +37,17 @@ std::string elementwise_pattern(const Node& node) {
   const Op* op = node.op;
   const auto among = [&](std::initializer_list<const Op*> ops) { return std::ranges::count(ops, op) > 0; };
   const DType dtype = node.types[0].dtype;
-  const char* suffix = dtype == float32 ? "f" : "";
   const char* arguments = op->arity == 1 ? "(#)" : op->arity == 2 ? "(#, #)" : "(#, #, #)";
+  if (const auto* form = std::ranges::find(function_forms, op, &Form::op); form != std::end(function_forms))
+    return form->needs_helper(dtype) ? typed_helper(op->name, dtype) + arguments : std::string(form->text(dtype));
   if (among({&op::add, &op::subtract, &op::multiply, &op::negate}) && is_integer(dtype))
     return typed_helper(op->name, dtype) + arguments;
   if (const auto found = operators.find(op); found != operators.end()) return found->second;
   if (op == &op::cast && is_integer(dtype) && can_overflow(node.operands[0].dtype(), dtype))
     return typed_helper("to_" + plain_word(type_name(dtype)), node.operands[0].dtype()) + arguments;
   if (op == &op::cast) return dtype == boolean ? "(# != 0)" : message("((", type_name(dtype), ")#)");
-  if (among({&op::exp, &op::tanh, &op::sigmoid}) && dtype == float32) return message("$_", op->name, "(#)");
-  if (op == &op::sigmoid) return "(1 / (1 + exp(-#)))";
-  if (op == &op::rsqrt) return message("(1 / sqrt", suffix, "(#))");
-  if (op == &op::abs && is_floating(dtype)) return message("fabs", suffix, "(#)");
-  if (among({&op::floor, &op::sqrt, &op::exp, &op::log, &op::log1p, &op::sin, &op::cos, &op::erf, &op::tanh, &op::pow}))
-    return message(op->name, suffix, arguments);
-  if (among({&op::abs, &op::sign, &op::maximum, &op::minimum, &op::floor_divide, &op::select, &op::tanh_slope,
-             &op::sigmoid_slope}))
+  if (op == &op::abs && is_floating(dtype)) return dtype == float32 ? "fabsf(#)" : "fabs(#)";
+  if (among({&op::abs, &op::sign, &op::maximum, &op::minimum, &op::floor_divide, &op::select}))
     return typed_helper(op->name, dtype) + arguments;
   return {};
 }

@@ -5,6 +5,7 @@
 #include "core/graph/dim_terms.hpp"
 #include "core/graph/op.hpp"
 #include "core/messages/message.hpp"
+#include "core/ops/elementwise.hpp"
 #include "exchange/onnx/translate.hpp"
 
 namespace gyre {
@@ -96,14 +97,6 @@ Name size_quotient(const Source& x) {
 Name compare(const Source& x, const char* op) {
   if (x.node.operands[0].dtype() != boolean) return x.add(op, x.operands());
   return x.add(op, {x.onnx.cast(x[0], int32), x.onnx.cast(x[1], int32)});
-}
-
-Name tanh_slope(const Source& x) {
-  return x.add("Mul", {x[0], x.add("Sub", {x.number(1), x.add("Mul", {x[1], x[1]})})});
-}
-
-Name sigmoid_slope(const Source& x) {
-  return x.add("Mul", {x[0], x.add("Mul", {x[1], x.add("Sub", {x.number(1), x[1]})})});
 }
 
 Name count_up(const Source& x) {
@@ -203,48 +196,34 @@ Name add_arrays(const Source& x) {
 }
 
 /// The ops that ONNX has as they are.
-constexpr std::pair<const Op*, const char*> same_ops[] = {{&op::negate, "Neg"},
-                                                          {&op::abs, "Abs"},
-                                                          {&op::sign, "Sign"},
-                                                          {&op::floor, "Floor"},
-                                                          {&op::sqrt, "Sqrt"},
-                                                          {&op::exp, "Exp"},
-                                                          {&op::log, "Log"},
-                                                          {&op::sin, "Sin"},
-                                                          {&op::cos, "Cos"},
-                                                          {&op::tanh, "Tanh"},
-                                                          {&op::logical_not, "Not"},
-                                                          {&op::add, "Add"},
-                                                          {&op::subtract, "Sub"},
-                                                          {&op::multiply, "Mul"},
-                                                          {&op::divide, "Div"},
-                                                          {&op::pow, "Pow"},
-                                                          {&op::maximum, "Max"},
-                                                          {&op::minimum, "Min"},
-                                                          {&op::equal, "Equal"},
-                                                          {&op::logical_and, "And"},
-                                                          {&op::logical_or, "Or"},
-                                                          {&op::identity, "Identity"},
-                                                          {&op::stop_gradient, "Identity"}};
+constexpr std::pair<const Op*, const char*> same_ops[] = {
+    {&op::negate, "Neg"},      {&op::abs, "Abs"},           {&op::sign, "Sign"},
+    {&op::logical_not, "Not"}, {&op::add, "Add"},           {&op::subtract, "Sub"},
+    {&op::multiply, "Mul"},    {&op::divide, "Div"},        {&op::maximum, "Max"},
+    {&op::minimum, "Min"},     {&op::equal, "Equal"},       {&op::logical_and, "And"},
+    {&op::logical_or, "Or"},   {&op::identity, "Identity"}, {&op::stop_gradient, "Identity"}};
 
 using In = const Source&;
 
+#define GYRE_OP(name, arity, reference, simd, c_float, c_double, cuda, onnx, ...) \
+  Name translate_##name(In node) {                                                \
+    [[maybe_unused]] const Name a = node[0], b = node[(arity) - 1];               \
+    return onnx;                                                                  \
+  }
+#include "core/ops/elementwise.inc"
+
 constexpr std::pair<const Op*, Name (*)(In)> composed_ops[] = {
+#define GYRE_OP(name, ...) {&op::name, translate_##name},
+#include "core/ops/elementwise.inc"
     {&op::size_value, [](In x) { return x.onnx.size(x.dim(0)); }},
     {&op::size_floor_divide, size_quotient},
     {&op::size_larger, [](In x) { return x.add("Max", {x.onnx.size(x.dim(0)), x.onnx.size(x.dim(1))}); }},
     {&op::size_smaller, [](In x) { return x.add("Min", {x.onnx.size(x.dim(0)), x.onnx.size(x.dim(1))}); }},
     {&op::iota, count_up},
-    {&op::rsqrt, [](In x) { return x.add("Div", {x.number(1), x.add("Sqrt", {x[0]})}); }},
-    {&op::log1p, log_of_one_plus},
-    {&op::erf, error_function},
-    {&op::sigmoid, logistic},
     {&op::cast, convert},
     {&op::floor_divide, [](In x) { return floor_quotient(x.onnx, x[0], x[1], x.dtype()); }},
     {&op::less, [](In x) { return compare(x, "Less"); }},
     {&op::less_equal, [](In x) { return compare(x, "LessOrEqual"); }},
-    {&op::tanh_slope, tanh_slope},
-    {&op::sigmoid_slope, sigmoid_slope},
     {&op::select, [](In x) { return x.onnx.where(x[0], x[1], x[2], x.dtype()); }},
     {&op::sum, [](In x) { return x.add("ReduceSum", {x[0], x.onnx.integers(x.node.attributes.ints)}); }},
     {&op::max, [](In x) { return x.add("ReduceMax", {x[0]}, {{"axes", x.node.attributes.ints}}); }},

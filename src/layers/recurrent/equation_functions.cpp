@@ -1,5 +1,7 @@
 #include "layers/recurrent/equation_functions.hpp"
 
+#include <algorithm>
+
 #include "layers/common.hpp"
 
 namespace gyre {
@@ -35,22 +37,15 @@ std::vector<EquationFunction> all_functions() {
       binary("<=", operator<=),
       binary(">", operator>),
       binary(">=", operator>=),
-      binary("pow", pow),
       binary("maximum", maximum),
       binary("minimum", minimum),
       unary("negate", operator-),
       unary("abs", abs),
       unary("sign", sign),
-      unary("floor", floor),
       unary("square", square),
-      unary("sqrt", sqrt),
-      unary("rsqrt", rsqrt),
-      unary("exp", exp),
-      unary("log", log),
-      unary("log1p", log1p),
-      unary("sin", sin),
-      unary("cos", cos),
-      unary("erf", erf),
+#define GYRE_UNARY(name, ...) unary(#name, name),
+#define GYRE_BINARY(name, ...) binary(#name, name),
+#include "core/ops/elementwise.inc"
       unary("stop_gradient", stop_gradient),
       unary("sum", [](const Expr& x) { return sum(x, {-1}, true); }),
       unary("mean", [](const Expr& x) { return mean(x, {-1}, true); }),
@@ -58,6 +53,7 @@ std::vector<EquationFunction> all_functions() {
       {"select", 3, [](Arguments a) { return select(a[0] != 0, a[1], a[2]); }},
   };
   for (const ActivationFunction& activation : activation_functions()) {
+    if (std::ranges::count(functions, activation.name, &EquationFunction::name) > 0) continue;
     functions.push_back(unary(activation.name, activation.function));
   }
   return functions;

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/messages/message.hpp"
+#include "core/ops/elementwise.hpp"
 #include "runtime/cpu/kernels.hpp"
 #include "runtime/cpu/targets.hpp"
 
@@ -26,24 +27,6 @@ HWY_INLINE auto as_integers(D /*d*/, hn::Vec<D> x) {
   return hn::BitCast(hn::RebindToSigned<D>(), x);
 }
 
-/// For functions that are too rare to be worth a vector form.
-template <class D>
-HWY_NOINLINE hn::Vec<D> by_lane(D d, hn::Vec<D> a, hn::Vec<D> b, float (*function)(float, float)) {
-  HWY_ALIGN float x[lanes];
-  HWY_ALIGN float y[lanes];
-  hn::Store(a, d, x);
-  hn::Store(b, d, y);
-  for (std::size_t i = 0; i < hn::Lanes(d); ++i) x[i] = function(x[i], y[i]);
-  return hn::Load(d, x);
-}
-
-float log_of(float x, float /*unused*/) { return std::log(x); }
-float log1p_of(float x, float /*unused*/) { return std::log1p(x); }
-float sin_of(float x, float /*unused*/) { return std::sin(x); }
-float cos_of(float x, float /*unused*/) { return std::cos(x); }
-float erf_of(float x, float /*unused*/) { return std::erf(x); }
-float pow_of(float x, float y) { return std::pow(x, y); }
-
 // A lambda would not be compiled for the vector target, so each function is a struct.
 #define GYRE_FUNCTION(Name, operands, value)                                                        \
   struct Name {                                                                                     \
@@ -58,18 +41,6 @@ GYRE_FUNCTION(Copy, 1, a);
 GYRE_FUNCTION(Negate, 1, hn::Neg(a));
 GYRE_FUNCTION(Abs, 1, hn::Abs(a));
 GYRE_FUNCTION(Sign, 1, hn::IfThenElse(hn::Gt(hn::Abs(a), hn::Zero(d)), hn::CopySign(hn::Set(d, 1.0F), a), a));
-GYRE_FUNCTION(Floor, 1, hn::Floor(a));
-GYRE_FUNCTION(Sqrt, 1, hn::Sqrt(a));
-GYRE_FUNCTION(Rsqrt, 1, hn::Div(hn::Set(d, 1.0F), hn::Sqrt(a)));
-GYRE_FUNCTION(Exp, 1, exp(d, a));
-GYRE_FUNCTION(Tanh, 1, tanh(d, a));
-GYRE_FUNCTION(Sigmoid, 1, sigmoid(d, a));
-GYRE_FUNCTION(Log, 1, by_lane(d, a, a, log_of));
-GYRE_FUNCTION(Log1p, 1, by_lane(d, a, a, log1p_of));
-GYRE_FUNCTION(Sin, 1, by_lane(d, a, a, sin_of));
-GYRE_FUNCTION(Cos, 1, by_lane(d, a, a, cos_of));
-GYRE_FUNCTION(Erf, 1, by_lane(d, a, a, erf_of));
-GYRE_FUNCTION(Pow, 2, by_lane(d, a, b, pow_of));
 GYRE_FUNCTION(Not, 1, hn::Sub(hn::Set(d, 1.0F), a));
 GYRE_FUNCTION(FromInteger, 1, hn::ConvertTo(d, as_integers(d, a)));
 GYRE_FUNCTION(Add, 2, hn::Add(a, b));
@@ -84,10 +55,16 @@ GYRE_FUNCTION(Equal, 2, as_flag(d, hn::Eq(a, b)));
 GYRE_FUNCTION(IntegerLess, 2, as_flag(d, hn::Lt(as_integers(d, a), as_integers(d, b))));
 GYRE_FUNCTION(IntegerLessEqual, 2, as_flag(d, hn::Not(hn::Lt(as_integers(d, b), as_integers(d, a)))));
 GYRE_FUNCTION(IntegerEqual, 2, as_flag(d, hn::Eq(as_integers(d, a), as_integers(d, b))));
-GYRE_FUNCTION(TanhSlope, 2, hn::Mul(a, hn::NegMulAdd(b, b, hn::Set(d, 1.0F))));
-GYRE_FUNCTION(SigmoidSlope, 2, hn::Mul(a, hn::Mul(b, hn::Sub(hn::Set(d, 1.0F), b))));
 GYRE_FUNCTION(Select, 3, hn::IfThenElse(hn::Eq(a, hn::Zero(d)), c, b));
 GYRE_FUNCTION(MultiplyAdd, 3, hn::MulAdd(a, b, c));
+
+/// The vector form of an entry of core/ops/elementwise.inc.
+template <const Op& Function>
+struct VectorForm;
+#define GYRE_OP(name, arity, reference, simd, ...) \
+  template <>                                      \
+  GYRE_FUNCTION(VectorForm<op::name>, arity, simd);
+#include "core/ops/elementwise.inc"
 #undef GYRE_FUNCTION
 
 template <class First, class Second>
@@ -160,49 +137,38 @@ MapKernels find_map(const Op& function, const Op* first_function, bool on_intege
     const Op* first_function = nullptr;
     bool on_integers = false;
   };
-  static constexpr Entry table[] = {{&op::negate, kernel_of<Negate>},
-                                    {&op::abs, kernel_of<Abs>},
-                                    {&op::sign, kernel_of<Sign>},
-                                    {&op::floor, kernel_of<Floor>},
-                                    {&op::sqrt, kernel_of<Sqrt>},
-                                    {&op::rsqrt, kernel_of<Rsqrt>},
-                                    {&op::exp, kernels_of<Exp>},
-                                    {&op::tanh, kernels_of<Tanh>},
-                                    {&op::sigmoid, kernels_of<Sigmoid>},
-                                    {&op::log, kernel_of<Log>},
-                                    {&op::log1p, kernel_of<Log1p>},
-                                    {&op::sin, kernel_of<Sin>},
-                                    {&op::cos, kernel_of<Cos>},
-                                    {&op::erf, kernel_of<Erf>},
-                                    {&op::pow, kernel_of<Pow>},
-                                    {&op::logical_not, kernel_of<Not>},
-                                    {&op::add, kernels_of<Add>},
-                                    {&op::subtract, kernels_of<Subtract>},
-                                    {&op::multiply, kernels_of<Multiply>},
-                                    {&op::divide, kernel_of<Divide>},
-                                    {&op::maximum, kernel_of<Maximum>},
-                                    {&op::minimum, kernel_of<Minimum>},
-                                    {&op::logical_and, kernels_of<Multiply>},
-                                    {&op::logical_or, kernel_of<Maximum>},
-                                    {&op::less, kernel_of<Less>},
-                                    {&op::less_equal, kernel_of<LessEqual>},
-                                    {&op::equal, kernel_of<Equal>},
-                                    {&op::tanh_slope, kernels_of<TanhSlope>},
-                                    {&op::sigmoid_slope, kernels_of<SigmoidSlope>},
-                                    {&op::select, kernel_of<Select>},
-                                    {&op::cast, kernels_of<Copy>},
-                                    {&op::add, kernels_of<MultiplyAdd>, &op::multiply},
-                                    {&op::multiply, kernels_of<Then<Multiply, Multiply>>, &op::multiply},
-                                    {&op::tanh_slope, kernels_of<Then<Multiply, TanhSlope>>, &op::multiply},
-                                    {&op::sigmoid_slope, kernels_of<Then<Multiply, SigmoidSlope>>, &op::multiply},
-                                    {&op::sigmoid, kernels_of<Then<Add, Sigmoid>>, &op::add},
-                                    {&op::tanh, kernels_of<Then<Add, Tanh>>, &op::add},
-                                    {&op::add, kernels_of<Then<Add, Add>>, &op::add},
-                                    {&op::exp, kernel_of<Then<Subtract, Exp>>, &op::subtract},
-                                    {&op::cast, kernel_of<FromInteger>, nullptr, true},
-                                    {&op::less, kernel_of<IntegerLess>, nullptr, true},
-                                    {&op::less_equal, kernel_of<IntegerLessEqual>, nullptr, true},
-                                    {&op::equal, kernel_of<IntegerEqual>, nullptr, true}};
+  static constexpr Entry table[] = {
+#define GYRE_OP(name, ...) {&op::name, kernels_of<VectorForm<op::name>>},
+#include "core/ops/elementwise.inc"
+      {&op::negate, kernel_of<Negate>},
+      {&op::abs, kernel_of<Abs>},
+      {&op::sign, kernel_of<Sign>},
+      {&op::logical_not, kernel_of<Not>},
+      {&op::add, kernels_of<Add>},
+      {&op::subtract, kernels_of<Subtract>},
+      {&op::multiply, kernels_of<Multiply>},
+      {&op::divide, kernel_of<Divide>},
+      {&op::maximum, kernel_of<Maximum>},
+      {&op::minimum, kernel_of<Minimum>},
+      {&op::logical_and, kernels_of<Multiply>},
+      {&op::logical_or, kernel_of<Maximum>},
+      {&op::less, kernel_of<Less>},
+      {&op::less_equal, kernel_of<LessEqual>},
+      {&op::equal, kernel_of<Equal>},
+      {&op::select, kernel_of<Select>},
+      {&op::cast, kernels_of<Copy>},
+      {&op::add, kernels_of<MultiplyAdd>, &op::multiply},
+      {&op::multiply, kernels_of<Then<Multiply, Multiply>>, &op::multiply},
+      {&op::tanh_slope, kernels_of<Then<Multiply, VectorForm<op::tanh_slope>>>, &op::multiply},
+      {&op::sigmoid_slope, kernels_of<Then<Multiply, VectorForm<op::sigmoid_slope>>>, &op::multiply},
+      {&op::sigmoid, kernels_of<Then<Add, VectorForm<op::sigmoid>>>, &op::add},
+      {&op::tanh, kernels_of<Then<Add, VectorForm<op::tanh>>>, &op::add},
+      {&op::add, kernels_of<Then<Add, Add>>, &op::add},
+      {&op::exp, kernel_of<Then<Subtract, VectorForm<op::exp>>>, &op::subtract},
+      {&op::cast, kernel_of<FromInteger>, nullptr, true},
+      {&op::less, kernel_of<IntegerLess>, nullptr, true},
+      {&op::less_equal, kernel_of<IntegerLessEqual>, nullptr, true},
+      {&op::equal, kernel_of<IntegerEqual>, nullptr, true}};
   for (const Entry& entry : table) {
     if (entry.function == &function && entry.first_function == first_function && entry.on_integers == on_integers)
       return entry.kernels;
