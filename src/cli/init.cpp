@@ -3,6 +3,7 @@
 
 #include "cli/commands.hpp"
 #include "core/messages/message.hpp"
+#include "core/signature/details.hpp"
 #include "data/guess/draft.hpp"
 #include "io/config.hpp"
 #include "io/files.hpp"
@@ -64,9 +65,9 @@ Entries model_for(const Json& data, const Signature& signature) {
   add(R"({"type": "dense", "name": "head"})", "its size comes from the data");
   if (is_amplifier) {
     // A mono input is added to each channel of the output.
+    const std::int64_t input_channels = AudioPairDetails::read(signature).channels.value_or(1);
     Sizes channels;
-    for (std::int64_t i = 0; i < target.width(); ++i)
-      channels.push_back(i % signature.details.at("channels").as_integer());
+    for (std::int64_t i = 0; i < target.width(); ++i) channels.push_back(i % input_channels);
     layers.push_back(
         {"", Json{{"type", "skip"}, {"channels", channels}}, "so the network learns only what the amplifier changes"});
   }

@@ -5,6 +5,7 @@
 
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
+#include "core/signature/details.hpp"
 #include "data/words.hpp"
 #include "io/tokens.hpp"
 
@@ -45,7 +46,7 @@ void add_transcript_field(Signature& signature, const std::string& name, const s
   }
   labels.emplace(labels.begin(), blank_token);
   signature.targets = {{.name = name, .steps = "target_steps", .ragged = true, .labels = std::move(labels)}};
-  signature.details["target_unit"] = unit;
+  TextDetails{.unit = unit}.write(signature, "target");
 }
 
 void add_transcripts(Examples& examples, std::span<const Transcript> transcripts, const DataContext& context) {

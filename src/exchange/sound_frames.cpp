@@ -18,11 +18,8 @@ double angle(std::int64_t part, std::int64_t whole) {
 
 }  // namespace
 
-SoundFrames::SoundFrames(const Json& analysis)
-    : analysis_(analysis),
-      window_(analysis.at("window").as_integer()),
-      hop_(analysis.at("hop").as_integer()),
-      transform_size_(analysis.at("transform_size").as_integer()) {
+SoundFrames::SoundFrames(const LogMelDetails& analysis)
+    : analysis_(analysis), window_(analysis.window), hop_(analysis.hop), transform_size_(analysis.transform_size) {
   if (hop_ < 1 || window_ < 1 || window_ > transform_size_ || transform_size_ > max_transform_size) {
     fail<InputError>("the sound's frames cannot be exported: they have ", window_, " samples, and may have ",
                      max_transform_size, R"( at most; lower the data's "window_seconds")");
@@ -40,26 +37,25 @@ Expr SoundFrames::log_mel(const Expr& windows) const {
       transform.push_back(static_cast<float>(hann * (part % 2 == 0 ? std::cos(phase) : std::sin(phase))));
     }
   }
-  const std::vector<Json>& bands = analysis_.at("bands").items();
+  const std::vector<LogMelDetails::Band>& bands = analysis_.bands;
   std::vector<float> filters;
-  for (const Json& band : bands) {
-    const std::vector<Json>& weights = band.at("weights").items();
+  for (const LogMelDetails::Band& band : bands) {
     for (std::int64_t part = 0; part < parts; ++part) {
-      const std::int64_t place = part / 2 - band.at("first_bin").as_integer();
-      filters.push_back(place >= 0 && place < std::ssize(weights) ? weights[place].as<float>() : 0);
+      const std::int64_t index = part / 2 - band.first_bin;
+      filters.push_back(index >= 0 && index < std::ssize(band.weights) ? static_cast<float>(band.weights[index]) : 0);
     }
   }
   Graph& graph = windows.graph();
   const Expr spectrum = matmul(windows, graph.constant(Tensor::of({window_, parts}, transform)));
   const Expr power = linear(square(spectrum), graph.constant(Tensor::of({std::ssize(bands), parts}, filters)));
-  return log(power + analysis_.at("silence").as_number());
+  return log(power + analysis_.silence);
 }
 
 SoundFrames::Frames SoundFrames::of_recording(const Expr& samples, const Expr& lengths) const {
   Graph& graph = samples.graph();
   const Dim frames = 1 + (maximum(samples.shape(0), window_) - window_ + hop_ - 1) / hop_;
-  const Expr places = expand_dims(graph.iota(int64, frames) * hop_, 1) + graph.iota(int64, window_);
-  return {log_mel(transpose(gather(pad(samples, 0, 0, window_ + hop_), places))),
+  const Expr indices = expand_dims(graph.iota(int64, frames) * hop_, 1) + graph.iota(int64, window_);
+  return {log_mel(transpose(gather(pad(samples, 0, 0, window_ + hop_), indices))),
           select(lengths > 0, 1 + (maximum(lengths, window_) - window_ + hop_ - 1) / hop_, 0)};
 }
 

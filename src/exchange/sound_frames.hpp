@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/signature/details.hpp"
 #include "gyre/core/graph.hpp"
-#include "gyre/core/json.hpp"
 
 namespace gyre {
 
@@ -24,8 +24,7 @@ class SoundFrames {
     Expr waiting;
   };
 
-  /// From a signature's "log_mel".
-  explicit SoundFrames(const Json& analysis);
+  explicit SoundFrames(const LogMelDetails& analysis);
 
   std::int64_t window() const { return window_; }
   /// Zeros fill the last frame.
@@ -37,7 +36,7 @@ class SoundFrames {
   /// Of windows `[frames, batch, window]`.
   Expr log_mel(const Expr& windows) const;
 
-  const Json& analysis_;
+  LogMelDetails analysis_;
   std::int64_t window_;
   std::int64_t hop_;
   std::int64_t transform_size_;

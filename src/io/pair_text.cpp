@@ -1,19 +1,18 @@
 #include "io/pair_text.hpp"
 
 #include "core/messages/message.hpp"
+#include "core/signature/details.hpp"
 
 namespace gyre {
 
 TextRule TextRule::of(const Signature& signature, const std::string& side) {
-  const Json* unit = signature.details.find(side + "_unit");
-  if (unit == nullptr) fail<InputError>("the model's ", side, " is not text");
-  const Json* removed = signature.details.find(side + "_remove");
-  return {unit->as_string(), removed != nullptr ? removed->as_string() : ""};
+  const TextDetails text = TextDetails::read(signature, side);
+  if (!text.unit) fail<InputError>("the model's ", side, " is not text");
+  return {*text.unit, text.removed.value_or("")};
 }
 
 void TextRule::keep_in(Signature& signature, const std::string& side) const {
-  signature.details[side + "_unit"] = unit;
-  signature.details[side + "_remove"] = removed;
+  TextDetails{.unit = unit, .removed = removed}.write(signature, side);
 }
 
 std::vector<std::string> TextRule::tokens_of(std::string_view text) const {

@@ -25,10 +25,6 @@ struct TextRule {
   std::vector<std::string> tokens_of(std::string_view text) const;
 };
 
-/// In a signature's details: each composed character of its vocabularies, such as "é", under its letter and marks. With
-/// it, an application composes text as the reader does, and needs none of Unicode's tables.
-constexpr const char* compositions_key = "compositions";
-
 /// As `Vocabulary::find`, but a token that is missing is first tried with the letters A to Z in the other case.
 std::int32_t find_in_any_case(const Vocabulary& vocabulary, std::string token);
 

@@ -4,6 +4,7 @@
 
 #include "core/messages/message.hpp"
 #include "core/options/plugin_types.hpp"
+#include "core/signature/details.hpp"
 #include "layers/common.hpp"
 
 namespace gyre {
@@ -107,19 +108,20 @@ NeuralVariable EachColumn::combine(const std::vector<NeuralVariable>& inputs) {
 }
 
 void check_forecast_columns(const Options& layer, const Signature& signature) {
-  const Json* targets = signature.details.find("targets");
   const std::string type = qualified_type(layer);
-  if (targets == nullptr || (type != "window_norm" && type != "each_column")) return;
+  if (type != "window_norm" && type != "each_column") return;
+  const Json targets = ForecastDetails::read(signature).targets;
+  if (targets.items().empty()) return;
   const Json filled = layer.filled();
   const Json columns = signature.inputs.at(0).columns;
-  if (type == "each_column" && columns != *targets) {
+  if (type == "each_column" && columns != targets) {
     layer.fail({}, message("each_column predicts each input from itself, but the inputs are ", columns.dump(),
-                           " and the targets ", targets->dump(), "; make them the same"));
+                           " and the targets ", targets.dump(), "; make them the same"));
   }
   const Json* channels = filled.find("channels");
-  if (channels == nullptr || (channels->items().empty() && columns == *targets)) return;
+  if (channels == nullptr || (channels->items().empty() && columns == targets)) return;
   Json positions = Json::array();
-  for (const Json& target : targets->items()) {
+  for (const Json& target : targets.items()) {
     const auto found = std::ranges::find(columns.items(), target);
     if (found == columns.items().end())
       layer.fail({}, message("window_norm adds back a target's level, so ", target.dump(), " must be an input too"));

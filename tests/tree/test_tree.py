@@ -79,6 +79,17 @@ def types_defined_twice(tree):
     return {name: sorted(paths) for name, paths in places.items() if len(paths) > 1}
 
 
+def untyped_details(tree):
+    """The lines outside src/core/signature that use `Signature::details` itself, and not one of its structs."""
+    return [
+        f"{path}:{number}"
+        for path in tree
+        if path.startswith(("src/", "apps/")) and not path.startswith("src/core/signature/")
+        for number, line in enumerate(tree[path].splitlines(), 1)
+        if re.search(r"(\.|->|Signature::)details\b(?!\()", re.sub(r'"(\\.|[^"\\])*"|//.*', "", line))
+    ]
+
+
 def recipe_faults(page, tree):
     """A recipe is a section "Add ...", whose table gives each file and an example in it."""
     faults = []
@@ -130,6 +141,17 @@ class TreeTest(unittest.TestCase):
         self.assertEqual(types_defined_twice(self.tree), {})
         again = self.with_text("src/data/new.hpp", "namespace gyre {\nstruct Tensor {\n};\n}  // namespace gyre\n")
         self.assertEqual(list(types_defined_twice(again)), ["gyre::Tensor"])
+
+    def test_a_signatures_details_are_used_only_through_their_structs(self):
+        self.assertEqual(untyped_details(self.tree), [])
+        for line in [
+            'signature.details["steps"] = 3;',
+            'const Json* rate = context.fitted->details.find("sample_rate");',
+            "const Json& all = model.signature().details;",
+            'return {.details = {{"channels", 1}}};',
+        ]:
+            with self.subTest(line):
+                self.assertEqual(untyped_details(self.with_text("src/data/new.cpp", line)), ["src/data/new.cpp:1"])
 
     def test_recipes_take_three_files_and_point_at_real_code(self):
         page = (ROOT / "CONTRIBUTING.md").read_text()

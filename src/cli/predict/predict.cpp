@@ -7,6 +7,7 @@
 #include "cli/predict/predict_sound.hpp"
 #include "cli/predict/predict_table.hpp"
 #include "core/messages/message.hpp"
+#include "core/signature/details.hpp"
 #include "core/signature/float64_fields.hpp"
 #include "data/batch.hpp"
 #include "data/words.hpp"
@@ -45,8 +46,7 @@ class OutputWriter {
         (item_size_ == target->width() || (item_size_ == 1 && target->width() == 2))) {
       labels_ = &target->labels;
     }
-    const Json* unquoted = model.signature().details.find("unquoted_labels");
-    unquoted_ = unquoted != nullptr && std::ranges::count(unquoted->items(), Json(output.target)) > 0;
+    unquoted_ = std::ranges::count(LabelDetails::read(model.signature()).unquoted, output.target) > 0;
   }
 
   /// Returns whether all the example's numbers are finite.

@@ -7,6 +7,7 @@
 #include "cli/command.hpp"
 #include "core/messages/message.hpp"
 #include "core/options/plugin_types.hpp"
+#include "core/signature/details.hpp"
 #include "data/batch.hpp"
 #include "data/placed_split.hpp"
 #include "data/table/cells.hpp"
@@ -41,18 +42,18 @@ class OutputColumns {
     for (std::size_t axis = output_.per_step ? 2 : 1; axis < sample.shape().size(); ++axis)
       width_ *= sample.shape()[axis];
     const Field* target = model.signature().find(output_.target);
-    const Json* named = model.signature().details.find("targets");
-    Cells targets = named != nullptr ? named->as<Cells>() : Cells{output_.name};
+    const Cells named = ForecastDetails::read(model.signature()).targets;
+    Cells targets = named.empty() ? Cells{output_.name} : named;
     if (target != nullptr && target->is_label()) {
       labels_ = target->labels;
-      names.emplace_back(named != nullptr ? targets.at(0) : model.outputs().size() > 1 ? output_.name : "label");
+      names.emplace_back(!named.empty() ? targets.at(0) : model.outputs().size() > 1 ? output_.name : "label");
       // One number for two labels is the probability of the second.
       for (const std::string& label : std::span(labels_).last(std::min<std::size_t>(width_, labels_.size())))
         names.push_back(message(names[0], '=', label));
       return;
     }
     const std::int64_t count = target != nullptr && width_ % target->width() == 0 ? target->width() : width_;
-    if (named == nullptr && count > 1) {
+    if (named.empty() && count > 1) {
       targets.clear();
       for (std::int64_t i = 0; i < count; ++i) targets.push_back(message(output_.name, '_', i + 1));
     }
@@ -109,8 +110,7 @@ class PredictionTable {
         path_(path),
         delimiter_(ascii_lower_case(path).ends_with(".tsv") ? '\t' : ','),
         file_(path) {
-    if (const Json* horizon = model.signature().details.find("horizon"))
-      horizon_ = std::max<std::int64_t>(horizon->as_integer(), 1);
+    horizon_ = std::max<std::int64_t>(ForecastDetails::read(model.signature()).horizon.value_or(1), 1);
   }
 
   void add(const Batch& batch) {

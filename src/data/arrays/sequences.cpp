@@ -9,6 +9,7 @@
 
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
+#include "core/signature/details.hpp"
 #include "core/signature/float64_fields.hpp"
 #include "data/classes.hpp"
 #include "data/labelled.hpp"
@@ -49,11 +50,10 @@ void require_form(const Sequences& file, const Field& found, const Field& wanted
 
 void require_forms(const Chosen& chosen, const Signature& signature, Reader::Purpose purpose) {
   const Sequences* checked = nullptr;
-  const Json* steps = signature.details.find("steps");
+  const std::optional<std::int64_t> steps = LengthDetails::read(signature).steps;
   for (const auto& [file, example] : chosen) {
-    if (steps != nullptr && file->steps(example) != steps->as_integer())
-      fail<InputError>(file->place(example), ": has ", file->steps(example), " steps, but training has ",
-                       steps->dump());
+    if (steps && file->steps(example) != *steps)
+      fail<InputError>(file->place(example), ": has ", file->steps(example), " steps, but training has ", *steps);
     if (std::exchange(checked, file) == file) continue;
     require_form(*file, file->input, signature.inputs.at(0));
     if (purpose == Reader::Purpose::evaluate) require_form(*file, file->target, signature.targets.at(0));
@@ -78,9 +78,10 @@ std::vector<double> input_means(const Chosen& chosen, std::size_t width) {
 Signature signature_of(const Chosen& chosen, bool needs_means) {
   const auto& [first, first_example] = chosen.front();
   Signature signature{.inputs = {first->input}, .targets = {first->target}};
-  if (first->input.per_step() && !first->input.ragged) signature.details["steps"] = first->steps(first_example);
+  if (first->input.per_step() && !first->input.ragged)
+    LengthDetails{.steps = first->steps(first_example)}.write(signature);
   require_forms(chosen, signature, Reader::Purpose::evaluate);
-  if (needs_means) signature.details["means"] = input_means<float>(chosen, size_of(first->input.shape));
+  if (needs_means) ImputationDetails{input_means<float>(chosen, size_of(first->input.shape))}.write(signature);
   if (!first->target.shape.empty()) return signature;
   std::set<std::string> seen;
   for (const auto& [file, example] : chosen) {
@@ -99,7 +100,7 @@ class Encoder {
  public:
   Encoder(const Signature& signature, Reader::Purpose purpose, const std::string& missing)
       : examples(signature, purpose), missing_(missing), width_(examples.columns[0].row_size()) {
-    if (const Json* means = signature.details.find("means")) means_ = means->as<std::vector<double>>();
+    means_ = ImputationDetails::read(signature).means.value_or(std::vector<double>());
     means_.resize(width_);
     row_.resize(width_);
   }
@@ -214,9 +215,9 @@ Dataset SequenceReader::load_with(const DataContext& context, bool allows_float6
     };
     Examples examples = fits ? first_encoding() : encode(chosen, signature, Purpose::evaluate);
     if (fits) fit_scalers(signature, examples, allows_float64, context);
-    if (fits && examples.columns[0].is_float64 && signature.details.find("means") != nullptr) {
+    if (fits && examples.columns[0].is_float64 && ImputationDetails::read(signature).means) {
       // The mean that filled the gaps was rounded to float32.
-      signature.details["means"] = input_means<double>(chosen, size_of(signature.inputs[0].shape));
+      ImputationDetails{input_means<double>(chosen, size_of(signature.inputs[0].shape))}.write(signature);
       examples = encode(chosen, signature, Purpose::evaluate);
       fit_scaler(signature.inputs[0], examples.columns[0].exact, scale_, allows_float64, context);
     }

@@ -5,6 +5,7 @@
 
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
+#include "core/signature/details.hpp"
 #include "data/audio/sound.hpp"
 #include "data/audio/spectrum.hpp"
 #include "data/examples.hpp"
@@ -169,8 +170,8 @@ class AudioReader : public Reader {
 
   Signature signature_for(const std::vector<Labelled>& items, const DataContext& context) const {
     const std::int64_t sample_rate = read_sound(items[0].item).sample_rate;
-    Signature signature{.inputs = {{.name = "input", .ragged = true, .shape = {bands_}}},
-                        .details = {{"sample_rate", sample_rate}, {"log_mel", analyser(sample_rate).to_json()}}};
+    Signature signature{.inputs = {{.name = "input", .ragged = true, .shape = {bands_}}}};
+    SoundDetails{.sample_rate = sample_rate, .log_mel = analyser(sample_rate).details()}.write(signature);
     if (!target_unit_) {
       signature.targets = {class_field(items, context)};
       return signature;
@@ -218,7 +219,8 @@ class AudioReader : public Reader {
 
   Examples encode(const std::vector<Labelled>& items, const Signature& signature, Purpose purpose,
                   const DataContext& context) const {
-    const std::int64_t sample_rate = signature.details.at("sample_rate").as_integer();
+    const std::int64_t sample_rate = SoundDetails::read(signature).sample_rate.value_or(0);
+    if (sample_rate == 0) fail<InputError>("the model was not trained on sound: its signature has no sample rate");
     const LogMel log_mel = analyser(sample_rate);
     Examples examples(signature, purpose);
     if (purpose == Purpose::evaluate && target_unit_) {

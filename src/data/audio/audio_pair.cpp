@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include "core/messages/message.hpp"
+#include "core/signature/details.hpp"
 #include "data/audio/model_input.hpp"
 #include "data/audio/pair_split.hpp"
 #include "data/audio/spectrum.hpp"
@@ -55,10 +56,7 @@ std::vector<PairEntry> pair_entries(const Options& options, std::string_view nam
 /// The distinct delays of the pairs so far, starting with those of training.
 using Delays = std::vector<std::int64_t>;
 
-Delays delays_of(const Signature& signature) {
-  const Json* delays = signature.details.find("delays");
-  return delays != nullptr ? delays->as<Delays>() : Delays();
-}
+Delays delays_of(const Signature& signature) { return AudioPairDetails::read(signature).delays.value_or(Delays()); }
 
 class AudioPairReader : public Reader {
  public:
@@ -88,7 +86,7 @@ class AudioPairReader : public Reader {
       for_model.fitted = &signature;
       Delays delays = delays_of(signature);
       std::vector<SoundPair> recordings = read_pairs(entries_[origin], for_model, delays);
-      if (fits) signature.details["delays"] = delays;
+      if (fits) AudioPairDetails{.delays = delays}.write(signature);
       return recordings;
     };
     const auto split = [&](const std::vector<SoundPair>& recordings, SplitShares::Part part,
@@ -151,23 +149,23 @@ class AudioPairReader : public Reader {
   Signature fit(const DataContext& context) const {
     const std::vector<PairEntry>& entries = entries_[SplitShares::train];
     const PairEntry& first = entries[0];
-    Json ranges = Json::array();
+    std::vector<ControlDetails::Range> ranges;
     for (const std::string& name : first.control_names) {
       std::vector<double> values;
       for (const PairEntry& entry : entries) {
         if (entry.controls.contains(name)) values.push_back(entry.controls.at(name));
       }
-      ranges.push_back(std::vector{std::ranges::min(values), std::ranges::max(values)});
+      ranges.push_back({std::ranges::min(values), std::ranges::max(values)});
     }
     const Sound input = read_sound(located(first, "input", first.input, context));
     const Sound target = read_sound(located(first, "target", first.target, context));
-    return {.inputs = {sound_field("input", input.channels, first.control_names)},
-            .targets = {sound_field("target", target.channels, {})},
-            .carry_state = true,
-            .details = {{"sample_rate", input.sample_rate},
-                        {"channels", input.channels},
-                        {"controls", first.control_names},
-                        {"control_ranges", ranges}}};
+    Signature signature{.inputs = {sound_field("input", input.channels, first.control_names)},
+                        .targets = {sound_field("target", target.channels, {})},
+                        .carry_state = true};
+    SoundDetails{.sample_rate = input.sample_rate}.write(signature);
+    AudioPairDetails{.channels = input.channels}.write(signature);
+    ControlDetails{.names = first.control_names, .ranges = ranges}.write(signature);
+    return signature;
   }
 
   /// One silent target among others may be a volume knob at zero.

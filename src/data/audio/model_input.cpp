@@ -4,6 +4,7 @@
 
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
+#include "core/signature/details.hpp"
 #include "data/examples.hpp"
 
 namespace gyre {
@@ -11,9 +12,8 @@ namespace {
 
 /// The values of the model's controls, in its order.
 std::vector<float> control_values(const Controls& controls, const std::string& place, const DataContext& context) {
-  const Json* listed = context.fitted->details.find("controls");
-  const Json* ranges = context.fitted->details.find("control_ranges");
-  const auto names = listed != nullptr ? listed->as<std::vector<std::string>>() : std::vector<std::string>();
+  const ControlDetails trained = ControlDetails::read(*context.fitted);
+  const std::vector<std::string>& names = trained.names;
   for (const auto& [name, value] : controls) {
     if (std::ranges::count(names, name) > 0) continue;
     fail<InputError>(place, ": the model has no control ", in_quotes(name),
@@ -23,11 +23,11 @@ std::vector<float> control_values(const Controls& controls, const std::string& p
   for (const std::string& name : names) {
     if (!controls.contains(name)) fail<InputError>(place, ": give a value for the control ", in_quotes(name));
     const double value = controls.at(name);
-    if (ranges != nullptr) {
-      const auto range = ranges->items().at(values.size()).as<std::vector<double>>();
-      if (value < range.at(0) || value > range.at(1)) {
+    if (trained.ranges) {
+      const auto [lowest, highest] = trained.ranges->at(values.size());
+      if (value < lowest || value > highest) {
         context.warn(message(place, ": ", in_quotes(name), " is ", Json(value).dump(), ", but in training it was from ",
-                             Json(range[0]).dump(), " to ", Json(range[1]).dump()));
+                             Json(lowest).dump(), " to ", Json(highest).dump()));
       }
     }
     values.push_back(static_cast<float>(value));
@@ -45,8 +45,8 @@ void require_channels(const Sound& sound, const std::string& path, std::int64_t 
 
 Sound with_controls(const Sound& sound, const std::string& path, const Controls& controls, const std::string& place,
                     const DataContext& context) {
-  if (const Json* rate = context.fitted->details.find("sample_rate")) {
-    require_sample_rate(sound, path, rate->as_integer(), "the model's training data");
+  if (const std::optional<std::int64_t> rate = SoundDetails::read(*context.fitted).sample_rate) {
+    require_sample_rate(sound, path, *rate, "the model's training data");
   }
   const std::vector<float> values = control_values(controls, place, context);
   Sound result{sound.sample_rate, context.fitted->inputs.at(0).width(), {}};

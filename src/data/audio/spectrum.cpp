@@ -144,14 +144,12 @@ std::vector<float> LogMel::frames(std::span<const float> samples) const {
   return rows;
 }
 
-Json LogMel::to_json() const {
-  Json bands = Json::array();
-  for (const Band& band : bands_) bands.push_back({{"first_bin", band.first_bin}, {"weights", band.weights}});
-  return {{"window", settings_.window},
-          {"hop", settings_.hop},
-          {"transform_size", transform_size_},
-          {"silence", silence},
-          {"bands", bands}};
+LogMelDetails LogMel::details() const {
+  return {.window = settings_.window,
+          .hop = settings_.hop,
+          .transform_size = transform_size_,
+          .silence = silence,
+          .bands = bands_};
 }
 
 std::optional<std::int64_t> find_delay(std::span<const float> input, std::span<const float> output,

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "gyre/core/json.hpp"
+#include "core/signature/details.hpp"
 
 namespace gyre {
 
@@ -30,13 +30,10 @@ class LogMel {
   /// A row of `bands` numbers for each frame. Frames start at sample 0, and zeros fill the last.
   std::vector<float> frames(std::span<const float> samples) const;
   /// All that another program needs to compute the same frames.
-  Json to_json() const;
+  LogMelDetails details() const;
 
  private:
-  struct Band {
-    std::int64_t first_bin = 0;
-    std::vector<double> weights;
-  };
+  using Band = LogMelDetails::Band;
 
   Settings settings_;
   std::int64_t transform_size_;

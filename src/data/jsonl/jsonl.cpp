@@ -4,6 +4,7 @@
 
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
+#include "core/signature/details.hpp"
 #include "data/float64_reader.hpp"
 #include "data/jsonl/json_lines.hpp"
 #include "data/readers.hpp"
@@ -182,7 +183,8 @@ class JsonlReader : public Float64Reader {
       lengths.insert(steps);
     }
     Signature signature;
-    if (lengths.size() == 1 && *lengths.begin() > 0) signature.details["steps"] = *lengths.begin();
+    if (lengths.size() == 1 && *lengths.begin() > 0) LengthDetails{.steps = *lengths.begin()}.write(signature);
+    LabelDetails label_details;
     for (std::size_t i = 0; i < all.size(); ++i) {
       const Survey& survey = surveys[i];
       const std::string place = message(lines.front().place(), ": ", in_quotes(all[i]));
@@ -195,8 +197,9 @@ class JsonlReader : public Float64Reader {
       }
       (is_input ? signature.inputs : signature.targets).push_back(field);
       if (!is_input && field.is_label() && !survey.is_text && labels_.empty())
-        signature.details["unquoted_labels"].push_back(field.name);
+        label_details.unquoted.push_back(field.name);
     }
+    label_details.write(signature);
     if (target_unit_) {
       add_transcript_field(signature, targets_[0], *target_unit_, read_transcripts(lines, targets_[0], *target_unit_),
                            labels_);

@@ -18,42 +18,6 @@ bool is_nan(double value) { return std::isnan(value); }
 
 }  // namespace
 
-const ColumnFit& TableFit::of(const std::string& name) const {
-  const auto found = std::ranges::find(columns, name, &ColumnFit::name);
-  if (found == columns.end()) fail<InputError>("the model was not trained with a column ", in_quotes(name));
-  return *found;
-}
-
-Json TableFit::to_json() const {
-  Json list = Json::array();
-  for (const ColumnFit& column : columns) {
-    list.push_back({{"name", column.name},
-                    {"values", column.values},
-                    {"mean", column.mean},
-                    {"offset", column.offset},
-                    {"scale", column.scale}});
-  }
-  return {{"inputs", inputs},
-          {"columns", list},
-          {"is_date", clock.is_date},
-          {"step", clock.step},
-          {"only_weekdays", clock.only_weekdays},
-          {"habits", habits}};
-}
-
-TableFit TableFit::from_json(const Json& json) {
-  using Names = std::vector<std::string>;
-  const Clock clock{.is_date = json.at("is_date").as_bool(),
-                    .step = json.at("step").as_number(),
-                    .only_weekdays = json.at("only_weekdays").as_bool()};
-  TableFit fit{json.at("inputs").as<Names>(), {}, clock, json.at("habits")};
-  for (const Json& item : json.at("columns").items()) {
-    fit.columns.push_back({item.at("name").as_string(), item.at("values").as<Names>(), item.at("mean").as_number(),
-                           item.at("offset").as_number(), item.at("scale").as_number()});
-  }
-  return fit;
-}
-
 void spread_static_columns(DataTable& table, const TableOptions& options) {
   std::vector<std::string> names = options.statics;
   names.push_back(options.group());
@@ -77,21 +41,21 @@ void spread_static_columns(DataTable& table, const TableOptions& options) {
   }
 }
 
-PreparedTable::PreparedTable(DataTable from, RowParts row_parts, const TableOptions& options, TableFit fitted,
+PreparedTable::PreparedTable(DataTable from, RowParts row_parts, const TableOptions& options, TableDetails fitted,
                              const DataContext& context)
     : table(std::move(from)), parts(std::move(row_parts)), fit(std::move(fitted)) {
-  if (table.clock.is_date != fit.clock.is_date) {
+  if (table.clock.is_date != fit.time_is_date) {
     fail<InputError>(table.place(table.series[0], 0), ": the time is a ", table.clock.is_date ? "date" : "number",
-                     ", but those of training were ", fit.clock.is_date ? "dates" : "numbers",
+                     ", but those of training were ", fit.time_is_date ? "dates" : "numbers",
                      "; write it as they were");
   }
   if (!table.times.empty() && table.rows() > std::ssize(table.series) &&
-      std::abs(table.clock.step / fit.clock.step - 1) > 0.2) {
+      std::abs(table.clock.step / fit.time_step - 1) > 0.2) {
     context.warn(message(table.paths[0], ": rows are ", table.clock.step, " apart in time, but those of training were ",
-                         fit.clock.step, " apart"));
+                         fit.time_step, " apart"));
   }
-  table.clock.step = fit.clock.step;
-  table.clock.only_weekdays = fit.clock.only_weekdays;
+  table.clock.step = fit.time_step;
+  table.clock.only_weekdays = fit.only_weekdays;
   encode_texts(options, context);
   find_runs(options, find_missing(options), context);
   fill(options);
@@ -105,7 +69,7 @@ const std::vector<double>& PreparedTable::filled(const std::string& name) const 
 void PreparedTable::encode_texts(const TableOptions& options, const DataContext& context) {
   for (DataTable::Column& column : table.columns) {
     if (!column.is_text || std::ranges::count(fit.columns, column.name, &ColumnFit::name) == 0) continue;
-    const std::vector<int> positions = class_positions(column.texts, fit.of(column.name).values);
+    const std::vector<int> positions = class_positions(column.texts, fit.column(column.name).values);
     const bool is_target = column.name == options.label || find_name(options.targets, column.name) >= 0;
     bool warned = column.unread;
     for (const DataTable::Series& series : table.series) {

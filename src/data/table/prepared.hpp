@@ -4,31 +4,10 @@
 #include <string>
 #include <vector>
 
+#include "core/signature/details.hpp"
 #include "data/table/table.hpp"
 
 namespace gyre {
-
-/// What was learned of a column from the training rows.
-struct ColumnFit {
-  std::string name;
-  /// Sorted; empty for numbers.
-  std::vector<std::string> values;
-  double mean = 0;
-  double offset = 0;
-  double scale = 1;
-};
-
-/// All that a model keeps of its training table.
-struct TableFit {
-  const ColumnFit& of(const std::string& name) const;
-  Json to_json() const;
-  static TableFit from_json(const Json& json);
-
-  std::vector<std::string> inputs;
-  std::vector<ColumnFit> columns;
-  Clock clock;
-  Json habits;
-};
 
 /// Which split each row of a table belongs to.
 using RowParts = std::vector<std::uint8_t>;
@@ -46,7 +25,7 @@ struct PreparedTable {
     std::int64_t end = 0;
   };
 
-  PreparedTable(DataTable from, RowParts row_parts, const TableOptions& options, TableFit fitted,
+  PreparedTable(DataTable from, RowParts row_parts, const TableOptions& options, TableDetails fitted,
                 const DataContext& context);
 
   /// An input column with nothing missing.
@@ -59,7 +38,7 @@ struct PreparedTable {
 
   DataTable table;
   RowParts parts;
-  TableFit fit;
+  TableDetails fit;
   std::vector<Run> runs;
 
  private:

@@ -8,6 +8,7 @@
 
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
+#include "core/signature/details.hpp"
 #include "core/signature/float64_fields.hpp"
 #include "data/classes.hpp"
 #include "data/float64_reader.hpp"
@@ -66,8 +67,8 @@ class CsvReader final : public Float64Reader {
     require_task();
     if (context.fitted != nullptr) allows_float64 = has_float64(*context.fitted);
     Dataset dataset;
-    std::optional<TableFit> fit;
-    if (context.fitted != nullptr) fit = fit_of(*context.fitted);
+    std::optional<TableDetails> fit;
+    if (context.fitted != nullptr) fit = TableDetails::read(*context.fitted);
     std::shared_ptr<const PreparedTable> training;
     for (const SplitFiles::Part part : {SplitFiles::train, SplitFiles::valid, SplitFiles::test}) {
       const bool is_cut = part == SplitFiles::train || !options_.cuts[part - 1].is_null();
@@ -92,7 +93,7 @@ class CsvReader final : public Float64Reader {
 
   std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,
                                     const DataContext& context) const override {
-    std::optional<TableFit> fit = fit_of(*context.fitted);
+    std::optional<TableDetails> fit = TableDetails::read(*context.fitted);
     const bool allows_float64 = has_float64(*context.fitted);
     const auto data = prepare(tables_at(path), fit, false, purpose, allows_float64, context);
     std::shared_ptr<const Split> split = table_windows(data, options_, 0, purpose, allows_float64);
@@ -112,8 +113,6 @@ class CsvReader final : public Float64Reader {
   }
 
  private:
-  static TableFit fit_of(const Signature& signature) { return TableFit::from_json(signature.details.at("table")); }
-
   void require_task() const {
     if (options_.targets.empty() && options_.label.empty())
       options_.options.fail("targets", R"(name the columns to predict, or a "label" to classify sequences)");
@@ -160,8 +159,8 @@ class CsvReader final : public Float64Reader {
     return all;
   }
 
-  std::vector<DataTable::Column> columns_to_read(const Names& inputs, bool splits, Purpose purpose, const TableFit* fit,
-                                                 const DataContext& context) const {
+  std::vector<DataTable::Column> columns_to_read(const Names& inputs, bool splits, Purpose purpose,
+                                                 const TableDetails* fit, const DataContext& context) const {
     const Names modelled = modelled_columns(inputs);
     for (const std::string& name : options_.categories) {
       if (find_name(modelled, name) < 0)
@@ -174,7 +173,7 @@ class CsvReader final : public Float64Reader {
       const bool is_class = is_target && options_.targets.size() <= 1 && options_.horizon <= 1 &&
                             context.takes_labels("target").value_or(false);
       const bool is_text =
-          fit != nullptr ? !fit->of(name).values.empty()
+          fit != nullptr ? !fit->column(name).values.empty()
                          : options_.is_category(name) || name == options_.label || name == options_.series || is_class;
       if (name != options_.label || !options_.label_in_path())
         columns.push_back(
@@ -238,13 +237,14 @@ class CsvReader final : public Float64Reader {
   }
 
   /// Fits, if `fit` is empty.
-  std::shared_ptr<const PreparedTable> prepare(Names files, std::optional<TableFit>& fit, bool splits, Purpose purpose,
-                                               bool allows_float64, const DataContext& context) const {
+  std::shared_ptr<const PreparedTable> prepare(Names files, std::optional<TableDetails>& fit, bool splits,
+                                               Purpose purpose, bool allows_float64, const DataContext& context) const {
     Names inputs;
-    DataTable table = read_table(std::move(files), options_, fit ? fit->habits : Json(), [&](const Names& header) {
-      inputs = fit ? fit->inputs : chosen_inputs(header);
-      return columns_to_read(inputs, splits, purpose, fit ? &*fit : nullptr, context);
-    });
+    DataTable table =
+        read_table(std::move(files), options_, fit ? fit->notation : TableNotation(), [&](const Names& header) {
+          inputs = fit ? fit->inputs : chosen_inputs(header);
+          return columns_to_read(inputs, splits, purpose, fit ? &*fit : nullptr, context);
+        });
     if (!options_.calendar.empty() && !table.clock.is_date)
       options_.options.fail("calendar",
                             R"(needs dates, but the times are numbers; set "time_format" if they are Unix times)");
@@ -252,7 +252,11 @@ class CsvReader final : public Float64Reader {
     spread_static_columns(table, options_);
     RowParts parts = splits ? split_rows(table, options_) : RowParts(table.lines.size());
     if (!fit) {
-      fit = TableFit{inputs, {}, table.clock, table.habits};
+      fit = TableDetails{.inputs = inputs,
+                         .time_is_date = table.clock.is_date,
+                         .time_step = table.clock.step,
+                         .only_weekdays = table.clock.only_weekdays,
+                         .notation = table.notation};
       for (const std::string& name : modelled_columns(inputs))
         fit->columns.push_back(fit_column(table.column(name), parts, allows_float64, context));
     }

@@ -160,14 +160,14 @@ class FileReader {
       fail<InputError>(path_, ':', month_first.line, ": ", in_quotes(month_first.cell), " has the month first, but ",
                        in_quotes(day_first.cell), " on line ", day_first.line, " has the day first; mend one");
     }
-    if (day_first || month_first) table_.habits["month_first"] = static_cast<bool>(month_first);
+    if (day_first || month_first) table_.notation.set_month_first(static_cast<bool>(month_first));
     if (!ambiguous) return;
-    const Json* swaps = table_.habits.find("month_first");
-    if (swaps == nullptr) {
+    const std::optional<bool> swaps = table_.notation.month_first();
+    if (!swaps.has_value()) {
       fail<InputError>(path_, ':', ambiguous.line, ": the date ", in_quotes(ambiguous.cell),
                        R"( is ambiguous; set "time_format" to "day_first" or "month_first")");
     }
-    for (std::size_t i = 0; swaps->as_bool() && i < days_to_other_.size(); ++i)
+    for (std::size_t i = 0; *swaps && i < days_to_other_.size(); ++i)
       table_.times[first_row_ + i] += day_seconds * days_to_other_[i];
   }
 
@@ -180,13 +180,12 @@ class FileReader {
     const bool has_commas =
         std::ranges::any_of(marks_, [](const auto& column) { return static_cast<bool>(column[1].ambiguous); });
     if (delimiter_ != ';' && !has_commas) return ".";
-    const Json* habit = table_.habits.find("decimal");
-    return habit != nullptr && delimiter_ == ';' && habit->as_string() == "," ? "," : "";
+    return delimiter_ == ';' && table_.notation.decimal_mark() == "," ? "," : "";
   }
 
   void settle_numbers() {
     const std::string usual = file_mark();
-    if (!usual.empty()) table_.habits["decimal"] = usual;
+    if (!usual.empty()) table_.notation.set_decimal_mark(usual);
     for (std::size_t i = 0; i < marks_.size(); ++i) {
       const auto& [point, comma] = marks_[i];
       const std::string mark = options_.decimal != "auto" ? options_.decimal
@@ -302,9 +301,9 @@ void DataTable::select_rows(const std::vector<std::uint32_t>& kept) {
 }
 
 DataTable read_table(
-    std::vector<std::string> paths, const TableOptions& options, Json habits,
+    std::vector<std::string> paths, const TableOptions& options, TableNotation notation,
     const std::function<std::vector<DataTable::Column>(const std::vector<std::string>& header)>& choose) {
-  DataTable table{.paths = std::move(paths), .habits = std::move(habits)};
+  DataTable table{.paths = std::move(paths), .notation = std::move(notation)};
   std::vector<Codes> codes;
   for (const std::string& path : table.paths) {
     const std::int64_t begin = table.rows();

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/signature/details.hpp"
 #include "data/table/options.hpp"
 #include "data/table/times.hpp"
 #include "gyre/data/reader.hpp"
@@ -43,13 +44,12 @@ struct DataTable {
   std::vector<double> times;
   std::vector<std::uint32_t> lines;
   Clock clock;
-  /// What the files showed of their dates' order and their decimal mark. It settles other files that leave these open.
-  Json habits;
+  TableNotation notation;
 };
 
 /// `choose` is given the header of the first file, and names the columns to read.
 DataTable read_table(
-    std::vector<std::string> paths, const TableOptions& options, Json habits,
+    std::vector<std::string> paths, const TableOptions& options, TableNotation notation,
     const std::function<std::vector<DataTable::Column>(const std::vector<std::string>& header)>& choose);
 
 }  // namespace gyre

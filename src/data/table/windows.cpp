@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/messages/message.hpp"
+#include "core/signature/details.hpp"
 #include "core/signature/float64_fields.hpp"
 #include "data/batch.hpp"
 #include "data/placed_split.hpp"
@@ -27,7 +28,7 @@ std::vector<std::string> target_names(const TableOptions& options) {
 }
 
 /// Each input column, with the rows by which it is read ahead.
-std::vector<std::pair<std::string, std::int64_t>> input_sources(const TableOptions& options, const TableFit& fit) {
+std::vector<std::pair<std::string, std::int64_t>> input_sources(const TableOptions& options, const TableDetails& fit) {
   std::vector<std::pair<std::string, std::int64_t>> sources;
   for (const std::vector<std::string>* names : {&fit.inputs, &options.known, &options.statics}) {
     for (const std::string& name : *names) sources.emplace_back(name, names == &options.known ? options.horizon : 0);
@@ -211,7 +212,7 @@ class TableWindows final : public PlacedSplit {
     };
     for (const auto& [name, ahead] : input_sources(options_, data_->fit)) {
       const double* values = data_->filled(name).data() + ahead;
-      if (const std::int64_t classes = std::ssize(data_->fit.of(name).values); classes == 0) {
+      if (const std::int64_t classes = std::ssize(data_->fit.column(name).values); classes == 0) {
         write(1, [&](T* out, std::int64_t row) { *out = static_cast<T>(values[row]); });
       } else {
         write(classes, [&](T* out, std::int64_t row) {
@@ -237,7 +238,7 @@ class TableWindows final : public PlacedSplit {
     for (std::size_t i = 0; is_new && i < data_->table.series.size(); ++i) {
       const DataTable::Series& series = data_->table.series[i];
       for (std::int64_t row = series.begin; row < series.end; ++row) {
-        if (std::isnan(values[row])) values[row] = row > series.begin ? values[row - 1] : data_->fit.of(name).mean;
+        if (std::isnan(values[row])) values[row] = row > series.begin ? values[row - 1] : data_->fit.column(name).mean;
       }
     }
     return values;
@@ -297,10 +298,10 @@ void add_channel(Field& field, const std::string& name, double offset = 0, doubl
 
 }  // namespace
 
-Signature table_signature(const TableOptions& options, const TableFit& fit, bool allows_float64) {
+Signature table_signature(const TableOptions& options, const TableDetails& fit, bool allows_float64) {
   Field input{.name = "input", .ragged = is_ragged(options)};
   for (const auto& [name, ahead] : input_sources(options, fit)) {
-    const ColumnFit& column = fit.of(name);
+    const ColumnFit& column = fit.column(name);
     const std::string title = ahead > 0 ? message(name, '+', ahead) : name;
     if (column.values.empty()) add_channel(input, title, column.offset, column.scale);
     for (const std::string& value : column.values) add_channel(input, message(title, '=', value));
@@ -315,20 +316,21 @@ Signature table_signature(const TableOptions& options, const TableFit& fit, bool
                          message("times the number of targets, this may be ", max_forecast_numbers, " at most"));
   }
   Field target{
-      .name = "target", .steps = per_step ? "steps" : "", .ragged = per_step, .labels = fit.of(names[0]).values};
+      .name = "target", .steps = per_step ? "steps" : "", .ragged = per_step, .labels = fit.column(names[0]).values};
   for (std::int64_t ahead = 1; !target.is_label() && ahead <= std::max<std::int64_t>(options.horizon, 1); ++ahead) {
     for (const std::string& name : names)
-      add_channel(target, options.horizon > 1 ? message(name, '+', ahead) : name, fit.of(name).offset,
-                  fit.of(name).scale);
+      add_channel(target, options.horizon > 1 ? message(name, '+', ahead) : name, fit.column(name).offset,
+                  fit.column(name).scale);
   }
   for (Field* field : {&input, &target}) {
     if (options.scale == "none") field->offset = field->scale = {};
   }
-  Json details{{"table", fit.to_json()},
-               {"horizon", options.horizon},
-               {"targets", options.label_in_path() ? std::vector<std::string>{"label"} : names}};
-  if (options.steps > 0 && !options.carry_state) details["window"] = options.steps;
-  Signature signature{.inputs = {input}, .targets = {target}, .carry_state = options.carry_state, .details = details};
+  Signature signature{.inputs = {input}, .targets = {target}, .carry_state = options.carry_state};
+  fit.write(signature);
+  ForecastDetails{.horizon = options.horizon,
+                  .targets = options.label_in_path() ? std::vector<std::string>{"label"} : names}
+      .write(signature);
+  if (options.steps > 0 && !options.carry_state) LengthDetails{.window = options.steps}.write(signature);
   for (const Field* field : {&input, &target}) {
     if (allows_float64 && needs_float64(*field)) set_float64(signature, field->name);
   }

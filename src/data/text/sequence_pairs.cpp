@@ -6,6 +6,7 @@
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
 #include "core/signature/decoder_graph.hpp"
+#include "core/signature/details.hpp"
 #include "data/readers.hpp"
 #include "data/split_files.hpp"
 #include "data/text/pair_examples.hpp"
@@ -44,16 +45,16 @@ class Side {
   std::optional<std::int32_t> size_;
 };
 
-/// See `compositions_key`.
-Json compositions_in(const Signature& signature) {
+CompositionDetails compositions_in(const Signature& signature) {
   std::set<std::string, std::less<>> characters;
   for (const Field* field : {&signature.inputs[0], &signature.targets[0]}) {
     for (const std::string& token : field->labels)
       for_each_token(token, "char", [&](std::string_view character) { characters.emplace(character); });
   }
-  Json compositions = Json::object();
+  CompositionDetails compositions;
   for (const std::string& character : characters) {
-    if (const std::string parts = decomposed(character); parts != character) compositions[parts] = character;
+    if (const std::string parts = decomposed(character); parts != character)
+      compositions.characters.emplace_back(parts, character);
   }
   return compositions;
 }
@@ -215,13 +216,13 @@ class SequencePairsReader : public Reader {
     }
     Signature signature{
         .inputs = {{.name = "input", .ragged = true, .labels = source_.labels(sources)}},
-        .targets = {{.name = "target", .steps = "target_steps", .ragged = true, .labels = target_.labels(targets)}},
-        .details = {{"longest_target", longest}}};
+        .targets = {{.name = "target", .steps = "target_steps", .ragged = true, .labels = target_.labels(targets)}}};
+    SequencePairDetails{.longest_target = static_cast<std::int64_t>(longest)}.write(signature);
     std::vector<std::string>& labels = signature.targets[0].labels;
     labels.emplace(labels.begin() + DecoderGraph::end_token, end_of_line_token);
     source_.rule.keep_in(signature, "source");
     target_.rule.keep_in(signature, "target");
-    signature.details[compositions_key] = compositions_in(signature);
+    compositions_in(signature).write(signature);
     return signature;
   }
 

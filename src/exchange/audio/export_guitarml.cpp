@@ -2,6 +2,7 @@
 
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
+#include "core/signature/details.hpp"
 #include "exchange/audio/formats.hpp"
 #include "exchange/audio/layer_list.hpp"
 #include "exchange/audio/tensors.hpp"
@@ -21,15 +22,14 @@ constexpr std::int64_t plug_in_rate = 44100;
 
 void note_the_fit(const SavedModel& model, const LayerList& list, ExportNotes& notes) {
   const LayerList::Entry& cell = list.layers[0];
-  const Json* rate = model.signature.details.find("sample_rate");
-  const Json* channels = model.signature.details.find("channels");
+  const std::optional<std::int64_t> rate = SoundDetails::read(model.signature).sample_rate;
+  const std::int64_t channels = AudioPairDetails::read(model.signature).channels.value_or(1);
   const bool could_fit = cell.type == "lstm" && cell.integer("layers") == 1 && list.target().width() == 1 &&
-                         (rate == nullptr || *rate == Json(plug_in_rate)) &&
-                         (channels == nullptr || *channels == Json(1));
+                         rate.value_or(plug_in_rate) == plug_in_rate && channels == 1;
   std::string needs;
   for (const PlugIn& plug_in : plug_ins) {
     if (could_fit && cell.integer("size") == plug_in.size && list.input().width() - 1 <= plug_in.most_knobs) {
-      notes.summary += message("; it fits ", plug_in.name, rate == nullptr ? ", if its data was at 44100 Hz" : "");
+      notes.summary += message("; it fits ", plug_in.name, rate ? "" : ", if its data was at 44100 Hz");
       return;
     }
     needs += message(plug_in.name, " needs an LSTM of ", plug_in.size, " units and at most ", plug_in.most_knobs,
@@ -40,13 +40,14 @@ void note_the_fit(const SavedModel& model, const LayerList& list, ExportNotes& n
 }
 
 void note_knobs_out_of_reach(const SavedModel& model, ExportNotes& notes) {
-  const Json* ranges = model.signature.details.find("control_ranges");
-  for (std::size_t i = 0; ranges != nullptr && i < ranges->items().size(); ++i) {
-    const auto range = ranges->items()[i].as<std::vector<double>>();
-    if (range.at(0) >= 0 && range.at(1) <= 1) continue;
+  if (!ControlDetails::has_ranges(model.signature)) return;
+  const ControlDetails controls = ControlDetails::read(model.signature);
+  for (std::size_t i = 0; controls.ranges && i < controls.ranges->size(); ++i) {
+    const auto [lowest, highest] = (*controls.ranges)[i];
+    if (lowest >= 0 && highest <= 1) continue;
     notes.warnings.push_back(message("the plug-ins' knobs run from 0 to 1, but the control ",
-                                     excerpt(model.signature.details.at("controls").items().at(i)), " was trained on ",
-                                     excerpt(ranges->items()[i])));
+                                     excerpt(Json(controls.names[i])), " was trained on ",
+                                     excerpt(Json(std::vector{lowest, highest}))));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
+#include "core/signature/details.hpp"
 #include "exchange/audio/formats.hpp"
 #include "exchange/audio/layer_list.hpp"
 #include "exchange/audio/tensors.hpp"
@@ -144,7 +145,8 @@ ExportNotes export_rtneural(const SavedModel& model, const std::string& path) {
         message("RTNeural has no skip connection: the file says \"in_skip\": ", list.skipped_channels,
                 ", and the program that loads it must add the input to the output, once"));
   }
-  if (const Json* rate = model.signature.details.find("sample_rate")) file["samplerate"] = *rate;
+  if (const std::optional<std::int64_t> rate = SoundDetails::read(model.signature).sample_rate)
+    file["samplerate"] = *rate;
   file["layers"] = Writer(list).layers;
   write_file(path, file.dump() + '\n');
   notes.summary = message("wrote ", file.at("layers").items().size(), " layers to ", path);

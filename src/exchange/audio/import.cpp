@@ -8,6 +8,7 @@
 
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
+#include "core/signature/details.hpp"
 #include "exchange/audio/formats.hpp"
 #include "exchange/audio/tensors.hpp"
 #include "io/files.hpp"
@@ -84,7 +85,8 @@ void finish(ImportedModel& model, std::int64_t inputs, std::int64_t outputs, std
   if (inputs < outputs) return;
   std::vector<std::string> controls;
   for (std::int64_t i = outputs; i < inputs; ++i) controls.push_back(message("control_", controls.size() + 1));
-  model.signature.details = {{"channels", outputs}, {"controls", controls}};
+  AudioPairDetails{.channels = outputs}.write(model.signature);
+  ControlDetails{.names = controls}.write(model.signature);
 }
 
 /// Trainers write the rate as a number or as a string, and in several places; AIDA-X's is under "metadata".
@@ -93,6 +95,7 @@ void read_sample_rate(const Place& file, ImportedModel& model) {
   for (const char* key : {"metadata", "model_data"}) {
     if (file.has(key)) holders.push_back(file.at(key));
   }
+  std::optional<std::int64_t> known;
   for (const Place& holder : holders) {
     for (const char* key : {"samplerate", "sample_rate"}) {
       if (!holder.has(key) || holder.value.at(key).is_null()) continue;
@@ -102,18 +105,18 @@ void read_sample_rate(const Place& file, ImportedModel& model) {
         const std::string text = given.text();
         if (std::from_chars(text.data(), text.data() + text.size(), rate).ptr != text.data() + text.size()) rate = 0;
       }
-      const Json* known = model.signature.details.find("sample_rate");
       if (rate < 1 || rate > std::numeric_limits<std::int32_t>::max() || rate != std::floor(rate)) {
         model.warnings.push_back(
             message(given.path, ": ", excerpt(given.value), " is no whole number of hertz, so it is left out"));
-      } else if (known == nullptr) {
-        model.signature.details["sample_rate"] = static_cast<std::int64_t>(rate);
-      } else if (known->as_number() != rate) {
+      } else if (!known) {
+        known = static_cast<std::int64_t>(rate);
+      } else if (static_cast<double>(*known) != rate) {
         model.warnings.push_back(
-            message(given.path, ": the file gives two sample rates; the model has ", excerpt(*known), " Hz"));
+            message(given.path, ": the file gives two sample rates; the model has ", *known, " Hz"));
       }
     }
   }
+  SoundDetails{.sample_rate = known}.write(model.signature);
 }
 
 class RTNeuralReader {

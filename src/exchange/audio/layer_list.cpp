@@ -5,6 +5,7 @@
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
 #include "core/options/plugin_types.hpp"
+#include "core/signature/details.hpp"
 
 namespace gyre {
 namespace {
@@ -26,9 +27,9 @@ LayerList::LayerList(const SavedModel& model, std::string format) : model_(model
     refuse("its input is not a row of numbers for each step");
   read_layers(model.config.at("model"));
   read_loss(as_list(model.config.at("loss")).at(0));
-  if (const Json* window = model.signature.details.find("window")) {
-    warnings.push_back(message("the model learned from windows of ", excerpt(*window),
-                               " steps, so reset its state before each window"));
+  if (const std::optional<std::int64_t> window = LengthDetails::read(model.signature).window) {
+    warnings.push_back(
+        message("the model learned from windows of ", *window, " steps, so reset its state before each window"));
   }
 }
 

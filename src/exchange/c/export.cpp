@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "core/messages/message.hpp"
+#include "core/signature/details.hpp"
 #include "exchange/c/self_test.hpp"
 #include "exchange/c/sound.hpp"
 #include "exchange/c/text.hpp"
@@ -25,13 +26,12 @@ constexpr const char* frame_declaration = "void $_frame(const float* samples, fl
 /// The one length of all training examples, or 0.
 std::int64_t trained_length(const SavedModel& model) {
   if (std::ranges::none_of(model.signature.inputs, &Field::per_step)) return 1;
-  const Json& details = model.signature.details;
+  const LengthDetails length = LengthDetails::read(model.signature);
+  if (length.window) return *length.window;
+  if (length.steps) return *length.steps;
   const Json* data = model.config.find("data");
-  for (const Json* steps :
-       {details.find("window"), details.find("steps"), data != nullptr ? data->find("steps") : nullptr}) {
-    if (steps != nullptr && steps->is_integer()) return steps->as_integer();
-  }
-  return 0;
+  const Json* steps = data != nullptr ? data->find("steps") : nullptr;
+  return steps != nullptr && steps->is_integer() ? steps->as_integer() : 0;
 }
 
 std::int64_t total_size(const std::vector<Sizes>& shapes) {
@@ -51,7 +51,7 @@ class Files {
     if (window > 0) window_ = write_function(model, window, /*with_state=*/false, constants_);
     if (step_) self_test_ += write_self_test(model, *step_, /*is_step=*/true, self_test_bytes_);
     if (window_) self_test_ += write_self_test(model, *window_, /*is_step=*/false, self_test_bytes_);
-    if (const Json* analysis = model.signature.details.find("log_mel")) {
+    if (const std::optional<LogMelDetails> analysis = SoundDetails::read(model.signature).log_mel) {
       frame_ = write_frame(*analysis, constants_);
       self_test_ += frame_->self_test;
       self_test_bytes_ += frame_->self_test_bytes;
@@ -157,15 +157,12 @@ class Files {
   }
 
   std::string sound_declarations() const {
-    const Json& details = model_.signature.details;
-    const Json* rate = details.find("sample_rate");
-    if (rate == nullptr) return {};
-    const std::string text = define("SAMPLE_RATE", rate->as_integer());
-    if (!frame_) return text + '\n';
-    const Json& analysis = details.at("log_mel");
+    const SoundDetails sound = SoundDetails::read(model_.signature);
+    if (!sound.sample_rate) return {};
+    const std::string text = define("SAMPLE_RATE", *sound.sample_rate);
+    if (!sound.log_mel) return text + '\n';
     return message(
-        text, define("FRAME_SAMPLES", analysis.at("window").as_integer()),
-        define("FRAME_HOP", analysis.at("hop").as_integer()),
+        text, define("FRAME_SAMPLES", sound.log_mel->window), define("FRAME_HOP", sound.log_mel->hop),
         "\n/* Makes one step's input of FRAME_SAMPLES samples from -1 to 1. The next begins FRAME_HOP later. */\n",
         frame_declaration, ";\n\n");
   }
@@ -212,7 +209,7 @@ std::string export_c(const SavedModel& model, const std::string& path, const CEx
                      ": C cannot include a header of this name; leave out quotes, backslashes and question marks");
   }
   if (options.stream && !model.causal) fail<InputError>("--stream: ", why_not_causal(model), "; leave it out");
-  const bool runs_on = model.causal && model.signature.details.find("window") == nullptr;
+  const bool runs_on = model.causal && !LengthDetails::read(model.signature).window;
   // Programs rely on the window function of a model whose layers do not say that they are causal.
   const bool step_is_enough =
       runs_on && model.says_causal &&

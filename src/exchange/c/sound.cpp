@@ -72,25 +72,25 @@ void add_self_test(const SoundFrames& frames, FrameBody& body) {
 
 }  // namespace
 
-FrameBody write_frame(const Json& analysis, Constants& constants) {
+FrameBody write_frame(const LogMelDetails& analysis, Constants& constants) {
   const SoundFrames frames(analysis);
-  const std::int64_t size = analysis.at("transform_size").as_integer();
-  bool is_sound = size > 1 && std::has_single_bit(static_cast<std::uint64_t>(size));
+  const std::int64_t size = analysis.transform_size;
+  bool is_valid = size > 1 && std::has_single_bit(static_cast<std::uint64_t>(size));
   std::vector<std::int32_t> bins;
   std::vector<float> weights;
-  for (const Json& band : analysis.at("bands").items()) {
-    const std::int64_t first = band.at("first_bin").as_integer();
-    const auto own = band.at("weights").as<std::vector<float>>();
-    is_sound = is_sound && first >= 0 && first <= size - std::ssize(own);
-    if (!is_sound) break;
+  for (const LogMelDetails::Band& band : analysis.bands) {
+    const std::int64_t first = band.first_bin;
+    const std::vector<double>& own = band.weights;
+    is_valid = is_valid && first >= 0 && first <= size - std::ssize(own);
+    if (!is_valid) break;
     bins.insert(bins.end(), {static_cast<std::int32_t>(first), static_cast<std::int32_t>(first + std::ssize(own))});
-    weights.insert(weights.end(), own.begin(), own.end());
+    for (const double weight : own) weights.push_back(static_cast<float>(weight));
   }
-  if (!is_sound || weights.empty()) fail<InputError>("the model file's \"log_mel\" is damaged");
+  if (!is_valid || weights.empty()) fail<InputError>("the model file's \"log_mel\" is damaged");
 
   FrameBody body{.scratch_bytes = 2 * size * 4};
   body.text = message("  enum { size = ", size, ", window = ", frames.window(), ", bands = ", bins.size() / 2,
-                      " };\n  const float silence = ", literal(float32, analysis.at("silence").as_number()), ";\n");
+                      " };\n  const float silence = ", literal(float32, analysis.silence), ";\n");
   const auto table = [&](const char* name, const Tensor& values) {
     body.text += message("  const ", type_name(values.dtype()), "* ", name, " = ", constants.add(values), ";\n");
   };

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/signature/details.hpp"
 #include "exchange/c/code.hpp"
-#include "gyre/core/json.hpp"
 
 namespace gyre::c {
 
@@ -14,7 +14,7 @@ struct FrameBody {
   std::int64_t scratch_bytes = 0;
 };
 
-/// From a signature's "log_mel". It uses a fast transform, since the matrix of `SoundFrames` would fill a small chip.
-FrameBody write_frame(const Json& analysis, Constants& constants);
+/// It uses a fast transform, since the matrix of `SoundFrames` would fill a small chip.
+FrameBody write_frame(const LogMelDetails& analysis, Constants& constants);
 
 }  // namespace gyre::c

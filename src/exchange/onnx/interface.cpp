@@ -4,6 +4,7 @@
 
 #include "core/graph/rows.hpp"
 #include "core/messages/message.hpp"
+#include "core/signature/details.hpp"
 #include "exchange/onnx/short_rows.hpp"
 #include "exchange/sound_frames.hpp"
 #include "gyre/core/ops.hpp"
@@ -31,7 +32,7 @@ class FedModel {
  public:
   FedModel(const SavedModel& model, bool stream, OnnxInterface& file)
       : model_(model), stream_(stream), file_(file), copier_(model, graph()) {
-    if (const Json* analysis = model.signature.details.find("log_mel")) {
+    if (const std::optional<LogMelDetails> analysis = SoundDetails::read(model.signature).log_mel) {
       add_sound(model.signature.inputs[0], SoundFrames(*analysis));
     } else {
       for (const Field& field : model.signature.inputs) add_field(field);

@@ -5,6 +5,7 @@
 
 #include "core/graph/rewrite.hpp"
 #include "core/messages/message.hpp"
+#include "core/signature/details.hpp"
 #include "gyre/core/loops.hpp"
 #include "model/decoding/decode.hpp"
 #include "model/decoding/sampling.hpp"
@@ -114,7 +115,7 @@ std::vector<std::vector<Hypothesis>> CompiledDecoder::decode(const Inputs& input
   check_decode_options(options);
   const std::vector<Tensor> encoded = encode(inputs);
   const std::vector<std::int64_t> lengths = input_lengths(model_.signature.inputs[0], inputs);
-  const Json* longest = model_.signature.details.find("longest_target");
+  const std::optional<std::int64_t> longest = SequencePairDetails::read(model_.signature).longest_target;
   const std::int64_t group = std::max<std::int64_t>(1, usual_rows / std::max(options.beam_size, options.best));
 
   std::vector<std::vector<Hypothesis>> results;
@@ -123,8 +124,8 @@ std::vector<std::vector<Hypothesis>> CompiledDecoder::decode(const Inputs& input
     own.seed = seed_after(options.seed, first);
     const SearchStep step = stepper(encoded, static_cast<std::int32_t>(first));
     const Sizes part(lengths.begin() + first, lengths.begin() + std::min(first + group, std::ssize(lengths)));
-    std::ranges::move(longest != nullptr ? search(step, part, DecoderGraph::end_token, own, longest->as<std::int32_t>())
-                                         : search(step, part, DecoderGraph::end_token, own),
+    std::ranges::move(longest ? search(step, part, DecoderGraph::end_token, own, static_cast<std::int32_t>(*longest))
+                              : search(step, part, DecoderGraph::end_token, own),
                       std::back_inserter(results));
   }
   for (std::int64_t row = 0; row < std::ssize(results); ++row) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/messages/message.hpp"
+#include "core/signature/details.hpp"
 #include "gyre/model/model.hpp"
 #include "io/tokens.hpp"
 #include "model/decoding/ctc_search.hpp"
@@ -45,8 +46,7 @@ void check_decode_options(const DecodeOptions& options, const std::string& decod
 }
 
 std::string text_of(std::span<const std::int32_t> tokens, const Signature& signature, const Field& target) {
-  const Json* unit = signature.details.find("target_unit");
-  const bool spaced = unit == nullptr || *unit != Json("char");
+  const bool spaced = TextDetails::read(signature, "target").unit != "char";
   std::string text;
   for (const std::int32_t token : tokens) {
     if (spaced && !text.empty()) text += ' ';

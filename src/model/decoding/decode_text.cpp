@@ -2,6 +2,7 @@
 
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
+#include "core/signature/details.hpp"
 #include "io/pair_text.hpp"
 #include "model/decoding/sampling.hpp"
 #include "model/model_state.hpp"
@@ -16,11 +17,10 @@ constexpr std::size_t texts_in_a_batch = 128;
 /// Joins letters and their marks into the characters that the model knows.
 class Composer {
  public:
-  explicit Composer(const Signature& signature) {
-    const Json* known = signature.details.find(compositions_key);
-    for (std::size_t i = 0; known != nullptr && i < known->keys().size(); ++i) {
-      characters_[known->keys()[i]] = known->items()[i].as_string();
-      longest_ = std::max(longest_, known->keys()[i].size());
+  explicit Composer(const Signature& signature) : known_(CompositionDetails::read(signature)) {
+    for (const auto& [parts, character] : known_.characters) {
+      characters_[parts] = character;
+      longest_ = std::max(longest_, parts.size());
     }
   }
 
@@ -36,6 +36,8 @@ class Composer {
   }
 
  private:
+  CompositionDetails known_;
+  /// Views of `known_`.
   std::unordered_map<std::string_view, std::string_view> characters_;
   std::size_t longest_ = 1;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/messages/message.hpp"
+#include "core/signature/details.hpp"
 #include "data/batch.hpp"
 
 namespace gyre {
@@ -18,9 +19,7 @@ bool applies(const Metric& metric, const SavedModel& model, const SavedModel::Ou
   const bool decoded = decoder_kind(model, output) != nullptr;
   if (metric.evidence == Evidence::decoded_sequences) return decoded && !(usual && metric.name == "bleu");
   if (metric.evidence == Evidence::predicted_labels) return target->is_label() && !decoded;
-  const bool is_sound =
-      model.signature.details.find("sample_rate") != nullptr || model.signature.details.find("channels") != nullptr;
-  if (metric.name == "error_to_signal" && !is_sound) return false;
+  if (metric.name == "error_to_signal" && !is_sound_model(model.signature)) return false;
   if (metric.evidence == Evidence::predicted_numbers) {
     return !target->is_label() && !(usual && metric.name == "scaled_mse" && target->scale.empty());
   }

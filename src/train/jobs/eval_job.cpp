@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "core/messages/message.hpp"
+#include "core/signature/details.hpp"
 #include "core/signature/float64_fields.hpp"
 #include "data/words.hpp"
 #include "io/config.hpp"
@@ -43,7 +44,7 @@ void give_data_type(SavedModel& model, const EvalJob& job) {
                      "JSON Lines, or a .json list of pairs of recordings.");
   }
   const bool recordings =
-      lower_case(job.file).ends_with(".json") && model.causal && model.signature.details.find("channels");
+      lower_case(job.file).ends_with(".json") && model.causal && AudioPairDetails::read(model.signature).channels;
   model.config["data"] = recordings ? Json{{"type", "audio_pair"}} : Json{{"type", "jsonl"}, {"train", "-"}};
   if (recordings) model.signature.carry_state = true;
 }
@@ -69,9 +70,9 @@ std::shared_ptr<const Split> split_to_evaluate(const EvalJob& job, const SavedMo
     fail<InputError>(job.model, " was trained without a \"", context.only_split,
                      "\" split. Name a file to evaluate on, or another --split.");
   }
-  const Json* checksums = model.signature.details.find("split_checksums");
-  const Json* trained_with = checksums != nullptr ? checksums->find(context.only_split) : nullptr;
-  if (trained_with != nullptr && *trained_with != Json(split_checksum(*split))) {
+  const SplitChecksumDetails checksums = SplitChecksumDetails::read(model.signature);
+  const std::optional<std::string>& trained_with = context.only_split == "test" ? checksums.test : checksums.valid;
+  if (trained_with && *trained_with != split_checksum(*split)) {
     warn(callbacks, message("the data is not what the model was trained on: its ", context.only_split,
                             " split has changed, and may hold examples that training saw; restore the data, or name a "
                             "file of unseen examples"));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/options/option_warnings.hpp"
+#include "core/signature/details.hpp"
 #include "core/signature/float64_fields.hpp"
 #include "data/float64_reader.hpp"
 #include "train/jobs/job_messages.hpp"
@@ -32,8 +33,10 @@ Dataset load_data(const JobConfig& config, const Registry& registry, const Callb
 /// The model keeps these, so that `eval` can tell whether its data has changed.
 Signature with_split_checksums(const Dataset& data) {
   Signature signature = data.signature;
-  if (data.valid) signature.details["split_checksums"]["valid"] = split_checksum(*data.valid);
-  if (data.test) signature.details["split_checksums"]["test"] = split_checksum(*data.test);
+  SplitChecksumDetails checksums;
+  if (data.valid) checksums.valid = split_checksum(*data.valid);
+  if (data.test) checksums.test = split_checksum(*data.test);
+  checksums.write(signature);
   return signature;
 }
 

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "core/messages/message.hpp"
+#include "core/signature/details.hpp"
 #include "core/signature/float64_fields.hpp"
 #include "data/batch.hpp"
 #include "gyre/runtime/function.hpp"
@@ -173,13 +174,13 @@ std::string numbers_by_example(const Field& field, const std::vector<Sample>& sa
 
 /// Empty unless the input is text.
 std::vector<std::string> source_texts(const Signature& signature, const Batch& batch) {
-  const Json* unit = signature.details.find("source_unit");
-  if (unit == nullptr) return {};
+  const std::optional<std::string> unit = TextDetails::read(signature, "source").unit;
+  if (!unit) return {};
   const Field& field = signature.inputs[0];
   std::vector<std::string> texts;
   for (const std::vector<std::int32_t>& tokens : target_tokens(batch, field)) {
     std::string& text = texts.emplace_back();
-    for (const std::int32_t token : tokens) text += field.labels.at(token) + (*unit == Json("char") ? "" : " ");
+    for (const std::int32_t token : tokens) text += field.labels.at(token) + (*unit == "char" ? "" : " ");
   }
   return texts;
 }
