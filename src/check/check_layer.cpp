@@ -59,19 +59,19 @@ class Checker {
 
   /// Along one random direction for each tensor, which shows a fault in any of its elements.
   void gradients() const {
-    constexpr double step = 1e-6;
+    constexpr double epsilon = 1e-6;
     const Function objective = trial_.compiled({trial_.objective()});
     std::mt19937_64 engine(check_.seed + 2);
     std::size_t measure = 0;
     const auto compare = [&](const Tensor& value, const std::function<double(const Tensor&)>& objective_at) {
       const Tensor direction = random_values(engine, value.shape());
-      const double ahead = objective_at(moved(value, direction, step));
-      const double slope = (ahead - objective_at(moved(value, direction, -step))) / (2 * step);
+      const double ahead = objective_at(moved(value, direction, epsilon));
+      const double numerical = (ahead - objective_at(moved(value, direction, -epsilon))) / (2 * epsilon);
       const std::span<const double> gradient = trained_[++measure].values<double>();
-      const double derived =
+      const double analytic =
           std::inner_product(gradient.begin(), gradient.end(), direction.values<double>().begin(), 0.0);
-      if (std::abs(derived - slope) <= 1e-5 * std::max(1.0, std::abs(slope))) return;
-      fail(measures_[measure].name, " gives the slope ", derived, ", but finite differences give ", slope);
+      if (std::abs(analytic - numerical) <= 1e-5 * std::max(1.0, std::abs(numerical))) return;
+      fail(measures_[measure].name, " gives the slope ", analytic, ", but finite differences give ", numerical);
     };
 
     for (std::size_t i = 0; i < check_.inputs.size(); ++i) {

@@ -51,8 +51,8 @@ class ExampleSplit : public NamedSplit {
     return result;
   }
 
-  std::string place(std::int64_t epoch, std::int64_t index, std::int64_t row) const override {
-    return examples_.places.empty() ? "" : examples_.places[rows_of(epoch, index).at(row)];
+  std::string location(std::int64_t epoch, std::int64_t index, std::int64_t row) const override {
+    return examples_.locations.empty() ? "" : examples_.locations[rows_of(epoch, index).at(row)];
   }
 
  private:

@@ -46,7 +46,7 @@ struct Examples {
   /// For each example and for the end, the number of steps before it.
   std::vector<std::int64_t> first_steps = {0};
   /// Where each example is from, such as "clips.tsv:12". May be empty.
-  std::vector<std::string> places;
+  std::vector<std::string> locations;
 };
 
 /// With all fields of numbers as float64, to read the examples that `fit_scaler` then takes.
@@ -60,7 +60,7 @@ void fit_scaler(Signature& signature, Field& field, Examples::Column& column, co
 class NamedSplit : public Split {
  public:
   /// Of one row of `batch(epoch, index)`. Empty if it is not known.
-  virtual std::string place(std::int64_t epoch, std::int64_t index, std::int64_t row) const = 0;
+  virtual std::string location(std::int64_t epoch, std::int64_t index, std::int64_t row) const = 0;
 };
 
 /// Batches padded to their longest example. With a seed, the order is new in each epoch.

@@ -39,12 +39,12 @@ Field class_field(std::span<const Labelled> items, const DataContext& context) {
   for (const Labelled& item : items) ++counts[item.label];
   const Labelled& first = items.front();
   if (counts.size() == 1 || (counts.size() == items.size() && counts.size() > 2)) {
-    fail<InputError>(first.place, ": the label is ", in_quotes(first.label), ", and ",
+    fail<InputError>(first.location, ": the label is ", in_quotes(first.label), ", and ",
                      counts.size() == 1 ? "so is every other" : "no two are alike",
                      " in training; check the option that says where labels are");
   }
   if (counts[first.label] == 1 && items.size() > 2 * counts.size()) {
-    context.warn(message(first.place, ": nothing else has the label ", in_quotes(first.label),
+    context.warn(message(first.location, ": nothing else has the label ", in_quotes(first.label),
                          "; if this line is a header, name its columns in the config"));
   }
   Field field{.name = "target", .steps = ""};
@@ -59,7 +59,7 @@ std::vector<std::int32_t> class_numbers(std::span<const Labelled> items, const F
   std::vector<std::int32_t> numbers = class_positions(labels, field.labels);
   if (const auto unknown = std::ranges::find(numbers, -1); unknown != numbers.end()) {
     const Labelled& item = items[unknown - numbers.begin()];
-    fail<InputError>(item.place, ": the label ", in_quotes(item.label), " is not in the training split; ",
+    fail<InputError>(item.location, ": the label ", in_quotes(item.label), " is not in the training split; ",
                      suggestion(item.label, field.labels));
   }
   return numbers;

@@ -13,7 +13,7 @@ struct Labelled {
   std::string item;
   std::string label;
   /// Such as "reviews.tsv:12".
-  std::string place;
+  std::string location;
 };
 
 /// The part's items, where `all` are those of its origin. Shares are taken from the end of each class.

@@ -141,7 +141,8 @@ bool SplitShares::is_wanted(Part part, const DataContext& context) {
 }
 
 std::shared_ptr<const Split>& SplitShares::slot(Dataset& dataset, Part part) {
-  return part == train ? dataset.train : part == valid ? dataset.valid : dataset.test;
+  if (part == train) return dataset.train;
+  return part == valid ? dataset.valid : dataset.test;
 }
 
 }  // namespace gyre

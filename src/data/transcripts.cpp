@@ -42,7 +42,7 @@ void add_transcript_field(Signature& signature, const std::string& name, const s
   }
   std::erase(labels, blank_token);
   if (labels.empty()) {
-    fail<InputError>(transcripts.front().place, ": the transcript is empty, and so is every other in training");
+    fail<InputError>(transcripts.front().location, ": the transcript is empty, and so is every other in training");
   }
   labels.emplace(labels.begin(), blank_token);
   signature.targets = {{.name = name, .steps = "target_steps", .ragged = true, .labels = std::move(labels)}};
@@ -58,15 +58,15 @@ void add_transcripts(Examples& examples, std::span<const Transcript> transcripts
   for (const Transcript& transcript : transcripts) {
     bool known = true;
     for (const std::string& token : transcript.tokens) {
-      if (token == blank_token) fail<InputError>(transcript.place, ": a transcript cannot hold ", blank_token);
+      if (token == blank_token) fail<InputError>(transcript.location, ": a transcript cannot hold ", blank_token);
       const std::int32_t label = vocabulary.find(token);
       column.labels.push_back(label < 0 ? unknown_label : label);
-      if (label < 0 && first.empty()) first = message(transcript.place, ": ", in_quotes(token));
+      if (label < 0 && first.empty()) first = message(transcript.location, ": ", in_quotes(token));
       known = known && label >= 0;
     }
     affected += known ? 0 : 1;
     column.first_steps.push_back(std::ssize(column.labels));
-    examples.places.push_back(transcript.place);
+    examples.locations.push_back(transcript.location);
   }
   if (affected > 0) {
     context.warn(message(first, " is not among the model's tokens; transcripts with such tokens (", affected,

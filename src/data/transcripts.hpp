@@ -13,7 +13,7 @@ namespace gyre {
 struct Transcript {
   std::vector<std::string> tokens;
   /// Such as "clips.tsv:12".
-  std::string place;
+  std::string location;
 };
 
 /// Reads the option "target_unit", which makes a reader's targets transcripts.

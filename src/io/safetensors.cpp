@@ -22,7 +22,7 @@ static_assert(std::endian::native == std::endian::little, "safetensors files are
 
 constexpr std::uint64_t max_header_bytes = 100'000'000;  // the format's own limit
 constexpr const char* checksum_key = "gyre_checksum";
-/// The checksum's digits follow this, which starts the header, so they lie at a fixed place in the file.
+/// The checksum's digits follow this, which starts the header, so they lie at a fixed offset in the file.
 constexpr std::string_view before_checksum = R"({"__metadata__":{"gyre_checksum":")";
 constexpr std::size_t checksum_offset = sizeof(std::uint64_t) + before_checksum.size();
 constexpr std::size_t checksum_digits = 8;

@@ -42,22 +42,23 @@ void add_nested(std::span<Json> items, const std::string& prefix, std::vector<Ne
   }
 }
 
-Json* find_listed(std::span<Json> items, const std::string& step) {
+Json* find_listed(std::span<Json> items, const std::string& component) {
   for (const char* key : {"name", "type"}) {
-    const auto matches = [&](const Json& item) { return string_at(item, key) == step; };
+    const auto matches = [&](const Json& item) { return string_at(item, key) == component; };
     const auto count = std::ranges::count_if(items, matches);
     if (count == 1) return &*std::ranges::find_if(items, matches);
-    if (count > 1) fail<InputError>(count, " items have the ", key, ' ', in_quotes(step), "; give a position, from 0");
+    if (count > 1)
+      fail<InputError>(count, " items have the ", key, ' ', in_quotes(component), "; give a position, from 0");
   }
   std::size_t position = 0;
-  const auto [end, error] = std::from_chars(step.data(), step.data() + step.size(), position);
-  if (error != std::errc() || end != step.data() + step.size()) return nullptr;
+  const auto [end, error] = std::from_chars(component.data(), component.data() + component.size(), position);
+  if (error != std::errc() || end != component.data() + component.size()) return nullptr;
   if (position >= items.size()) fail<InputError>("the list has only ", items.size(), " items, counted from 0");
   return &items[position];
 }
 
 /// By the name that a layer gets if it has none, such as "dense_2".
-Json* find_unnamed(std::span<Json> items, const std::string& step) {
+Json* find_unnamed(std::span<Json> items, const std::string& component) {
   std::set<std::string> taken;
   for (const Json& item : items) taken.insert(string_at(item, "name"));
   std::map<std::string, int> uses;
@@ -66,52 +67,53 @@ Json* find_unnamed(std::span<Json> items, const std::string& step) {
     if (type.empty() || !string_at(item, "name").empty()) continue;
     std::string name = type;
     while (!taken.insert(name).second) name = message(type, '_', ++uses[type] + 1);
-    if (name == step) return &item;
+    if (name == component) return &item;
   }
   return nullptr;
 }
 
-Json* find_nested(std::span<Json> items, const std::string& step) {
+Json* find_nested(std::span<Json> items, const std::string& component) {
   std::vector<Nested> nested;
   add_nested(items, {}, nested);
   for (const char* key : {"name", "type"}) {
     std::vector<Nested> found = nested;
-    std::erase_if(found, [&](const Nested& one) { return string_at(*one.layer, key) != step; });
+    std::erase_if(found, [&](const Nested& one) { return string_at(*one.layer, key) != component; });
     if (found.size() == 1) return found[0].layer;
     if (found.empty()) continue;
-    fail<InputError>(found.size(), " nested layers have the ", key, ' ', in_quotes(step), "; in its place, write ",
+    fail<InputError>(found.size(), " nested layers have the ", key, ' ', in_quotes(component), "; in its place, write ",
                      found[0].path, " or ", found[1].path, found.size() > 2 ? ", and so on" : "");
   }
   return nullptr;
 }
 
 /// Null if nothing has this name.
-Json* find_item(std::span<Json> items, const std::string& step) {
+Json* find_item(std::span<Json> items, const std::string& component) {
   for (const auto find : {find_listed, find_unnamed, find_nested}) {
-    if (Json* found = find(items, step)) return found;
+    if (Json* found = find(items, component)) return found;
   }
   return nullptr;
 }
 
-Json& pick(std::span<Json> items, const std::string& step) {
-  if (Json* found = find_item(items, step)) return *found;
+Json& pick(std::span<Json> items, const std::string& component) {
+  if (Json* found = find_item(items, component)) return *found;
   std::vector<Nested> nested;
   add_nested(items, {}, nested);
   std::vector<std::string> names;
   for (const Json& item : items) names.push_back(name_or_type(item));
   for (const Nested& one : nested) names.push_back(name_or_type(*one.layer));
   std::erase(names, "");
-  fail<InputError>("nothing is named ", in_quotes(step), "; ", suggestion(step, names));
+  fail<InputError>("nothing is named ", in_quotes(component), "; ", suggestion(component, names));
 }
 
-/// A step that an object has no key for may name one of its layers, or the object itself if it stands for a list.
-Json& enter(Json& object, const std::string& step, bool stands_for_list) {
-  if (object.find(step) != nullptr) return object[step];
+/// A path component that an object has no key for may name one of its layers, or the object itself if it stands for a
+/// list.
+Json& enter(Json& object, const std::string& component, bool stands_for_list) {
+  if (object.find(component) != nullptr) return object[component];
   const Json* layers = object.find("layers");
-  Json* found = stands_for_list ? find_listed({&object, 1}, step) : nullptr;
+  Json* found = stands_for_list ? find_listed({&object, 1}, component) : nullptr;
   if (found == nullptr && layers != nullptr && !layers->is_number())
-    found = find_item(items_of(object["layers"]), step);
-  return found != nullptr ? *found : object[step];
+    found = find_item(items_of(object["layers"]), component);
+  return found != nullptr ? *found : object[component];
 }
 
 Json setting_value(std::string_view text) {
@@ -136,17 +138,17 @@ void set(Json& config, std::string_view setting) {
   bool stands_for_list = false;
   for (std::size_t begin = 0; begin <= path.size();) {
     const std::size_t end = std::min(path.find('.', begin), path.size());
-    const std::string step = path.substr(begin, end - begin);
-    if (step.empty()) fail<InputError>("the path has an empty step");
+    const std::string component = path.substr(begin, end - begin);
+    if (component.empty()) fail<InputError>("the path has an empty step");
     if (target->is_string()) *target = {{"type", *target}};
     if (target->is_number() || target->is_bool()) fail<InputError>(path.substr(0, begin - 1), " has no keys");
     if (target->is_array()) {
-      target = &pick(target->items(), step);
+      target = &pick(target->items(), component);
     } else {
-      // The last step is an option, even if a layer has its name.
-      target = end == path.size() ? &(*target)[step] : &enter(*target, step, stands_for_list);
+      // The last component is an option, even if a layer has its name.
+      target = end == path.size() ? &(*target)[component] : &enter(*target, component, stands_for_list);
     }
-    stands_for_list = lists.contains(step);
+    stands_for_list = lists.contains(component);
     begin = end + 1;
   }
   *target = setting_value(setting.substr(equals + 1));

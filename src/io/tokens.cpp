@@ -41,11 +41,11 @@ std::int32_t Vocabulary::find(std::string_view token) const {
 }
 
 std::vector<std::int32_t> Vocabulary::encode(std::string_view text, const std::string& unit,
-                                             const std::string& place) const {
+                                             const std::string& location) const {
   std::vector<std::int32_t> result;
   for_each_token(text, unit, [&](std::string_view token) {
     result.push_back(find(token));
-    if (result.back() < 0) fail<InputError>(place, ": ", in_quotes(token), " is not in the model's vocabulary");
+    if (result.back() < 0) fail<InputError>(location, ": ", in_quotes(token), " is not in the model's vocabulary");
   });
   return result;
 }

@@ -28,8 +28,8 @@ class Vocabulary {
 
   /// For a token that is not in the list, the position of `unknown_token`, or else -1.
   std::int32_t find(std::string_view token) const;
-  /// Throws `InputError`, starting with `place`, for a token that has no position.
-  std::vector<std::int32_t> encode(std::string_view text, const std::string& unit, const std::string& place) const;
+  /// Throws `InputError`, starting with `location`, for a token that has no position.
+  std::vector<std::int32_t> encode(std::string_view text, const std::string& unit, const std::string& location) const;
 
  private:
   std::unordered_map<std::string_view, std::int32_t> positions_;

@@ -34,7 +34,7 @@ void require_sequence(const NeuralVariable& x, const char* what);
 /// The lengths of those `sequences` that have any, checked to be equal at run time.
 Expr common_lengths(const std::vector<NeuralVariable>& sequences, const char* what);
 
-/// Draws from [0, 1) in the type and shape of `x`, which depend on a row's place in the whole batch.
+/// Draws from [0, 1) in the type and shape of `x`, which depend on a row's position in the whole batch.
 Expr uniform_like(const NeuralVariable& x);
 
 }  // namespace gyre

@@ -20,13 +20,14 @@ struct AttentionOptions {
             "The width that the query and the keys are projected to. Without it, additive scores take the encoder's "
             "width, and dot products project nothing.",
             between(1, max_units))),
-        new_state_asks(options.get("query", "previous_state",
-                                   "The state before the cell's step, which then takes the context (Bahdanau et al.); "
-                                   "or the state after it, and the cell takes the last context (Luong et al.).",
-                                   one_of({"previous_state", "new_state"})) == "new_state") {}
+        new_state_is_query(
+            options.get("query", "previous_state",
+                        "The state before the cell's step, which then takes the context (Bahdanau et al.); "
+                        "or the state after it, and the cell takes the last context (Luong et al.).",
+                        one_of({"previous_state", "new_state"})) == "new_state") {}
 
   std::optional<std::int64_t> size;
-  bool new_state_asks;
+  bool new_state_is_query;
 };
 
 TypeFamily attention_family() {
@@ -92,7 +93,7 @@ void Decoder::add_cell(const Options& cell, const Registry& registry) {
 void Decoder::add_attention(const Options& attention) {
   if (attention.type() == "none") return;
   const AttentionOptions own(attention);
-  new_state_asks_ = own.new_state_asks;
+  new_state_is_query_ = own.new_state_is_query;
   attention_ =
       &add<Attention>("attention", Options{{"score", attention.type()}, {"size", own.size ? *own.size : Json()}});
 }
@@ -126,21 +127,21 @@ void Decoder::read_source(const Values& inputs) {
   std::vector<RecurrentLayer::State> initial;
   for (const NeuralVariable& output : split(start_(source_.summary), layers_)) initial.push_back({output});
   first_state_ = cell_->start(source_.summary, initial);
-  if (new_state_asks_) {
+  if (new_state_is_query_) {
     first_state_.emplace_back(encoded.graph().zeros(dtype(), {encoded.train().shape(1), encoded.dim()}));
   }
 }
 
 Decoder::Stepped Decoder::step(const NeuralVariable& embedded, State state, const Source& source) {
   Attention::Result seen{.context = source.summary};
-  if (new_state_asks_) {
+  if (new_state_is_query_) {
     seen.context = state.back();
     state.pop_back();
   } else if (attention_ != nullptr) {
     seen = attention_->attend(state[state.size() / layers_ * (layers_ - 1)], source.memory);  // The top layer's output.
   }
   auto [output, next] = cell_->advance(concat(embedded, seen.context), state);
-  if (new_state_asks_) {
+  if (new_state_is_query_) {
     seen = attention_->attend(output, source.memory);
     next.push_back(seen.context);
   }
@@ -154,7 +155,7 @@ NeuralVariable Decoder::read_out(const NeuralVariable& output, const NeuralVaria
   return output_(x);
 }
 
-Values Decoder::run_forced(const NeuralVariable& embedded) {
+Values Decoder::run_teacher_forced(const NeuralVariable& embedded) {
   const auto body = [&](const State& state, const NeuralVariable& token) {
     const Stepped next = step(token, state, source_);
     return Emit{next.state, Values{next.output, next.context}};
@@ -164,7 +165,7 @@ Values Decoder::run_forced(const NeuralVariable& embedded) {
   return results;
 }
 
-Values Decoder::run_sampling(const NeuralVariable& embedded) {
+Values Decoder::run_scheduled_sampling(const NeuralVariable& embedded) {
   Graph& graph = embedded.graph();
   const Expr table = embedding_.parameters()[0].variable.stored();
   const Dim steps = embedded.train().shape(0);
@@ -201,7 +202,7 @@ NeuralVariable Decoder::combine(const Values& inputs) {
   const Expr& tokens = target_.train();
   const Expr before = slice(pad(maximum(tokens, 0), 0, 1, 0), 0, 0, tokens.shape(0));
   const NeuralVariable embedded = embedding_(NeuralVariable(before, before, target_.lengths()));
-  const Values steps = sampling_rate_ > 0 ? run_sampling(embedded) : run_forced(embedded);
+  const Values steps = sampling_rate_ > 0 ? run_scheduled_sampling(embedded) : run_teacher_forced(embedded);
   return read_out(steps[0], steps[1], steps[2]);
 }
 
@@ -229,7 +230,7 @@ DecoderGraph Decoder::trace_step() {
   }
   State state;
   for (const NeuralVariable& first : first_state_) {
-    const bool is_context = new_state_asks_ && &first == &first_state_.back();
+    const bool is_context = new_state_is_query_ && &first == &first_state_.back();
     state.push_back(add_part(result.state, is_context ? "context" : message("state_", state.size()), first.test()));
   }
 

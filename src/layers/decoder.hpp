@@ -32,7 +32,7 @@ class Decoder final : public Layer {
     Attention::Memory memory;
     NeuralVariable summary;
   };
-  /// The cell's position and then, if the new state asks the attention, the last context.
+  /// The cell's position and then, if the new state is the attention's query, the last context.
   using State = std::vector<NeuralVariable>;
   struct Stepped {
     State state;
@@ -49,8 +49,8 @@ class Decoder final : public Layer {
   Stepped step(const NeuralVariable& embedded, State state, const Source& source);
   NeuralVariable read_out(const NeuralVariable& output, const NeuralVariable& context, const NeuralVariable& embedded);
   /// The outputs, the contexts and the embedded tokens that the steps took.
-  std::vector<NeuralVariable> run_forced(const NeuralVariable& embedded);
-  std::vector<NeuralVariable> run_sampling(const NeuralVariable& embedded);
+  std::vector<NeuralVariable> run_teacher_forced(const NeuralVariable& embedded);
+  std::vector<NeuralVariable> run_scheduled_sampling(const NeuralVariable& embedded);
 
   Embedding& embedding_;
   Dense& start_;
@@ -58,7 +58,7 @@ class Decoder final : public Layer {
   RecurrentLayer* cell_ = nullptr;
   int layers_ = 1;
   Attention* attention_ = nullptr;
-  bool new_state_asks_ = false;
+  bool new_state_is_query_ = false;
   std::vector<Layer*> readout_;
   double sampling_rate_ = 0;
   std::int64_t sampling_ramp_ = 0;

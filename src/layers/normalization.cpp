@@ -21,7 +21,7 @@ Expr real_elements(const NeuralVariable& x) {
   return real.defined() ? real && active : active;
 }
 
-/// Over all axes but the channels, which keep their place.
+/// Over all axes but the channels, which keep their position.
 struct Moments {
   Moments(const Expr& x, const Expr& real, int channels) {
     std::vector<int> axes;
@@ -66,16 +66,16 @@ NeuralVariable BatchNorm::compute(const NeuralVariable& x) {
   const bool images = x.rank() - (is_sequence(x) ? 2 : 1) >= 3;
   const int axis = resolve_axis(axis_.value_or(images ? -3 : -1), x.rank(), "batch_norm");
   const std::int64_t channels = x.train().shape(axis).value();
-  Shape placed(static_cast<std::size_t>(x.rank() - axis), 1);
-  placed[0] = channels;
+  Shape channel_shape(static_cast<std::size_t>(x.rank() - axis), 1);
+  channel_shape[0] = channels;
 
-  const Expr gain = reshape(parameter("weight", {channels}, init::constant(1)), placed);
-  const Expr shift = reshape(parameter("bias", {channels}, init::constant(0)), placed);
+  const Expr gain = reshape(parameter("weight", {channels}, init::constant(1)), channel_shape);
+  const Expr shift = reshape(parameter("bias", {channels}, init::constant(0)), channel_shape);
   const Variable running_mean = statistic("running_mean", {channels}, init::constant(0));
   const Variable running_variance = statistic("running_var", {channels}, init::constant(1));
   const auto by_running_statistics = [&](const Expr& side) {
-    const Expr factor = rsqrt(reshape(running_variance.stored(), placed) + epsilon_) * gain;
-    return (side - reshape(running_mean.stored(), placed)) * factor + shift;
+    const Expr factor = rsqrt(reshape(running_variance.stored(), channel_shape) + epsilon_) * gain;
+    return (side - reshape(running_mean.stored(), channel_shape)) * factor + shift;
   };
   if (frozen()) return x.apply(by_running_statistics);
 

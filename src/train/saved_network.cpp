@@ -30,7 +30,7 @@ void add_measures(SavedModel& model, const Head& head) {
   add(measure::predicted, cast(argmax(head.output.test()), int32));
   // Perplexity takes no class weights or smoothing. Without those, the compiler merges this with the loss.
   const Expr target = placeholder_named(model.inputs, head.target);
-  add(measure::surprise, CrossEntropy()(head.output, target).sum.test());
+  add(measure::nll, CrossEntropy()(head.output, target).sum.test());
 }
 
 }  // namespace

@@ -20,8 +20,8 @@ inline constexpr std::string_view loss_divisor = "loss_divisor";
 inline constexpr std::string_view count = "count";
 /// Labels or numbers, in the target's shape.
 inline constexpr std::string_view predicted = "predicted";
-/// The sum of the targets' negative log-likelihoods. Only under cross-entropy.
-inline constexpr std::string_view surprise = "surprise";
+/// The sum of the targets' negative log-likelihoods, under its key in model files. Only under cross-entropy.
+inline constexpr std::string_view nll = "surprise";
 
 }  // namespace measure
 

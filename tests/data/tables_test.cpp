@@ -4,10 +4,10 @@
 
 #include "core/messages/message.hpp"
 #include "data/batch.hpp"
-#include "data/placed_split.hpp"
 #include "data/reading.hpp"
 #include "data/table/row_parser.hpp"
 #include "data/table/times.hpp"
+#include "data/table_split.hpp"
 #include "numpy/numpy.hpp"
 
 namespace gyre::testing {
@@ -183,7 +183,7 @@ TEST_F(Tables, MissingInputsFollowThePolicyAndMissingTargetsStayMissing) {
   EXPECT_EQ(csv(text, forecast + R"(, "missing": "mean")"), "1,2 > _|2,4 > 4|4,4 > 5|4,5 > 8");
   EXPECT_EQ(csv(text, forecast + R"(, "missing": "drop")"), "4,5 > 8");
   EXPECT_EQ(csv(text, forecast + R"(, "missing": "previous")"), "1,2 > _|2,2 > 4|2,4 > 5|4,5 > 8");
-  const Tensor repeated = dynamic_cast<const PlacedSplit&>(*data.train).baseline(0).value_or(Tensor());
+  const Tensor repeated = dynamic_cast<const TableSplit&>(*data.train).baseline(0).value_or(Tensor());
   EXPECT_EQ(repeated.to_vector<float>(), (std::vector<float>{2, 2, 4, 5}));
 }
 

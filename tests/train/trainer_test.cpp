@@ -16,7 +16,7 @@ TEST(Metrics, OfLabels) {
   tally.add_labels(std::vector{0, 3, 0}, std::vector{0, -1, 2});
   EXPECT_DOUBLE_EQ(tally.accuracy(), 3.0 / 5);
   EXPECT_DOUBLE_EQ(tally.macro_f1(), (4.0 / 6 + 2.0 / 3 + 0) / 3);
-  tally.add_surprise(6 * std::numbers::ln2, 2);
+  tally.add_nll(6 * std::numbers::ln2, 2);
   EXPECT_DOUBLE_EQ(tally.perplexity(), 8);
   EXPECT_DOUBLE_EQ(tally.bits_per_character(), 3);
 }

@@ -9,8 +9,8 @@
 #include "core/options/plugin_types.hpp"
 #include "core/signature/details.hpp"
 #include "data/batch.hpp"
-#include "data/placed_split.hpp"
 #include "data/table/cells.hpp"
+#include "data/table_split.hpp"
 #include "io/files.hpp"
 #include "io/tokens.hpp"
 
@@ -23,7 +23,8 @@ using Cells = std::vector<std::string>;
 Cells statistics_of(const Model& model, std::size_t output, std::int64_t count) {
   if (count == 1) return {""};
   const Json* losses = model.config().find("loss");
-  const Json loss = losses == nullptr ? Json() : losses->is_array() ? losses->items().at(output) : *losses;
+  Json loss;
+  if (losses != nullptr) loss = losses->is_array() ? losses->items().at(output) : *losses;
   if (count == 2 && loss.is_object() && qualified_type(loss) == "gaussian") return {"_mean", "_deviation"};
   const Json* quantiles = loss.find("quantiles");
   Cells endings;
@@ -46,7 +47,8 @@ class OutputColumns {
     Cells targets = named.empty() ? Cells{output_.name} : named;
     if (target != nullptr && target->is_label()) {
       labels_ = target->labels;
-      names.emplace_back(!named.empty() ? targets.at(0) : model.outputs().size() > 1 ? output_.name : "label");
+      const bool is_anonymous = named.empty() && model.outputs().size() <= 1;
+      names.emplace_back(is_anonymous ? "label" : targets.at(0));
       // One number for two labels is the probability of the second.
       for (const std::string& label : std::span(labels_).last(std::min<std::size_t>(width_, labels_.size())))
         names.push_back(message(names[0], '=', label));
@@ -88,6 +90,7 @@ class OutputColumns {
       cells.push_back(finite ? labels_[best] : "");
     }
     for (std::int64_t i = 0; i < width_ / horizon_; ++i) {
+      // The output is `[statistics, horizon, targets]`, and a line of the table takes one `ahead` of it.
       const T value = item[(i / targets_ * horizon_ + ahead) * targets_ + i % targets_];
       cells.push_back(std::isfinite(value) ? Json(value).dump() : "");
     }
@@ -105,7 +108,7 @@ class PredictionTable {
  public:
   PredictionTable(const Model& model, const Split& examples, const std::string& path)
       : model_(model),
-        placed_(dynamic_cast<const PlacedSplit*>(&examples)),
+        table_(dynamic_cast<const TableSplit*>(&examples)),
         per_step_(std::ranges::any_of(model.outputs(), &Model::Output::per_step)),
         path_(path),
         delimiter_(ascii_lower_case(path).ends_with(".tsv") ? '\t' : ','),
@@ -132,9 +135,8 @@ class PredictionTable {
 
  private:
   void begin(const Batch& results) {
-    Cells header = placed_ != nullptr ? placed_->place_names()
-                   : per_step_        ? Cells{"example", "step"}
-                                      : Cells{"example"};
+    Cells header = table_ != nullptr ? table_->key_names() : Cells{"example"};
+    if (table_ == nullptr && per_step_) header.emplace_back("step");
     if (horizon_ > 1) header.emplace_back("ahead");
     for (const Model::Output& output : model_.outputs()) {
       const Tensor& sample = results.at(output.name);
@@ -161,8 +163,8 @@ class PredictionTable {
   }
 
   void add_row(const Batch& results, std::int64_t row, std::int64_t step, std::int64_t ahead) {
-    Cells cells = placed_ != nullptr ? placed_->place(example_, step, ahead) : Cells{message(example_)};
-    if (placed_ == nullptr && per_step_) cells.push_back(message(step));
+    Cells cells = table_ != nullptr ? table_->key_values(example_, step, ahead) : Cells{message(example_)};
+    if (table_ == nullptr && per_step_) cells.push_back(message(step));
     if (horizon_ > 1) cells.push_back(message(ahead + 1));
     for (const OutputColumns& columns : columns_) not_finite_ += columns.add(results, row, step, ahead, cells) ? 0 : 1;
     write(cells);
@@ -176,7 +178,7 @@ class PredictionTable {
   }
 
   const Model& model_;
-  const PlacedSplit* placed_;
+  const TableSplit* table_;
   bool per_step_;
   std::string path_;
   char delimiter_;

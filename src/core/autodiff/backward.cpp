@@ -1,3 +1,11 @@
+// Reverse-mode differentiation, as a transformation of the graph: gradients are ordinary nodes, so they can be compiled
+// with the rest and differentiated again.
+//
+// `backpropagate` first marks the varied values, which depend on what is differentiated by. It then visits the nodes
+// from last to first. Each op's derivative takes the gradients of its outputs and adds a term to that of each varied
+// operand. A value's terms are summed only when all are known, so that those which each touch a part of it can be
+// joined.
+
 #include "core/autodiff/backward.hpp"
 
 #include <algorithm>
@@ -7,12 +15,12 @@
 namespace gyre {
 namespace {
 
-std::vector<Node*> nodes_within(std::span<const Expr> ys, const Extent& extent) {
+std::vector<Node*> nodes_within(std::span<const Expr> ys, const Subgraph& subgraph) {
   std::vector<Node*> found;
   std::unordered_set<const Node*> seen;
   const auto reach = [&](const Expr& x) {
     Node* node = x.node();
-    const bool inside = node->id >= extent.first_id && (extent.scope == nullptr || node->scope == extent.scope);
+    const bool inside = node->id >= subgraph.first_id && (subgraph.scope == nullptr || node->scope == subgraph.scope);
     if (inside && seen.insert(node).second) found.push_back(node);
   };
   for (const Expr& y : ys) reach(y);
@@ -31,7 +39,9 @@ std::vector<const Node*> partial_additions(Expr x) {
   return chain;
 }
 
-/// Replaces the gradients of disjoint slices, each padded to the whole, by one concatenation.
+/// Replaces the gradients of disjoint slices, each padded to the whole, by one concatenation, as for a cell's gates:
+///
+///     pad(di) + pad(df) + pad(dg) + pad(do)   becomes   concat(di, df, dg, do)
 void join_padded_terms(std::vector<Expr>& terms) {
   const auto begin_of = [](const Expr& x) -> const Dim& { return x.node()->attributes.dims[0]; };
   const auto axis_of = [](const Expr& x) { return static_cast<int>(x.node()->attributes.ints[0]); };
@@ -79,10 +89,11 @@ Expr sum_to_shape(const Expr& x, const Shape& shape) {
   return reshape(sum(x, axes, true), shape);
 }
 
-Expr accumulate(const Expr& total, const Expr& term) {
+Expr accumulate(const Expr& accumulator, const Expr& term) {
   const std::vector<const Node*> additions = partial_additions(term);
-  if (additions.empty()) return type_of(total).array ? apply(op::array_sum, {total, term}) : total + term;
-  Expr result = total;
+  if (additions.empty())
+    return type_of(accumulator).array ? apply(op::array_sum, {accumulator, term}) : accumulator + term;
+  Expr result = accumulator;
   for (auto addition = additions.rbegin(); addition != additions.rend(); ++addition) {
     const Node& node = **addition;
     result = apply(*node.op, {result, node.operands[1], node.operands[2]}, node.attributes);
@@ -93,10 +104,10 @@ Expr accumulate(const Expr& total, const Expr& term) {
 void Backward::add(const Expr& x, const Expr& term) {
   if (!term.defined() || !wants(x)) return;
   const Expr summed = sum_to_shape(term, x.shape());
-  terms_[x].push_back(extent_->adjust_term ? extent_->adjust_term(x, summed) : summed);
+  terms_[x].push_back(subgraph_->adjust_term ? subgraph_->adjust_term(x, summed) : summed);
 }
 
-Expr Backward::total(const Expr& x) {
+Expr Backward::summed_gradient(const Expr& x) {
   const auto found = terms_.find(x);
   if (found == terms_.end()) return {};
   std::vector<Expr>& terms = found->second;
@@ -119,11 +130,11 @@ void propagate_variation(std::span<Node* const> nodes, std::unordered_set<Expr>&
 }
 
 std::vector<Expr> backpropagate(std::span<const Expr> ys, std::span<const Expr> seeds, std::span<const Expr> xs,
-                                const Extent& extent) {
+                                const Subgraph& subgraph) {
   Backward backward;
-  backward.extent_ = &extent;
+  backward.subgraph_ = &subgraph;
   backward.varied_.insert(xs.begin(), xs.end());
-  const std::vector<Node*> nodes = nodes_within(ys, extent);
+  const std::vector<Node*> nodes = nodes_within(ys, subgraph);
   propagate_variation(nodes, backward.varied_);
   for (std::size_t i = 0; i < ys.size(); ++i) {
     if (!seeds[i].defined()) continue;
@@ -136,12 +147,12 @@ std::vector<Expr> backpropagate(std::span<const Expr> ys, std::span<const Expr> 
     const LayerLabel label(node.output().graph(), node.layer);
     backward.node_ = &node;
     backward.gradients_.clear();
-    for (const Expr& output : node.outputs()) backward.gradients_.push_back(backward.total(output));
+    for (const Expr& output : node.outputs()) backward.gradients_.push_back(backward.summed_gradient(output));
     if (std::ranges::any_of(backward.gradients_, &Expr::defined)) node.op->differentiate(backward);
   }
   std::vector<Expr> gradients;
   gradients.reserve(xs.size());
-  for (const Expr& x : xs) gradients.push_back(backward.total(x));
+  for (const Expr& x : xs) gradients.push_back(backward.summed_gradient(x));
   return gradients;
 }
 

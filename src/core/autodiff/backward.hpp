@@ -12,22 +12,23 @@
 namespace gyre {
 
 /// The nodes that a backward pass walks through: those from `first_id` on, and in `scope` if one is given.
-struct Extent {
+struct Subgraph {
   std::int64_t first_id = 0;
   const Scope* scope = nullptr;
   /// If given, replaces each term before it joins the gradient of `x`.
   std::function<Expr(const Expr& x, const Expr& term)> adjust_term;
 };
 
-/// Gives a gradient for each of `xs`, undefined where it is zero. Undefined seeds are skipped.
+/// The vector-Jacobian product. `seeds` are the gradients of `ys` (cotangents), and undefined ones are skipped. Gives a
+/// gradient for each of `xs`, undefined where it is zero.
 std::vector<Expr> backpropagate(std::span<const Expr> ys, std::span<const Expr> seeds, std::span<const Expr> xs,
-                                const Extent& extent);
+                                const Subgraph& subgraph);
 
 /// Sums `x` over the axes along which `shape` was broadcast to its own.
 Expr sum_to_shape(const Expr& x, const Shape& shape);
 
-/// `total + term`, without building the zeros around a term that touches only a part.
-Expr accumulate(const Expr& total, const Expr& term);
+/// `accumulator + term`, without building the zeros around a term that touches only a part.
+Expr accumulate(const Expr& accumulator, const Expr& term);
 
 /// What an op's derivative sees.
 class Backward {
@@ -46,10 +47,10 @@ class Backward {
 
  private:
   friend std::vector<Expr> backpropagate(std::span<const Expr> ys, std::span<const Expr> seeds,
-                                         std::span<const Expr> xs, const Extent& extent);
-  Expr total(const Expr& x);
+                                         std::span<const Expr> xs, const Subgraph& subgraph);
+  Expr summed_gradient(const Expr& x);
 
-  const Extent* extent_ = nullptr;
+  const Subgraph* subgraph_ = nullptr;
   const Node* node_ = nullptr;
   std::vector<Expr> gradients_;
   std::unordered_set<Expr> varied_;
@@ -59,6 +60,7 @@ class Backward {
 /// Adds to `varied` each floating-point output of `nodes` that a gradient could flow from, back to a varied value.
 void propagate_variation(std::span<Node* const> nodes, std::unordered_set<Expr>& varied);
 
+/// The derivative of the loop op: see loop_gradient.cpp.
 void differentiate_loop(Backward& backward);
 
 }  // namespace gyre

@@ -1,3 +1,7 @@
+// `custom_gradient` traces the user's gradient rule once, into a scope of its own whose parameters stand for the
+// outputs and their gradients. The node passes the forward values through, and its derivative is a copy of that scope
+// with the parameters bound.
+
 #include <algorithm>
 
 #include "core/autodiff/backward.hpp"

@@ -1,3 +1,12 @@
+// In a loop with lengths, a row is finished once its sequence has ended. The body sees zeros there and may make NaN of
+// them, as by dividing. That is harmless while the rows stay apart, but a weight's gradient sums over the rows, and NaN
+// times zero is NaN. So the gradient masks the operands of whatever combines rows:
+//
+//     dW += x' dz      becomes      dW += select(active, x, 0)' select(active, dz, 0)
+//
+// To find those nodes, the axis of the rows is followed through the body, and then through its gradient as that is
+// built.
+
 #include "core/autodiff/finished_rows.hpp"
 
 #include <algorithm>

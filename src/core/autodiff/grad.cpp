@@ -21,17 +21,17 @@ std::vector<Expr> vjp(const std::vector<Expr>& ys, const std::vector<Expr>& seed
   if (ys.size() != seeds.size()) fail("vjp: there are ", ys.size(), " values but ", seeds.size(), " seeds");
   if (xs.empty()) return {};
   Graph& graph = xs[0].graph();
-  Extent extent{.first_id = std::numeric_limits<std::int64_t>::max()};
+  Subgraph subgraph{.first_id = std::numeric_limits<std::int64_t>::max()};
   for (const Expr& x : xs) {
     require_differentiable(graph, x, "a value to differentiate by");
-    extent.first_id = std::min(extent.first_id, x.node()->id);
+    subgraph.first_id = std::min(subgraph.first_id, x.node()->id);
   }
   for (std::size_t i = 0; i < ys.size(); ++i) {
     require_differentiable(graph, ys[i], "the value to differentiate");
     require_visible(graph, seeds[i], "vjp");
     if (seeds[i].dtype() != ys[i].dtype()) fail("vjp: the seed ", seeds[i], " is for a value ", ys[i], "; cast it");
   }
-  std::vector<Expr> gradients = backpropagate(ys, seeds, xs, extent);
+  std::vector<Expr> gradients = backpropagate(ys, seeds, xs, subgraph);
   for (std::size_t i = 0; i < xs.size(); ++i) {
     if (!gradients[i].defined()) gradients[i] = zeros_of(graph, type_of(xs[i]));
   }
@@ -58,8 +58,8 @@ std::vector<Expr> grad(const Expr& y, const std::vector<Variable>& xs) {
   const std::vector<Expr> parts = grad(y, reads);
   std::vector<Expr> gradients(xs.size());
   for (std::size_t i = 0; i < parts.size(); ++i) {
-    Expr& total = gradients[owners[i]];
-    total = total.defined() ? total + parts[i] : parts[i];
+    Expr& accumulator = gradients[owners[i]];
+    accumulator = accumulator.defined() ? accumulator + parts[i] : parts[i];
   }
   return gradients;
 }

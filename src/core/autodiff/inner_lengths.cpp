@@ -26,6 +26,9 @@ class InnerHoister : public Rewriter {
   }
 };
 
+/// Gives each inner loop the lengths `select(active, its steps, 0)`. A loop with lengths wants the rows as the first
+/// axis, so they are moved there on the way in, and back on the way out.
+///
 /// Takes the first axis of the batch's size for the rows. A wrong guess does no harm, as `FinishedRows` checks each
 /// loop.
 class LengthsPasser : public Rewriter {
@@ -66,19 +69,22 @@ class LengthsPasser : public Rewriter {
     const bool has_lengths = loop.lengths.defined();
     if (has_lengths && loop.lengths.shape(0) != batch_) return copy(node);
     // With lengths of its own, a loop has said which of its values are rows, and they come first.
-    const auto axis_of = [&](const Expr& x, bool per_row) { return has_lengths ? (per_row ? 0 : -1) : row_axis(x); };
+    const auto axis_of = [&](const Expr& x, bool per_row) {
+      if (!has_lengths) return row_axis(x);
+      return per_row ? 0 : -1;
+    };
 
-    Loop described = loop;
+    Loop with_lengths = loop;
     Expr all_steps = (*this)(loop.lengths);
     if (!has_lengths)
       all_steps = target().value_of(loop.steps ? (*this)(*loop.steps) : std::numeric_limits<std::int32_t>::max());
-    described.lengths = select(active_, all_steps, 0);
-    for (Loop::Carry& carry : described.carries) {
+    with_lengths.lengths = select(active_, all_steps, 0);
+    for (Loop::Carry& carry : with_lengths.carries) {
       const int axis = axis_of(carry.parameter, carry.per_row);
       carry.per_row = axis >= 0;
       if (axis > 0) carry.initial = move_axis((*this)(carry.initial), axis, 0);
     }
-    for (Loop::Sequence& sequence : described.sequences) {
+    for (Loop::Sequence& sequence : with_lengths.sequences) {
       const int axis = axis_of(sequence.parameter, sequence.per_row);
       sequence.per_row = axis >= 0;
       if (axis > 0) sequence.source = move_axis((*this)(sequence.source), axis + 1, 1);
@@ -93,15 +99,17 @@ class LengthsPasser : public Rewriter {
     }
 
     OpenScope scope(target(), loop.name);
-    Loop fresh = start_body(described, scope);
+    Loop fresh = start_body(with_lengths, scope);
     if (!fresh.active.defined()) fresh.active = make_parameter(target(), {boolean, {batch_}});
-    const auto show = [&](const Expr& old, const Expr& parameter, int axis) {
+    const auto bind_with_rows_at = [&](const Expr& old, const Expr& parameter, int axis) {
       if (axis >= 0) bind(old, move_axis(parameter, 0, axis));
     };
     for (std::size_t i = 0; i < loop.carries.size(); ++i)
-      show(loop.carries[i].parameter, fresh.carries[i].parameter, axis_of(loop.carries[i].parameter, false));
+      bind_with_rows_at(loop.carries[i].parameter, fresh.carries[i].parameter,
+                        axis_of(loop.carries[i].parameter, false));
     for (std::size_t i = 0; i < loop.sequences.size(); ++i)
-      show(loop.sequences[i].parameter, fresh.sequences[i].parameter, axis_of(loop.sequences[i].parameter, false));
+      bind_with_rows_at(loop.sequences[i].parameter, fresh.sequences[i].parameter,
+                        axis_of(loop.sequences[i].parameter, false));
     for (std::size_t i = 0; i < captured.size(); ++i) {
       if (!has_lengths && captured[i].second.is(active_)) {
         bind(captured[i].first, fresh.active);
@@ -109,7 +117,7 @@ class LengthsPasser : public Rewriter {
       }
       const Expr parameter = make_parameter(target(), type_of(captured_rows[i]));
       fresh.carries.push_back({captured_rows[i], parameter, parameter, true});
-      show(captured[i].first, parameter, row_axis(captured[i].first));
+      bind_with_rows_at(captured[i].first, parameter, row_axis(captured[i].first));
     }
 
     const LoopResults made(finish(loop, std::move(fresh), scope, [&](Loop& body) {

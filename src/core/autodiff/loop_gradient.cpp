@@ -1,5 +1,17 @@
-// The gradient of a loop is two loops: the forward one again, with outputs for what the gradient needs, and one that
-// runs the other way. The compiler merges the first with the original.
+// Backpropagation through time. The gradient of a loop is two loops: the forward one again, with outputs for what the
+// gradient needs (the residuals), and one that runs the other way. The compiler merges the first with the original.
+//
+//     for t:           h = tanh(h W + x[t])
+//
+// becomes
+//
+//     for t:           before[t] = h;  h = tanh(h W + x[t]);  after[t] = h
+//     for t reversed:  dz = dh (1 - after[t]^2);  dx[t] = dz;  dW += before[t]' dz;  dh = dz W'
+//
+// So the gradient of a carry (h) is a carry, that of a sequence (x) is an output, and that of an invariant (W) is an
+// accumulator: one more carry, which starts at zero. `LoopGradient` builds this in three stages: `differentiate_step`,
+// `record_forward` and `run_backward`.
+
 #include <algorithm>
 
 #include "core/autodiff/backward.hpp"
@@ -75,12 +87,14 @@ class LoopGradient {
     Expr step_gradient;
   };
 
+  /// The gradient of a stacked output, and the parameter that stands for one step of it.
   struct StackSeed {
     Expr gradient;
     Expr seed;
     bool per_row;
   };
 
+  /// A value of the forward body that is stored at each step for the backward loop.
   struct Residual {
     Expr value;
     /// The value itself, or for an array all that was written to it.
@@ -91,6 +105,7 @@ class LoopGradient {
     std::optional<std::size_t> store;
   };
 
+  /// The values that depend on what is differentiated by. Carries pass that on to later steps, hence the fixed point.
   std::unordered_set<Expr> varied_values() const {
     std::unordered_set<Expr> varied;
     for (const Expr& invariant : loop_.invariants) {
@@ -205,6 +220,8 @@ class LoopGradient {
     return make_loop(graph_, std::move(copy));
   }
 
+  /// Adds a residual to `recording`. One of fixed shape is stacked, with its rows first. One whose shape varies by step
+  /// is appended to a flat array instead, and its offset there is stacked.
   void record(Loop& recording, const Expr& value, const Expr& block) {
     Residual residual{value, block, recording.outputs.size()};
     if (!varies_in_shape(block, loop_.scope)) {
@@ -226,6 +243,8 @@ class LoopGradient {
     residuals_.push_back(residual);
   }
 
+  /// Builds the loop that runs the other way, around a copy of the step's gradient, and hands its results to
+  /// `backward_`.
   void run_backward(const Node& forward) {
     const LoopResults recorded(forward);
     const Dim steps = loop_.stops() ? Dim::of(recorded.steps_taken) : loop_.steps.value_or(0);
@@ -280,8 +299,8 @@ class LoopGradient {
         reverse.outputs.push_back({gradient, flow.per_row});
       } else if (gradient.defined()) {
         collectors.emplace_back(&flow, reverse.carries.size());
-        const Expr total = add_carry({}, type_of(flow.inside), false);
-        reverse.carries.back().next = accumulate(total, gradient);
+        const Expr accumulator = add_carry({}, type_of(flow.inside), false);
+        reverse.carries.back().next = accumulate(accumulator, gradient);
       }
     }
     scope.close();
@@ -296,6 +315,7 @@ class LoopGradient {
     }
   }
 
+  /// The inverse of `record`: a residual's value in the backward body, from what was `stored` for this step.
   Expr restore(const Residual& residual, const Expr& stored, const LoopResults& recorded, Rewriter& body) {
     if (!residual.store)
       return rows_.axis(residual.value) > 0 ? move_axis(stored, 0, rows_.axis(residual.value)) : stored;
@@ -326,7 +346,7 @@ class LoopGradient {
 template <class MakeEquivalent>
 void differentiate_equivalent(Backward& backward, const MakeEquivalent& make_equivalent) {
   const Node& node = backward.node();
-  const Extent extent{.first_id = std::ssize(node.graph->nodes)};
+  const Subgraph subgraph{.first_id = std::ssize(node.graph->nodes)};
   const std::vector<Expr> ys = make_equivalent();
   std::vector<Expr> seeds;
   for (const Expr& output : node.outputs()) seeds.push_back(backward.gradient(output));
@@ -335,7 +355,7 @@ void differentiate_equivalent(Backward& backward, const MakeEquivalent& make_equ
   for (const Expr& operand : node.operands) {
     if (backward.wants(operand) && seen.insert(operand).second) xs.push_back(operand);
   }
-  const std::vector<Expr> gradients = backpropagate(ys, seeds, xs, extent);
+  const std::vector<Expr> gradients = backpropagate(ys, seeds, xs, subgraph);
   for (std::size_t i = 0; i < xs.size(); ++i) backward.add(xs[i], gradients[i]);
 }
 
@@ -345,6 +365,8 @@ void differentiate_loop(Backward& backward) {
   const Loop& loop = loop_of(backward.node());
   FinishedRows rows(loop);
   if (!rows.have_no_effect()) {
+    // The gradient may not skip the finished rows as the loop stands. Lengths for its inner loops may mend that, and
+    // else the lengths become masks in the body.
     differentiate_equivalent(backward, [&] {
       const std::optional<std::vector<Expr>> guarded = with_inner_lengths(backward.node());
       return guarded ? *guarded : without_lengths(backward.node());

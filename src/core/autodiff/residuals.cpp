@@ -1,3 +1,11 @@
+// Residuals are the values of a forward step that are stored for the backward loop. Each takes memory for every step,
+// so whatever is cheap to compute again from the others is not stored (rematerialization):
+//
+//     c = f * c0 + i * g;  h = o * tanh(c)      the gates are stored; tanh(c) is computed again
+//
+// Views, broadcasts and the like are always computed again. Elementwise work is, if its operands are stored anyway or
+// are smaller than its result. What the gradient needs beyond those is stored, such as an activation of a product.
+
 #include "core/autodiff/residuals.hpp"
 
 #include <algorithm>
@@ -51,6 +59,8 @@ class ResidualChooser {
   }
 
  private:
+  /// Going backwards, marks as needed the operands of each needed node that is `recomputed`, and the sizes in needed
+  /// shapes.
   template <class Recomputed>
   void spread_need(const Recomputed& recomputed) {
     for (auto position = nodes_.rbegin(); position != nodes_.rend(); ++position) {
@@ -94,9 +104,11 @@ class ResidualChooser {
 
   const Loop& loop_;
   std::vector<Node*> nodes_;
+  /// The values that depend on a seed, and so belong to the backward step.
   std::unordered_set<Expr> backward_;
   std::unordered_set<Expr> carries_;
   std::unordered_set<Expr> needed_;
+  /// The nodes that follow cheaply from what is stored, and the parameters that the backward loop can read again.
   std::unordered_set<const Node*> derived_;
 };
 

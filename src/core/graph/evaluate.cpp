@@ -110,7 +110,7 @@ class Interpreter {
     node.op->evaluate({node, operands, dims, result});
     if (check_nan_ && has_nan(result) && std::ranges::none_of(operands, [](const Tensor* x) { return has_nan(*x); })) {
       fail("the first NaN comes from ", node.op->name, " (", node.output(), ")",
-           node.layer.empty() ? "" : message(" in layer '", node.layer, "'"), place_);
+           node.layer.empty() ? "" : message(" in layer '", node.layer, "'"), location_);
     }
     values_[node.output()] = std::move(result);
   }
@@ -134,11 +134,11 @@ class Interpreter {
     for (const Loop::Carry& carry : loop.carries) carries.push_back(value(carry.initial));
     std::vector<std::vector<Tensor>> outputs(loop.outputs.size());
 
-    const std::string outer_place = place_;
+    const std::string outer_location = location_;
     std::int64_t taken = 0;
     for (bool proceed = !loop.stops() || value(loop.enter).item<bool>(); proceed && taken < steps; ++taken) {
       const std::int64_t index = loop.reverse ? steps - 1 - taken : taken;
-      if (check_nan_) place_ = message(", at step ", index, " of loop '", loop.name, "'", outer_place);
+      if (check_nan_) location_ = message(", at step ", index, " of loop '", loop.name, "'", outer_location);
       std::vector<bool> active;
       for (std::int64_t row = 0; row < lengths.size(); ++row) active.push_back(index < integer_at(lengths, row));
       run_step(loop, index, active, carries);
@@ -148,7 +148,7 @@ class Interpreter {
       }
       proceed = !loop.stops() || value(loop.proceed).item<bool>();
     }
-    place_ = outer_place;
+    location_ = outer_location;
 
     const LoopResults results(node);
     values_[results.steps_taken] = taken;
@@ -182,7 +182,7 @@ class Interpreter {
   Bindings values_;
   bool check_nan_;
   /// The steps of the loops that are running, innermost first.
-  std::string place_;
+  std::string location_;
 };
 
 }  // namespace

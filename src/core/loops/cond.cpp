@@ -44,7 +44,11 @@ Leaves with_lengths_apart(Leaves leaves) {
 
 }  // namespace
 
-// Two loops of no step or one. The first gives the true branch's results, and the second replaces them.
+// There is no op for a branch. Each is a loop of one step or none, whose carries are the results:
+//
+//     cond(p, a, b)   becomes   r = zeros;  loop(p ? 1 : 0) r = a();  loop(p ? 0 : 1) r = b()
+//
+// So the branch that is not taken never runs, and gradients need no rule of their own.
 Leaves detail::flat_cond(const NeuralVariable& predicate, const std::function<Leaves()>& if_true,
                          const std::function<Leaves()>& if_false, const std::string& name) {
   const std::string label = loop_label("cond", name);
@@ -55,7 +59,7 @@ Leaves detail::flat_cond(const NeuralVariable& predicate, const std::function<Le
   Trace first(graph, label, {.name = name});
   Leaves results = if_true();
   Leaves when_true = with_lengths_apart(results);
-  settle(graph, when_true, label);
+  materialize(graph, when_true, label);
   for (const Leaf& leaf : when_true) first.require_outer_shape(leaf);
   first.close();
 

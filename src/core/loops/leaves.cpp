@@ -55,7 +55,7 @@ Graph& graph_of(const Leaves& leaves, const Leaves& fallback, const std::string&
   fail(label, ": nothing that it was given belongs to a graph; make an initial value with Graph::constant");
 }
 
-void settle(Graph& graph, Leaves& leaves, const std::string& label) {
+void materialize(Graph& graph, Leaves& leaves, const std::string& label) {
   for (Leaf& leaf : leaves) settle_leaf(graph, leaf, message(label, ": ", leaf.path));
 }
 

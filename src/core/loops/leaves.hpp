@@ -18,7 +18,7 @@ std::string loop_label(const char* kind, const std::string& name);
 Graph& graph_of(const Leaves& leaves, const Leaves& fallback, const std::string& label);
 
 /// Turns numbers into constants, and checks that all other leaves may be used in the current scope.
-void settle(Graph& graph, Leaves& leaves, const std::string& label);
+void materialize(Graph& graph, Leaves& leaves, const std::string& label);
 
 void require_same_structure(const Leaves& expected, const Leaves& actual, const std::string& what,
                             const std::string& remedy);

@@ -14,18 +14,22 @@ namespace gyre {
 /// zeros in that row of each `per_row` carry and sequence, the carry keeps its value, and the output is zero. The rows
 /// are the first axis of each `per_row` value as the body sees it.
 struct Loop {
+  /// State that passes from step to step: the body reads `parameter`, which is `initial` at first and then the last
+  /// `next`.
   struct Carry {
     Expr initial;
     Expr parameter;
     Expr next;
     bool per_row = false;
   };
+  /// An input of which the body sees one element at each step, as `parameter`.
   struct Sequence {
     /// `[steps, ...]`
     Expr source;
     Expr parameter;
     bool per_row = false;
   };
+  /// A value of the body that is stacked over the steps.
   struct Output {
     Expr value;
     bool per_row = false;

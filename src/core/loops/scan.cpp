@@ -17,7 +17,7 @@ namespace {
 
 /// Checks the sequences against each other and the options, and gives the options with their steps and lengths.
 ScanOptions agree_on_steps(Graph& graph, Leaves& sequences, ScanOptions options, const std::string& label) {
-  settle(graph, sequences, label);
+  materialize(graph, sequences, label);
   std::string decided_by = "the option 'steps'";
   if (options.steps && options.steps->is_constant() && options.steps->value() < 0) {
     fail(label, ": steps is ", *options.steps, " but must not be negative");
@@ -59,7 +59,7 @@ NeuralVariable with_initial(const NeuralVariable& stacked, const NeuralVariable&
 /// The options must come from `agree_on_steps`.
 detail::FlatStep run_scan(Graph& graph, const std::string& label, const detail::FlatBody& body, Leaves initial,
                           const Leaves& sequences, const ScanOptions& options, std::int64_t first_index) {
-  settle(graph, initial, label);
+  materialize(graph, initial, label);
   const CarrySlots slots(std::move(initial), label);
   Leaves start = slots.initial();
   for (Leaf& leaf : start) require_rows(leaf, 0, options.lengths, label);

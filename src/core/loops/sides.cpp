@@ -1,3 +1,11 @@
+// A `NeuralVariable` has two sides: its value in training and its value in testing, which differ after dropout or batch
+// norm. A body is traced once, with a placeholder for each side (twins), so the traced loop holds each carry twice.
+// This file separates them again:
+//
+//     traced            (h_train, h_test) = (f(dropout(h_train)), f(h_test))
+//     the sides differ  a loop over h_train and a loop over h_test, so that training never computes the test side
+//     the sides agree   one loop, whose results stand for both
+
 #include "core/loops/sides.hpp"
 
 #include <algorithm>
@@ -28,9 +36,9 @@ std::vector<T> selected(const std::vector<T>& all, const std::vector<bool>& chos
   return result;
 }
 
-/// Copies the `owned` values of a loop that had only the `chosen` ones to their places among all.
-void deliver(const std::vector<Expr>& values, const std::vector<bool>& chosen, const std::vector<bool>& owned,
-             std::vector<Expr>& all) {
+/// Copies the `owned` values of a loop that had only the `chosen` ones to their indices among all.
+void scatter_results(const std::vector<Expr>& values, const std::vector<bool>& chosen, const std::vector<bool>& owned,
+                     std::vector<Expr>& all) {
   std::size_t next = 0;
   for (std::size_t i = 0; i < all.size(); ++i) {
     if (owned[i]) all[i] = values[next];
@@ -38,6 +46,8 @@ void deliver(const std::vector<Expr>& values, const std::vector<bool>& chosen, c
   }
 }
 
+/// Builds the loop with only the `chosen` entries, and puts the `owned` ones among its results into `results`. Gives
+/// the steps taken.
 Expr build_selection(Graph& graph, Recurrence recurrence, const Selection& chosen, const Selection& owned,
                      const std::string& label, TwinResults& results) {
   Loop& loop = recurrence.loop;
@@ -45,8 +55,8 @@ Expr build_selection(Graph& graph, Recurrence recurrence, const Selection& chose
   loop.sequences = selected(loop.sequences, chosen.sequences);
   loop.outputs = selected(loop.outputs, chosen.outputs);
   const RecurrenceResults built = build(graph, recurrence, label);
-  deliver(built.finals, chosen.carries, owned.carries, results.finals);
-  deliver(built.stacks, chosen.outputs, owned.outputs, results.stacks);
+  scatter_results(built.finals, chosen.carries, owned.carries, results.finals);
+  scatter_results(built.stacks, chosen.outputs, owned.outputs, results.stacks);
   return built.steps_taken;
 }
 
@@ -54,26 +64,27 @@ Expr build_selection(Graph& graph, Recurrence recurrence, const Selection& chose
 ExprPairs twin_parameters(const TwinRecurrence& twins) {
   const Loop& loop = twins.both.loop;
   ExprPairs pairs;
-  for (const Places& at : twins.carries)
+  for (const TwinIndices& at : twins.carries)
     pairs.emplace_back(loop.carries[at.test].parameter, loop.carries[at.train].parameter);
-  for (const Places& at : twins.sequences)
+  for (const TwinIndices& at : twins.sequences)
     pairs.emplace_back(loop.sequences[at.test].parameter, loop.sequences[at.train].parameter);
   std::erase_if(pairs, [](const auto& pair) { return pair.first.is(pair.second); });
   return pairs;
 }
 
+/// By induction: the twins start equal, and from equal values the body computes equal ones.
 bool sides_agree(const TwinRecurrence& twins) {
   const Loop& loop = twins.both.loop;
   if (twins.test_steps != loop.steps || !twins.test_enter.is(loop.enter)) return false;
   ExprPairs results{{twins.test_proceed, loop.proceed}};
-  for (const Places& at : twins.carries) {
+  for (const TwinIndices& at : twins.carries) {
     if (!loop.carries[at.test].initial.is(loop.carries[at.train].initial)) return false;
     results.emplace_back(loop.carries[at.test].next, loop.carries[at.train].next);
   }
-  for (const Places& at : twins.sequences) {
+  for (const TwinIndices& at : twins.sequences) {
     if (!loop.sequences[at.test].source.is(loop.sequences[at.train].source)) return false;
   }
-  for (const Places& at : twins.outputs)
+  for (const TwinIndices& at : twins.outputs)
     results.emplace_back(loop.outputs[at.test].value, loop.outputs[at.train].value);
   return same_computation(results, twin_parameters(twins), *loop.scope);
 }
@@ -82,12 +93,12 @@ void build_shared(Graph& graph, const TwinRecurrence& twins, const std::string& 
   Recurrence recurrence = twins.both;
   for (const auto& pair : twin_parameters(twins)) recurrence.bindings.push_back(pair);
   Selection chosen(recurrence.loop, true);
-  for (const Places& at : twins.carries) chosen.carries[at.test] = !at.twins();
-  for (const Places& at : twins.sequences) chosen.sequences[at.test] = !at.twins();
-  for (const Places& at : twins.outputs) chosen.outputs[at.test] = !at.twins();
+  for (const TwinIndices& at : twins.carries) chosen.carries[at.test] = !at.twins();
+  for (const TwinIndices& at : twins.sequences) chosen.sequences[at.test] = !at.twins();
+  for (const TwinIndices& at : twins.outputs) chosen.outputs[at.test] = !at.twins();
   results.train_taken = results.test_taken = build_selection(graph, recurrence, chosen, chosen, label, results);
-  for (const Places& at : twins.carries) results.finals[at.test] = results.finals[at.train];
-  for (const Places& at : twins.outputs) results.stacks[at.test] = results.stacks[at.train];
+  for (const TwinIndices& at : twins.carries) results.finals[at.test] = results.finals[at.train];
+  for (const TwinIndices& at : twins.outputs) results.stacks[at.test] = results.stacks[at.train];
 }
 
 /// For each node of the body, the sides whose placeholders it depends on, in this step or an earlier one.
@@ -128,8 +139,8 @@ Selection test_results(const TwinRecurrence& twins) {
   for (std::size_t i = 0; i < loop.outputs.size(); ++i)
     test.outputs[i] = sides[loop.outputs[i].value.node()] == test_side;
   for (const std::size_t i : twins.test_writes) test.carries[i] = sides[loop.carries[i].next.node()] != train_side;
-  const auto separate = [](const std::vector<Places>& places, std::vector<bool>& of_test) {
-    for (const Places& at : places) {
+  const auto separate = [](const std::vector<TwinIndices>& pairs, std::vector<bool>& of_test) {
+    for (const TwinIndices& at : pairs) {
       if (!at.twins()) continue;
       of_test[at.train] = false;
       of_test[at.test] = true;
@@ -140,7 +151,7 @@ Selection test_results(const TwinRecurrence& twins) {
   return test;
 }
 
-/// `owned`, with the carries and sequences that they and the stop condition need.
+/// `chosen`, with the carries and sequences that they and the stop condition need.
 Selection with_needs(const Loop& loop, Selection chosen) {
   std::vector<Expr> wanted;
   if (loop.stops()) wanted.push_back(loop.proceed);

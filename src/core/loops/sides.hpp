@@ -8,8 +8,9 @@
 
 namespace gyre {
 
-/// Where a leaf's two tensors are among the carries, sequences or outputs. A plain `Expr` has one place.
-struct Places {
+/// The indices of a leaf's train and test tensors among the carries, sequences or outputs. A plain `Expr` has one for
+/// both.
+struct TwinIndices {
   std::size_t train = 0;
   std::size_t test = 0;
 
@@ -23,9 +24,9 @@ struct TwinRecurrence {
   std::optional<Dim> test_steps;
   Expr test_enter;
   Expr test_proceed;
-  std::vector<Places> carries;
-  std::vector<Places> sequences;
-  std::vector<Places> outputs;
+  std::vector<TwinIndices> carries;
+  std::vector<TwinIndices> sequences;
+  std::vector<TwinIndices> outputs;
   /// The carries of variables that are written under the test side's key.
   std::vector<std::size_t> test_writes;
 };

@@ -8,6 +8,9 @@
 namespace gyre {
 
 /// Turns each of a user's carries that has `OutputTaps` into one plain carry, or slot, for each step that it remembers.
+/// The slots are a shift register. With the taps -3 and -1:
+///
+///     (y3, y2, y1)   becomes   (y2, y1, body(y3, y1))
 class CarrySlots {
  public:
   CarrySlots(Leaves initial, std::string label);

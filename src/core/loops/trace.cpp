@@ -1,3 +1,12 @@
+// What `scan`, `while_loop`, `cond` and the other front ends share. The way from a user's body to the graph is:
+//
+//     Trace          calls the body once, on placeholders, and notes its carries, sequences and outputs
+//     build_sides    separates the train and the test side, if they differ (sides.cpp)
+//     build          cuts the steps up for truncation or checkpoints (recurrence.cpp)
+//     make_loop      adds each `Loop` op (loop.cpp)
+//
+// A leaf is one tensor, or one `NeuralVariable`, of the nested structure that the user passes.
+
 #include "core/loops/trace.hpp"
 
 #include "core/loops/twins.hpp"
@@ -10,7 +19,7 @@ constexpr const char* test_updates_key = "test";
 
 /// Appends a leaf's entry, and for a `NeuralVariable` a second one.
 template <class Entry>
-Places append(std::vector<Entry>& entries, const Leaf& leaf, const Entry& train, const Entry& test) {
+TwinIndices append(std::vector<Entry>& entries, const Leaf& leaf, const Entry& train, const Entry& test) {
   const std::size_t first = entries.size();
   entries.push_back(train);
   if (leaf.neural) entries.push_back(test);
@@ -90,7 +99,7 @@ Leaves Trace::add_sequences(const Leaves& sequences) {
 }
 
 void Trace::set_next(std::size_t carry, const NeuralVariable& next) {
-  const Places& at = twins_.carries[carry];
+  const TwinIndices& at = twins_.carries[carry];
   twins_.both.loop.carries[at.test].next = next.test();
   twins_.both.loop.carries[at.train].next = next.train();
 }
@@ -125,7 +134,7 @@ void Trace::require_outer_shape(const Leaf& leaf) const {
 }
 
 void Trace::set_outputs(Leaves outputs) {
-  settle(graph_, outputs, label_);
+  materialize(graph_, outputs, label_);
   for (Leaf& leaf : outputs) {
     if (is_array(leaf)) {
       fail(label_, ": ", leaf.path,
@@ -210,13 +219,13 @@ detail::FlatStep Trace::finish(std::int64_t first_index) {
 
   detail::FlatStep flat{carries_, outputs_};
   for (std::size_t i = 0; i < flat.carry.size(); ++i) {
-    const Places& at = twins_.carries[i];
+    const TwinIndices& at = twins_.carries[i];
     flat.carry[i].value =
         NeuralVariable(results.finals[at.train], results.finals[at.test], carries_[i].value.lengths());
   }
   Expr lengths;
   for (std::size_t i = 0; i < flat.outputs.size(); ++i) {
-    const Places& at = twins_.outputs[i];
+    const TwinIndices& at = twins_.outputs[i];
     const bool has_rows = at.twins() && twins_.both.loop.outputs[at.train].per_row;
     if (has_rows && !lengths.defined()) lengths = output_lengths(results);
     flat.outputs[i].value =

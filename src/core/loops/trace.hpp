@@ -41,7 +41,8 @@ class Trace {
   bool is_per_row(const Expr& element) const;
   void add_carry(const Leaf& initial, const NeuralVariable& parameter);
   void set_next(std::size_t carry, const NeuralVariable& next);
-  /// Gives the written variables, whose carries follow the leaves'.
+  /// Makes a carry of each variable that the body writes, and binds the others to their values outside. Gives the
+  /// written ones, whose carries follow the leaves'.
   std::vector<VariableUse> thread_variables();
   void pass_on_writes(const std::vector<VariableUse>& written, const std::vector<Expr>& finals) const;
   Expr output_lengths(const TwinResults& results) const;

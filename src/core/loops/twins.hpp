@@ -6,7 +6,8 @@
 
 #include "gyre/core/neural_variable.hpp"
 
-// What the ops and loops on a `NeuralVariable` share.
+// What the ops and loops on a `NeuralVariable` share. Its twins, or sides, are its train and its test tensor. They are
+// one node until something such as dropout tells them apart, and until then each op is applied only once.
 namespace gyre {
 
 using TensorFunction = std::function<Expr(const Expr&)>;

@@ -36,7 +36,7 @@ Leaves detail::flat_while(const std::function<NeuralVariable(const Leaves&)>& co
   if (options.max_steps && options.max_steps->is_constant() && options.max_steps->value() < 0) {
     fail(label, ": max_steps is ", *options.max_steps, " but must not be negative");
   }
-  settle(graph, initial, label);
+  materialize(graph, initial, label);
   const CarrySlots slots(std::move(initial), label);
   const Leaves start = slots.initial();
   const NeuralVariable enter = first_test(graph, [&] { return condition(slots.arguments(start)); }, options, label);

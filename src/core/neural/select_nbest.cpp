@@ -20,7 +20,7 @@ Leaves detail::flat_select_nbest(Leaves leaves, const NeuralVariable& indices, s
   if (indices.rank() != 1 || !is_integer(indices.dtype())) {
     fail("select_nbest: the indices must be a vector of integers, not ", indices.train());
   }
-  settle(indices.graph(), leaves, "select_nbest");
+  materialize(indices.graph(), leaves, "select_nbest");
   for (Leaf& leaf : leaves) {
     if (leaf.value.rank() == 0) continue;
     const std::string what = "select_nbest: " + leaf.path;

@@ -12,7 +12,7 @@ namespace gyre {
 /// options are read.
 void add_warning(const Options& options, std::string_view name, std::string_view problem);
 
-/// Those of `options` and of all objects within it, each with its place.
+/// Those of `options` and of all objects within it, each with its location.
 std::vector<std::string> warnings_of(const Options& options);
 
 }  // namespace gyre

@@ -21,7 +21,7 @@ using Names = std::vector<std::string>;
 struct Array {
   Tensor tensor;
   /// The file, with the array's name if it has several.
-  std::string place;
+  std::string location;
 };
 
 /// The arrays of an .npz file, or an .npy file and those beside it whose names differ by a word.
@@ -93,7 +93,7 @@ class ArraySource {
 void require_float32_range(const Array& array) {
   const Tensor floats = array.tensor.cast(float32);
   if (std::ranges::any_of(floats.values<float>(), [](float value) { return std::isinf(value); }))
-    fail<InputError>(array.place, ": holds a number that is infinite, or too large for float32");
+    fail<InputError>(array.location, ": holds a number that is infinite, or too large for float32");
 }
 
 /// Whether no element loses a digit.
@@ -116,7 +116,7 @@ std::vector<std::int64_t> lengths_of(const std::optional<Array>& array, std::int
     return value >= 0 && value <= static_cast<double>(steps) && value == std::floor(value);
   };
   if (std::ssize(lengths) != count || !std::ranges::all_of(lengths, is_length))
-    fail<InputError>(array->place, ": expected ", count, " lengths from 0 to ", steps);
+    fail<InputError>(array->location, ": expected ", count, " lengths from 0 to ", steps);
   return {lengths.begin(), lengths.end()};
 }
 
@@ -144,7 +144,7 @@ std::vector<std::int64_t> real_positions(const Sequences& file, std::int64_t ste
 void add_targets(Sequences& file, const Array& array, std::int64_t steps, std::optional<bool> wants_labels) {
   Sizes shape = array.tensor.shape();
   const auto refuse = [&](const char* expected) {
-    fail<InputError>(array.place, ": has the shape ", array.tensor.shape(), ", but ", file.size(), " examples of ",
+    fail<InputError>(array.location, ": has the shape ", array.tensor.shape(), ", but ", file.size(), " examples of ",
                      steps, " steps need ", expected);
   };
   if (shape.empty() || shape.size() > 3 || shape[0] != std::ssize(file) || array.tensor.size() == 0)
@@ -172,7 +172,7 @@ void add_targets(Sequences& file, const Array& array, std::int64_t steps, std::o
     } else if (value == std::floor(value) && std::abs(value) < 1e15) {
       file.add_label(std::to_string(std::llround(value)));
     } else {
-      fail<InputError>(array.place, ": the loss needs classes, but ", value, " is not a whole number; use mse");
+      fail<InputError>(array.location, ": the loss needs classes, but ", value, " is not a whole number; use mse");
     }
   }
 }
@@ -203,7 +203,7 @@ class NumpyReader final : public SequenceReader {
     const Sizes& shape = input.tensor.shape();
     if (shape.size() < 2 || input.tensor.size() == 0 || (channels_first_ && shape.size() != 3)) {
       fail<InputError>(
-          input.place, ": has the shape ", shape, "; expected ",
+          input.location, ": has the shape ", shape, "; expected ",
           channels_first_ ? "[examples, channels, steps]" : "[examples, steps, channels] or [examples, steps]");
     }
     Sequences file;

@@ -53,7 +53,7 @@ void require_forms(const Chosen& chosen, const Signature& signature, Reader::Pur
   const std::optional<std::int64_t> steps = LengthDetails::read(signature).steps;
   for (const auto& [file, example] : chosen) {
     if (steps && file->steps(example) != *steps)
-      fail<InputError>(file->place(example), ": has ", file->steps(example), " steps, but training has ", *steps);
+      fail<InputError>(file->location(example), ": has ", file->steps(example), " steps, but training has ", *steps);
     if (std::exchange(checked, file) == file) continue;
     require_form(*file, file->input, signature.inputs.at(0));
     if (purpose == Reader::Purpose::evaluate) require_form(*file, file->target, signature.targets.at(0));
@@ -129,7 +129,7 @@ class Encoder {
       if (!is_nan(value)) {
         row_[i] = value;
       } else if (missing_ == "error") {
-        fail<InputError>(file.place(example), ": an input is missing at step ", step, missing_remedy);
+        fail<InputError>(file.location(example), ": an input is missing at step ", step, missing_remedy);
       } else if (missing_ == "drop") {
         return false;
       } else if (missing_ != "previous" || step == 0) {
@@ -150,7 +150,7 @@ class Encoder {
     } else if (const auto position = static_cast<std::size_t>(row[0]); classes_[position] >= 0) {
       column.labels.push_back(classes_[position]);
     } else {
-      fail<InputError>(file.place(example), ": the class ", in_quotes(file.classes[position]),
+      fail<InputError>(file.location(example), ": the class ", in_quotes(file.classes[position]),
                        " is not in the training split; ", suggestion(file.classes[position], column.field.labels));
     }
   }
@@ -166,7 +166,7 @@ class Encoder {
 
 }  // namespace
 
-std::string Sequences::place(std::size_t example) const {
+std::string Sequences::location(std::size_t example) const {
   return lines.empty() ? message(path, ": example ", example) : message(path, ':', lines[example]);
 }
 

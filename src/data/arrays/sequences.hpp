@@ -15,7 +15,7 @@ namespace gyre {
 struct Sequences {
   std::size_t size() const { return first_steps.size() - 1; }
   std::int64_t steps(std::size_t example) const { return first_steps[example + 1] - first_steps[example]; }
-  std::string place(std::size_t example) const;
+  std::string location(std::size_t example) const;
   double value(std::int64_t position) const { return exact.empty() ? values[position] : exact[position]; }
 
   /// Ends the example whose steps were added. Its last steps are padding if they hold nothing.

@@ -147,7 +147,7 @@ class AudioReader : public Reader {
         std::ranges::replace(item.item, '\\', '/');
         item.item = (fs::path(path).parent_path() / item.item).string();
         if (std::error_code unreadable; !fs::is_regular_file(item.item, unreadable)) {
-          fail<InputError>(item.place, ": there is no file ", item.item,
+          fail<InputError>(item.location, ": there is no file ", item.item,
                            R"(; paths start at the list's folder, and "file_column" says which column holds them)");
         }
         items.push_back(std::move(item));
@@ -177,7 +177,7 @@ class AudioReader : public Reader {
       return signature;
     }
     if (items.size() > 1 && std::ranges::count(items, items[0].label, &Labelled::label) == std::ssize(items)) {
-      fail<InputError>(items[0].place, ": the transcript is ", in_quotes(items[0].label),
+      fail<InputError>(items[0].location, ": the transcript is ", in_quotes(items[0].label),
                        R"(, and so is every other in training; name a list in "train", or set "label")");
     }
     add_transcript_field(signature, "target", *target_unit_, transcripts_of(items));
@@ -196,10 +196,10 @@ class AudioReader : public Reader {
     for (const Labelled& item : items) {
       const Json* text = transcripts_ ? transcripts_->find(item.label) : nullptr;
       if (transcripts_ && text == nullptr) {
-        fail<InputError>(item.place, ": \"transcripts\" has no text for the label ", in_quotes(item.label));
+        fail<InputError>(item.location, ": \"transcripts\" has no text for the label ", in_quotes(item.label));
       }
-      result.push_back(
-          {transcript_tokens(text != nullptr ? text->as_string() : item.label, target_unit_.value_or("")), item.place});
+      result.push_back({transcript_tokens(text != nullptr ? text->as_string() : item.label, target_unit_.value_or("")),
+                        item.location});
     }
     return result;
   }

@@ -12,12 +12,12 @@ namespace gyre {
 using Controls = std::map<std::string, double>;
 
 /// What the model of `context.fitted` takes for a recording: at each frame, its channels and then the controls.
-/// `place` says where the controls were given, for errors.
-Sound model_input(const std::string& path, const Controls& controls, const std::string& place,
+/// `location` says where the controls were given, for errors.
+Sound model_input(const std::string& path, const Controls& controls, const std::string& location,
                   const DataContext& context);
 
 /// The same for a recording that was read from `path`.
-Sound with_controls(const Sound& sound, const std::string& path, const Controls& controls, const std::string& place,
+Sound with_controls(const Sound& sound, const std::string& path, const Controls& controls, const std::string& location,
                     const DataContext& context);
 
 void require_channels(const Sound& sound, const std::string& path, std::int64_t channels);

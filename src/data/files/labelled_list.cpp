@@ -73,9 +73,9 @@ std::vector<Labelled> items_of(const std::vector<Row>& rows, const Table& table,
   std::vector<Labelled> items;
   for (std::size_t i = table.first_row; i < rows.size(); ++i) {
     std::vector<std::string> fields = rows[i].fields;
-    const std::string place = message(path, ':', rows[i].line);
+    const std::string location = message(path, ':', rows[i].line);
     if (fields.size() > table.width && text + 1 != table.width) {
-      fail<InputError>(place, ": has ", fields.size(), " fields, not ", table.width,
+      fail<InputError>(location, ": has ", fields.size(), " fields, not ", table.width,
                        "; put text that holds the separator in quotes");
     }
     for (std::size_t extra = table.width; extra < fields.size(); ++extra) {
@@ -84,9 +84,9 @@ std::vector<Labelled> items_of(const std::vector<Row>& rows, const Table& table,
     const auto field = [&](std::size_t column) {
       return column < fields.size() ? std::string(without_margins(fields[column])) : std::string();
     };
-    items.push_back({field(table.item), composed(field(table.label)), place});
+    items.push_back({field(table.item), composed(field(table.label)), location});
     if (!predicts && (items.back().label.empty() || items.back().item.empty())) {
-      fail<InputError>(place, ": column ", (items.back().label.empty() ? table.label : table.item) + 1,
+      fail<InputError>(location, ": column ", (items.back().label.empty() ? table.label : table.item) + 1,
                        " is empty; each row needs a label and what it labels, with a tab, comma or semicolon between");
     }
   }
@@ -102,14 +102,14 @@ std::vector<Labelled> items_by_line(std::string_view text, const std::string& pa
     ++number;
     line = without_margins(line);
     if (line.empty()) continue;
-    Labelled& item = items.emplace_back(Labelled{.place = message(path, ':', number)});
+    Labelled& item = items.emplace_back(Labelled{.location = message(path, ':', number)});
     if (line.starts_with(fasttext_mark)) {
       const std::size_t end = std::min(line.find_first_of(" \t"), line.size());
       item.label = composed(line.substr(fasttext_mark.size(), end - fasttext_mark.size()));
       line = without_margins(line.substr(end));
     }
     if (!predicts && (item.label.empty() || line.starts_with(fasttext_mark))) {
-      fail<InputError>(item.place, ": each line must start with exactly one ", fasttext_mark, "NAME");
+      fail<InputError>(item.location, ": each line must start with exactly one ", fasttext_mark, "NAME");
     }
     item.item = line;
   }

@@ -13,7 +13,7 @@
 namespace gyre {
 namespace {
 
-/// Appends values of one field to its column. Faults are thrown without their place.
+/// Appends values of one field to its column. Faults are thrown without their location.
 class ColumnWriter {
  public:
   explicit ColumnWriter(Examples::Column& column)
@@ -102,15 +102,15 @@ JsonLines::JsonLines(std::vector<std::string> paths) : paths_(std::move(paths)) 
   }
 }
 
-std::string JsonLines::Line::place() const { return message(*path, ':', number); }
+std::string JsonLines::Line::location() const { return message(*path, ':', number); }
 
 Json JsonLines::Line::parse() const {
   const std::string_view content = text.substr(text.find_first_not_of(" \t"));
   if (!content.starts_with('{') || content == "{") {
-    fail<InputError>(place(),
+    fail<InputError>(location(),
                      R"(: expected a whole object on each line, such as {"input": [[1.0], [2.0]], "target": [3.0]})");
   }
-  return Json::parse(text, place());
+  return Json::parse(text, location());
 }
 
 const Json& JsonLines::Line::value(const Json& object, const std::string& key) const {
@@ -118,11 +118,11 @@ const Json& JsonLines::Line::value(const Json& object, const std::string& key) c
   const std::vector<std::string> wanted = {key};
   for (const std::string& other : object.keys()) {
     if (!nearest_name(other, wanted).empty()) {
-      fail<InputError>(place(), ": the key ", in_quotes(key), " is missing, but there is ", in_quotes(other),
+      fail<InputError>(location(), ": the key ", in_quotes(key), " is missing, but there is ", in_quotes(other),
                        "; rename it, or name it in the data's \"inputs\" or \"targets\"");
     }
   }
-  fail<InputError>(place(), ": the key ", in_quotes(key), " is missing; the line has ", excerpt(object.keys()));
+  fail<InputError>(location(), ": the key ", in_quotes(key), " is missing; the line has ", excerpt(object.keys()));
 }
 
 std::string label_text(const Json& value) {
@@ -144,7 +144,7 @@ Examples read_examples(std::span<const JsonLines::Line> lines, const Signature& 
       try {
         writers[i].add_example(value, steps);
       } catch (const InputError& error) {
-        fail<InputError>(line.place(), ": ", in_quotes(key), ": ", error.what());
+        fail<InputError>(line.location(), ": ", in_quotes(key), ": ", error.what());
       }
     }
     examples.end_example(std::max<std::int64_t>(steps, 0));
@@ -159,13 +159,13 @@ std::vector<Transcript> read_transcripts(std::span<const JsonLines::Line> lines,
   for (const JsonLines::Line& line : lines) {
     const Json object = line.parse();
     const Json& value = line.value(object, key);
-    Transcript& transcript = transcripts.emplace_back(Transcript{.place = line.place()});
+    Transcript& transcript = transcripts.emplace_back(Transcript{.location = line.location()});
     if (value.is_string()) {
       transcript.tokens = transcript_tokens(value.as_string(), unit);
     } else if (value.is_array() && std::ranges::all_of(value.items(), is_token)) {
       for (const Json& item : value.items()) transcript.tokens.push_back(label_text(item));
     } else {
-      fail<InputError>(line.place(), ": ", in_quotes(key), ": expected a text or a list of tokens, not ",
+      fail<InputError>(line.location(), ": ", in_quotes(key), ": expected a text or a list of tokens, not ",
                        excerpt(value));
     }
   }

@@ -18,7 +18,7 @@ class JsonLines {
     const std::string* path = nullptr;
     std::int64_t number = 0;
 
-    std::string place() const;
+    std::string location() const;
     /// An object.
     Json parse() const;
     /// The value of `key` in what `parse` gave.

@@ -177,7 +177,7 @@ class JsonlReader : public Float64Reader {
         try {
           surveys[i].add(value, steps);
         } catch (const InputError& error) {
-          fail<InputError>(line.place(), ": ", in_quotes(all[i]), ": ", error.what());
+          fail<InputError>(line.location(), ": ", in_quotes(all[i]), ": ", error.what());
         }
       }
       lengths.insert(steps);
@@ -187,12 +187,12 @@ class JsonlReader : public Float64Reader {
     LabelDetails label_details;
     for (std::size_t i = 0; i < all.size(); ++i) {
       const Survey& survey = surveys[i];
-      const std::string place = message(lines.front().place(), ": ", in_quotes(all[i]));
-      if (survey.depth < 0) fail<InputError>(place, " is null or empty here and in every other training example");
+      const std::string location = message(lines.front().location(), ": ", in_quotes(all[i]));
+      if (survey.depth < 0) fail<InputError>(location, " is null or empty here and in every other training example");
       const bool is_input = i < inputs_.size();
-      const Field field = is_input ? input_field(all[i], survey, place) : target_field(all[i], survey, context);
+      const Field field = is_input ? input_field(all[i], survey, location) : target_field(all[i], survey, context);
       if (field.shape.empty() && (survey.depth > (field.per_step() ? 1 : 0) || field.labels.empty())) {
-        fail<InputError>(place, ": expected a label (a string or a whole number) for each ",
+        fail<InputError>(location, ": expected a label (a string or a whole number) for each ",
                          field.per_step() ? "step" : "example");
       }
       (is_input ? signature.inputs : signature.targets).push_back(field);
@@ -217,11 +217,11 @@ class JsonlReader : public Float64Reader {
     return field;
   }
 
-  Field input_field(const std::string& name, const Survey& survey, const std::string& place) const {
+  Field input_field(const std::string& name, const Survey& survey, const std::string& location) const {
     const bool per_step = !has(static_, name);
     if (per_step && survey.depth == 0) {
       fail<InputError>(
-          place,
+          location,
           R"(: expected a list with an item for each step; name it in "static" if it has one value for the whole example)");
     }
     Field field = make_field(name, survey, per_step, (survey.is_text && survey.depth < 2) || has(categories_, name));

@@ -1,6 +1,16 @@
+// Header detection. Files often start with a title or notes, and do not say what their delimiter is:
+//
+//     Station 7, hourly
+//     time;temp;wind      <- the header: the first row that is as wide as most, when split at ";"
+//     01:00;3,5;12
+//
+// So the start of the file is parsed with each delimiter, each early row gets a `HeaderScore`, and the first of the
+// best wins. The whole file is then parsed with that row's delimiter.
+
 #include "data/table/csv_file.hpp"
 
 #include <algorithm>
+#include <compare>
 #include <map>
 #include <optional>
 #include <utility>
@@ -21,10 +31,21 @@ using Cells = std::span<const std::string>;
 constexpr std::size_t sample_bytes = 1 << 17;
 constexpr std::size_t sample_rows = 100;
 
+/// How much a row looks like the header. Members are compared in order, and greater is better.
+struct HeaderScore {
+  /// How many of the columns that the config names it has. -1 loses to any row.
+  std::ptrdiff_t expected_names = -1;
+  /// Whether it fills the table's width, as a title does not.
+  bool is_full = false;
+  /// For a full row, how many rows its delimiter splits into the commonest width, if that is more than one cell.
+  std::size_t agreeing_rows = 0;
+
+  auto operator<=>(const HeaderScore&) const = default;
+};
+
 struct Candidate {
   CsvHeader header;
-  /// The expected names that it has, and then how well the rows agree with it.
-  std::pair<std::ptrdiff_t, std::size_t> merit{-1, 0};
+  HeaderScore score;
 };
 
 Candidate best_header(std::string_view sample, char delimiter, Cells expected) {
@@ -36,19 +57,22 @@ Candidate best_header(std::string_view sample, char delimiter, Cells expected) {
     rows.push_back({{cells.begin(), cells.end()}, delimiter, parser.line()});
     ++widths[width];
   });
-  std::size_t usual = 0;
+  std::size_t commonest_width = 0;
   std::size_t agreeing = 0;
   for (const auto& [width, count] : widths) {
-    if (count >= agreeing) std::tie(usual, agreeing) = std::pair(width, count);
+    if (count >= agreeing) std::tie(commonest_width, agreeing) = std::pair(width, count);
   }
-  std::size_t fullest = 0;
-  for (const CsvHeader& row : rows) fullest = std::max(fullest, std::min(usual, row.names.size()));
+  // Blank cells at a row's end are not among its names, so it may be that no row fills the commonest width.
+  std::size_t full_width = 0;
+  for (const CsvHeader& row : rows) full_width = std::max(full_width, std::min(commonest_width, row.names.size()));
   Candidate best;
   for (const CsvHeader& row : rows) {
-    const auto found =
+    HeaderScore score;
+    score.expected_names =
         std::ranges::count_if(expected, [&](const auto& name) { return find_name(row.names, name) >= 0; });
-    const std::pair merit{found, row.names.size() < fullest ? 0 : usual > 1 ? 1 + agreeing : 1};
-    if (merit > best.merit) best = {row, merit};
+    score.is_full = row.names.size() >= full_width;
+    if (score.is_full && commonest_width > 1) score.agreeing_rows = agreeing;
+    if (score > best.score) best = {row, score};
   }
   return best;
 }
@@ -58,7 +82,7 @@ CsvHeader find_header(const std::string& path, std::string_view sample, const Cs
   // A comma is last, since it is also found in numbers.
   for (const char delimiter : dialect.delimiter.empty() ? std::string("\t;|,") : dialect.delimiter) {
     Candidate candidate = best_header(sample, delimiter, dialect.columns.empty() ? expected : Cells());
-    if (candidate.merit > best.merit) best = std::move(candidate);
+    if (candidate.score > best.score) best = std::move(candidate);
   }
   if (best.header.names.empty()) fail<InputError>(path, ": holds no rows");
   return dialect.columns.empty() ? best.header : CsvHeader{dialect.columns, best.header.delimiter, 0};
@@ -76,6 +100,7 @@ void read_csv(const std::string& path, const CsvDialect& dialect, std::span<cons
   std::vector<std::string> widened;
   const auto take = [&](Cells cells, std::size_t width) {
     const std::size_t columns = header.names.size();
+    // Skips what is above the header, and the header again, as in files that were joined.
     if (parser->line() <= header.line || std::ranges::equal(cells, header.names)) return;
     if (cells.size() == columns) return take_row(cells, parser->line());
     if (width < columns && cells[0].starts_with('#')) return;
@@ -87,6 +112,7 @@ void read_csv(const std::string& path, const CsvDialect& dialect, std::span<cons
     widened.resize(columns);
     take_row(widened, parser->line());
   };
+  // Holds the text back until there is enough to find the header in.
   const auto feed = [&](std::string_view text, bool is_last) {
     if (!parser) {
       text = sample += text;

@@ -73,9 +73,9 @@ void TableOptions::read_split() {
   const std::optional<std::string> by = split.optional<std::string>(
       "by", R"("time", "rows" of each series, whole "series", or a column that groups series. )"
             R"(By default "series" for shares of several series with a label, else "time".)");
-  const bool has_place = std::ranges::any_of(
+  const bool has_position = std::ranges::any_of(
       cuts, [](const Json& cut) { return cut.is_string() || (cut.is_number() && cut.as_number() >= 1); });
-  split_by = by.value_or(label.empty() || has_place ? "time" : "series");
+  split_by = by.value_or(label.empty() || has_position ? "time" : "series");
   split_by_default = !by;
   const std::array keys{"valid", "test", "end"};
   for (std::size_t i = 0; i < cuts.size(); ++i) {
@@ -83,10 +83,10 @@ void TableOptions::read_split() {
     if (cut == Json(0)) cut = Json();
     if (cut.is_null()) continue;
     const bool is_share = cut.is_number() && cut.as_number() > 0 && cut.as_number() < 1;
-    const bool is_place = (cut.is_integer() && cut.as_number() >= 1) || cut.is_string();
-    if (!is_place && (!is_share || i == 2))
+    const bool is_position = (cut.is_integer() && cut.as_number() >= 1) || cut.is_string();
+    if (!is_position && (!is_share || i == 2))
       split.fail(keys[i], i == 2 ? "expected a row or a time" : "expected a share below 1, a row or a time");
-    if (is_place && split_by != "time" && split_by != "rows")
+    if (is_position && split_by != "time" && split_by != "rows")
       split.fail(keys[i], "whole series are split by shares below 1");
     if (cut.is_string() && time.empty()) split.fail(keys[i], "a time needs the data's \"time\" column");
     if (i < 2 && !patterns[i + 1].empty())

@@ -32,7 +32,7 @@ void spread_static_columns(DataTable& table, const TableOptions& options) {
         // A value that was computed for each row may differ in its last digits.
         if (is_nan(value) || static_cast<float>(value) == static_cast<float>(only)) continue;
         fail<InputError>(
-            table.place(series, row), ": ", in_quotes(column.name),
+            table.location(series, row), ": ", in_quotes(column.name),
             R"( changes here, but must have one value in a series; name the column that tells series apart in "series")",
             column.name == options.label ? R"(, or set "steps")" : "");
       }
@@ -45,7 +45,7 @@ PreparedTable::PreparedTable(DataTable from, RowParts row_parts, const TableOpti
                              const DataContext& context)
     : table(std::move(from)), parts(std::move(row_parts)), fit(std::move(fitted)) {
   if (table.clock.is_date != fit.time_is_date) {
-    fail<InputError>(table.place(table.series[0], 0), ": the time is a ", table.clock.is_date ? "date" : "number",
+    fail<InputError>(table.location(table.series[0], 0), ": the time is a ", table.clock.is_date ? "date" : "number",
                      ", but those of training were ", fit.time_is_date ? "dates" : "numbers",
                      "; write it as they were");
   }
@@ -79,7 +79,7 @@ void PreparedTable::encode_texts(const TableOptions& options, const DataContext&
         const auto code = static_cast<std::size_t>(value);
         value = positions[code];
         if (value >= 0 || warned || parts[row] == no_part) continue;
-        const std::string problem = message(table.place(series, row), ": training never saw ",
+        const std::string problem = message(table.location(series, row), ": training never saw ",
                                             in_quotes(column.texts[code]), " in ", in_quotes(column.name));
         if (is_target) fail<InputError>(problem, "; every class must be in the training split");
         context.warn(problem + "; such values set none of its channels");
@@ -116,7 +116,8 @@ std::vector<bool> PreparedTable::find_missing(const TableOptions& options) const
           if (options.missing == "drop") {
             dropped[row] = true;
           } else if (parts[row] != no_part) {
-            fail<InputError>(table.place(series, row), ": the input ", in_quotes(name), " is missing", missing_remedy);
+            fail<InputError>(table.location(series, row), ": the input ", in_quotes(name), " is missing",
+                             missing_remedy);
           }
         }
       }
@@ -146,7 +147,7 @@ void PreparedTable::find_runs(const TableOptions& options, const std::vector<boo
       const bool is_gap = options.gaps != "ignore" && row > series.begin && !table.times.empty() &&
                           table.clock.is_gap(table.times[row - 1], table.times[row]);
       if (is_gap && gaps++ == 0) {
-        first_gap = message(table.place(series, row), ": there is a gap in time from ",
+        first_gap = message(table.location(series, row), ": there is a gap in time from ",
                             table.clock.text(table.times[row - 1]), " to ", table.clock.text(table.times[row]));
         if (options.gaps == "error") fail<InputError>(first_gap, R"(; fill it, or set "gaps" to "split" or "ignore")");
       }

@@ -9,7 +9,7 @@
 
 namespace gyre {
 
-/// Which split each row of a table belongs to.
+/// Which split each row of a table belongs to: a `SplitFiles::Part`, or `no_part` for a row that is left out.
 using RowParts = std::vector<std::uint8_t>;
 constexpr std::uint8_t no_part = 3;
 
@@ -17,7 +17,8 @@ RowParts split_rows(const DataTable& table, const TableOptions& options);
 
 /// A table whose text has the fitted positions, and whose missing inputs are dealt with.
 struct PreparedTable {
-  /// Rows that a window may span. Those from `inputs_end` on hold only what is known in advance.
+  /// An unbroken run of rows, which a window may span. A gap in time, a dropped row or a change of label ends it. Rows
+  /// from `inputs_end` on hold only what is known in advance.
   struct Run {
     std::size_t series = 0;
     std::int64_t begin = 0;
@@ -43,6 +44,7 @@ struct PreparedTable {
 
  private:
   void encode_texts(const TableOptions& options, const DataContext& context);
+  /// Where a series' observations end. To forecast, a file may go on with rows that hold only what is known in advance.
   std::int64_t inputs_end(const DataTable::Series& series, const TableOptions& options) const;
   /// Returns the rows that are to be dropped.
   std::vector<bool> find_missing(const TableOptions& options) const;

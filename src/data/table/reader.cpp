@@ -1,4 +1,13 @@
-// The "csv" reader.
+// The "csv" reader. A file becomes batches in these stages, of which `CsvReader::prepare` runs all but the last:
+//
+//     read_table      text to columns of numbers, sorted by series and time (table.cpp, csv_file.cpp)
+//     split_rows      each row to training, validation or test (split_rows.cpp)
+//     fit_column      scalers and categories, from the training rows alone
+//     PreparedTable   categories encoded, gaps found, missing inputs filled (prepared.cpp)
+//     table_windows   windows of rows, gathered into a batch on demand (windows.cpp)
+//
+// Batches stay in the data's own units. The scalers go into the signature, and the network's graph applies them.
+
 #include <fnmatch.h>
 
 #include <algorithm>

@@ -16,7 +16,7 @@ void RowParser::feed(std::string_view text, const Take& take) {
   for (const char character : text) {
     if (++row_bytes_ > max_row_bytes) fail<InputError>("the row is longer than 16 MiB; is a quote left open?");
     if (character == '\n') ++line_;
-    if (place_ == Place::quoted || (character != delimiter_ && character != '\n')) {
+    if (state_ == State::quoted || (character != delimiter_ && character != '\n')) {
       add(character);
       continue;
     }
@@ -26,27 +26,27 @@ void RowParser::feed(std::string_view text, const Take& take) {
 }
 
 void RowParser::add(char character) {
-  switch (place_) {
-    case Place::before_cell:
+  switch (state_) {
+    case State::before_cell:
       if (is_blank(character)) return;
-      place_ = character == '"' ? Place::quoted : Place::unquoted;
-      if (place_ == Place::quoted) return;
+      state_ = character == '"' ? State::quoted : State::unquoted;
+      if (state_ == State::quoted) return;
       break;
-    case Place::unquoted:
+    case State::unquoted:
       break;
-    case Place::quoted:
-      if (character == '"') place_ = Place::after_quote;
+    case State::quoted:
+      if (character == '"') state_ = State::after_quote;
       quote_ = cell_.size();
       break;
-    case Place::after_quote:
+    case State::after_quote:
       if (character == '"' && quote_ + 1 == cell_.size()) {
-        place_ = Place::quoted;
+        state_ = State::quoted;
         return;
       }
       if (character == '"') {
         quote_ = cell_.size();
       } else if (!is_blank(character)) {
-        place_ = Place::quoted;
+        state_ = State::quoted;
       }
       break;
   }
@@ -54,11 +54,11 @@ void RowParser::add(char character) {
 }
 
 void RowParser::end_cell() {
-  if (place_ == Place::after_quote) cell_.resize(quote_);
+  if (state_ == State::after_quote) cell_.resize(quote_);
   if (count_ == cells_.size()) cells_.emplace_back();
   cells_[count_++] = trimmed(cell_);
   cell_.clear();
-  place_ = Place::before_cell;
+  state_ = State::before_cell;
 }
 
 void RowParser::end_row(const Take& take) {

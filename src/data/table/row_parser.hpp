@@ -26,14 +26,14 @@ class RowParser {
   bool within_row() const { return first_line_ != line_; }
 
  private:
-  enum class Place : std::uint8_t { before_cell, unquoted, quoted, after_quote };
+  enum class State : std::uint8_t { before_cell, unquoted, quoted, after_quote };
 
   void add(char character);
   void end_cell();
   void end_row(const Take& take);
 
   char delimiter_;
-  Place place_ = Place::before_cell;
+  State state_ = State::before_cell;
   std::string cell_;
   /// Where in `cell_` the quote is that may have closed it.
   std::size_t quote_ = 0;

@@ -81,9 +81,9 @@ void split_whole_series(const DataTable& table, const TableOptions& options, Row
   const auto text_of = [&](const std::string& name, const DataTable::Series& series) {
     const DataTable::Column& column = table.column(name);
     const double value = column.values[series.begin];
-    return std::isnan(value) ? ""
-           : column.is_text  ? column.texts[static_cast<std::size_t>(value)]
-                             : message(static_cast<double>(static_cast<float>(value)));
+    if (std::isnan(value)) return std::string();
+    if (column.is_text) return column.texts[static_cast<std::size_t>(value)];
+    return message(static_cast<double>(static_cast<float>(value)));
   };
   const std::string group = options.group();
   std::map<std::string, std::map<std::pair<std::size_t, std::string>, std::vector<const DataTable::Series*>>> classes;

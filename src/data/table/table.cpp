@@ -1,3 +1,9 @@
+// From rows of text to a `DataTable`, with a column of doubles for each wanted column.
+//
+// A cell alone may be ambiguous: "1,234" may have a decimal comma, and "01/02/2020" either order. It is stored under
+// one reading, and its row is noted. At the end of the file, the cells that were unambiguous decide, and the noted rows
+// are corrected. What neither the file nor an option decides is an error.
+
 #include "data/table/table.hpp"
 
 #include <algorithm>
@@ -18,6 +24,8 @@ using Cells = std::span<const std::string>;
 using Codes = std::unordered_map<std::string, std::uint32_t>;
 
 constexpr std::size_t max_texts = 1 << 24;
+// The order of a column's `MarkEvidence`.
+constexpr std::size_t point_mark = 0, comma_mark = 1;
 
 /// pandas writes whole numbers as 2024.0 once their column has a missing value.
 std::string_view without_zero_fraction(std::string_view cell) {
@@ -27,8 +35,15 @@ std::string_view without_zero_fraction(std::string_view cell) {
   return has_one ? cell.substr(0, mark) : cell;
 }
 
-/// The first cell that showed some trait.
-struct Witness {
+/// For a time that is given as columns of the year, month, day, hour and so on: 2024-1-31 12:30.
+char separator_before(std::size_t column) {
+  constexpr std::size_t hour = 3;
+  if (column < hour) return '-';
+  return column == hour ? ' ' : ':';
+}
+
+/// The first cell that showed some trait, to quote in an error.
+struct FirstCell {
   std::int64_t line = 0;
   std::string cell;
 
@@ -40,12 +55,12 @@ struct Witness {
 
 /// What one column of a file shows of one decimal mark.
 struct MarkEvidence {
-  Witness sure;
-  Witness ambiguous;
+  FirstCell sure;
+  FirstCell ambiguous;
   std::vector<bool> ambiguous_rows;
 };
 
-/// Adds a file's rows to a table. What a cell leaves open is settled by the whole file, in `finish`.
+/// Adds a file's rows to a table. What a cell leaves open is resolved by the whole file, in `finish`.
 class FileReader {
  public:
   FileReader(DataTable& table, const TableOptions& options, const std::string& path, const CsvHeader& header,
@@ -59,11 +74,11 @@ class FileReader {
         marks_(table.columns.size()) {
     const auto position = [&](const std::string& name) {
       const int found = find_name(header.names, name);
-      const std::string place = message(path, ':', std::max<std::int64_t>(header.line, 1));
+      const std::string location = message(path, ':', std::max<std::int64_t>(header.line, 1));
       if (found < 0)
-        fail<InputError>(place, ": there is no column ", in_quotes(name), "; ", suggestion(name, header.names));
+        fail<InputError>(location, ": there is no column ", in_quotes(name), "; ", suggestion(name, header.names));
       if (std::ranges::count(header.names, header.names[found]) > 1)
-        fail<InputError>(place, ": two columns are named ", in_quotes(name), "; rename one");
+        fail<InputError>(location, ": two columns are named ", in_quotes(name), "; rename one");
       return found;
     };
     for (const std::string& name : options.time) time_positions_.push_back(position(name));
@@ -75,30 +90,33 @@ class FileReader {
     if (line >= std::numeric_limits<std::uint32_t>::max()) fail<InputError>("the file has too many lines");
     if (!time_positions_.empty()) add_time(cells, line);
     for (std::size_t i = 0; i < positions_.size(); ++i) {
-      DataTable::Column& column = table_.columns[i];
-      double value = std::numeric_limits<double>::quiet_NaN();
-      if (positions_[i] >= 0) {
-        const std::string& cell = cells[positions_[i]];
-        // As the name of a series, "NA" is Namibia.
-        if (column.is_text &&
-            !(column.name == options_.series ? cell.empty() : is_missing(cell) && ascii_lower_case(cell) != "none")) {
-          value = column.name == options_.series ? code(i, cell) : code(i, std::string(without_zero_fraction(cell)));
-        } else if (!column.is_text) {
-          value = number(i, cell, line);
-        }
-      }
-      column.values.push_back(value);
+      const double value =
+          positions_[i] < 0 ? std::numeric_limits<double>::quiet_NaN() : value_of(i, cells[positions_[i]], line);
+      table_.columns[i].values.push_back(value);
     }
     table_.lines.push_back(static_cast<std::uint32_t>(line));
   }
 
   void finish() {
     if (table_.rows() == first_row_) fail<InputError>(path_, ": holds no rows below its header");
-    settle_dates();
-    settle_numbers();
+    resolve_dates();
+    resolve_numbers();
   }
 
  private:
+  /// A cell of column `i` as it is stored: a number, the code of a text, or NaN if it is missing.
+  double value_of(std::size_t i, const std::string& cell, std::int64_t line) {
+    constexpr double missing = std::numeric_limits<double>::quiet_NaN();
+    const DataTable::Column& column = table_.columns[i];
+    if (!column.is_text) return number(i, cell, line);
+    // As the name of a series, "NA" is Namibia.
+    if (column.name == options_.series) return cell.empty() ? missing : code(i, cell);
+    // As a category, "none" is a value like any other.
+    if (is_missing(cell) && ascii_lower_case(cell) != "none") return missing;
+    return code(i, std::string(without_zero_fraction(cell)));
+  }
+
+  /// The text's position among those of column `i`, to which a new one is added.
   double code(std::size_t i, const std::string& cell) {
     std::vector<std::string>& texts = table_.columns[i].texts;
     const auto [entry, is_new] = codes_[i].try_emplace(cell, texts.size());
@@ -116,7 +134,7 @@ class FileReader {
           ", which is not a number that float32 holds; mend it, or for a column of text, name that in \"categories\"");
     }
     if (parsed->mark != 0) {
-      MarkEvidence& evidence = marks_[i][parsed->mark == ',' ? 1 : 0];
+      MarkEvidence& evidence = marks_[i][parsed->mark == ',' ? comma_mark : point_mark];
       (parsed->ambiguous ? evidence.ambiguous : evidence.sure).note(line, cell);
       if (parsed->ambiguous) {
         evidence.ambiguous_rows.resize(table_.rows() - first_row_);
@@ -131,7 +149,7 @@ class FileReader {
     const bool in_parts =
         text_.size() == 4 && parse_plain_number(text_) && options_.time_format.find('%') == std::string::npos;
     for (std::size_t i = 1; i < time_positions_.size(); ++i) {
-      text_ += !in_parts || i == 3 ? ' ' : i < 3 ? '-' : ':';
+      text_ += in_parts ? separator_before(i) : ' ';
       text_ += cells[time_positions_[i]].empty() ? "?" : without_zero_fraction(cells[time_positions_[i]]);
     }
     const std::optional<Time> time = parse_time(text_, options_.time_format);
@@ -154,7 +172,7 @@ class FileReader {
     table_.times.push_back(time->value);
   }
 
-  void settle_dates() {
+  void resolve_dates() {
     const auto& [unstated, day_first, month_first, ambiguous] = orders_;
     if (day_first && month_first) {
       fail<InputError>(path_, ':', month_first.line, ": ", in_quotes(month_first.cell), " has the month first, but ",
@@ -173,26 +191,33 @@ class FileReader {
 
   /// The file's decimal mark, or empty if it shows none or both.
   std::string file_mark() const {
-    const auto shown = [&](int mark) {
+    const auto shown = [&](std::size_t mark) {
       return std::ranges::any_of(marks_, [&](const auto& column) { return static_cast<bool>(column[mark].sure); });
     };
-    if (shown(0) || shown(1)) return shown(0) == shown(1) ? "" : shown(0) ? "." : ",";
+    if (shown(point_mark) && shown(comma_mark)) return "";
+    if (shown(point_mark)) return ".";
+    if (shown(comma_mark)) return ",";
     const bool has_commas =
-        std::ranges::any_of(marks_, [](const auto& column) { return static_cast<bool>(column[1].ambiguous); });
+        std::ranges::any_of(marks_, [](const auto& column) { return static_cast<bool>(column[comma_mark].ambiguous); });
     if (delimiter_ != ';' && !has_commas) return ".";
     return delimiter_ == ';' && table_.notation.decimal_mark() == "," ? "," : "";
   }
 
-  void settle_numbers() {
-    const std::string usual = file_mark();
-    if (!usual.empty()) table_.notation.set_decimal_mark(usual);
+  /// The option decides, then the column's own cells, then the rest of the file.
+  std::string column_mark(std::size_t i, const std::string& of_file) const {
+    if (options_.decimal != "auto") return options_.decimal;
+    if (marks_[i][point_mark].sure) return ".";
+    if (marks_[i][comma_mark].sure) return ",";
+    return of_file;
+  }
+
+  void resolve_numbers() {
+    const std::string of_file = file_mark();
+    if (!of_file.empty()) table_.notation.set_decimal_mark(of_file);
     for (std::size_t i = 0; i < marks_.size(); ++i) {
       const auto& [point, comma] = marks_[i];
-      const std::string mark = options_.decimal != "auto" ? options_.decimal
-                               : point.sure               ? "."
-                               : comma.sure               ? ","
-                                                          : usual;
-      const Witness& unclear = point.ambiguous ? point.ambiguous : comma.ambiguous;
+      const std::string mark = column_mark(i, of_file);
+      const FirstCell& unclear = point.ambiguous ? point.ambiguous : comma.ambiguous;
       if (mark.empty() && unclear) {
         fail<InputError>(path_, ':', unclear.line, ": the mark in ", in_quotes(unclear.cell),
                          R"( may be decimal or may group thousands; set "decimal" to "." or ",")");
@@ -203,6 +228,7 @@ class FileReader {
                          " does not have the decimal mark ", in_quotes(mark),
                          " of its column; mend it, or set \"decimal\"");
       }
+      // These were read as 1.234, but their mark groups thousands.
       for (std::size_t row = 0; row < grouping.ambiguous_rows.size(); ++row) {
         double& value = table_.columns[i].values[first_row_ + row];
         if (grouping.ambiguous_rows[row]) value = std::round(value * 1000);
@@ -219,13 +245,15 @@ class FileReader {
   std::vector<int> positions_;
   std::vector<int> time_positions_;
   std::vector<std::array<MarkEvidence, 2>> marks_;
-  std::array<Witness, 4> orders_;
+  std::array<FirstCell, 4> orders_;
+  /// For each row with an ambiguous date, what to add to it if the month comes first.
   std::vector<std::int16_t> days_to_other_;
   std::string text_;
 };
 
-/// Turns the series, which are whole files so far, into sorted ones.
-void arrange(DataTable& table, const TableOptions& options) {
+/// Turns the series, which are whole files so far, into one for each name in the series column, in order of time and
+/// without duplicates.
+void sort_into_series(DataTable& table, const TableOptions& options) {
   const DataTable::Column* ids = options.series.empty() ? nullptr : &table.column(options.series);
   const auto key = [&](std::uint32_t row) {
     return std::pair(ids != nullptr ? ids->values[row] : 0, table.times.empty() ? 0 : table.times[row]);
@@ -238,7 +266,7 @@ void arrange(DataTable& table, const TableOptions& options) {
     const std::span rows = std::span(order).subspan(file.begin, file.end - file.begin);
     for (const std::uint32_t row : rows) {
       if (std::isnan(key(row).first))
-        fail<InputError>(table.place(file, row), ": ", in_quotes(options.series), " is blank");
+        fail<InputError>(table.location(file, row), ": ", in_quotes(options.series), " is blank");
     }
     if (!std::ranges::is_sorted(rows, before)) std::ranges::stable_sort(rows, before);
     const std::int64_t first = kept;
@@ -248,7 +276,7 @@ void arrange(DataTable& table, const TableOptions& options) {
             {ids != nullptr ? ids->texts[static_cast<std::size_t>(key(row).first)] : file.name, file.file, kept, kept});
       } else if (!table.times.empty() && key(order[kept - 1]) == key(row)) {
         if (options.duplicates == "error") {
-          fail<InputError>(table.place(file, row), ": the time ", table.clock.text(table.times[row]),
+          fail<InputError>(table.location(file, row), ": the time ", table.clock.text(table.times[row]),
                            " is also on line ", table.lines[order[kept - 1]],
                            R"(; name the column that tells series apart in "series", or set "duplicates")");
         }
@@ -264,7 +292,7 @@ void arrange(DataTable& table, const TableOptions& options) {
 }
 
 /// The median distance in time, of up to some thousands spread over the table.
-double usual_step(const DataTable& table) {
+double median_interval(const DataTable& table) {
   std::vector<double> steps;
   const std::int64_t every = 1 + table.rows() / 10007;
   for (const DataTable::Series& series : table.series) {
@@ -285,7 +313,7 @@ const DataTable::Column& DataTable::column(const std::string& name) const {
   return *found;
 }
 
-std::string DataTable::place(const Series& of, std::int64_t row) const {
+std::string DataTable::location(const Series& of, std::int64_t row) const {
   return message(paths[of.file], ':', lines[row]);
 }
 
@@ -318,9 +346,9 @@ DataTable read_table(
     reader->finish();
     table.series.push_back({path, table.series.size(), begin, table.rows()});
   }
-  arrange(table, options);
+  sort_into_series(table, options);
   if (table.times.empty()) return table;
-  table.clock.step = usual_step(table);
+  table.clock.step = median_interval(table);
   const auto [first, last] = std::ranges::minmax(table.times);
   table.clock.only_weekdays = table.clock.is_date && table.clock.step == day_seconds &&
                               last - first > 14 * day_seconds && std::ranges::none_of(table.times, is_weekend);

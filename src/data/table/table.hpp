@@ -33,7 +33,7 @@ struct DataTable {
   std::int64_t rows() const { return std::ssize(lines); }
   const Column& column(const std::string& name) const;
   /// The file and the line.
-  std::string place(const Series& of, std::int64_t row) const;
+  std::string location(const Series& of, std::int64_t row) const;
   /// Keeps these rows, in this order. The series are left to the caller.
   void select_rows(const std::vector<std::uint32_t>& kept);
 

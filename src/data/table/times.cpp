@@ -147,7 +147,9 @@ class DateScanner {
   }
 
   static int year_of(const Digits& digits) {
-    return digits.value + (digits.count > 2 ? 0 : digits.value < 69 ? 2000 : 1900);
+    if (digits.count > 2) return digits.value;
+    // As POSIX reads two digits: 1969 to 2068.
+    return digits.value + (digits.value < 69 ? 2000 : 1900);
   }
 
   std::optional<Time> day(const std::string& format) const {
@@ -168,7 +170,7 @@ class DateScanner {
     std::optional<Time> month_first = on(c, a.value, b.value);
     if (format == "month_first") return month_first;
     if (format == "day_first" || dotted_) return day_first;
-    // With a year of two digits, even the year's place is unsure.
+    // With a year of two digits, even the year's position is unsure.
     if (c.count != 4) return {};
     if (day_first && month_first) {
       if (a.value != b.value) day_first->order = Time::Order::ambiguous;

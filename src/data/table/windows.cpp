@@ -1,3 +1,16 @@
+// Cuts a table into examples. A window is `steps` consecutive rows of one run, or a whole series if `steps` is 0. With
+// 3 steps:
+//
+//     rows                0 1 2 3 4 5
+//     horizon 2           i i i t t       the targets follow the inputs, and the next window is one row on
+//                           i i i t t
+//     a target per step   b b b           each row is both, and the next window starts where this one ends
+//                               b b b
+//
+// Windows are never stored. A `Span` describes all those of a run, and `batch` copies the chosen ones from the columns
+// into `[steps, batch, channels]`. With `carry_state`, each row of a batch is instead a stream, which goes on in the
+// same row of the next batch.
+
 #include "data/table/windows.hpp"
 
 #include <algorithm>
@@ -9,8 +22,8 @@
 #include "core/signature/details.hpp"
 #include "core/signature/float64_fields.hpp"
 #include "data/batch.hpp"
-#include "data/placed_split.hpp"
 #include "data/table/cells.hpp"
+#include "data/table_split.hpp"
 
 namespace gyre {
 namespace {
@@ -36,7 +49,7 @@ std::vector<std::pair<std::string, std::int64_t>> input_sources(const TableOptio
   return sources;
 }
 
-class TableWindows final : public PlacedSplit {
+class TableWindows final : public TableSplit {
  public:
   TableWindows(std::shared_ptr<const PreparedTable> data, TableOptions options, std::uint8_t part,
                Reader::Purpose purpose, bool allows_float64, std::optional<std::uint64_t> seed)
@@ -85,15 +98,14 @@ class TableWindows final : public PlacedSplit {
     return targets(windows_of(0, index), true);
   }
 
-  std::vector<std::string> place_names() const override {
+  std::vector<std::string> key_names() const override {
     std::vector<std::string> names;
     if (names_series()) names.push_back(options_.series.empty() ? "file" : options_.series);
-    if (names_time())
-      names.push_back(options_.time.empty() ? "row" : options_.time.size() == 1 ? options_.time[0] : "time");
+    if (names_time()) names.push_back(time_name());
     return names;
   }
 
-  std::vector<std::string> place(std::int64_t example, std::int64_t step, std::int64_t ahead) const override {
+  std::vector<std::string> key_values(std::int64_t example, std::int64_t step, std::int64_t ahead) const override {
     const Window window = window_at(example);
     const DataTable& table = data_->table;
     const DataTable::Series& series = table.series[window.run->series];
@@ -127,6 +139,11 @@ class TableWindows final : public PlacedSplit {
     std::int64_t first = 0;
   };
 
+  std::string time_name() const {
+    if (options_.time.empty()) return "row";
+    return options_.time.size() == 1 ? options_.time[0] : "time";
+  }
+
   bool names_series() const { return !options_.series.empty() || data_->table.series.size() > 1 || !names_time(); }
   bool names_time() const { return options_.label.empty() || options_.steps > 0; }
 
@@ -146,13 +163,16 @@ class TableWindows final : public PlacedSplit {
       return add_span({&run, begin, end - begin}, 1, end, 1);
     }
     const bool slides = horizon > 0 || options_.last_row_only;
-    const std::int64_t stride = seed_ && options_.stride ? *options_.stride : slides ? 1 : steps;
+    const std::int64_t default_stride = slides ? 1 : steps;
+    // The option is for training alone, so that evaluation leaves out no target.
+    const std::int64_t stride = seed_ ? options_.stride.value_or(default_stride) : default_stride;
     const std::int64_t begin = slides ? std::max(run.begin, from - steps + (horizon > 0 ? 0 : 1)) : from;
     const std::int64_t spare = end - begin - steps;
     if (has_target_per_step(options_)) {
-      add_span(
-          {&run, begin, steps}, stride, end,
-          std::min(1 + (std::max<std::int64_t>(spare, 0) + stride - 1) / stride, (end - begin + stride - 1) / stride));
+      // The last window may be short, but not empty.
+      const std::int64_t to_reach_end = 1 + (std::max<std::int64_t>(spare, 0) + stride - 1) / stride;
+      const std::int64_t starting_before_end = (end - begin + stride - 1) / stride;
+      add_span({&run, begin, steps}, stride, end, std::min(to_reach_end, starting_before_end));
     } else if (spare >= 0) {
       add_span({&run, begin, steps}, stride, end, 1 + spare / stride);
     }
@@ -197,6 +217,8 @@ class TableWindows final : public PlacedSplit {
     return std::ranges::max(windows, {}, &Window::length).length;
   }
 
+  /// `[steps, batch, channels]`, padded with zeros. A number takes one channel, a category is one-hot, and a calendar
+  /// cycle takes a sine and a cosine.
   template <class T>
   Tensor inputs(const std::vector<Window>& windows) const {
     const std::int64_t rows = std::ssize(windows);
@@ -244,6 +266,8 @@ class TableWindows final : public PlacedSplit {
     return values;
   }
 
+  /// Padding is marked as missing, so the loss leaves it out. With `repeat_last`, gives the baseline's forecast
+  /// instead.
   Tensor targets(const std::vector<Window>& windows, bool repeat_last) const {
     return is_float64(signature_, "target") ? targets_as<double>(windows, repeat_last)
                                             : targets_as<float>(windows, repeat_last);
@@ -280,6 +304,7 @@ class TableWindows final : public PlacedSplit {
   Signature signature_;
   bool predicts_;
   bool streams_;
+  /// Only the training split has one.
   std::optional<std::uint64_t> seed_;
   std::vector<Span> spans_;
   std::int64_t count_ = 0;

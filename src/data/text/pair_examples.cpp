@@ -62,7 +62,7 @@ class Encoder {
     for (const std::string& token : entry.source) {
       examples.columns[0].labels.push_back(find_in_any_case(sources_, token));
       if (examples.columns[0].labels.back() != sources_.find(unknown_token) || token == unknown_token) continue;
-      if (unknown_++ == 0) first_unknown_ = message(entry.place, ": ", in_quotes(token));
+      if (unknown_++ == 0) first_unknown_ = message(entry.location, ": ", in_quotes(token));
     }
     examples.end_example(std::ssize(entry.source));
     if (target == nullptr) return;

@@ -13,7 +13,7 @@ namespace gyre {
 struct SourceEntry {
   Sentence source;
   std::vector<Sentence> references;
-  std::string place;
+  std::string location;
 };
 
 Examples example_for_each_reference(const std::vector<const SourceEntry*>& entries, const Signature& signature);

@@ -98,7 +98,7 @@ std::vector<TextPair> PairFiles::read(const std::string& path, Reader::Purpose p
 bool PairFiles::may_start_with_header(const std::vector<TextPair>& pairs) const {
   const auto is_chosen = [](const ColumnChoice& column) { return column.number > 0 || !column.name.empty(); };
   if (is_dictionary_ || is_parallel() || is_chosen(source_column_) || is_chosen(target_column_)) return false;
-  if (pairs.size() < 3 || !pairs[0].place.ends_with(":1")) return false;
+  if (pairs.size() < 3 || !pairs[0].location.ends_with(":1")) return false;
   const auto is_name = [](const std::string& text) {
     const auto is_letter = [](unsigned char c) { return c > 127 || c == '_' || std::isalpha(c) != 0; };
     return !text.empty() && std::ranges::all_of(text, is_letter);
@@ -111,8 +111,11 @@ std::vector<TextPair> PairFiles::read_table(const std::string& path, bool with_t
   const std::string text = text_in(path, warn);
   const char separator = separator_of(path, text);
   const std::vector<Row> rows = rows_of(text, separator);
-  std::size_t source = source_column_.number > 0 ? source_column_.number - 1 : target_column_.number == 1 ? 1 : 0;
-  std::size_t target = target_column_.number > 0 ? target_column_.number - 1 : source == 1 ? 0 : 1;
+  // By default the source is the first column and the target the second, unless the other was given that one.
+  std::size_t source = target_column_.number == 1 ? 1 : 0;
+  if (source_column_.number > 0) source = source_column_.number - 1;
+  std::size_t target = source == 1 ? 0 : 1;
+  if (target_column_.number > 0) target = target_column_.number - 1;
   std::size_t first = 0;
   // A title may stand above the header.
   constexpr std::size_t most_rows_above = 10;
@@ -153,7 +156,7 @@ std::vector<TextPair> PairFiles::read_table(const std::string& path, bool with_t
     pairs.push_back({field(source), {}, message(path, ':', row.line)});
     if (with_targets) pairs.back().targets.push_back(field(target));
     if (row.fields.size() <= width) continue;
-    fail<InputError>(pairs.back().place, ": has ", row.fields.size(), " columns, not ", width,
+    fail<InputError>(pairs.back().location, ": has ", row.fields.size(), " columns, not ", width,
                      "; put text that holds the separator in quotes, or choose with source.column and target.column");
   }
   return pairs;

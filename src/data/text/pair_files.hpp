@@ -14,7 +14,7 @@ struct TextPair {
   /// One, or one from each parallel file. None where only sources are read.
   std::vector<std::string> targets;
   /// Such as "train.tsv:12".
-  std::string place;
+  std::string location;
 };
 
 /// How the data type "sequence_pairs" finds sources and targets in files.

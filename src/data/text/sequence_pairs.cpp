@@ -110,7 +110,7 @@ class SequencePairsReader : public Reader {
     }
     std::vector<SourceEntry> entries;
     for (const TextPair& pair : checked_pairs(path, purpose, context.warn))
-      entries.push_back({source_.rule.tokens_of(pair.source), {}, pair.place});
+      entries.push_back({source_.rule.tokens_of(pair.source), {}, pair.location});
     return batching_.in_order(examples_to_predict(entries, context));
   }
 
@@ -119,14 +119,15 @@ class SequencePairsReader : public Reader {
     std::vector<TextPair> pairs = layout_.read(path, purpose, warn);
     if (pairs.empty()) fail<InputError>(path, ": holds no examples");
     for (const TextPair& pair : pairs) {
-      if (const std::string fault = fault_of(entry_of(pair)); !fault.empty()) fail<InputError>(pair.place, ": ", fault);
+      if (const std::string fault = fault_of(entry_of(pair)); !fault.empty())
+        fail<InputError>(pair.location, ": ", fault);
     }
     return pairs;
   }
 
  private:
   SourceEntry entry_of(const TextPair& pair) const {
-    SourceEntry entry{source_.rule.tokens_of(pair.source), {}, pair.place};
+    SourceEntry entry{source_.rule.tokens_of(pair.source), {}, pair.location};
     for (const std::string& target : pair.targets) entry.references.push_back(target_.rule.tokens_of(target));
     return entry;
   }
@@ -152,13 +153,14 @@ class SequencePairsReader : public Reader {
       const std::vector<TextPair> pairs = layout_.read(path, Purpose::evaluate, context.warn);
       if (layout_.may_start_with_header(pairs)) {
         context.warn(
-            message(pairs[0].place, ": ", in_quotes(pairs[0].source), " and ", in_quotes(pairs[0].targets[0]),
+            message(pairs[0].location, ": ", in_quotes(pairs[0].source), " and ", in_quotes(pairs[0].targets[0]),
                     " are read as a pair; if they are a header, give them as source.column and target.column"));
       }
       for (const TextPair& pair : pairs) {
         SourceEntry entry = entry_of(pair);
         if (const std::string fault = fault_of(entry); !fault.empty()) {
-          if (++left_out <= max_warnings) context.warn(message(pair.place, ": ", fault, ", so the line is left out"));
+          if (++left_out <= max_warnings)
+            context.warn(message(pair.location, ": ", fault, ", so the line is left out"));
           continue;
         }
         std::string key;

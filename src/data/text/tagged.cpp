@@ -19,7 +19,7 @@ struct TaggedSentence {
   Sentence words;
   /// Empty for a word that has none.
   Sentence tags;
-  std::string place;
+  std::string location;
 };
 
 bool is_number(std::string_view text) {
@@ -141,7 +141,7 @@ class TaggedReader : public Reader {
       if (mark < fields.size() && !fields[mark].empty() && std::exchange(current, fields[mark]) != fields[mark])
         open = false;
       if (!open || (file.is_conllu && fields[0] == "1"))
-        sentences.push_back({.place = message(path, ':', line.number)});
+        sentences.push_back({.location = message(path, ':', line.number)});
       open = true;
       sentences.back().words.push_back(fields[word]);
       sentences.back().tags.push_back(fields[tag] == "_" ? "" : fields[tag]);
@@ -161,7 +161,7 @@ class TaggedReader : public Reader {
     for (const TaggedSentence& sentence : sentences) tags.insert(sentence.tags.begin(), sentence.tags.end());
     tags.erase("");
     if (tags.size() < 2) {
-      fail<InputError>(sentences[0].place, ": training has fewer than two different tags; check \"tag_column\"");
+      fail<InputError>(sentences[0].location, ": training has fewer than two different tags; check \"tag_column\"");
     }
     return {.inputs = inputs_.fit(words_in(sentences)),
             .targets = {{.name = "target", .ragged = true, .labels = {tags.begin(), tags.end()}}}};
@@ -179,7 +179,7 @@ class TaggedReader : public Reader {
       for (const std::string& tag : sentence.tags) {
         numbers.push_back(tag.empty() ? Field::missing_label : tags.find(tag));
         if (numbers.back() < 0 && !tag.empty() && unknown++ == 0)
-          first = message(sentence.place, ": the tag ", in_quotes(tag));
+          first = message(sentence.location, ": the tag ", in_quotes(tag));
       }
     }
     if (unknown > 0) {

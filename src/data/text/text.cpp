@@ -78,7 +78,9 @@ class Dictionary {
   }
 
   const std::deque<Entry>& entries() const { return entries_; }
-  std::string first_place(std::int32_t id) const { return message(files_[entries_[id].file], ':', entries_[id].line); }
+  std::string first_location(std::int32_t id) const {
+    return message(files_[entries_[id].file], ':', entries_[id].line);
+  }
 
  private:
   void add(std::string_view text, std::int64_t line, Ids& ids) {
@@ -111,7 +113,7 @@ Ids encode(std::span<const std::int32_t> raw, const Dictionary& dictionary, cons
   }
   if (result.size() < raw.size()) {
     const std::int32_t first = *std::ranges::find_if(raw, [&](std::int32_t id) { return positions[id] < 0; });
-    context.warn(message(dictionary.first_place(first), ": ", in_quotes(dictionary.entries()[first].token),
+    context.warn(message(dictionary.first_location(first), ": ", in_quotes(dictionary.entries()[first].token),
                          " is not in the training text; ", raw.size() - result.size(),
                          " such characters are left out"));
   }
@@ -206,9 +208,9 @@ class TextReader : public Reader {
     return std::make_shared<StreamSplit>(std::move(tokens), batch_size_, steps_);
   }
 
-  std::shared_ptr<const Split> evaluation_split(Ids tokens, const std::string& place) const {
+  std::shared_ptr<const Split> evaluation_split(Ids tokens, const std::string& location) const {
     if (tokens.size() < 2)
-      fail<InputError>(place, ": the text needs at least two known tokens, and has ", tokens.size());
+      fail<InputError>(location, ": the text needs at least two known tokens, and has ", tokens.size());
     // Each stream starts without context, so a short text gets few of them.
     const std::int64_t streams = std::clamp<std::int64_t>(std::ssize(tokens) / (steps_ + 1), 1, batch_size_);
     return std::make_shared<StreamSplit>(std::move(tokens), streams, steps_);

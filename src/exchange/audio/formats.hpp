@@ -33,7 +33,7 @@ struct ImportedModel {
   std::vector<std::string> warnings;
 };
 
-/// From a file of either format, or a PyTorch state dict as JSON. Throws `InputError` with the file and the place in
+/// From a file of either format, or a PyTorch state dict as JSON. Throws `InputError` with the file and the path in
 /// it.
 ImportedModel import_audio_model(const std::string& path);
 

@@ -23,13 +23,13 @@ constexpr std::int64_t max_convolution_numbers = 1 << 24;
 constexpr std::size_t max_layers = 1000;
 
 /// A value of the file, with its path for errors.
-struct Place {
+struct LocatedJson {
   const Json& value;
   std::string path;
 
   [[noreturn]] void refuse(const std::string& reason) const { fail<InputError>(path, ": ", reason); }
   bool has(const std::string& key) const { return value.find(key) != nullptr; }
-  Place at(const std::string& key) const {
+  LocatedJson at(const std::string& key) const {
     if (!has(key)) refuse(message("expected an object with the key ", in_quotes(key)));
     return {value.at(key), message(path, '/', key)};
   }
@@ -37,7 +37,7 @@ struct Place {
     if (!value.is_array()) refuse("expected a list, not " + excerpt(value));
     return value.items().size();
   }
-  Place item(std::size_t index) const {
+  LocatedJson item(std::size_t index) const {
     if (index >= count()) refuse(message("expected at least ", index + 1, " elements"));
     return {value.items()[index], message(path, '/', index)};
   }
@@ -64,14 +64,15 @@ struct Place {
 };
 
 /// How many of the input's first channels are added to the output.
-std::int64_t skip_of(const Place& holder, const char* key, std::int64_t otherwise) {
+std::int64_t skip_of(const LocatedJson& holder, const char* key, std::int64_t otherwise) {
   if (!holder.has(key)) return otherwise;
-  const Place skip = holder.at(key);
+  const LocatedJson skip = holder.at(key);
   return skip.value.is_bool() ? static_cast<std::int64_t>(skip.value == Json(true)) : skip.size(0);
 }
 
 /// Adds the skip, if there is one, and the signature.
-void finish(ImportedModel& model, std::int64_t inputs, std::int64_t outputs, std::int64_t skip, const Place& holder) {
+void finish(ImportedModel& model, std::int64_t inputs, std::int64_t outputs, std::int64_t skip,
+            const LocatedJson& holder) {
   if (skip > 0) {
     if (skip > inputs || (skip != 1 && skip != outputs))
       holder.refuse(message("a skip of ", skip, " of ", inputs, " inputs cannot be added to ", outputs, " outputs"));
@@ -90,16 +91,16 @@ void finish(ImportedModel& model, std::int64_t inputs, std::int64_t outputs, std
 }
 
 /// Trainers write the rate as a number or as a string, and in several places; AIDA-X's is under "metadata".
-void read_sample_rate(const Place& file, ImportedModel& model) {
-  std::vector<Place> holders{file};
+void read_sample_rate(const LocatedJson& file, ImportedModel& model) {
+  std::vector<LocatedJson> holders{file};
   for (const char* key : {"metadata", "model_data"}) {
     if (file.has(key)) holders.push_back(file.at(key));
   }
   std::optional<std::int64_t> known;
-  for (const Place& holder : holders) {
+  for (const LocatedJson& holder : holders) {
     for (const char* key : {"samplerate", "sample_rate"}) {
       if (!holder.has(key) || holder.value.at(key).is_null()) continue;
-      const Place given = holder.at(key);
+      const LocatedJson given = holder.at(key);
       double rate = given.value.is_number() ? given.value.as_number() : 0;
       if (given.value.is_string()) {
         const std::string text = given.text();
@@ -121,9 +122,9 @@ void read_sample_rate(const Place& file, ImportedModel& model) {
 
 class RTNeuralReader {
  public:
-  explicit RTNeuralReader(const Place& file) : width_(file.at("in_shape").size()) {
+  explicit RTNeuralReader(const LocatedJson& file) : width_(file.at("in_shape").size()) {
     const std::int64_t inputs = width_;
-    const Place layers = file.at("layers");
+    const LocatedJson layers = file.at("layers");
     if (layers.count() == 0 || layers.count() > max_layers)
       layers.refuse(message("expected 1 to ", max_layers, " layers"));
     for (std::size_t i = 0; i < layers.count(); ++i) read_layer(layers.item(i), i);
@@ -144,28 +145,28 @@ class RTNeuralReader {
   }
   void set(const char* weight, const Tensor& value) { model.weights[message(name_, '.', weight)] = value; }
 
-  void read_recurrent(const std::string& type, const Place& weights, std::int64_t size) {
+  void read_recurrent(const std::string& type, const LocatedJson& weights, std::int64_t size) {
     const bool has_bias = weights.count() > 2;
     Json& options = add(type);
     options["size"] = size;
     if (!has_bias) options["bias"] = false;
     const bool is_gru = type == "gru";
     const std::int64_t gates = (is_gru ? 3 : 4) * size;
-    const auto ours = [&](const Place& place, const Sizes& shape) {
-      const Tensor turned = with_axes_reversed(place.tensor(shape));
+    const auto ours = [&](const LocatedJson& lists, const Sizes& shape) {
+      const Tensor turned = with_axes_reversed(lists.tensor(shape));
       return is_gru ? with_first_gates_swapped(turned) : turned;
     };
     set("weight_ih_l0", ours(weights.item(0), {width_, gates}));
     set("weight_hh_l0", ours(weights.item(1), {size, gates}));
     if (!has_bias) return;
-    const Place biases = weights.item(2);
+    const LocatedJson biases = weights.item(2);
     if (is_gru && biases.count() != 2) biases.refuse("expected two rows of biases, as Keras has with reset_after=True");
     set("bias_ih_l0", ours(is_gru ? biases.item(0) : biases, {gates}));
     set("bias_hh_l0", is_gru ? ours(biases.item(1), {gates}) : Tensor::zeros(float32, {gates}));
   }
 
   /// Gyre's convolution has one group, so the weights between groups are zeros.
-  Tensor read_kernel(const Place& layer, std::int64_t size, Json& options) {
+  Tensor read_kernel(const LocatedJson& layer, std::int64_t size, Json& options) {
     const std::int64_t kernel = layer.at("kernel_size").size();
     const std::int64_t dilation = layer.at("dilation").size();
     const std::int64_t groups = layer.has("groups") ? layer.at("groups").size() : 1;
@@ -188,25 +189,25 @@ class RTNeuralReader {
     return whole;
   }
 
-  void read_linear(const Place& layer, bool is_convolution, std::int64_t size) {
+  void read_linear(const LocatedJson& layer, bool is_convolution, std::int64_t size) {
     Json& options = add(is_convolution ? "conv1d" : "dense");
     options["size"] = size;
-    const Place weights = layer.at("weights");
+    const LocatedJson weights = layer.at("weights");
     set("weight", is_convolution ? read_kernel(layer, size, options)
                                  : with_axes_reversed(weights.item(0).tensor({width_, size})));
     set("bias", weights.count() > 1 ? weights.item(1).tensor({size}) : Tensor::zeros(float32, {size}));
   }
 
-  void read_prelu(const Place& weights) {
-    const Place slopes = weights.item(0).item(0);
+  void read_prelu(const LocatedJson& weights) {
+    const LocatedJson slopes = weights.item(0).item(0);
     const bool per_channel = slopes.count() > 1;
     add("prelu")["per_channel"] = per_channel;
     set("weight", slopes.tensor({per_channel ? width_ : 1}));
   }
 
-  void read_batch_norm(const Place& layer) {
+  void read_batch_norm(const LocatedJson& layer) {
     add("batch_norm")["epsilon"] = layer.at("epsilon").value;
-    const Place weights = layer.at("weights");
+    const LocatedJson weights = layer.at("weights");
     const bool affine = weights.count() > 2;
     set("weight", affine ? weights.item(0).tensor({width_}) : Tensor::full(float32, {width_}, 1));
     set("bias", affine ? weights.item(1).tensor({width_}) : Tensor::zeros(float32, {width_}));
@@ -214,7 +215,7 @@ class RTNeuralReader {
     set("running_var", weights.item(affine ? 3 : 1).tensor({width_}));
   }
 
-  void read_layer(const Place& layer, std::size_t index) {
+  void read_layer(const LocatedJson& layer, std::size_t index) {
     const std::string type = layer.at("type").text();
     const std::int64_t size = layer.at("shape").size();
     const std::string activation = layer.has("activation") ? layer.at("activation").text() : "";
@@ -269,7 +270,7 @@ constexpr std::array units{Unit{"LSTM", "lstm", 4}, Unit{"GRU", "gru", 3}, Unit{
 /// Makes layers of the modules in a PyTorch state dict. Their tensors' names start with a `prefix`.
 class StateDict {
  public:
-  StateDict(Place tensors, ImportedModel& model) : tensors_(std::move(tensors)), model_(model) {}
+  StateDict(LocatedJson tensors, ImportedModel& model) : tensors_(std::move(tensors)), model_(model) {}
 
   void add_recurrent(const std::string& prefix, const std::string& name, const Unit& unit, std::int64_t inputs,
                      std::int64_t size, std::int64_t levels) {
@@ -305,14 +306,14 @@ class StateDict {
     read_.insert(prefix + tensor);
   }
 
-  Place tensors_;
+  LocatedJson tensors_;
   ImportedModel& model_;
   std::set<std::string> read_;
 };
 
-ImportedModel read_guitarml(const Place& file) {
-  const Place data = file.at("model_data");
-  const Place weights = file.at("state_dict");
+ImportedModel read_guitarml(const LocatedJson& file) {
+  const LocatedJson data = file.at("model_data");
+  const LocatedJson weights = file.at("state_dict");
   if (data.has("model") && data.at("model").text() != "SimpleRNN")
     data.at("model").refuse("only SimpleRNN can be imported");
   const std::string unit_type = data.at("unit_type").text();
@@ -340,7 +341,7 @@ ImportedModel read_guitarml(const Place& file) {
 bool starts_recurrent(const std::string& key) { return key.ends_with("weight_ih_l0"); }
 
 /// A state dict alone, as RTNeural's examples save it. Its modules are taken to run in the order of the file.
-ImportedModel read_state_dict(const Place& file) {
+ImportedModel read_state_dict(const LocatedJson& file) {
   if (file.value.keys().size() > max_layers) file.refuse(message("expected at most ", max_layers, " tensors"));
   ImportedModel model;
   StateDict modules(file, model);
@@ -350,7 +351,7 @@ ImportedModel read_state_dict(const Place& file) {
   for (const std::string& key : file.value.keys()) {
     const std::string prefix = key.substr(0, key.rfind('.') + 1);
     if (key != prefix + "weight_ih_l0" && key != prefix + "weight") continue;
-    const Place first = file.at(key);
+    const LocatedJson first = file.at(key);
     const auto [rows, columns] = first.matrix_shape();
     if (inputs == 0) inputs = width = columns;
     if (columns != width) {
@@ -380,7 +381,7 @@ ImportedModel read_state_dict(const Place& file) {
   return model;
 }
 
-ImportedModel read_any(const Place& file) {
+ImportedModel read_any(const LocatedJson& file) {
   if (file.has("model_data")) return read_guitarml(file);
   if (file.has("in_shape")) return RTNeuralReader(file).model;
   if (file.value.is_object() && std::ranges::any_of(file.value.keys(), starts_recurrent)) return read_state_dict(file);
@@ -392,7 +393,7 @@ ImportedModel read_any(const Place& file) {
 
 ImportedModel import_audio_model(const std::string& path) {
   const Json json = parse_json_within({}, read_file(path, max_file_bytes), path);
-  const Place file{json, path + ": "};
+  const LocatedJson file{json, path + ": "};
   ImportedModel model = read_any(file);
   read_sample_rate(file, model);
   return model;

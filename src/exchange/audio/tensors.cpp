@@ -22,19 +22,19 @@ Json nest(const float*& next, std::span<const std::int64_t> shape) {
   return list;
 }
 
-void flatten(const Json& lists, const Sizes& shape, std::size_t axis, const std::string& place,
+void flatten(const Json& lists, const Sizes& shape, std::size_t axis, const std::string& location,
              std::vector<float>& to) {
   if (axis == shape.size()) {
     if (!lists.is_number() || std::abs(lists.as_number()) > std::numeric_limits<float>::max())
-      fail<InputError>(place, ": expected float32 numbers in the shape ", shape, ", but found ", excerpt(lists));
+      fail<InputError>(location, ": expected float32 numbers in the shape ", shape, ", but found ", excerpt(lists));
     to.push_back(lists.as<float>());
     return;
   }
   if (!lists.is_array() || std::ssize(lists.items()) != shape[axis]) {
-    fail<InputError>(place, ": expected the shape ", shape, ", but axis ", axis, " has ",
+    fail<InputError>(location, ": expected the shape ", shape, ", but axis ", axis, " has ",
                      lists.is_array() ? message(lists.items().size(), " elements") : "no list");
   }
-  for (const Json& item : lists.items()) flatten(item, shape, axis + 1, place, to);
+  for (const Json& item : lists.items()) flatten(item, shape, axis + 1, location, to);
 }
 
 }  // namespace
@@ -44,9 +44,9 @@ Json to_lists(const Tensor& tensor) {
   return nest(next, tensor.shape());
 }
 
-Tensor from_lists(const Json& lists, const Sizes& shape, const std::string& place) {
+Tensor from_lists(const Json& lists, const Sizes& shape, const std::string& location) {
   std::vector<float> values;
-  flatten(lists, shape, 0, place, values);
+  flatten(lists, shape, 0, location, values);
   return Tensor::of(shape, values);
 }
 

@@ -9,8 +9,8 @@ namespace gyre {
 
 /// Nested lists. Throws `InputError` for a number that is not finite, which JSON cannot hold.
 Json to_lists(const Tensor& tensor);
-/// Throws `InputError`, starting with `place`, unless the lists hold finite numbers in exactly this shape.
-Tensor from_lists(const Json& lists, const Sizes& shape, const std::string& place);
+/// Throws `InputError`, starting with `location`, unless the lists hold finite numbers in exactly this shape.
+Tensor from_lists(const Json& lists, const Sizes& shape, const std::string& location);
 
 /// Between Keras's layouts and PyTorch's, either way.
 Tensor with_axes_reversed(const Tensor& tensor);

@@ -193,19 +193,20 @@ FunctionBody write_function(const SavedModel& model, std::int64_t steps, bool wi
   // All is read before anything is written, so `output` may be `input`.
   std::vector<Value> results = writer.write(program.results, root_scope(program.graph));
   for (Value& result : results) result = code.in_scratch(result);
-  std::vector<Value> places;
+  std::vector<Value> destinations;
   std::int64_t output_size = 0;
   for (std::size_t i = 0; i < model.outputs.size(); ++i)
-    places.push_back(next_part("output", output_size, body.output_shapes.emplace_back(results[i].shape)));
+    destinations.push_back(next_part("output", output_size, body.output_shapes.emplace_back(results[i].shape)));
   if (output_size == 0) fail<InputError>("the model gives no output for a window of ", steps, " steps; raise --steps");
   if (code.can_fault()) {
     code.block("if (fault)", [&] {
-      for (const Value& place : places) code.assign(place, Value::scalar(float32, "$_not_a_number.real"));
+      for (const Value& destination : destinations)
+        code.assign(destination, Value::scalar(float32, "$_not_a_number.real"));
       code.line("return;");
     });
   }
-  places.insert(places.end(), state.begin(), state.end());
-  for (std::size_t i = 0; i < places.size(); ++i) code.assign(places[i], results[i]);
+  destinations.insert(destinations.end(), state.begin(), state.end());
+  for (std::size_t i = 0; i < destinations.size(); ++i) code.assign(destinations[i], results[i]);
   if (with_state && state.empty()) code.line("(void)state;");
   if (code.text().find("input[") == std::string::npos) code.line("(void)input;");
   body.text = code.text();

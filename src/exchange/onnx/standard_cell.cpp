@@ -1,3 +1,9 @@
+// Recognises a loop as ONNX's LSTM, GRU or RNN op from its equations, whatever layer made it. The `match_` functions
+// take the next state apart, down to the argument of each gate. `Gate` writes such an argument as a linear function of
+// the input and the state, whose coefficients are the op's weights:
+//
+//     sigmoid(slice(x A + h B + b))   becomes   W = those columns of A,  R = those of B,  bias = those of b
+
 #include "exchange/onnx/standard_cell.hpp"
 
 #include <algorithm>
@@ -41,7 +47,7 @@ std::pair<Expr, Expr> gated(const Expr& x, const Op& op) {
 }
 
 /// A gate's argument `[batch, units]` as a sum: a bias, values times matrices, and values times a factor per unit.
-/// Terms are taken out as they find their place in the op, and the gate fits if none is left.
+/// Terms are taken out as they become weights of the op, and the gate fits if none is left.
 class Gate {
  public:
   Gate(const Expr& x, std::int64_t units) : units_(units), bias_(units) {
@@ -96,11 +102,12 @@ class Gate {
     return true;
   }
 
-  bool add_row(const Expr& constant, std::int64_t first, Values& total) const {
+  bool add_row(const Expr& constant, std::int64_t first, Values& accumulator) const {
     const Tensor& row = constant.node()->attributes.tensor;
     const bool is_scalar = row.size() == 1;
     if (!is_scalar && (row.size() != row.shape().back() || row.size() < first + units_)) return false;
-    for (std::int64_t unit = 0; unit < units_; ++unit) total[unit] += row.values<float>()[is_scalar ? 0 : first + unit];
+    for (std::int64_t unit = 0; unit < units_; ++unit)
+      accumulator[unit] += row.values<float>()[is_scalar ? 0 : first + unit];
     return true;
   }
 
@@ -111,10 +118,10 @@ class Gate {
     const std::int64_t unit_stride = by_rows ? width : 1;
     const std::int64_t stride = by_rows ? 1 : matrix.shape()[1];
     const std::span<const float> values = matrix.values<float>();
-    Values& total = matrices_.try_emplace(product.operands[0], units_ * width).first->second;
+    Values& accumulator = matrices_.try_emplace(product.operands[0], units_ * width).first->second;
     for (std::int64_t unit = 0; unit < units_; ++unit) {
       for (std::int64_t i = 0; i < width; ++i)
-        total[unit * width + i] += values[(first + unit) * unit_stride + i * stride];
+        accumulator[unit * width + i] += values[(first + unit) * unit_stride + i * stride];
     }
     return true;
   }

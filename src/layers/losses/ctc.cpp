@@ -1,3 +1,7 @@
+// The CTC loss (Graves et al., 2006): the negative log-likelihood of a transcript, summed over all of its alignments
+// with the steps. The forward algorithm is an ordinary fold over the steps, in logarithms, so it needs no op of its
+// own.
+
 #include "gyre/layers/ctc.hpp"
 
 #include <limits>
@@ -112,11 +116,11 @@ LossValue CTC::operator()(const NeuralVariable& output, const Expr& target) cons
   const Transcripts transcripts(output.train(), target, label_lengths);
   const Expr lengths = output.lengths().defined() ? output.lengths() : full_lengths(output.train());
   const Expr possible = transcripts.fit(cast(lengths, int32));
-  const auto total = [&](const Expr& side) {
+  const auto summed_loss = [&](const Expr& side) {
     return sum(select(possible, ctc_loss(side, lengths, target, label_lengths), 0));
   };
   const Expr count = sum(cast(possible, int64));
-  return {lift(total, output.with_lengths({})), cast(count, output.dtype()), count};
+  return {lift(summed_loss, output.with_lengths({})), cast(count, output.dtype()), count};
 }
 
 Expr CTC::compute(const Expr& output, const Expr& target) const {

@@ -40,6 +40,8 @@ Expr cleared_blocks(const Expr& output, const Expr& present) {
 
 NeuralVariable LossValue::mean() const { return sum / select(weight > 0, weight, 1); }
 
+// Sums `compute` over the targets that are present, and gives what to divide the sum by. Missing targets and padding
+// are replaced by zeros before `compute` as well as after it, so that no NaN reaches the gradient.
 LossValue Loss::operator()(const NeuralVariable& output, const Expr& target) const {
   const bool labels = is_integer(target.dtype());
   const Expr fitted = fitted_target(*this, output.train(), target);
@@ -49,13 +51,14 @@ LossValue Loss::operator()(const NeuralVariable& output, const Expr& target) con
   const Expr known = select(present, fitted, 0);
 
   const NeuralVariable values = (labels ? clear_padding(output) : output).with_lengths({});
-  const auto total = [&](const Expr& side) {
+  const auto summed_loss = [&](const Expr& side) {
     const Expr each = compute(labels ? side : cleared_blocks(side, present), known);
     return sum(select(present, require_shape(each, known.shape(), "the loss of each target"), 0));
   };
   const Expr count = sum(cast(present, int64));
   const Expr shares = weights(output.train(), known);
-  return {lift(total, values), shares.defined() ? sum(select(present, shares, 0)) : cast(count, output.dtype()), count};
+  return {lift(summed_loss, values), shares.defined() ? sum(select(present, shares, 0)) : cast(count, output.dtype()),
+          count};
 }
 
 Expr Loss::unscaled(const Expr& prediction, const Field& target) const {

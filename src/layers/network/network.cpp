@@ -19,12 +19,12 @@ namespace {
 
 /// Such as `the lstm "encoder" at model[1]`. It leaves out the config's path, which a model file does not keep.
 std::string describe_layer(const Options& layer) {
-  const std::string place = layer.place();
+  const std::string location = layer.place();
   const std::string name = layer.given("name") ? " " + layer.filled().at("name").dump() : "";
-  return message("the ", layer.type(), name, " at ", place.substr(place.rfind(' ') + 1));
+  return message("the ", layer.type(), name, " at ", location.substr(location.rfind(' ') + 1));
 }
 
-/// Numbers that are held as float64 are narrowed only once they are centred.
+/// Applies the field's scaler. Numbers that are held as float64 are narrowed only once they are centred.
 Expr network_units(const Field& field, const Expr& raw) {
   return cast(field.scaled(field.shape.empty() ? expand_dims(raw, -1) : raw), float32);
 }
@@ -72,6 +72,8 @@ class Assembly {
     wiring_.check(inputs, outputs_, true);
   }
 
+  /// Traces the whole network into `graph`: a placeholder for each field of a batch, the scalers, the layers, and for
+  /// each loss a head that compares an output with its target. Nothing is computed yet.
   Network build(Graph& graph, const Signature& signature, const NetworkSettings& settings) {
     Network network{.inputs = make_placeholders(graph, signature)};
     const std::vector<const Field*> targets = size_for_targets(signature);
@@ -159,6 +161,7 @@ class Assembly {
     return decoder;
   }
 
+  /// Scales the inputs, gives ragged ones their lengths, and calls each layer. Gives the outputs by name.
   LayerGraph::Values run(const Network& network, const Signature& signature) {
     LayerGraph::Values inputs;
     Provenance provenance;
@@ -175,6 +178,7 @@ class Assembly {
     return wiring_.run(inputs, provenance);
   }
 
+  /// Adds loss `index`, times its weight, to the network's loss.
   void add_head(Network& network, std::size_t index, const NeuralVariable& output, const Field& target) const {
     const LossEntry& entry = losses_[index];
     const LayerLabel label(output.graph(), qualified_type(entry.options));

@@ -61,8 +61,8 @@ const EquationFunction& find_function(const Term& call) {
 }
 
 /// The value of an argument that must be written as a number.
-double literal(const Equation& equation, std::size_t place) {
-  const Term& term = equation.terms[place];
+double literal(const Equation& equation, std::size_t index) {
+  const Term& term = equation.terms[index];
   const bool negated = term.kind == Term::Kind::call && term.word == "negate" && term.arguments.size() == 1;
   const Term& number = negated ? equation.terms[term.arguments[0]] : term;
   if (number.kind != Term::Kind::number) throw EquationError(term.column, "expected a plain number here");
@@ -144,14 +144,14 @@ void EquationCell::check_call(const Equation& equation, const Term& call) {
 
 void EquationCell::warn_of_numbers(std::size_t line) const {
   const Equation& equation = equations_[line];
-  const auto warn = [&](std::size_t place, const std::string& problem) {
-    add_warning(options(), message("step[", line, "]"), point_at(line, equation.terms[place].column, problem));
+  const auto warn = [&](std::size_t index, const std::string& problem) {
+    add_warning(options(), message("step[", line, "]"), point_at(line, equation.terms[index].column, problem));
   };
   // Whether each term is made of numbers alone, as -1 and 2 * 64 are.
   std::vector<bool> constant;
   for (const Term& term : equation.terms) {
     const bool is_call = term.kind == Term::Kind::call;
-    const auto is_constant = [&](std::size_t place) -> bool { return constant[place]; };
+    const auto is_constant = [&](std::size_t index) -> bool { return constant[index]; };
     constant.push_back(term.kind == Term::Kind::number ||
                        (is_call && std::ranges::all_of(term.arguments, is_constant)));
     if (!is_call || find_form(term.word) == nullptr) continue;
@@ -162,10 +162,10 @@ void EquationCell::warn_of_numbers(std::size_t line) const {
         warn(term.arguments[1], "this is the value that the vector starts at; its width is the cell's \"size\"");
       continue;
     }
-    for (const std::size_t place :
+    for (const std::size_t index :
          std::span(term.arguments).first(term.word == "dropout" ? 1 : term.arguments.size())) {
-      if (!constant[place]) continue;
-      warn(place, message(term.word, " takes this number as a constant column of its input, not as a size, an axis or ",
+      if (!constant[index]) continue;
+      warn(index, message(term.word, " takes this number as a constant column of its input, not as a size, an axis or ",
                           "a setting. Remove it, or if it is meant, give it a name on an earlier line"));
     }
   }
@@ -244,8 +244,8 @@ NeuralVariable EquationCell::call(const Equation& equation, const Term& term, co
                                   const NeuralVariable& x) {
   const Form* form = find_form(term.word);
   State arguments;
-  for (const std::size_t place : term.arguments) {
-    if (values[place].defined()) arguments.push_back(form != nullptr ? with_rows(values[place], x) : values[place]);
+  for (const std::size_t index : term.arguments) {
+    if (values[index].defined()) arguments.push_back(form != nullptr ? with_rows(values[index], x) : values[index]);
   }
   if (form == nullptr) return find_function(term).apply(arguments);
   if (term.word == "concat") return concat(arguments);

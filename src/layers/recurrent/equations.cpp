@@ -14,7 +14,7 @@ bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
 bool is_word_character(char c) { return is_letter(c) || is_digit(c); }
 
-/// Recursive descent. Each rule gives the place of the term that it added last.
+/// Recursive descent. Each rule gives the index of the term that it added last.
 class Parser {
  public:
   explicit Parser(std::string_view line) : line_(line) {}

@@ -19,7 +19,7 @@ struct Term {
   /// A name, the text in quotes, or the function that is called. An operator is a function named by its sign.
   std::string word;
   double number = 0;
-  /// Of a call: its place in the equation's terms for each argument.
+  /// Of a call: its index in the equation's terms for each argument.
   std::vector<std::size_t> arguments;
   /// From 1.
   std::size_t column = 0;

@@ -1,3 +1,6 @@
+// What every recurrent layer does around its cell's `step`: initial and carried state, dropout and zoneout, stacking
+// and directions. A pass is one layer of the stack in one direction, and is one `scan` over the steps (`run_pass`).
+
 #include "gyre/layers/recurrent.hpp"
 
 #include <algorithm>
@@ -134,6 +137,7 @@ NeuralVariable RecurrentLayer::recurrent_mask(const NeuralVariable& output) cons
                  settings_.recurrent_dropout);
 }
 
+/// The cell's `step`, checked, with recurrent dropout and zoneout applied to what it traced.
 State RecurrentLayer::regularised_step(const NeuralVariable& x, const State& state, const NeuralVariable& mask) {
   if (settings_.zoneout.size() != 1 && settings_.zoneout.size() != states_.size()) {
     options().fail("zoneout", message("give one rate, or one for each of the cell's ", states_.size(), " states"));
@@ -170,12 +174,12 @@ RecurrentLayer::Pass RecurrentLayer::run_pass(const NeuralVariable& x, const std
 
   std::vector<Carried> kept;
   if (carries_state() && causal()) {
-    // Carried state reads as zeros at first, so any other start needs a note of whether the rows have begun.
+    // Carried state reads as zeros at first, so any other start needs a flag for whether the rows have begun.
     NeuralVariable begun;
     if (settings_.learns_initial_state || !given.empty()) {
-      const Carried note = carried("begun", {x.train().shape(1), 1});
-      begun = note.value() > 0;
-      note.hand_on(NeuralVariable(x.graph().full(x.dtype(), {x.train().shape(1), 1}, 1)));
+      const Carried begun_flag = carried("begun", {x.train().shape(1), 1});
+      begun = begun_flag.value() > 0;
+      begun_flag.hand_on(NeuralVariable(x.graph().full(x.dtype(), {x.train().shape(1), 1}, 1)));
     }
     for (std::size_t i = 0; i < initial.size(); ++i) {
       const NeuralVariable value = kept.emplace_back(carried(states_[i].name, initial[i].train().shape())).value();

@@ -1,3 +1,7 @@
+// Joins a saved decoder to the search. The encoder runs once, and gives the memory and the first state for each input.
+// The decoder's step is compiled with a gather before it, which gives each hypothesis its input's memory and its
+// parent's state, so the search deals only in row numbers and tokens.
+
 #include "model/decoding/compiled_decoder.hpp"
 
 #include <algorithm>
@@ -15,7 +19,7 @@ namespace gyre {
 namespace {
 
 /// Wide beams take fewer inputs at a time.
-constexpr std::int64_t usual_rows = 1024;
+constexpr std::int64_t rows_per_search = 1024;
 
 /// From the tokens, each row's input and row before, the memory and the state before, to the next state, the log
 /// probabilities and the alignment.
@@ -116,7 +120,7 @@ std::vector<std::vector<Hypothesis>> CompiledDecoder::decode(const Inputs& input
   const std::vector<Tensor> encoded = encode(inputs);
   const std::vector<std::int64_t> lengths = input_lengths(model_.signature.inputs[0], inputs);
   const std::optional<std::int64_t> longest = SequencePairDetails::read(model_.signature).longest_target;
-  const std::int64_t group = std::max<std::int64_t>(1, usual_rows / std::max(options.beam_size, options.best));
+  const std::int64_t group = std::max<std::int64_t>(1, rows_per_search / std::max(options.beam_size, options.best));
 
   std::vector<std::vector<Hypothesis>> results;
   for (std::int64_t first = 0; first < std::ssize(lengths); first += group) {

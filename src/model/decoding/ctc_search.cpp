@@ -1,3 +1,8 @@
+// Decodes the output of CTC. An alignment has a token or the blank (-) for each frame, and spells what is left once
+// repeats are merged and blanks dropped: "aa-ab-" spells "aab". A beam of one takes the likeliest alignment
+// (`best_path`). A wider one looks for the likeliest text, whose probability is the sum over all of its alignments
+// (`PrefixBeam`).
+
 #include "model/decoding/ctc_search.hpp"
 
 #include <algorithm>
@@ -56,7 +61,7 @@ class PrefixBeam {
   std::vector<Hypothesis> best(std::size_t count) const {
     std::vector<Hypothesis> result;
     for (const Entry& entry : std::span(beam_).first(std::min(count, beam_.size()))) {
-      Hypothesis& hypothesis = result.emplace_back(Hypothesis{.score = entry.total});
+      Hypothesis& hypothesis = result.emplace_back(Hypothesis{.score = entry.in_either});
       for (Prefix at = entry.prefix; at.second != blank; at = prefixes_[at.first])
         hypothesis.tokens.push_back(at.second);
       std::ranges::reverse(hypothesis.tokens);
@@ -75,10 +80,10 @@ class PrefixBeam {
     std::size_t number;
     double in_blank;
     double in_token;
-    double total = log_add(in_blank, in_token);
+    double in_either = log_add(in_blank, in_token);
 
     /// A token is written twice only with a blank between.
-    double before(std::int32_t token) const { return token == prefix.second ? in_blank : total; }
+    double before(std::int32_t token) const { return token == prefix.second ? in_blank : in_either; }
   };
 
   /// The beam's own prefixes, one frame later.
@@ -90,7 +95,7 @@ class PrefixBeam {
       if (token != blank && positions_.contains(shorter)) {
         in_token = log_add(in_token, beam_[positions_.at(shorter)].before(token));
       }
-      next.push_back({entry.prefix, 0, entry.total + log_of(frame, blank), in_token + log_of(frame, token)});
+      next.push_back({entry.prefix, 0, entry.in_either + log_of(frame, blank), in_token + log_of(frame, token)});
     }
     return next;
   }
@@ -109,8 +114,8 @@ class PrefixBeam {
   void keep_best(std::vector<Entry> entries) {
     const auto end = entries.begin() + static_cast<std::ptrdiff_t>(std::min(size_, entries.size()));
     std::ranges::partial_sort(entries, end, {},
-                              [](const Entry& entry) { return std::pair(-entry.total, entry.prefix); });
-    entries.erase(std::ranges::find(entries.begin() + 1, end, log_zero, &Entry::total), entries.end());
+                              [](const Entry& entry) { return std::pair(-entry.in_either, entry.prefix); });
+    entries.erase(std::ranges::find(entries.begin() + 1, end, log_zero, &Entry::in_either), entries.end());
     beam_ = std::move(entries);
     positions_.clear();
     for (std::size_t i = 0; i < beam_.size(); ++i) {

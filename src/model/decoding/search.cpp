@@ -1,3 +1,13 @@
+// Beam search, sampling and forced decoding, for a batch of inputs at once.
+//
+// Each unfinished hypothesis is one row of the decoder's batch. At each step the decoder scores every row's next token,
+// a rule chooses for each input which (row, token) pairs go on, and those are the rows of the next step. `Tree` keeps
+// only these back pointers, and reads a hypothesis off them when it writes the end token. The three differ in the rule:
+//
+//     beam search   `Chooser::most_likely`: the best pairs, as many as the beam has free slots
+//     sampling      `Chooser::sampled`: a random token for each row
+//     forced        `follow`: the target's next token
+
 #include "model/decoding/search.hpp"
 
 #include <algorithm>
@@ -41,6 +51,7 @@ struct Beam {
   }
 };
 
+/// The log probability, normalised by the length with the end token.
 double score_of(double log_probability, std::int64_t tokens, const DecodeOptions& options) {
   return log_probability / std::pow(static_cast<double>(tokens + 1), options.length_penalty);
 }
@@ -95,12 +106,12 @@ class Tree {
       const auto own = scores.values<float>().subspan(static_cast<std::size_t>(begin) * beam.tokens(),
                                                       static_cast<std::size_t>(end - begin) * beam.tokens());
       if (std::ranges::any_of(own, [](float x) { return std::isnan(x); })) {
-        finished_[input] = {traced_back({begin, end_token_, std::numeric_limits<double>::quiet_NaN()}, beam)};
+        finished_[input] = {backtrack({begin, end_token_, std::numeric_limits<double>::quiet_NaN()}, beam)};
         continue;
       }
       for (const Extension& extension : choose(beam)) {
         if (extension.token == end_token_) {
-          finished_[input].push_back(traced_back(extension, beam));
+          finished_[input].push_back(backtrack(extension, beam));
         } else {
           level.push_back(extension);
           inputs.push_back(input);
@@ -112,7 +123,7 @@ class Tree {
     inputs_ = std::move(inputs);
   }
 
-  Hypothesis traced_back(const Extension& last, const Beam& beam) const {
+  Hypothesis backtrack(const Extension& last, const Beam& beam) const {
     Hypothesis hypothesis{.tokens = std::vector<std::int32_t>(beam.length),
                           .score = score_of(last.log_probability, beam.length, options_),
                           .log_probability = last.log_probability,
@@ -160,22 +171,23 @@ class Chooser {
 
   std::int64_t limit(std::size_t input) const { return limits_[input]; }
 
-  /// A finished hypothesis keeps its place in the beam, so a beam of one is greedy whatever the length penalty.
-  std::vector<Extension> likeliest(const Beam& beam) const {
-    const auto places = options_.beam_size - std::ssize(beam.finished);
+  /// A finished hypothesis keeps its slot in the beam, so a beam of one is greedy whatever the length penalty.
+  std::vector<Extension> most_likely(const Beam& beam) const {
+    const auto free_slots = options_.beam_size - std::ssize(beam.finished);
     const auto is_better = [](const Extension& a, const Extension& b) {
       return std::tie(b.log_probability, a.row, a.token) < std::tie(a.log_probability, b.row, b.token);
     };
+    // The best extensions so far, with the worst of them at the front.
     std::vector<Extension> heap;
     for (std::int32_t row = beam.begin; row < beam.end && !is_settled(beam); ++row) {
       const std::span<const float> scores = beam.scores(row);
       for (std::int32_t token = 0; token < std::ssize(scores); ++token) {
         const Extension extension{row, token, beam.all_rows[row].log_probability + scores[token]};
-        if (std::ssize(heap) == places && !is_better(extension, heap.front())) continue;
+        if (std::ssize(heap) == free_slots && !is_better(extension, heap.front())) continue;
         if (!allows(beam, token) || extension.log_probability == impossible) continue;
         heap.push_back(extension);
         std::ranges::push_heap(heap, is_better);
-        if (std::ssize(heap) <= places) continue;
+        if (std::ssize(heap) <= free_slots) continue;
         std::ranges::pop_heap(heap, is_better);
         heap.pop_back();
       }
@@ -185,7 +197,7 @@ class Chooser {
     return heap;
   }
 
-  std::vector<Extension> drawn(const Beam& beam) {
+  std::vector<Extension> sampled(const Beam& beam) {
     std::vector<Extension> extensions;
     for (std::int32_t row = beam.begin; row < beam.end; ++row) {
       std::vector<double> weights(beam.scores(row).begin(), beam.scores(row).end());
@@ -231,7 +243,7 @@ std::vector<std::vector<Hypothesis>> search(const SearchStep& step, std::span<co
   Chooser chooser(input_lengths, end_token, options, longest_target);
   std::vector<std::vector<Hypothesis>> results =
       Tree(input_lengths.size(), end_token, options).grow(step, [&](const Beam& beam) {
-        return options.temperature > 0 ? chooser.drawn(beam) : chooser.likeliest(beam);
+        return options.temperature > 0 ? chooser.sampled(beam) : chooser.most_likely(beam);
       });
   for (std::size_t input = 0; input < results.size(); ++input) {
     results[input].resize(std::min(std::ssize(results[input]), options.best));

@@ -1,3 +1,7 @@
+// Scores a split. One compiled function gives, for each batch and output, the sum of the loss and whatever the chosen
+// metrics need. Sums are accumulated over batches and ranks and divided only at the end, so that a small last batch
+// counts for no more than its targets.
+
 #include "train/evaluation/evaluator.hpp"
 
 #include <algorithm>
@@ -13,19 +17,20 @@ std::string full_name(const SavedModel& model, const SavedModel::Output& output,
   return model.outputs.size() == 1 ? std::string(metric.name) : message(output.name, '.', metric.name);
 }
 
-bool applies(const Metric& metric, const SavedModel& model, const SavedModel::Output& output, bool usual) {
+/// Whether the metric makes sense for this output, and with `only_defaults`, is reported without being asked for.
+bool applies(const Metric& metric, const SavedModel& model, const SavedModel::Output& output, bool only_defaults) {
   const Field* target = model.signature.find(output.target);
   if (target == nullptr) return false;
   const bool decoded = decoder_kind(model, output) != nullptr;
-  if (metric.evidence == Evidence::decoded_sequences) return decoded && !(usual && metric.name == "bleu");
-  if (metric.evidence == Evidence::predicted_labels) return target->is_label() && !decoded;
+  if (metric.input == MetricInput::decoded_sequences) return decoded && !(only_defaults && metric.name == "bleu");
+  if (metric.input == MetricInput::predicted_labels) return target->is_label() && !decoded;
   if (metric.name == "error_to_signal" && !is_sound_model(model.signature)) return false;
-  if (metric.evidence == Evidence::predicted_numbers) {
-    return !target->is_label() && !(usual && metric.name == "scaled_mse" && target->scale.empty());
+  if (metric.input == MetricInput::predicted_numbers) {
+    return !target->is_label() && !(only_defaults && metric.name == "scaled_mse" && target->scale.empty());
   }
-  if (!find_measure(model, measure::surprise, output).defined()) return false;
+  if (!find_measure(model, measure::nll, output).defined()) return false;
   if (metric.name == "bits_per_character") return model.signature.text_unit == "char";
-  return !usual || !model.signature.text_unit.empty();
+  return !only_defaults || !model.signature.text_unit.empty();
 }
 
 Expr required_measure(const SavedModel& model, std::string_view kind, const SavedModel::Output& output) {
@@ -39,12 +44,12 @@ Expr required_measure(const SavedModel& model, std::string_view kind, const Save
 
 }  // namespace
 
-std::vector<std::string> metric_names(const SavedModel& model, bool usual) {
+std::vector<std::string> metric_names(const SavedModel& model, bool only_defaults) {
   std::vector<std::string> names;
   for (const SavedModel::Output& output : model.outputs) {
     for (const Metric& metric : all_metrics()) {
-      if (usual && metric.name == "macro_f1" && !model.signature.text_unit.empty()) continue;
-      if (applies(metric, model, output, usual)) names.push_back(full_name(model, output, metric));
+      if (only_defaults && metric.name == "macro_f1" && !model.signature.text_unit.empty()) continue;
+      if (applies(metric, model, output, only_defaults)) names.push_back(full_name(model, output, metric));
     }
   }
   return names;
@@ -66,13 +71,13 @@ Evaluator::Evaluator(const SavedModel& model, const std::vector<std::string>& me
       const std::string name = full_name(model, source, metric);
       if (std::ranges::find(metrics, name) == metrics.end()) continue;
       output.metrics.emplace_back(name, &metric);
-      if (metric.evidence == Evidence::decoded_sequences) {
+      if (metric.input == MetricInput::decoded_sequences) {
         if (!output.decode) output.decode = decoder_kind(model, source)->make(model, source, decoding, hardware);
         continue;
       }
-      const bool of_surprise = metric.evidence == Evidence::surprise;
-      std::optional<std::size_t>& position = of_surprise ? output.surprise : output.predicted;
-      if (!position) position = add_result(of_surprise ? measure::surprise : measure::predicted);
+      const bool needs_nll = metric.input == MetricInput::nll;
+      std::optional<std::size_t>& position = needs_nll ? output.nll : output.predicted;
+      if (!position) position = add_result(needs_nll ? measure::nll : measure::predicted);
     }
     outputs_.push_back(std::move(output));
   }
@@ -85,7 +90,8 @@ void Evaluator::reset_state() const {
 }
 
 Scores Evaluator::run(const Split& split, Cluster& cluster) const {
-  constexpr std::size_t loss_terms = 3;
+  // Each output's terms, in the order in which the constructor added them.
+  constexpr std::size_t sum_term = 0, divisor_term = 1, count_term = 2, loss_terms = 3;
   std::vector<double> losses(loss_terms * outputs_.size());
   std::vector<Tally> tallies;
   tallies.reserve(outputs_.size());
@@ -108,7 +114,7 @@ Scores Evaluator::run(const Split& split, Cluster& cluster) const {
       const Output& output = outputs_[i];
       const auto term = [&](std::size_t which) { return results[output.loss + which].item<double>(); };
       for (std::size_t which = 0; which < loss_terms; ++which) losses[loss_terms * i + which] += term(which);
-      if (output.surprise) tallies[i].add_surprise(results[*output.surprise].item<double>(), term(2));
+      if (output.nll) tallies[i].add_nll(results[*output.nll].item<double>(), term(count_term));
       if (output.predicted) tallies[i].add(results[*output.predicted], batch.at(output.target->name));
     }
   }
@@ -117,9 +123,9 @@ Scores Evaluator::run(const Split& split, Cluster& cluster) const {
   cluster.sum(std::span(losses));
   Scores scores{{"loss", 0}, {"count", 0}};
   for (std::size_t i = 0; i < outputs_.size(); ++i) {
-    const double divisor = losses[loss_terms * i + 1];
-    if (divisor != 0) scores["loss"] += losses[loss_terms * i] / divisor;
-    scores["count"] += losses[loss_terms * i + 2];
+    const double divisor = losses[loss_terms * i + divisor_term];
+    if (divisor != 0) scores["loss"] += losses[loss_terms * i + sum_term] / divisor;
+    scores["count"] += losses[loss_terms * i + count_term];
     tallies[i].share(cluster);
     if (tallies[i].not_finite() > 0) scores["not_finite"] += tallies[i].not_finite();
     for (const auto& [name, metric] : outputs_[i].metrics) scores[name] = (tallies[i].*metric->compute)();

@@ -13,8 +13,8 @@
 namespace gyre {
 
 /// The names of the metrics that a model has beside "loss". With several outputs, each starts with its output's name
-/// and a dot. `usual` leaves out those that are seldom wanted for such data.
-std::vector<std::string> metric_names(const SavedModel& model, bool usual);
+/// and a dot. `only_defaults` leaves out those that are seldom wanted for such data.
+std::vector<std::string> metric_names(const SavedModel& model, bool only_defaults);
 
 /// Scores a model's present weights. It touches no state but that of the model's test side.
 class Evaluator {
@@ -33,7 +33,7 @@ class Evaluator {
     /// Positions among the function's results. The loss's sum is followed by its divisor and the count.
     std::size_t loss;
     std::optional<std::size_t> predicted;
-    std::optional<std::size_t> surprise;
+    std::optional<std::size_t> nll;
     BatchDecoder decode;
   };
 

@@ -12,19 +12,19 @@ namespace gyre {
 namespace {
 
 constexpr std::array metrics{
-    Metric{"accuracy", Evidence::predicted_labels, true, &Tally::accuracy},
-    Metric{"macro_f1", Evidence::predicted_labels, true, &Tally::macro_f1},
-    Metric{"perplexity", Evidence::surprise, false, &Tally::perplexity},
-    Metric{"bits_per_character", Evidence::surprise, false, &Tally::bits_per_character},
-    Metric{"mse", Evidence::predicted_numbers, false, &Tally::mse},
-    Metric{"rmse", Evidence::predicted_numbers, false, &Tally::rmse},
-    Metric{"mae", Evidence::predicted_numbers, false, &Tally::mae},
-    Metric{"scaled_mse", Evidence::predicted_numbers, false, &Tally::scaled_mse},
-    Metric{"r2", Evidence::predicted_numbers, true, &Tally::r2},
-    Metric{"error_to_signal", Evidence::predicted_numbers, false, &Tally::error_to_signal},
-    Metric{"sequence_error", Evidence::decoded_sequences, false, &Tally::sequence_error},
-    Metric{"token_error", Evidence::decoded_sequences, false, &Tally::token_error},
-    Metric{"bleu", Evidence::decoded_sequences, true, &Tally::bleu},
+    Metric{"accuracy", MetricInput::predicted_labels, true, &Tally::accuracy},
+    Metric{"macro_f1", MetricInput::predicted_labels, true, &Tally::macro_f1},
+    Metric{"perplexity", MetricInput::nll, false, &Tally::perplexity},
+    Metric{"bits_per_character", MetricInput::nll, false, &Tally::bits_per_character},
+    Metric{"mse", MetricInput::predicted_numbers, false, &Tally::mse},
+    Metric{"rmse", MetricInput::predicted_numbers, false, &Tally::rmse},
+    Metric{"mae", MetricInput::predicted_numbers, false, &Tally::mae},
+    Metric{"scaled_mse", MetricInput::predicted_numbers, false, &Tally::scaled_mse},
+    Metric{"r2", MetricInput::predicted_numbers, true, &Tally::r2},
+    Metric{"error_to_signal", MetricInput::predicted_numbers, false, &Tally::error_to_signal},
+    Metric{"sequence_error", MetricInput::decoded_sequences, false, &Tally::sequence_error},
+    Metric{"token_error", MetricInput::decoded_sequences, false, &Tally::token_error},
+    Metric{"bleu", MetricInput::decoded_sequences, true, &Tally::bleu},
 };
 
 std::string without_output(const std::string& name) { return name.substr(name.rfind('.') + 1); }
@@ -51,9 +51,9 @@ void Tally::add_labels(std::span<const std::int32_t> predicted, std::span<const 
   }
 }
 
-void Tally::add_surprise(double total, double targets) {
-  at(surprise, 0) += total;
-  at(surprise_count, 0) += targets;
+void Tally::add_nll(double summed, double targets) {
+  at(nll, 0) += summed;
+  at(nll_count, 0) += targets;
 }
 
 void Tally::add_number(std::size_t column, double predicted, double target) {
@@ -115,8 +115,8 @@ double Tally::macro_f1() const {
   return sum / classes;
 }
 
-double Tally::perplexity() const { return std::exp(total(surprise) / total(surprise_count)); }
-double Tally::bits_per_character() const { return total(surprise) / total(surprise_count) / std::numbers::ln2; }
+double Tally::perplexity() const { return std::exp(total(nll) / total(nll_count)); }
+double Tally::bits_per_character() const { return total(nll) / total(nll_count) / std::numbers::ln2; }
 double Tally::mse() const { return total(squared_error) / total(count); }
 double Tally::rmse() const { return std::sqrt(mse()); }
 double Tally::mae() const { return total(error) / total(count); }

@@ -13,22 +13,24 @@
 namespace gyre {
 
 /// What a metric is computed from.
-enum class Evidence : std::uint8_t {
+enum class MetricInput : std::uint8_t {
   predicted_labels,
   /// The negative log-likelihood of the targets.
-  surprise,
+  nll,
   predicted_numbers,
   decoded_sequences
 };
 
-/// Sums over the targets of one output, from which all of its metrics follow. Missing targets are left out.
+/// The accumulator of one output's metrics: sums over its targets, from which all of them follow. Missing targets are
+/// left out.
 class Tally {
  public:
   explicit Tally(const Field& target);
 
   /// A predicted label of -1 stands for probabilities that are not finite, and is wrong.
   void add_labels(std::span<const std::int32_t> predicted, std::span<const std::int32_t> targets);
-  void add_surprise(double total, double targets);
+  /// `summed` is the negative log-likelihood of so many `targets`, in nats.
+  void add_nll(double summed, double targets);
   void add_numbers(std::span<const float> predicted, std::span<const float> targets);
   void add_numbers(std::span<const double> predicted, std::span<const double> targets);
   /// Either, by the targets' type.
@@ -62,8 +64,8 @@ class Tally {
     count,
     hits,
     predictions,
-    surprise,
-    surprise_count,
+    nll,
+    nll_count,
     error,
     squared_error,
     failures,
@@ -74,6 +76,7 @@ class Tally {
 
   double& at(Sum sum, std::size_t column) { return sums_[sum * width_ + column]; }
   double at(Sum sum, std::size_t column) const { return sums_[sum * width_ + column]; }
+  /// Over all classes or columns.
   double total(Sum sum) const;
   void add_number(std::size_t column, double predicted, double target);
 
@@ -86,7 +89,7 @@ class Tally {
 
 struct Metric {
   std::string_view name;
-  Evidence evidence;
+  MetricInput input;
   bool higher_is_better;
   double (Tally::*compute)() const;
 };

@@ -96,10 +96,13 @@ std::string number_warning(const Field& target, const TargetCounts& own, const s
 
 void add_warning(Texts& warnings, const Field& target, const TargetCounts& own, const TargetCounts* training,
                  const std::string& title) {
-  const std::string text = own.present() == 0  ? message(title, " has no value of ", in_quotes(target.name),
-                                                         ", so that adds nothing to its loss")
-                           : target.is_label() ? class_warning(target, own, training, title)
-                                               : number_warning(target, own, title);
+  if (own.present() == 0) {
+    warnings.push_back(
+        message(title, " has no value of ", in_quotes(target.name), ", so that adds nothing to its loss"));
+    return;
+  }
+  const std::string text =
+      target.is_label() ? class_warning(target, own, training, title) : number_warning(target, own, title);
   if (!text.empty()) warnings.push_back(text);
 }
 

@@ -44,6 +44,7 @@ void SequenceTally::add(const DecodedExample& example) {
   add_n_grams(example);
 }
 
+/// Against the nearest reference, and of several such, the longest.
 void SequenceTally::add_edits(const DecodedExample& example) {
   std::int64_t fewest = std::numeric_limits<std::int64_t>::max();
   std::size_t length = 0;
@@ -65,29 +66,30 @@ void SequenceTally::add_n_grams(const DecodedExample& example) {
   sums_[closest_length] += static_cast<double>(std::ranges::min_element(example.references, {}, closeness)->size());
 
   for (std::size_t i = 0; i < orders; ++i) {
-    NGramCounts allowed;
+    NGramCounts reference_counts;
     for (const std::vector<std::int32_t>& reference : example.references) {
       for (const auto& [n_gram, count] : count_n_grams(reference, i + 1)) {
-        allowed[n_gram] = std::max(allowed[n_gram], count);
+        reference_counts[n_gram] = std::max(reference_counts[n_gram], count);
       }
     }
     for (const auto& [n_gram, count] : count_n_grams(example.hypothesis, i + 1)) {
       sums_[n_grams + i] += static_cast<double>(count);
-      sums_[matches + i] += static_cast<double>(std::min(count, allowed[n_gram]));
+      sums_[matches + i] += static_cast<double>(std::min(count, reference_counts[n_gram]));
     }
   }
 }
 
 double SequenceTally::token_error() const { return sums_[edits] / std::max(1.0, sums_[nearest_tokens]); }
 
+/// Corpus BLEU, from 0 to 100: the geometric mean of the n-gram precisions, times a penalty for short output.
 double SequenceTally::bleu() const {
   if (sums_[matches] == 0 || sums_[n_grams + orders - 1] == 0) return 0;
   double log_precisions = 0;
   // The first order with no match counts as half a match, the next as a quarter.
-  double stand_in = 1;
+  double smoothed_matches = 1;
   for (std::size_t i = 0; i < orders; ++i) {
-    if (sums_[matches + i] == 0) stand_in /= 2;
-    log_precisions += std::log((sums_[matches + i] > 0 ? sums_[matches + i] : stand_in) / sums_[n_grams + i]);
+    if (sums_[matches + i] == 0) smoothed_matches /= 2;
+    log_precisions += std::log((sums_[matches + i] > 0 ? sums_[matches + i] : smoothed_matches) / sums_[n_grams + i]);
   }
   const double log_brevity_penalty = std::min(0.0, 1 - sums_[closest_length] / sums_[n_grams]);
   return 100 * std::exp(log_brevity_penalty + log_precisions / orders);

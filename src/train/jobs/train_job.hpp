@@ -29,6 +29,7 @@ struct TrainJobResult {
   std::string profile;
 };
 
+/// Reads the config, loads its data and builds its network (`PreparedJob`), and runs the training loop (`train`).
 TrainJobResult run_train_job(const TrainJob& job, const Registry& registry, Cluster& cluster,
                              const Callbacks& callbacks);
 

@@ -20,10 +20,10 @@ std::int64_t steps_needed(const std::vector<std::int32_t>& tokens) {
   return steps;
 }
 
-std::string place_of(const Split& split, std::int64_t index, std::int64_t row) {
+std::string location_of(const Split& split, std::int64_t index, std::int64_t row) {
   const auto* named = dynamic_cast<const NamedSplit*>(&split);
-  const std::string place = named != nullptr ? named->place(0, index, row) : "";
-  return place.empty() ? message("example ", row + 1, " of batch ", index + 1) : place;
+  const std::string location = named != nullptr ? named->location(0, index, row) : "";
+  return location.empty() ? message("example ", row + 1, " of batch ", index + 1) : location;
 }
 
 void check_output(const SavedModel& model, const SavedModel::Output& output, const Split& split,
@@ -40,7 +40,7 @@ void check_output(const SavedModel& model, const SavedModel::Output& output, con
     std::int64_t row = 0;
     for (const std::vector<std::int32_t>& tokens : target_tokens(batch, *model.signature.find(output.target))) {
       if (steps_needed(tokens) > steps[row]) {
-        problems.push_back(message(place_of(split, index, row), ": the transcript needs ", steps_needed(tokens),
+        problems.push_back(message(location_of(split, index, row), ": the transcript needs ", steps_needed(tokens),
                                    " steps, and the model's output has ", steps[row]));
       } else if (std::ranges::all_of(tokens, [](std::int32_t token) { return token >= 0; })) {
         ++usable;
@@ -48,11 +48,11 @@ void check_output(const SavedModel& model, const SavedModel::Output& output, con
       ++row;
     }
   }
-  // Training is shuffled. Shorter places come first, so that line 9 is before line 10.
+  // Training is shuffled. Shorter messages come first, so that line 9 is before line 10.
   std::ranges::sort(problems, {}, [](const std::string& text) { return std::pair(text.find(": the"), text); });
   if (usable == 0) {
     fail<InputError>(
-        problems.empty() ? place_of(split, 0, 0) + ": the transcript has an unknown token" : problems[0],
+        problems.empty() ? location_of(split, 0, 0) + ": the transcript has an unknown token" : problems[0],
         ", and no other example is usable either; check the transcripts, or use shorter frames or strides");
   }
   for (std::size_t i = 0; warn && i < std::min(problems.size(), max_warnings); ++i) {

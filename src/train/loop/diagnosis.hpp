@@ -8,7 +8,7 @@
 
 namespace gyre {
 
-/// Follows a loss or a gradient that is not finite back to where that began, and describes the place. Empty if this
+/// Follows a loss or a gradient that is not finite back to where that began, and describes the location. Empty if this
 /// batch gives none. NaN that the network leaves out, as for a missing target, is not blamed.
 std::string find_non_finite(const Network& network, const std::vector<Variable>& parameters, const Batch& batch);
 

@@ -1,3 +1,7 @@
+// The training loop. `Run::advance` takes one training step, validates if that is due, and saves if that is due, until
+// `stop_reason` gives a reason to end. A step in this file is always a training step: one update of the weights, from
+// `accumulate` batches.
+
 #include "train/loop/training_loop.hpp"
 
 #include <algorithm>
@@ -60,9 +64,9 @@ class Run {
         batches_(training.data.train->batches()),
         steps_per_epoch_((batches_ + settings_.accumulate - 1) / settings_.accumulate),
         evaluator_(training.model, chosen_metrics(settings_, training.model, training.data), training.step.hardware),
-        step_(training.network, training.data.signature, settings_, cluster_, training.step) {}
+        training_step_(training.network, training.data.signature, settings_, cluster_, training.step) {}
 
-  std::vector<Function> functions() const { return step_.functions(); }
+  std::vector<Function> functions() const { return training_step_.functions(); }
 
   TrainResult complete() {
     start();
@@ -131,12 +135,13 @@ class Run {
       return;
     }
     const Checkpoint checkpoint = parse_checkpoint(bytes, path);
-    for (const std::string& edit : check_resumable(checkpoint, training_, data_checksum_, step_.state())) note(edit);
-    set_values(step_.state(), checkpoint.variables);
-    step_.set_carried_state(checkpoint.carried);
+    for (const std::string& edit : check_resumable(checkpoint, training_, data_checksum_, training_step_.state()))
+      note(edit);
+    set_values(training_step_.state(), checkpoint.variables);
+    training_step_.set_carried_state(checkpoint.carried);
     state_ = checkpoint.state;
     checkpoint_step_ = state_.step;
-    if (state_.best) best_ = checkpoint.best.empty() ? step_.model_weights() : checkpoint.best;
+    if (state_.best) best_ = checkpoint.best.empty() ? training_step_.model_weights() : checkpoint.best;
     if (folder_ && folder_->holds(run_file::metrics)) history_ = read_history(folder_->file(run_file::metrics));
     std::erase_if(history_, [&](const EvaluationRecord& record) {
       return record.step > state_.evaluated_step || !record.test.empty();
@@ -168,7 +173,7 @@ class Run {
   }
 
   void advance() {
-    take_step();
+    take_training_step();
     const bool epoch_ended = state_.batch == 0;
     const bool evaluation_due = settings_.validate_unit == TimeUnit::step
                                     ? state_.step % settings_.validate_every == 0
@@ -179,7 +184,8 @@ class Run {
     if (since_report_.seconds() >= seconds_between_reports) write_report({});
   }
 
-  void take_step() {
+  /// Fetches the next batches, has `TrainingStep` update the weights at the scheduled rates, and records the result.
+  void take_training_step() {
     const std::int64_t first = state_.batch;
     const std::int64_t end = std::min(batches_, first + settings_.accumulate);
     std::vector<Batch> batches;
@@ -189,11 +195,12 @@ class Run {
     }
     const SchedulePosition position{state_.epoch, state_.step, steps_per_epoch_, state_.plateau.scale};
     std::vector<double> rates;
-    for (const TrainedGroup& group : step_.groups()) {
+    for (const TrainedGroup& group : training_step_.groups()) {
       rates.push_back(scheduled_rate(settings_, group.learning_rate, position));
     }
 
-    StepRecord record = step_.run(batches, state_.epoch * batches_ + first, rates, [&] { return prepare_batch(end); });
+    StepRecord record =
+        training_step_.run(batches, state_.epoch * batches_ + first, rates, [&] { return prefetch_batch(end); });
     record.epoch = state_.epoch + 1;
     record.step = ++state_.step;
     record.epochs = settings_.epochs;
@@ -212,13 +219,13 @@ class Run {
     state_.batch = end % batches_;
     if (end == batches_) {
       ++state_.epoch;
-      step_.reset_carried_state();
+      training_step_.reset_carried_state();
     }
     if (training_.callbacks.on_step) training_.callbacks.on_step(record);
   }
 
   /// The batch of this epoch that the next step starts with, if there is one.
-  const Batch* prepare_batch(std::int64_t index) {
+  const Batch* prefetch_batch(std::int64_t index) {
     try {
       return index < batches_ ? &upcoming_.emplace(training_.data.train->batch(state_.epoch, index)) : nullptr;
     } catch (const std::exception&) {
@@ -226,17 +233,20 @@ class Run {
     }
   }
 
+  /// A step whose gradient is not finite changes no weight. A few give a warning, and too many in a row end the run.
   void count_skipped_step(const std::vector<Batch>& batches, bool last) {
     ++state_.skipped;
     ++state_.skipped_in_a_row;
-    const auto place = [&](std::int64_t index) { return message("batch ", index + 1, " of epoch ", state_.epoch + 1); };
+    const auto location = [&](std::int64_t index) {
+      return message("batch ", index + 1, " of epoch ", state_.epoch + 1);
+    };
     // A short run must not end well when its whole last epoch was skipped.
     const std::int64_t limit =
         last ? std::min(settings_.max_skipped_steps, steps_per_epoch_) : settings_.max_skipped_steps;
     if (state_.skipped_in_a_row < limit) {
       constexpr std::int64_t max_warnings = 10;
       if (state_.skipped > max_warnings) return;
-      warn(message("skipped ", place(state_.batch), ": the gradient is not finite",
+      warn(message("skipped ", location(state_.batch), ": the gradient is not finite",
                    state_.skipped == max_warnings ? ". Further skips are only counted" : ""));
       return;
     }
@@ -244,10 +254,10 @@ class Run {
     std::string cause;
     for (std::size_t i = 0; i < batches.size() && cause.empty(); ++i) {
       index = state_.batch + static_cast<std::int64_t>(i);
-      cause = step_.diagnose(batches[i], state_.epoch * batches_ + index);
+      cause = training_step_.diagnose(batches[i], state_.epoch * batches_ + index);
     }
-    if (state_.best) step_.set_model_weights(best_);
-    fail("The gradient was not finite for ", state_.skipped_in_a_row, " steps in a row, up to ", place(index), ". ",
+    if (state_.best) training_step_.set_model_weights(best_);
+    fail("The gradient was not finite for ", state_.skipped_in_a_row, " steps in a row, up to ", location(index), ". ",
          cause, cause.empty() ? "" : " ", "Lower the learning rate, set train.clip_norm, or scale the data.",
          state_.best ? message(" The best weights, of step ", state_.best->step, ", are kept.") : "");
   }
@@ -261,6 +271,7 @@ class Run {
     return as_cost(settings_.best_metric, record.valid.at(settings_.best_metric));
   }
 
+  /// Without validation data, the latest finite weights are the best.
   bool is_best(const EvaluationRecord& record, const Weights& weights) const {
     if (state_.step == 0) return true;
     if (!all_finite(weights)) return false;
@@ -279,7 +290,7 @@ class Run {
 
   /// One that is not `scheduled` uses up no patience, so that a run which is later extended trains as if never ended.
   void evaluate(bool scheduled) {
-    const Weights weights = step_.model_weights();
+    const Weights weights = training_step_.model_weights();
     EvaluationRecord record = new_record();
     record.train = state_.recent.means();
     if (training_.data.valid) record.valid = score(weights, *training_.data.valid);
@@ -294,7 +305,7 @@ class Run {
       predictions_.clear();
     }
     publish(record);
-    if (scheduled && training_.data.valid) react_to(cost_of(record));
+    if (scheduled && training_.data.valid) update_patience_and_plateau(cost_of(record));
   }
 
   void publish(const EvaluationRecord& record) {
@@ -303,12 +314,12 @@ class Run {
     if (training_.callbacks.on_evaluation) training_.callbacks.on_evaluation(record);
   }
 
-  void react_to(double cost) {
+  void update_patience_and_plateau(double cost) {
     state_.patience.observe(settings_.early_stopping.min_improvement, cost);
     const auto* plateau = std::get_if<PlateauSchedule>(&settings_.schedule);
     if (plateau == nullptr || !state_.plateau.observe(*plateau, cost)) return;
     const bool restores = plateau->restore_best && state_.best;
-    if (restores) step_.set_model_weights(best_);
+    if (restores) training_step_.set_model_weights(best_);
     note(message(settings_.best_metric, " has stalled: lowering the learning rate",
                  restores ? message(", from the weights of step ", state_.best->step) : ""));
   }
@@ -318,12 +329,12 @@ class Run {
     const bool stale = std::exchange(model_is_stale_, false);
     checkpoint_step_ = state_.step;
     if (!writes_files()) return;
-    const Weights carried = step_.carried_state();
+    const Weights carried = training_step_.carried_state();
     state_.seconds = seconds();
     if (folder_) {
       const bool best_is_present = state_.best && state_.best->step == state_.step;
       write_checkpoint(folder_->file(run_file::checkpoint),
-                       {training_.model.config, data_checksum_, state_, values_of(step_.state()), carried,
+                       {training_.model.config, data_checksum_, state_, values_of(training_step_.state()), carried,
                         best_is_present ? Weights() : best_});
       if (stale) write_model(best_);
     }
@@ -358,8 +369,8 @@ class Run {
     TrainResult result{reason};
     if (reason == StopReason::requested) {
       if (checkpoint_step_ != state_.step) save();
-      const bool latest_is_best = (!state_.best || !training_.data.valid) && all_finite(step_.model_weights());
-      if (latest_is_best) best_ = step_.model_weights();
+      const bool latest_is_best = (!state_.best || !training_.data.valid) && all_finite(training_step_.model_weights());
+      if (latest_is_best) best_ = training_step_.model_weights();
       if (latest_is_best && folder_) write_model(best_);
     } else {
       if (state_.evaluated_step != state_.step) {
@@ -372,7 +383,7 @@ class Run {
     }
     if (state_.best) result.valid = state_.best->valid;
     write_report(describe(reason));
-    if (!best_.empty()) step_.set_model_weights(best_);
+    if (!best_.empty()) training_step_.set_model_weights(best_);
     result.history = history_;
     return result;
   }
@@ -396,7 +407,7 @@ class Run {
   std::int64_t batches_;
   std::int64_t steps_per_epoch_;
   Evaluator evaluator_;
-  TrainingStep step_;
+  TrainingStep training_step_;
 
   TrainingState state_;
   std::optional<Batch> upcoming_;

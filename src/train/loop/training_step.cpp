@@ -28,7 +28,8 @@ std::vector<double> numbers(const std::vector<Tensor>& tensors) {
   return values;
 }
 
-// The order of `TrainingStep::reported`.
+// The order of a training step's results, and within those, of `TrainingStep::reported`.
+constexpr std::size_t norm_position = 0, applied_position = 1, first_reported = 2;
 constexpr std::size_t loss_position = 0, targets_position = 1, first_monitor = 2;
 
 }  // namespace
@@ -46,10 +47,10 @@ TrainingStep::TrainingStep(const Network& network, const Signature& signature, c
     fail<InputError>("There is nothing to train: the model has no parameters, or all are frozen");
   }
   if (groups_.empty()) return;
-  if (is_split()) {
-    compile_split(settings);
+  if (uses_accumulator()) {
+    compile_accumulating(settings);
   } else {
-    compile_whole(settings);
+    compile_direct(settings);
   }
 }
 
@@ -78,10 +79,11 @@ CompileOptions TrainingStep::compile_options(Updates updates) const {
   return options;
 }
 
-void TrainingStep::compile_whole(const TrainOptions& settings) {
+void TrainingStep::compile_direct(const TrainOptions& settings) {
   const Expr loss = network_.loss.train();
   Updates written = network_updates();
   optimizer_ = build_optimizer_step(settings, groups_, loss, grad(loss, parameters_of(groups_)));
+  // If the update is skipped, running statistics keep their values too.
   for (Update& update : written) {
     if (!is_carried(update.variable)) update.value = select(optimizer_.applied, update.value, update.variable.stored());
   }
@@ -90,8 +92,9 @@ void TrainingStep::compile_whole(const TrainOptions& settings) {
                   compile_options(merge_updates(written, optimizer_.updates)));
 }
 
-void TrainingStep::compile_split(const TrainOptions& settings) {
-  // Each part of the step's batches is divided by the divisor of the whole, so that the parts just add up.
+void TrainingStep::compile_accumulating(const TrainOptions& settings) {
+  // The loss is a mean over all the batches and ranks of a training step. Each one's sum is divided by the divisor of
+  // the whole, so that their gradients just add up.
   std::vector<Expr> own_divisors;
   std::vector<Expr> whole_divisors;
   Expr loss = graph_.zeros(float32, {});
@@ -103,50 +106,51 @@ void TrainingStep::compile_split(const TrainOptions& settings) {
   const std::vector<Expr> inputs = expressions_of(network_.inputs);
   divisors_ = compile(inputs, own_divisors, {.threads = 1});
 
+  // The accumulator is one flat vector of all gradients, so that the ranks can sum it in one call.
   const std::vector<Variable> parameters = parameters_of(groups_);
   std::vector<Expr> parts = grad(loss, parameters);
   std::int64_t size = 0;
   for (const Variable& parameter : parameters) size += parameter.value().size();
   const std::string name = message("total/gradient/", size);
   const std::optional<Variable> earlier = graph_.find_variable(name);
-  gradient_ = earlier ? *earlier : graph_.variable(name, Tensor::zeros(float32, {size}));
+  accumulator_ = earlier ? *earlier : graph_.variable(name, Tensor::zeros(float32, {size}));
 
   const Expr is_first = graph_.input("total/first", boolean, {});
-  std::vector<Expr> totals;
+  std::vector<Expr> summed_gradients;
   Dim start = 0;
   for (Expr& part : parts) {
     const Shape shape = part.shape();
     part = reshape(part, {-1});
-    const Expr total = slice(gradient_.stored(), 0, start, start + part.shape(0));
+    const Expr accumulated = slice(accumulator_.stored(), 0, start, start + part.shape(0));
     start = start + part.shape(0);
-    if (accumulates_) part = select(is_first, 0, total) + part;
-    totals.push_back(reshape(total, shape));
+    if (accumulates_) part = select(is_first, 0, accumulated) + part;
+    summed_gradients.push_back(reshape(accumulated, shape));
   }
   main_ = compile(joined(joined(inputs, whole_divisors), {is_first}), reported(loss),
-                  compile_options(merge_updates(network_updates(), {{gradient_, concat(parts, 0)}})));
+                  compile_options(merge_updates(network_updates(), {{accumulator_, concat(parts, 0)}})));
 
   const Expr total_loss = graph_.input("total/loss", float32, {});
-  optimizer_ = build_optimizer_step(settings, groups_, total_loss, totals);
+  optimizer_ = build_optimizer_step(settings, groups_, total_loss, summed_gradients);
   apply_ = compile(joined({total_loss}, optimizer_.learning_rates), {optimizer_.gradient_norm, optimizer_.applied},
                    compile_options(optimizer_.updates));
 }
 
-void TrainingStep::position_draws(std::int64_t batch_number, std::int64_t first_row) const {
+void TrainingStep::set_random_position(std::int64_t batch_number, std::int64_t first_row) const {
   graph_.random_state().set(Tensor::of<std::int64_t>({batch_number, first_row}));
 }
 
 StepRecord TrainingStep::run(std::span<const Batch> batches, std::int64_t first_batch, const std::vector<double>& rates,
                              const UpcomingBatch& upcoming) {
-  // A whole step that is skipped keeps the old statistics by itself, so they need not leave a GPU.
-  const Weights statistics = is_split() ? values_of(statistics_) : Weights();
-  const std::vector<double> results = is_split() ? run_split(batches, first_batch, rates, upcoming)
-                                                 : run_whole(batches.front(), first_batch, rates, upcoming);
+  // A direct step that is skipped keeps the old statistics by itself, so they need not leave a GPU.
+  const Weights statistics = uses_accumulator() ? values_of(statistics_) : Weights();
+  const std::vector<double> results = uses_accumulator() ? run_accumulating(batches, first_batch, rates, upcoming)
+                                                         : run_direct(batches.front(), first_batch, rates, upcoming);
   carried_rows_ = batch_rows(batches.back(), signature_);
 
-  const std::span<const double> values = std::span(results).subspan(2);
+  const std::span<const double> values = std::span(results).subspan(first_reported);
   StepRecord record;
-  record.gradient_norm = results[0];
-  record.skipped = results[1] == 0;
+  record.gradient_norm = results[norm_position];
+  record.skipped = results[applied_position] == 0;
   record.loss = values[loss_position];
   record.targets = values[targets_position];
   record.learning_rate = rates.front();
@@ -154,15 +158,15 @@ StepRecord TrainingStep::run(std::span<const Batch> batches, std::int64_t first_
     record.monitored[options_.monitors[i].name] = values[first_monitor + i];
   }
   if (record.skipped) {
-    if (is_split()) set_values(statistics_, statistics);
+    if (uses_accumulator()) set_values(statistics_, statistics);
     reset_carried_state();
   }
   return record;
 }
 
-std::vector<double> TrainingStep::run_whole(const Batch& batch, std::int64_t batch_number,
-                                            const std::vector<double>& rates, const UpcomingBatch& upcoming) {
-  position_draws(batch_number, 0);
+std::vector<double> TrainingStep::run_direct(const Batch& batch, std::int64_t batch_number,
+                                             const std::vector<double>& rates, const UpcomingBatch& upcoming) {
+  set_random_position(batch_number, 0);
   return numbers(call_and_prepare(main_, joined(own_arguments(batch), scalars(rates)), [&] {
     const Batch* next = upcoming();
     return next != nullptr ? own_arguments(*next) : std::vector<Tensor>();
@@ -175,17 +179,18 @@ std::vector<Tensor> TrainingStep::own_arguments(const Batch& batch) const {
 }
 
 std::vector<Tensor> TrainingStep::loss_divisors(std::span<const Batch> batches) const {
-  std::vector<double> totals(network_.heads.size());
+  std::vector<double> sums(network_.heads.size());
   for (const Batch& batch : batches) {
     const std::vector<double> divisors = numbers(divisors_.call(arguments_of(batch, network_.inputs)));
-    for (std::size_t i = 0; i < totals.size(); ++i) totals[i] += divisors[i];
+    for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += divisors[i];
   }
-  std::ranges::replace(totals, 0.0, 1.0);
-  return scalars(totals);
+  // A head with no targets has a loss of zero, not 0 / 0.
+  std::ranges::replace(sums, 0.0, 1.0);
+  return scalars(sums);
 }
 
-std::vector<double> TrainingStep::run_split(std::span<const Batch> batches, std::int64_t first_batch,
-                                            const std::vector<double>& rates, const UpcomingBatch& upcoming) {
+std::vector<double> TrainingStep::run_accumulating(std::span<const Batch> batches, std::int64_t first_batch,
+                                                   const std::vector<double>& rates, const UpcomingBatch& upcoming) {
   const std::vector<Tensor> divisors = loss_divisors(batches);
   double all_rows = 0;
   for (const Batch& batch : batches) all_rows += static_cast<double>(batch_rows(batch, signature_));
@@ -195,27 +200,31 @@ std::vector<double> TrainingStep::run_split(std::span<const Batch> batches, std:
   std::int64_t batch_number = first_batch;
   for (const Batch& batch : batches) {
     const Cluster::Rows rows = cluster_.share_of(batch_rows(batch, signature_));
-    position_draws(batch_number++, rows.begin);
+    set_random_position(batch_number++, rows.begin);
     if (rows.begin == rows.end) continue;
-    const std::vector<Tensor> arguments = joined(joined(own_arguments(batch), divisors), {own_share == 0});
+    const bool is_first = own_share == 0;
+    const std::vector<Tensor> arguments = joined(joined(own_arguments(batch), divisors), {is_first});
     const std::vector<Tensor> results = call_and_prepare(main_, arguments, [&] {
-      // A rank's share of a batch is cut anew each time, so only a whole one would be known again.
-      const Batch* next = cluster_.size() > 1 ? nullptr : &batch != &batches.back() ? &batch + 1 : upcoming();
+      // A rank's share of a batch is cut anew each time, so a prefetched one would not be recognised.
+      if (cluster_.size() > 1) return std::vector<Tensor>();
+      const bool is_last = &batch == &batches.back();
+      const Batch* next = is_last ? upcoming() : &batch + 1;
       return next != nullptr ? own_arguments(*next) : std::vector<Tensor>();
     });
 
+    // The loss and the count of targets add up. Monitors are averaged over the rows.
     const double share = static_cast<double>(rows.end - rows.begin) / all_rows;
     for (std::size_t i = 0; i < values.size(); ++i) {
       values[i] += results[i].item<double>() * (i >= first_monitor ? share : 1);
     }
     own_share += share;
   }
-  if (own_share == 0) gradient_.reset();
+  if (own_share == 0) accumulator_.reset();
 
   if (cluster_.size() > 1) {
-    Tensor gradient = gradient_.value();
+    Tensor gradient = accumulator_.value();
     cluster_.sum(gradient.mutable_values<float>());
-    gradient_.set(gradient);
+    accumulator_.set(gradient);
     cluster_.sum(std::span(values));
     average_statistics(own_share);
   }
@@ -226,7 +235,8 @@ void TrainingStep::average_statistics(double share) const {
   std::vector<double> all;
   for (const Variable& variable : statistics_) {
     // A count is the same wherever a batch was seen, and rank 0 sees them all.
-    const double weight = is_floating(variable.value().dtype()) ? share : cluster_.leads() ? 1 : 0;
+    const double count_weight = cluster_.leads() ? 1 : 0;
+    const double weight = is_floating(variable.value().dtype()) ? share : count_weight;
     for (const double value : variable.value().to_vector<double>()) all.push_back(weight * value);
   }
   if (all.empty()) return;
@@ -289,13 +299,13 @@ void TrainingStep::set_carried_state(const Weights& state) {
 
 std::string TrainingStep::diagnose(const Batch& batch, std::int64_t batch_number) {
   reset_carried_state();
-  position_draws(batch_number, 0);
+  set_random_position(batch_number, 0);
   return find_non_finite(network_, parameters_of(groups_), batch);
 }
 
 std::vector<Function> TrainingStep::functions() const {
   if (groups_.empty()) return {};
-  return is_split() ? std::vector{main_, apply_} : std::vector{main_};
+  return uses_accumulator() ? std::vector{main_, apply_} : std::vector{main_};
 }
 
 }  // namespace gyre

@@ -15,12 +15,13 @@
 
 namespace gyre {
 
-/// A scalar of the training side whose value is reported at each step.
+/// A scalar of the training side whose value is reported at each training step.
 struct Monitor {
   std::string name;
   Expr value;
 };
 
+/// Prefetches the next training step's first batch. Null if there is none.
 using UpcomingBatch = std::function<const Batch*()>;
 
 struct StepOptions {
@@ -29,10 +30,11 @@ struct StepOptions {
   bool profile = false;
 };
 
-/// A network's training step, and all the state that it changes.
+/// A network's training step: the loss, its gradient and the optimizer's update of the weights, with all the state that
+/// this changes. It is compiled once, and the weights are written by the compiled function itself.
 ///
-/// With one process and one batch per step, it is one function. Otherwise one function adds each batch's gradient to a
-/// vector, and another applies the sum over batches and ranks.
+/// With one process and one batch per training step, it is one function (direct). Otherwise one function adds each
+/// batch's gradient to an accumulator, and another applies the sum over batches and ranks (accumulating).
 class TrainingStep {
  public:
   /// The network, the signature and the cluster must outlive this.
@@ -66,23 +68,26 @@ class TrainingStep {
   std::vector<Function> functions() const;
 
  private:
-  bool is_split() const { return accumulates_ || cluster_.size() > 1; }
+  bool uses_accumulator() const { return accumulates_ || cluster_.size() > 1; }
+  /// What the network writes in training. Sorts those variables into `statistics_` and `carried_`.
   Updates network_updates();
+  /// The loss, the number of targets and the monitors.
   std::vector<Expr> reported(const Expr& loss) const;
   CompileOptions compile_options(Updates updates) const;
-  void compile_whole(const TrainOptions& settings);
-  void compile_split(const TrainOptions& settings);
+  void compile_direct(const TrainOptions& settings);
+  void compile_accumulating(const TrainOptions& settings);
 
   /// Both give the gradient's norm, whether it was applied, and the `reported` values.
-  std::vector<double> run_whole(const Batch& batch, std::int64_t batch_number, const std::vector<double>& rates,
-                                const UpcomingBatch& upcoming);
-  std::vector<double> run_split(std::span<const Batch> batches, std::int64_t first_batch,
-                                const std::vector<double>& rates, const UpcomingBatch& upcoming);
+  std::vector<double> run_direct(const Batch& batch, std::int64_t batch_number, const std::vector<double>& rates,
+                                 const UpcomingBatch& upcoming);
+  std::vector<double> run_accumulating(std::span<const Batch> batches, std::int64_t first_batch,
+                                       const std::vector<double>& rates, const UpcomingBatch& upcoming);
   /// Of the network's inputs, for this rank's rows.
   std::vector<Tensor> own_arguments(const Batch& batch) const;
   std::vector<Tensor> loss_divisors(std::span<const Batch> batches) const;
   void average_statistics(double share) const;
-  void position_draws(std::int64_t batch_number, std::int64_t first_row) const;
+  /// Makes random draws depend on the batch and the row, and not on how the work is shared out or resumed.
+  void set_random_position(std::int64_t batch_number, std::int64_t first_row) const;
 
   const Network& network_;
   const Signature& signature_;
@@ -98,11 +103,12 @@ class TrainingStep {
   /// The rows of the whole batch that `carried_` belongs to; 0 after a reset.
   std::int64_t carried_rows_ = 0;
 
-  /// The whole step, or the gradient of a split one.
+  /// The whole training step, or with an accumulator one batch's gradient.
   Function main_;
+  /// Only with an accumulator: what a batch adds to the divisor of each head's loss, and the optimizer's update.
   Function divisors_;
   Function apply_;
-  Variable gradient_;
+  Variable accumulator_;
 };
 
 }  // namespace gyre

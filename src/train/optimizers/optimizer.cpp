@@ -62,9 +62,9 @@ class ParameterStep {
   Expr next(const AdaGrad& adagrad, Expr g) {
     g = decayed(g);
     const Variable squares = slot("squares", adagrad.initial_accumulator);
-    const Expr total = write(squares, squares.stored() + g * g);
+    const Expr accumulator = write(squares, squares.stored() + g * g);
     const Expr rate = rate_ / (1 + (number_ - 1) * adagrad.learning_rate_decay);
-    return w_ - narrow(rate) * g / (sqrt(total) + adagrad.epsilon);
+    return w_ - narrow(rate) * g / (sqrt(accumulator) + adagrad.epsilon);
   }
 
   Expr next(const AdaDelta& adadelta, Expr g) {
@@ -145,9 +145,9 @@ void add_penalties(const std::vector<TrainedGroup>& groups, std::vector<Expr>& g
 }
 
 Expr norm_of(Graph& graph, const std::vector<Expr>& gradients) {
-  Expr total = graph.zeros(float64, {});
-  for (const Expr& gradient : gradients) total = total + cast(sum(square(gradient)), float64);
-  return sqrt(total);
+  Expr sum_of_squares = graph.zeros(float64, {});
+  for (const Expr& gradient : gradients) sum_of_squares = sum_of_squares + cast(sum(square(gradient)), float64);
+  return sqrt(sum_of_squares);
 }
 
 }  // namespace

@@ -34,7 +34,8 @@ void compare(const Json& before, const Json& after, const std::string& path, std
 
 std::string short_text(const Json& value) {
   const std::string text = value.is_null() ? "none" : value.dump();
-  return text.size() <= 100 || value.is_string() ? text : value.is_array() ? "[...]" : "{...}";
+  if (text.size() <= 100 || value.is_string()) return text;
+  return value.is_array() ? "[...]" : "{...}";
 }
 
 }  // namespace

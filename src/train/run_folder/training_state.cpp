@@ -7,12 +7,12 @@ namespace {
 
 constexpr std::size_t max_samples = 400;
 
-void add_to(LossTrace::Sample& total, const LossTrace::Sample& part) {
-  total.epoch += part.epoch;
-  total.loss += part.loss;
-  total.learning_rate += part.learning_rate;
-  total.gradient_norm += part.gradient_norm;
-  total.steps += part.steps;
+void add_to(LossTrace::Sample& accumulator, const LossTrace::Sample& part) {
+  accumulator.epoch += part.epoch;
+  accumulator.loss += part.loss;
+  accumulator.learning_rate += part.learning_rate;
+  accumulator.gradient_norm += part.gradient_norm;
+  accumulator.steps += part.steps;
 }
 
 /// JSON has null for what is not finite.

@@ -8,16 +8,16 @@
 
 namespace gyre {
 
-/// A split whose examples have a place in a table.
-class PlacedSplit : public Split {
+/// A split cut from a table. It knows the keys, such as series and time, of the row that each prediction is for.
+class TableSplit : public Split {
  public:
   /// What repeating the last known value would predict for the target of a batch of epoch 0, if that is a forecast.
   virtual std::optional<Tensor> baseline(std::int64_t index) const = 0;
 
   /// Such as the names of the series and time columns.
-  virtual std::vector<std::string> place_names() const = 0;
+  virtual std::vector<std::string> key_names() const = 0;
   /// Their values for what an example predicts: at `step` if it has an output per step, and `ahead` rows further on.
-  virtual std::vector<std::string> place(std::int64_t example, std::int64_t step, std::int64_t ahead) const = 0;
+  virtual std::vector<std::string> key_values(std::int64_t example, std::int64_t step, std::int64_t ahead) const = 0;
 };
 
 }  // namespace gyre
