@@ -275,6 +275,8 @@ void StepFlow::follow_other_loop(const Node& node) {
   const Flow rows = loop.lengths.defined() ? seen_from(node.layer, loop.lengths) : Flow();
   if (loop.active.defined()) flows_[loop.active] = rows;
   for (bool changed = true; changed;) {
+    // Dividing sizes may add nodes, which must see the body's values.
+    const ReopenedScope body(node.output().graph(), loop.scope);
     for (const Node* inner : loop.nodes) follow(*inner);
     changed = false;
     for (const Loop::Carry& carry : loop.carries) changed = widen(carry.parameter, at(carry.next)) || changed;

@@ -29,8 +29,18 @@ std::string integer_literal(std::int64_t value, DType dtype) {
 }  // namespace
 
 std::string_view type_name(DType dtype) {
-  if (is_floating(dtype)) return dtype == float32 ? "float" : "double";
-  return dtype == int64 ? "long long" : "int";
+  switch (dtype) {
+    case float32:
+      return "float";
+    case float64:
+      return "double";
+    case int64:
+      return "long long";
+    case int32:
+    case boolean:
+      return "int";
+  }
+  fail("C has no type for ", dtype);
 }
 
 std::int64_t bytes_of(DType dtype) { return dtype == float64 || dtype == int64 ? 8 : 4; }
