@@ -71,7 +71,7 @@ class Checker {
       const double analytic =
           std::inner_product(gradient.begin(), gradient.end(), direction.values<double>().begin(), 0.0);
       if (std::abs(analytic - numerical) <= 1e-5 * std::max(1.0, std::abs(numerical))) return;
-      fail(measures_[measure].name, " gives the slope ", analytic, ", but finite differences give ", numerical);
+      fail(measures_[measure].name, " gives the derivative ", analytic, ", but finite differences give ", numerical);
     };
 
     for (std::size_t i = 0; i < check_.inputs.size(); ++i) {

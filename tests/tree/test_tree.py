@@ -3,7 +3,7 @@
 import posixpath
 import re
 import unittest
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -136,6 +136,16 @@ class TreeTest(unittest.TestCase):
 
         self.assertIn("src/data/CMakeLists.txt links numpy", faults_with("data", "core"))
         self.assertIn("core uses model, which is no row above it", faults_with("core", "model"))
+
+    def test_no_folder_is_crowded(self):
+        sizes = Counter(posixpath.dirname(path) for path in self.tree)
+        self.assertEqual([folder for folder, size in sizes.items() if size > 32], [])
+
+    def test_the_architecture_names_real_files(self):
+        named = re.findall(r"`([\w/]+\.(?:cpp|hpp|cuh))`", self.tree[ARCHITECTURE])
+        known = [f"/{path}" for path in self.tree] + [f"/{path.as_posix()}" for path in ROOT.glob("tests/*/*.cpp")]
+        self.assertGreater(len(named), 20)
+        self.assertEqual([name for name in named if not any(path.endswith(f"/{name}") for path in known)], [])
 
     def test_no_two_types_share_a_name(self):
         self.assertEqual(types_defined_twice(self.tree), {})

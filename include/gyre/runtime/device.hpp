@@ -11,7 +11,7 @@ struct Device {
   static constexpr Device cpu() { return {}; }
   /// An NVIDIA GPU, by its position among those that the process may see.
   static constexpr Device cuda(int index = 0) { return {Kind::cuda, index}; }
-  /// Each op's plain evaluation, with no passes. Slow, and the oracle in tests.
+  /// Each op's reference kernel, with no passes. Slow, and the oracle in tests.
   static constexpr Device reference() { return {Kind::reference}; }
 
   Kind kind = Kind::cpu;

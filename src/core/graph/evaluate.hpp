@@ -14,7 +14,7 @@ using Bindings = std::unordered_map<Expr, Tensor>;
 /// disagrees with the type or with the sizes that are already bound.
 void bind_input(const Expr& input, const Tensor& value, Bindings& bindings);
 
-/// Computes values by each op's plain evaluation. A variable that is not bound gives its present value. With
+/// Computes values by each op's reference kernel. A variable that is not bound gives its present value. With
 /// `check_nan`, throws at the first op that gives NaN.
 std::vector<Tensor> evaluate(std::span<const Expr> results, Bindings bindings, bool check_nan = false);
 

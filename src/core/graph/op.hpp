@@ -10,7 +10,7 @@ namespace gyre {
 
 class Backward;
 
-/// What an op's plain evaluation sees. The result has its final shape but holds anything, except that under
+/// What an op's reference kernel sees. The result has its final shape but holds anything, except that under
 /// `updates_operand` it starts as the first operand, which must then not be read. A new array starts empty.
 struct Evaluation {
   const Node& node;
@@ -38,7 +38,7 @@ constexpr RowAxis rows_shared = -1;
 constexpr RowAxis rows_summed = -2;
 constexpr RowAxis rows_mixed = -3;
 
-/// A primitive: its shape rule, plain evaluation, derivative and traits.
+/// A primitive: its shape rule, reference kernel, derivative and traits.
 struct Op {
   struct Traits {
     /// Each element of the result depends on the same element of each operand, after broadcasting.

@@ -4,7 +4,7 @@
 
 #include "core/graph/node.hpp"
 
-// What ops check at run time, for back ends that do not use their plain evaluations.
+// What ops check at run time, for back ends that do not use their reference kernels.
 namespace gyre {
 
 /// For a slice or a pad.
