@@ -4,6 +4,7 @@
 #include "gyre/check/check_layer.hpp"
 #include "gyre/cli/command_line.hpp"
 #include "gyre/core/grad.hpp"
+#include "gyre/core/heads.hpp"
 #include "gyre/core/loops.hpp"
 #include "gyre/core/ops.hpp"
 #include "gyre/core/print.hpp"

@@ -95,7 +95,8 @@ Expr log_softmax(const Expr& x, int axis = -1);
 
 /// `[..., k]` by `[k, n]` or `[k]`; or `[..., m, k]` by `[..., k, n]` with equal leading axes.
 Expr matmul(const Expr& a, const Expr& b);
-/// `x` `[..., in]` times the transpose of `weight` `[out, in]`.
+/// `x` `[..., in]` times the transpose of `weight` `[out, in]`. With `weight` `[heads, out, in]`, each head of `x`
+/// `[batch, heads, in]` has its own matrix.
 Expr linear(const Expr& x, const Expr& weight);
 
 /// One size may be -1, which stands for the rest.

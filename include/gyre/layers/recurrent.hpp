@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "gyre/core/heads.hpp"
 #include "gyre/layers/dense.hpp"
 #include "gyre/layers/normalization.hpp"
 
@@ -14,7 +15,8 @@ namespace gyre {
 /// carried state, dropout and zoneout.
 ///
 /// As a layer, it takes a sequence `[steps, batch, width]`. Any further inputs are initial states, in their order, each
-/// `[batch, width]` for all layers and directions alike, or with one for each side by side.
+/// `[batch, width]` for all layers and directions alike, or with one for each side by side. A state with more axes is
+/// given flat.
 class RecurrentLayer : public Layer {
  public:
   // So that a subclass in any namespace can use these names.
@@ -23,7 +25,7 @@ class RecurrentLayer : public Layer {
   using LayerNorm = gyre::LayerNorm;
   using BatchNorm = gyre::BatchNorm;
 
-  /// Each is `[batch, width]`. The first is the output.
+  /// Each is `[batch, width]`, and the first is the output, unless the cell calls `declare_states`.
   using State = std::vector<NeuralVariable>;
 
   struct Result {
@@ -33,11 +35,11 @@ class RecurrentLayer : public Layer {
     NeuralVariable last;
     /// For layer 0, then its reverse direction if it has one, and so on.
     std::vector<State> finals;
-    /// With the option `"output": "states"`: like `sequence`, for every state.
+    /// With the option `"output": "states"`: like `sequence`, for the output and every other state, flattened.
     State states;
   };
 
-  /// Where a decoder stands: every layer's states and dropout masks, each `[batch, width]`. A loop can carry it.
+  /// Where a decoder stands: every layer's states and dropout masks, each `[batch, ...]`. A loop can carry it.
   using Position = std::vector<NeuralVariable>;
   struct Advanced {
     NeuralVariable output;
@@ -58,6 +60,12 @@ class RecurrentLayer : public Layer {
   bool causal() const override { return !settings_.bidirectional && !settings_.reverse && !settings_.steps; }
 
  protected:
+  struct DeclaredState {
+    std::string name;
+    /// For one row of the batch.
+    Sizes shape;
+  };
+
   /// The next state. It is traced once for each layer and direction, and each gets parameters of its own.
   virtual State step(const NeuralVariable& x, const State& state) = 0;
 
@@ -67,6 +75,9 @@ class RecurrentLayer : public Layer {
   std::size_t add_state(const std::string& name, std::optional<std::int64_t> width = {});
   /// Replaces the first state, which is otherwise "h" of `size()` units.
   void set_output_state(const std::string& name, std::int64_t width);
+  /// Replaces all states by these, of any shapes. The output is then no state: `step` takes these alone, and returns
+  /// the output `[batch, width]` followed by their new values.
+  void declare_states(const std::vector<DeclaredState>& states);
   /// Ends parameters' names in "_l0" even with one layer and direction, as PyTorch's cells do.
   void always_number_parameters() { always_numbered_ = true; }
 
@@ -93,10 +104,7 @@ class RecurrentLayer : public Layer {
     double dropout;
     std::vector<double> zoneout;
   };
-  struct DeclaredState {
-    std::string name;
-    std::int64_t width;
-  };
+  struct Stepped;
   struct Pass;
 
   NeuralVariable combine(const std::vector<NeuralVariable>& inputs) final;
@@ -105,12 +113,13 @@ class RecurrentLayer : public Layer {
   /// Passes are counted as in `Result::finals`.
   std::string enter_pass(int pass);
   State first_state(const NeuralVariable& like, const std::vector<State>& given, int pass);
-  NeuralVariable recurrent_mask(const NeuralVariable& output) const;
-  State regularised_step(const NeuralVariable& x, const State& state, const NeuralVariable& mask);
+  NeuralVariable recurrent_mask(const State& state) const;
+  Stepped regularised_step(const NeuralVariable& x, const State& state, const NeuralVariable& mask);
   Pass run_pass(const NeuralVariable& x, const std::vector<State>& given, int pass);
 
   Settings settings_;
   std::vector<DeclaredState> states_;
+  bool output_is_state_ = true;
   bool always_numbered_ = false;
   bool names_recurrent_weights_ = false;
 };

@@ -121,6 +121,11 @@ void differentiate_batch_matmul(Backward& backward) {
 }
 
 RowAxis batch_matmul_row_axis(const Node& node, std::span<const RowAxis> operands) {
+  // With a shared matrix for each head, the rows are the lines of the left matrices, and its gradient sums over them.
+  const int lines = node.operands[0].rank() - 2;
+  const std::vector<std::int64_t>& transposed = node.attributes.ints;
+  if (operands[0] == lines && operands[1] == rows_shared && transposed[0] == 0) return lines;
+  if (operands[0] == lines && operands[1] == lines && transposed[0] != 0 && transposed[1] == 0) return rows_summed;
   return leading_row_axis(node, operands, 2);
 }
 
@@ -164,6 +169,11 @@ Expr matmul(const Expr& a, const Expr& b) {
   return apply(op::batch_matmul, {a, right}, {.ints = {0, transposed ? 1 : 0}});
 }
 
-Expr linear(const Expr& x, const Expr& weight) { return times_matrix(x, weight, true); }
+Expr linear(const Expr& x, const Expr& weight) {
+  if (weight.rank() != 3) return times_matrix(x, weight, true);
+  if (x.rank() != 3)
+    fail("linear: with the weights ", weight, " for each head, the input must be [batch, heads, in], not ", x);
+  return transpose(matmul(transpose(x, {1, 0, 2}), transpose(weight)), {1, 0, 2});
+}
 
 }  // namespace gyre

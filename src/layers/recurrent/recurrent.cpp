@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/graph/dim_terms.hpp"
 #include "core/graph/graph_state.hpp"
 #include "core/graph/node.hpp"
 #include "core/messages/message.hpp"
@@ -23,20 +24,34 @@ namespace {
 using State = RecurrentLayer::State;
 
 constexpr int max_layers = 256;
+constexpr std::size_t max_state_axes = 4;
 constexpr std::int64_t max_state_units = 1 << 16;
 
 NeuralVariable side_by_side(const std::vector<NeuralVariable>& parts) {
   return parts.size() == 1 ? parts[0] : concat(parts);
 }
 
-/// In training, each unit keeps its old value with probability `rate`. States of one width share their draws, so that
+Shape for_each_row(const Dim& rows, const Sizes& shape) {
+  Shape whole{rows};
+  whole.insert(whole.end(), shape.begin(), shape.end());
+  return whole;
+}
+
+std::int64_t units_of(const Sizes& shape) { return element_count(Shape(shape.begin(), shape.end())).value(); }
+
+NeuralVariable flat_rows(const NeuralVariable& x) {
+  const Shape& shape = x.train().shape();
+  return reshape(x, {shape[0], element_count({shape.begin() + 1, shape.end()})});
+}
+
+/// In training, each unit keeps its old value with probability `rate`. States of one shape share their draws, so that
 /// states which only make sense together stay together.
 State zone_out(const State& before, State after, const std::vector<double>& rates) {
-  std::map<std::int64_t, Expr> draws;
+  std::map<std::string, Expr> draws;
   for (std::size_t i = 0; i < after.size(); ++i) {
     const double rate = rates[rates.size() == 1 ? 0 : i];
     if (rate == 0) continue;
-    Expr& draw = draws[after[i].dim()];
+    Expr& draw = draws[to_string(after[i].train().shape())];
     if (!draw.defined()) draw = uniform_like(after[i]);
     after[i] = NeuralVariable(select(draw < rate, before[i].train(), after[i].train()),
                               rate * before[i].test() + (1 - rate) * after[i].test());
@@ -46,8 +61,14 @@ State zone_out(const State& before, State after, const std::vector<double>& rate
 
 }  // namespace
 
+struct RecurrentLayer::Stepped {
+  NeuralVariable output;
+  State state;
+};
+
 struct RecurrentLayer::Pass {
   State last;
+  NeuralVariable last_output;
   /// The output at each step, and the other states if they are asked for.
   State sequences;
 };
@@ -82,7 +103,7 @@ RecurrentLayer::Settings::Settings(const Options& options)
   }
 }
 
-RecurrentLayer::RecurrentLayer(const Options& options) : Layer(options), settings_(options), states_{{"h", size()}} {
+RecurrentLayer::RecurrentLayer(const Options& options) : Layer(options), settings_(options), states_{{"h", {size()}}} {
   set_usual_initializer(init::fan_in(size()));
 }
 
@@ -90,11 +111,34 @@ std::size_t RecurrentLayer::add_state(const std::string& name, std::optional<std
   for (const DeclaredState& state : states_) {
     if (state.name == name) fail("a cell has two states named ", in_quotes(name));
   }
-  states_.push_back({name, width.value_or(size())});
+  states_.push_back({name, {width.value_or(size())}});
   return states_.size() - 1;
 }
 
-void RecurrentLayer::set_output_state(const std::string& name, std::int64_t width) { states_[0] = {name, width}; }
+void RecurrentLayer::set_output_state(const std::string& name, std::int64_t width) {
+  if (!output_is_state_) fail("after declare_states the output is no state; leave set_output_state out");
+  states_[0] = {name, {width}};
+}
+
+void RecurrentLayer::declare_states(const std::vector<DeclaredState>& states) {
+  if (settings_.recurrent_dropout > 0) {
+    options().fail("recurrent_dropout",
+                   "this cell's output does not feed its next step; use \"zoneout\" or \"input_dropout\"");
+  }
+  output_is_state_ = false;
+  states_.clear();
+  for (const DeclaredState& state : states) {
+    std::int64_t units = 1;
+    for (const std::int64_t size : state.shape)
+      units = size < 1 || size > max_units || units == 0 || units > max_units ? 0 : units * size;
+    if (state.shape.empty() || state.shape.size() > max_state_axes || units < 1 || units > max_units) {
+      fail("the state ", in_quotes(state.name), " has the shape ", state.shape, "; it needs 1 to ", max_state_axes,
+           " axes, and 1 to ", max_units, " elements");
+    }
+    add_state(state.name);
+    states_.back().shape = state.shape;
+  }
+}
 
 Expr RecurrentLayer::recurrent_weight(const std::string& name, std::int64_t gates, std::int64_t inputs) {
   names_recurrent_weights_ = true;
@@ -118,12 +162,12 @@ State RecurrentLayer::first_state(const NeuralVariable& like, const std::vector<
   State state = pass < std::ssize(given) ? given[static_cast<std::size_t>(pass)] : State();
   if (state.size() > states_.size()) fail("got ", state.size(), " initial states for a cell with ", states_.size());
   for (std::size_t i = 0; i < states_.size(); ++i) {
-    const Shape shape{like.train().shape(-2), states_[i].width};
+    const Shape shape = for_each_row(like.train().shape(-2), states_[i].shape);
     const std::string own = "initial_" + states_[i].name;
     if (i < state.size()) {
       state[i] = state[i].apply([&](const Expr& side) { return require_shape(side, shape, own); });
     } else if (settings_.learns_initial_state) {
-      state.emplace_back(broadcast_to(parameter(own, {states_[i].width}, init::constant(0)), shape));
+      state.emplace_back(broadcast_to(parameter(own, states_[i].shape, init::constant(0)), shape));
     } else {
       state.emplace_back(like.graph().zeros(like.dtype(), shape));
     }
@@ -131,14 +175,16 @@ State RecurrentLayer::first_state(const NeuralVariable& like, const std::vector<
   return state;
 }
 
-NeuralVariable RecurrentLayer::recurrent_mask(const NeuralVariable& output) const {
+NeuralVariable RecurrentLayer::recurrent_mask(const State& state) const {
   if (settings_.recurrent_dropout == 0) return {};
+  const NeuralVariable& output = state[0];
   return dropout(NeuralVariable(output.graph().full(output.dtype(), output.train().shape(), 1)),
                  settings_.recurrent_dropout);
 }
 
 /// The cell's `step`, checked, with recurrent dropout and zoneout applied to what it traced.
-State RecurrentLayer::regularised_step(const NeuralVariable& x, const State& state, const NeuralVariable& mask) {
+RecurrentLayer::Stepped RecurrentLayer::regularised_step(const NeuralVariable& x, const State& state,
+                                                         const NeuralVariable& mask) {
   if (settings_.zoneout.size() != 1 && settings_.zoneout.size() != states_.size()) {
     options().fail("zoneout", message("give one rate, or one for each of the cell's ", states_.size(), " states"));
   }
@@ -148,7 +194,17 @@ State RecurrentLayer::regularised_step(const NeuralVariable& x, const State& sta
   const std::size_t earlier_variables = GraphState::of(x.graph()).variables.size();
   State next = step(x, seen);
 
-  if (next.size() != states_.size()) {
+  NeuralVariable output;
+  if (!output_is_state_) {
+    if (next.size() != states_.size() + 1) {
+      fail("the step returned ", next.size(), " values; it must return the output, and then the ", states_.size(),
+           " that declare_states names");
+    }
+    output = next.front();
+    next.erase(next.begin());
+    if (!output.defined()) fail("the step's output is undefined");
+    if (output.rank() != 2) fail("the step's output must be [batch, width], not ", output.train(), "; use join_heads");
+  } else if (next.size() != states_.size()) {
     fail("the step returned ", next.size(), " states, but the cell has ", states_.size(),
          "; declare each after the first with add_state");
   }
@@ -165,7 +221,8 @@ State RecurrentLayer::regularised_step(const NeuralVariable& x, const State& sta
     train = with_masked_products(train, seen[0].train(), mask.train());
     for (std::size_t i = 0; i < next.size(); ++i) next[i] = NeuralVariable(train[i], next[i].test());
   }
-  return zone_out(state, std::move(next), settings_.zoneout);
+  next = zone_out(state, std::move(next), settings_.zoneout);
+  return {output_is_state_ ? next[0] : output, next};
 }
 
 RecurrentLayer::Pass RecurrentLayer::run_pass(const NeuralVariable& x, const std::vector<State>& given, int pass) {
@@ -187,18 +244,21 @@ RecurrentLayer::Pass RecurrentLayer::run_pass(const NeuralVariable& x, const std
     }
   }
 
-  const NeuralVariable mask = recurrent_mask(initial[0]);
+  const NeuralVariable mask = recurrent_mask(initial);
   const bool collects_all = settings_.output == "states" && pass / directions() == settings_.layers - 1;
   const auto body = [&](const State& state, const State& elements) {
-    const State next = regularised_step(elements.empty() ? x : elements[0], state, mask);
-    return Emit{next, collects_all ? next : State{next[0]}};
+    const auto [output, next] = regularised_step(elements.empty() ? x : elements[0], state, mask);
+    State collected{output};
+    for (std::size_t i = output_is_state_ ? 1 : 0; collects_all && i < next.size(); ++i)
+      collected.push_back(flat_rows(next[i]));
+    return Emit{next, collected};
   };
   ScanOptions loop{.name = name() + suffix, .reverse = settings_.reverse || pass % directions() == 1};
   if (x.rank() == 2) loop.steps = settings_.steps;
   const auto [last, sequences] = scan(body, initial, x.rank() == 2 ? State() : State{x}, loop);
 
   for (std::size_t i = 0; i < kept.size(); ++i) kept[i].hand_on(last[i]);
-  return {last, sequences};
+  return {last, output_is_state_ ? last[0] : sequences[0][loop.reverse ? 0 : -1], sequences};
 }
 
 RecurrentLayer::Result RecurrentLayer::run(const NeuralVariable& x, const std::vector<State>& initial) {
@@ -216,11 +276,11 @@ RecurrentLayer::Result RecurrentLayer::run(const NeuralVariable& x, const std::v
     const Pass forward = run_pass(input, initial, layer * directions());
     result.finals.push_back(forward.last);
     result.states = forward.sequences;
-    result.last = forward.last[0];
+    result.last = forward.last_output;
     if (settings_.bidirectional) {
       const Pass backward = run_pass(input, initial, layer * directions() + 1);
       result.finals.push_back(backward.last);
-      result.last = concat(result.last, backward.last[0]);
+      result.last = concat(result.last, backward.last_output);
       for (std::size_t i = 0; i < result.states.size(); ++i) {
         result.states[i] = concat(result.states[i], backward.sequences[i]);
       }
@@ -239,14 +299,16 @@ NeuralVariable RecurrentLayer::combine(const std::vector<NeuralVariable>& inputs
   std::vector<State> initial(inputs.size() > 1 ? static_cast<std::size_t>(passes) : 0);
   for (std::size_t i = 1; i < inputs.size(); ++i) {
     const NeuralVariable& given = inputs[i];
-    const std::int64_t width = states_[i - 1].width;
+    const Sizes& shape = states_[i - 1].shape;
+    const std::int64_t width = units_of(shape);
     if (given.rank() != 2 || (given.dim() != width && given.dim() != width * passes)) {
       fail("input ", i + 1, " is the initial state ", in_quotes(states_[i - 1].name), ", so it must be [batch, ", width,
            "]", passes > 1 ? message(" or [batch, ", width * passes, "]") : "", ", not ", given.train(),
            "; to read several sequences, concatenate them first");
     }
     const State parts = given.dim() == width ? State(initial.size(), given) : split(given, passes);
-    for (std::size_t pass = 0; pass < initial.size(); ++pass) initial[pass].push_back(parts[pass]);
+    for (std::size_t pass = 0; pass < initial.size(); ++pass)
+      initial[pass].push_back(reshape(parts[pass], for_each_row(given.train().shape(0), shape)));
   }
   const Result result = run(inputs[0], initial);
   if (settings_.output == "states") return side_by_side(result.states);
@@ -261,7 +323,7 @@ RecurrentLayer::Position RecurrentLayer::start(const NeuralVariable& like, const
     enter_pass(layer);
     const State state = first_state(like, initial, layer);
     position.insert(position.end(), state.begin(), state.end());
-    if (const NeuralVariable mask = recurrent_mask(state[0]); mask.defined()) position.push_back(mask);
+    if (const NeuralVariable mask = recurrent_mask(state); mask.defined()) position.push_back(mask);
   }
   return position;
 }
@@ -280,8 +342,9 @@ RecurrentLayer::Advanced RecurrentLayer::advance(const NeuralVariable& x, const 
     const auto first = result.position.begin() + layer * per_layer;
     const auto end = first + std::ssize(states_);
     const NeuralVariable input = dropout(result.output, layer == 0 ? settings_.input_dropout : settings_.dropout);
-    std::ranges::copy(regularised_step(input, State(first, end), masked ? *end : NeuralVariable()), first);
-    result.output = *first;
+    const Stepped stepped = regularised_step(input, State(first, end), masked ? *end : NeuralVariable());
+    std::ranges::copy(stepped.state, first);
+    result.output = stepped.output;
   }
   return result;
 }
