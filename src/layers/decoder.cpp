@@ -47,7 +47,8 @@ std::int64_t read_embedding_size(const Options& options) {
 
 Decoder::Decoder(const Options& options, const Registry& registry)
     : Layer(options),
-      embedding_(add<Embedding>("embedding", Options{{"size", read_embedding_size(options)}})),
+      embedding_size_(read_embedding_size(options)),
+      embedding_(add<Embedding>("embedding", Options{{"size", embedding_size_}})),
       start_(add<Dense>("start", Options{{"activation", "tanh"}})),
       output_(add<Dense>("output", Options())) {
   const Options cell = options.required_typed("cell", "Any recurrent layer.", registry.family<Layer>());
@@ -88,6 +89,8 @@ void Decoder::add_cell(const Options& cell, const Registry& registry) {
     }
   }
   if (const Json* layers = filled.find("layers")) layers_ = layers->as<int>();
+  if (const Json* size = filled.find("size"); size != nullptr && !size->is_null())
+    cell_size_ = size->as<std::int64_t>();
 }
 
 void Decoder::add_attention(const Options& attention) {
@@ -123,10 +126,19 @@ void Decoder::read_source(const Values& inputs) {
   }
   source_.summary = inputs.back().rank() == 2 ? inputs.back() : Pool(Options{{"mode", "mean"}})(encoded);
 
-  start_.set_size(layers_ * cell_->start(source_.summary)[0].dim());
-  std::vector<RecurrentLayer::State> initial;
-  for (const NeuralVariable& output : split(start_(source_.summary), layers_)) initial.push_back({output});
-  first_state_ = cell_->start(source_.summary, initial);
+  const std::int64_t context_width = attention_ != nullptr ? encoded.dim() : source_.summary.dim();
+  const NeuralVariable like(
+      encoded.graph().zeros(dtype(), {source_.summary.train().shape(0), embedding_size_ + context_width}));
+  first_state_ = cell_->start(like);
+  if (cell_->output_is_state()) {
+    start_.set_size(layers_ * first_state_[0].dim());
+    std::vector<RecurrentLayer::State> initial;
+    for (const NeuralVariable& output : split(start_(source_.summary), layers_)) initial.push_back({output});
+    first_state_ = cell_->start(like, initial);
+  } else if (keeps_output()) {
+    start_.set_size(cell_size_);
+    first_state_.push_back(start_(source_.summary));
+  }
   if (new_state_is_query_) {
     first_state_.emplace_back(encoded.graph().zeros(dtype(), {encoded.train().shape(1), encoded.dim()}));
   }
@@ -137,6 +149,9 @@ Decoder::Stepped Decoder::step(const NeuralVariable& embedded, State state, cons
   if (new_state_is_query_) {
     seen.context = state.back();
     state.pop_back();
+  } else if (keeps_output()) {
+    seen = attention_->attend(state.back(), source.memory);
+    state.pop_back();
   } else if (attention_ != nullptr) {
     seen = attention_->attend(state[state.size() / layers_ * (layers_ - 1)], source.memory);  // The top layer's output.
   }
@@ -144,6 +159,12 @@ Decoder::Stepped Decoder::step(const NeuralVariable& embedded, State state, cons
   if (new_state_is_query_) {
     seen = attention_->attend(output, source.memory);
     next.push_back(seen.context);
+  } else if (keeps_output()) {
+    if (output.dim() != cell_size_) {
+      fail("the cell's output has width ", output.dim(), " and not its size, ", cell_size_,
+           R"(; give the attention "query": "new_state")");
+    }
+    next.push_back(output);
   }
   return {next, output, seen.context, seen.weights};
 }

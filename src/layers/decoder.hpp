@@ -32,7 +32,7 @@ class Decoder final : public Layer {
     Attention::Memory memory;
     NeuralVariable summary;
   };
-  /// The cell's position and then, if the new state is the attention's query, the last context.
+  /// The cell's position and then, if the new state is the attention's query, the last context; or the last output.
   using State = std::vector<NeuralVariable>;
   struct Stepped {
     State state;
@@ -44,6 +44,9 @@ class Decoder final : public Layer {
   void add_cell(const Options& cell, const Registry& registry);
   void add_attention(const Options& attention);
 
+  /// Whether the attention's query is the cell's last output, and the cell does not keep that itself.
+  bool keeps_output() const { return attention_ != nullptr && !new_state_is_query_ && !cell_->output_is_state(); }
+
   NeuralVariable combine(const std::vector<NeuralVariable>& inputs) override;
   void read_source(const std::vector<NeuralVariable>& inputs);
   Stepped step(const NeuralVariable& embedded, State state, const Source& source);
@@ -52,11 +55,13 @@ class Decoder final : public Layer {
   std::vector<NeuralVariable> run_teacher_forced(const NeuralVariable& embedded);
   std::vector<NeuralVariable> run_scheduled_sampling(const NeuralVariable& embedded);
 
+  std::int64_t embedding_size_;
   Embedding& embedding_;
   Dense& start_;
   Dense& output_;
   RecurrentLayer* cell_ = nullptr;
   int layers_ = 1;
+  std::int64_t cell_size_ = 0;
   Attention* attention_ = nullptr;
   bool new_state_is_query_ = false;
   std::vector<Layer*> readout_;

@@ -4,6 +4,7 @@
 #include "gyre/layers/recurrent.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 
 #include "core/graph/dim_terms.hpp"
@@ -16,6 +17,7 @@
 #include "gyre/layers/initializers.hpp"
 #include "layers/common.hpp"
 #include "layers/recurrent/recurrent_dropout.hpp"
+#include "layers/recurrent/recurrent_states.hpp"
 #include "layers/recurrent/recurrent_weights.hpp"
 
 namespace gyre {
@@ -24,31 +26,65 @@ namespace {
 using State = RecurrentLayer::State;
 
 constexpr int max_layers = 256;
-constexpr std::size_t max_state_axes = 4;
 constexpr std::int64_t max_state_units = 1 << 16;
 
-NeuralVariable side_by_side(const std::vector<NeuralVariable>& parts) {
-  return parts.size() == 1 ? parts[0] : concat(parts);
+/// Along the width, or the channels of images.
+NeuralVariable side_by_side(const std::vector<NeuralVariable>& parts, int axis) {
+  return parts.size() == 1 ? parts[0] : concat(parts, axis);
 }
 
-Shape for_each_row(const Dim& rows, const Sizes& shape) {
-  Shape whole{rows};
-  whole.insert(whole.end(), shape.begin(), shape.end());
-  return whole;
+/// The shape of each input's axes after the steps, if it has any, and the batch.
+std::vector<Sizes> example_shapes(const State& inputs, bool may_have_steps) {
+  std::vector<Sizes> shapes;
+  for (const NeuralVariable& x : inputs) {
+    Sizes& shape = shapes.emplace_back();
+    for (int axis = may_have_steps && has_steps(x) ? 2 : 1; axis < x.rank(); ++axis) {
+      if (!x.train().shape(axis).is_constant())
+        fail("a recurrent layer needs inputs of a fixed width, not ", x.train());
+      shape.push_back(x.train().shape(axis).value());
+    }
+    if (shape.empty()) fail("a recurrent layer needs inputs with a width, not ", x.train());
+  }
+  return shapes;
 }
 
-std::int64_t units_of(const Sizes& shape) { return element_count(Shape(shape.begin(), shape.end())).value(); }
+const Dim& batch_of(const NeuralVariable& x) { return x.train().shape(has_steps(x) ? 1 : 0); }
+
+State joined(const NeuralVariable& first, const State& rest) {
+  State all{first};
+  all.insert(all.end(), rest.begin(), rest.end());
+  return all;
+}
 
 NeuralVariable flat_rows(const NeuralVariable& x) {
   const Shape& shape = x.train().shape();
-  return reshape(x, {shape[0], element_count({shape.begin() + 1, shape.end()})});
+  return in_shape(x, {shape[0], element_count({shape.begin() + 1, shape.end()})});
+}
+
+/// A state as more units of a vector output, or more channels of an image.
+NeuralVariable beside_output(const NeuralVariable& state, const NeuralVariable& output) {
+  if (output.rank() == 2) return flat_rows(state);
+  Shape shape = output.train().shape();
+  if (state.rank() == output.rank()) shape[1] = state.train().shape(1);
+  if (state.train().shape() != shape) {
+    fail(R"("output": "states" cannot put the state )", state.train(), " beside the output ", output.train());
+  }
+  return state;
+}
+
+/// Each row's last real step, or zeros if it has none. As a loop's carry, it also runs on in a stream.
+NeuralVariable last_step(const NeuralVariable& sequence, const ScanOptions& loop) {
+  const Shape& shape = sequence.train().shape();
+  const NeuralVariable none(sequence.graph().zeros(sequence.dtype(), {shape.begin() + 1, shape.end()}));
+  const auto keep = [](const NeuralVariable& /*earlier*/, const NeuralVariable& step) { return Emit{step, State()}; };
+  return scan(keep, none, sequence, {.name = loop.name + " last", .reverse = loop.reverse}).carry;
 }
 
 /// In training, each unit keeps its old value with probability `rate`. States of one shape share their draws, so that
 /// states which only make sense together stay together.
-State zone_out(const State& before, State after, const std::vector<double>& rates) {
+State zone_out(const State& before, State after, std::size_t count, const std::vector<double>& rates) {
   std::map<std::string, Expr> draws;
-  for (std::size_t i = 0; i < after.size(); ++i) {
+  for (std::size_t i = 0; i < count; ++i) {
     const double rate = rates[rates.size() == 1 ? 0 : i];
     if (rate == 0) continue;
     Expr& draw = draws[to_string(after[i].train().shape())];
@@ -107,39 +143,6 @@ RecurrentLayer::RecurrentLayer(const Options& options) : Layer(options), setting
   set_usual_initializer(init::fan_in(size()));
 }
 
-std::size_t RecurrentLayer::add_state(const std::string& name, std::optional<std::int64_t> width) {
-  for (const DeclaredState& state : states_) {
-    if (state.name == name) fail("a cell has two states named ", in_quotes(name));
-  }
-  states_.push_back({name, {width.value_or(size())}});
-  return states_.size() - 1;
-}
-
-void RecurrentLayer::set_output_state(const std::string& name, std::int64_t width) {
-  if (!output_is_state_) fail("after declare_states the output is no state; leave set_output_state out");
-  states_[0] = {name, {width}};
-}
-
-void RecurrentLayer::declare_states(const std::vector<DeclaredState>& states) {
-  if (settings_.recurrent_dropout > 0) {
-    options().fail("recurrent_dropout",
-                   "this cell's output does not feed its next step; use \"zoneout\" or \"input_dropout\"");
-  }
-  output_is_state_ = false;
-  states_.clear();
-  for (const DeclaredState& state : states) {
-    std::int64_t units = 1;
-    for (const std::int64_t size : state.shape)
-      units = size < 1 || size > max_units || units == 0 || units > max_units ? 0 : units * size;
-    if (state.shape.empty() || state.shape.size() > max_state_axes || units < 1 || units > max_units) {
-      fail("the state ", in_quotes(state.name), " has the shape ", state.shape, "; it needs 1 to ", max_state_axes,
-           " axes, and 1 to ", max_units, " elements");
-    }
-    add_state(state.name);
-    states_.back().shape = state.shape;
-  }
-}
-
 Expr RecurrentLayer::recurrent_weight(const std::string& name, std::int64_t gates, std::int64_t inputs) {
   names_recurrent_weights_ = true;
   const Sizes shape{gates * size(), inputs};
@@ -147,32 +150,12 @@ Expr RecurrentLayer::recurrent_weight(const std::string& name, std::int64_t gate
   return chosen ? parameter(name, shape, gate_by_gate(chosen, gates)) : weight(name, shape);
 }
 
-std::string RecurrentLayer::enter_pass(int pass) {
+std::string RecurrentLayer::enter_pass(int pass, const std::vector<Sizes>& inputs) {
   const bool numbered = always_numbered_ || settings_.layers * directions() > 1;
   std::string suffix = numbered ? message("_l", pass / directions(), pass % directions() == 1 ? "_reverse" : "") : "";
   set_scope(suffix);
+  adapt_to(inputs);
   return suffix;
-}
-
-State RecurrentLayer::first_state(const NeuralVariable& like, const std::vector<State>& given, int pass) {
-  if (std::ssize(given) > settings_.layers * directions()) {
-    fail("there are initial states for ", given.size(), " layers and directions, not ",
-         settings_.layers * directions());
-  }
-  State state = pass < std::ssize(given) ? given[static_cast<std::size_t>(pass)] : State();
-  if (state.size() > states_.size()) fail("got ", state.size(), " initial states for a cell with ", states_.size());
-  for (std::size_t i = 0; i < states_.size(); ++i) {
-    const Shape shape = for_each_row(like.train().shape(-2), states_[i].shape);
-    const std::string own = "initial_" + states_[i].name;
-    if (i < state.size()) {
-      state[i] = state[i].apply([&](const Expr& side) { return require_shape(side, shape, own); });
-    } else if (settings_.learns_initial_state) {
-      state.emplace_back(broadcast_to(parameter(own, states_[i].shape, init::constant(0)), shape));
-    } else {
-      state.emplace_back(like.graph().zeros(like.dtype(), shape));
-    }
-  }
-  return state;
 }
 
 NeuralVariable RecurrentLayer::recurrent_mask(const State& state) const {
@@ -183,34 +166,39 @@ NeuralVariable RecurrentLayer::recurrent_mask(const State& state) const {
 }
 
 /// The cell's `step`, checked, with recurrent dropout and zoneout applied to what it traced.
-RecurrentLayer::Stepped RecurrentLayer::regularised_step(const NeuralVariable& x, const State& state,
+RecurrentLayer::Stepped RecurrentLayer::regularised_step(const State& inputs, const State& state,
                                                          const NeuralVariable& mask) {
   if (settings_.zoneout.size() != 1 && settings_.zoneout.size() != states_.size()) {
     options().fail("zoneout", message("give one rate, or one for each of the cell's ", states_.size(), " states"));
   }
+  const NeuralVariable& x = inputs[0];
+  const std::vector<DeclaredState> states = all_states();
   State seen = state;
   // A node of its own, so that the mask spares any product by which a decoder made `x` from the state.
   if (mask.defined()) seen[0] = identity(state[0]);
   const std::size_t earlier_variables = GraphState::of(x.graph()).variables.size();
+  arguments_.assign(inputs.begin() + 1, inputs.end());
   State next = step(x, seen);
+  arguments_.clear();
 
   NeuralVariable output;
   if (!output_is_state_) {
-    if (next.size() != states_.size() + 1) {
-      fail("the step returned ", next.size(), " values; it must return the output, and then the ", states_.size(),
+    if (next.size() != states.size() + 1) {
+      fail("the step returned ", next.size(), " values; it must return the output, and then the ", states.size(),
            " that declare_states names");
     }
     output = next.front();
     next.erase(next.begin());
     if (!output.defined()) fail("the step's output is undefined");
-    if (output.rank() != 2) fail("the step's output must be [batch, width], not ", output.train(), "; use join_heads");
-  } else if (next.size() != states_.size()) {
-    fail("the step returned ", next.size(), " states, but the cell has ", states_.size(),
+    if (output.rank() != 2 && output.rank() != x.rank())
+      fail("the step's output must be [batch, width], not ", output.train(), "; use join_heads");
+  } else if (next.size() != states.size()) {
+    fail("the step returned ", next.size(), " states, but the cell has ", states.size(),
          "; declare each after the first with add_state");
   }
   std::vector<Expr> train;
   for (std::size_t i = 0; i < next.size(); ++i) {
-    const std::string what = "the step's new state " + in_quotes(states_[i].name);
+    const std::string what = "the step's new state " + in_quotes(states[i].name);
     if (!next[i].defined()) fail(what, " is undefined");
     next[i] = lift([&](const Expr& side) { return require_shape(side, state[i].train().shape(), what); }, next[i]);
     train.push_back(next[i].train());
@@ -221,69 +209,88 @@ RecurrentLayer::Stepped RecurrentLayer::regularised_step(const NeuralVariable& x
     train = with_masked_products(train, seen[0].train(), mask.train());
     for (std::size_t i = 0; i < next.size(); ++i) next[i] = NeuralVariable(train[i], next[i].test());
   }
-  next = zone_out(state, std::move(next), settings_.zoneout);
+  next = zone_out(state, std::move(next), states_.size(), settings_.zoneout);
   return {output_is_state_ ? next[0] : output, next};
 }
 
-RecurrentLayer::Pass RecurrentLayer::run_pass(const NeuralVariable& x, const std::vector<State>& given, int pass) {
-  const std::string suffix = enter_pass(pass);
-  State initial = first_state(x, given, pass);
+RecurrentLayer::Pass RecurrentLayer::run_pass(const State& inputs, const GivenStates& given, int pass) {
+  const std::string suffix = enter_pass(pass, example_shapes(inputs, true));
+  Graph& graph = inputs[0].graph();
+  const Dim& batch = batch_of(inputs[0]);
+  const State chosen = given(pass);
+  State initial = first_state(batch, graph, chosen);
 
   std::vector<Carried> kept;
   if (carries_state() && causal()) {
     // Carried state reads as zeros at first, so any other start needs a flag for whether the rows have begun.
     NeuralVariable begun;
-    if (settings_.learns_initial_state || !given.empty()) {
-      const Carried begun_flag = carried("begun", {x.train().shape(1), 1});
+    if (settings_.learns_initial_state || !chosen.empty()) {
+      const Carried begun_flag = carried("begun", {batch, 1});
       begun = begun_flag.value() > 0;
-      begun_flag.hand_on(NeuralVariable(x.graph().full(x.dtype(), {x.train().shape(1), 1}, 1)));
+      begun_flag.hand_on(NeuralVariable(graph.full(dtype(), {batch, 1}, 1)));
     }
+    const std::vector<DeclaredState> states = all_states();
     for (std::size_t i = 0; i < initial.size(); ++i) {
-      const NeuralVariable value = kept.emplace_back(carried(states_[i].name, initial[i].train().shape())).value();
-      initial[i] = begun.defined() ? select(begun, value, initial[i]) : value;
+      // Like all carried state, it is kept as [batch, width].
+      const NeuralVariable first = flat_rows(initial[i]);
+      const NeuralVariable value = kept.emplace_back(carried(states[i].name, first.train().shape())).value();
+      initial[i] = in_shape(begun.defined() ? select(begun, value, first) : value, initial[i].train().shape());
     }
   }
 
+  State sequences;
+  std::ranges::copy_if(inputs, std::back_inserter(sequences), has_steps);
   const NeuralVariable mask = recurrent_mask(initial);
   const bool collects_all = settings_.output == "states" && pass / directions() == settings_.layers - 1;
   const auto body = [&](const State& state, const State& elements) {
-    const auto [output, next] = regularised_step(elements.empty() ? x : elements[0], state, mask);
+    State at_step = inputs;
+    auto element = elements.begin();
+    for (NeuralVariable& input : at_step) {
+      if (has_steps(input)) input = *element++;
+    }
+    const auto [output, next] = regularised_step(at_step, state, mask);
     State collected{output};
-    for (std::size_t i = output_is_state_ ? 1 : 0; collects_all && i < next.size(); ++i)
-      collected.push_back(flat_rows(next[i]));
+    for (std::size_t i = output_is_state_ ? 1 : 0; collects_all && i < states_.size(); ++i)
+      collected.push_back(beside_output(next[i], output));
     return Emit{next, collected};
   };
   ScanOptions loop{.name = name() + suffix, .reverse = settings_.reverse || pass % directions() == 1};
-  if (x.rank() == 2) loop.steps = settings_.steps;
-  const auto [last, sequences] = scan(body, initial, x.rank() == 2 ? State() : State{x}, loop);
+  if (sequences.empty()) loop.steps = settings_.steps;
+  const auto [last, outputs] = scan(body, initial, sequences, loop);
 
-  for (std::size_t i = 0; i < kept.size(); ++i) kept[i].hand_on(last[i]);
-  return {last, output_is_state_ ? last[0] : sequences[0][loop.reverse ? 0 : -1], sequences};
+  for (std::size_t i = 0; i < kept.size(); ++i) kept[i].hand_on(flat_rows(last[i]));
+  return {last, output_is_state_ ? last[0] : last_step(outputs[0], loop), outputs};
 }
 
-RecurrentLayer::Result RecurrentLayer::run(const NeuralVariable& x, const std::vector<State>& initial) {
-  const Call call(*this, {x});
-  if (settings_.steps && x.rank() != 2) fail("with \"steps\", the input is a vector [batch, width], not ", x.train());
-  if (!settings_.steps && x.rank() == 2) {
-    fail("a recurrent layer needs a sequence, not ", x.train(),
+RecurrentLayer::Result RecurrentLayer::run_passes(State inputs, const GivenStates& given) {
+  const auto sequence = std::ranges::find_if(inputs, has_steps);
+  if (settings_.steps && sequence != inputs.end())
+    fail("with \"steps\", the input is a vector [batch, width], not ", sequence->train());
+  if (!settings_.steps && sequence == inputs.end()) {
+    fail("a recurrent layer needs a sequence, not ", inputs[0].train(),
          "; let the layer before it give one, or set \"steps\" to repeat this vector");
   }
-  if (!settings_.steps) require_sequence(x, "a recurrent layer");
+  const Dim batch = batch_of(settings_.steps ? inputs[0] : *sequence);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (has_steps(inputs[i])) continue;
+    Shape shape = inputs[i].train().shape();
+    shape.at(0) = batch;
+    inputs[i] = lift([&](const Expr& side) { return require_shape(side, shape, message("input ", i + 1)); }, inputs[i]);
+  }
 
-  Result result{.sequence = x};
+  Result result;
   for (int layer = 0; layer < settings_.layers; ++layer) {
-    const NeuralVariable input = dropout(result.sequence, layer == 0 ? settings_.input_dropout : settings_.dropout);
-    const Pass forward = run_pass(input, initial, layer * directions());
+    inputs[0] = layer == 0 ? dropout(inputs[0], settings_.input_dropout) : dropout(result.sequence, settings_.dropout);
+    const Pass forward = run_pass(inputs, given, layer * directions());
     result.finals.push_back(forward.last);
     result.states = forward.sequences;
     result.last = forward.last_output;
     if (settings_.bidirectional) {
-      const Pass backward = run_pass(input, initial, layer * directions() + 1);
+      const Pass backward = run_pass(inputs, given, layer * directions() + 1);
       result.finals.push_back(backward.last);
-      result.last = concat(result.last, backward.last_output);
-      for (std::size_t i = 0; i < result.states.size(); ++i) {
-        result.states[i] = concat(result.states[i], backward.sequences[i]);
-      }
+      result.last = side_by_side({result.last, backward.last_output}, 1);
+      for (std::size_t i = 0; i < result.states.size(); ++i)
+        result.states[i] = side_by_side({result.states[i], backward.sequences[i]}, 2);
     }
     result.sequence = result.states[0];
   }
@@ -291,61 +298,80 @@ RecurrentLayer::Result RecurrentLayer::run(const NeuralVariable& x, const std::v
   return result;
 }
 
+RecurrentLayer::Result RecurrentLayer::run(const NeuralVariable& x, const std::vector<State>& initial,
+                                           const State& arguments) {
+  const State inputs = joined(x, arguments);
+  const Call call(*this, inputs);
+  check_arguments(arguments.size());
+  return run_passes(inputs, by_pass(initial));
+}
+
 NeuralVariable RecurrentLayer::combine(const std::vector<NeuralVariable>& inputs) {
-  const int passes = settings_.layers * directions();
-  if (inputs.size() > states_.size() + 1) {
-    fail("inputs after the first are initial states, and this cell has only ", states_.size());
-  }
-  std::vector<State> initial(inputs.size() > 1 ? static_cast<std::size_t>(passes) : 0);
-  for (std::size_t i = 1; i < inputs.size(); ++i) {
-    const NeuralVariable& given = inputs[i];
-    const Sizes& shape = states_[i - 1].shape;
-    const std::int64_t width = units_of(shape);
-    if (given.rank() != 2 || (given.dim() != width && given.dim() != width * passes)) {
-      fail("input ", i + 1, " is the initial state ", in_quotes(states_[i - 1].name), ", so it must be [batch, ", width,
-           "]", passes > 1 ? message(" or [batch, ", width * passes, "]") : "", ", not ", given.train(),
-           "; to read several sequences, concatenate them first");
-    }
-    const State parts = given.dim() == width ? State(initial.size(), given) : split(given, passes);
-    for (std::size_t pass = 0; pass < initial.size(); ++pass)
-      initial[pass].push_back(reshape(parts[pass], for_each_row(given.train().shape(0), shape)));
-  }
-  const Result result = run(inputs[0], initial);
-  if (settings_.output == "states") return side_by_side(result.states);
+  check_arguments(std::min(inputs.size() - 1, argument_names_.size()));
+  const auto first_given = inputs.begin() + 1 + std::ssize(argument_names_);
+  const State given(first_given, inputs.end());
+  const Result result =
+      run_passes(State(inputs.begin(), first_given), [&](int pass) { return share_of_pass(given, pass); });
+  if (settings_.output == "states") return side_by_side(result.states, 2);
   return settings_.output == "last" ? result.last : result.sequence;
 }
 
-RecurrentLayer::Position RecurrentLayer::start(const NeuralVariable& like, const std::vector<State>& initial) {
+RecurrentLayer::Position RecurrentLayer::start(const NeuralVariable& like, const std::vector<State>& initial,
+                                               const State& arguments) {
   const Call call(*this, {like});
   if (settings_.bidirectional || settings_.reverse) fail("a layer that runs in reverse cannot go one step at a time");
+  // An image has a fixed height, so this is `[..., batch, width]` with further axes in front.
+  const bool is_nested = like.rank() > 3 && !like.train().shape(-2).is_constant();
+  const NeuralVariable x =
+      is_nested ? NeuralVariable(like.graph().zeros(dtype(), {like.train().shape(-2), like.dim()})) : like;
+  State inputs = joined(x, arguments);
+  // Only a cell whose states follow its arguments' shapes needs them here.
+  if (arguments.empty()) inputs.resize(argument_names_.size() + 1, x);
+  check_arguments(inputs.size() - 1);
+  std::vector<Sizes> shapes = example_shapes(inputs, true);
+  const GivenStates given = by_pass(initial);
   Position position;
   for (int layer = 0; layer < settings_.layers; ++layer) {
-    enter_pass(layer);
-    const State state = first_state(like, initial, layer);
-    position.insert(position.end(), state.begin(), state.end());
-    if (const NeuralVariable mask = recurrent_mask(state); mask.defined()) position.push_back(mask);
+    enter_pass(layer, shapes);
+    State state = first_state(batch_of(x), x.graph(), given(layer));
+    if (const NeuralVariable mask = recurrent_mask(state); mask.defined()) state.push_back(mask);
+    std::ranges::transform(state, std::back_inserter(position), flat_rows);
+    // An output that is no state has no known shape yet. `advance` refuses the position if this guess matters.
+    shapes[0] = output_is_state_ ? states_[0].shape : Sizes{size()};
   }
   return position;
 }
 
-RecurrentLayer::Advanced RecurrentLayer::advance(const NeuralVariable& x, const Position& position) {
-  const Call call(*this, {x});
-  const bool masked = settings_.recurrent_dropout > 0;
-  const std::ptrdiff_t per_layer = std::ssize(states_) + (masked ? 1 : 0);
-  if (x.rank() != 2) fail("advance takes one step [batch, width], not ", x.train());
-  if (std::ssize(position) != per_layer * settings_.layers || settings_.bidirectional) {
-    fail("advance needs the position that this layer's start or advance gave");
-  }
+RecurrentLayer::Advanced RecurrentLayer::advance(const NeuralVariable& x, const Position& position,
+                                                 const State& arguments) {
+  State inputs = joined(x, arguments);
+  const Call call(*this, inputs);
+  check_arguments(arguments.size());
+  if (x.rank() < 2 || has_steps(x)) fail("advance takes one step [batch, width], not ", x.train());
+  const auto require_position = [](bool fits) {
+    if (!fits) fail("advance needs the position that this layer's start or advance gave, for inputs of these shapes");
+  };
+  require_position(!settings_.bidirectional);
+
   Advanced result{x, position};
+  auto place = result.position.begin();
   for (int layer = 0; layer < settings_.layers; ++layer) {
-    enter_pass(layer);
-    const auto first = result.position.begin() + layer * per_layer;
-    const auto end = first + std::ssize(states_);
-    const NeuralVariable input = dropout(result.output, layer == 0 ? settings_.input_dropout : settings_.dropout);
-    const Stepped stepped = regularised_step(input, State(first, end), masked ? *end : NeuralVariable());
-    std::ranges::copy(stepped.state, first);
+    inputs[0] = dropout(result.output, layer == 0 ? settings_.input_dropout : settings_.dropout);
+    enter_pass(layer, example_shapes(inputs, false));
+    const auto first = place;
+    const auto take = [&](const Sizes& shape) {
+      require_position(place != result.position.end() && place->rank() == 2 && place->dim() == units_of(shape));
+      const NeuralVariable& flat = *place++;
+      return in_shape(flat, for_each_row(flat.train().shape(0), shape));
+    };
+    State state;
+    for (const DeclaredState& declared : all_states()) state.push_back(take(declared.shape));
+    const NeuralVariable mask = settings_.recurrent_dropout > 0 ? take(states_[0].shape) : NeuralVariable();
+    const Stepped stepped = regularised_step(inputs, state, mask);
+    std::ranges::transform(stepped.state, first, flat_rows);
     result.output = stepped.output;
   }
+  require_position(place == result.position.end());
   return result;
 }
 
