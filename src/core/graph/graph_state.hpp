@@ -11,6 +11,7 @@
 namespace gyre {
 
 class DryRun;
+struct LayerValues;
 
 /// A variable's value in a GPU's memory.
 class DeviceValue {
@@ -101,6 +102,8 @@ struct GraphState {
   /// From `set_test_value`, by the input's id.
   std::map<std::int64_t, Tensor> samples;
 
+  /// Null until needed.
+  std::shared_ptr<LayerValues> layer_values;
   /// Null outside of one.
   DryRun* dry_run = nullptr;
 };

@@ -11,6 +11,7 @@
 
 #include "core/loops/twins.hpp"
 #include "core/messages/message.hpp"
+#include "core/neural/layer_values.hpp"
 
 namespace gyre {
 namespace {
@@ -215,7 +216,11 @@ detail::FlatStep Trace::finish(std::int64_t first_index) {
   close();
   twins_.both.first_index = first_index;
   const std::vector<VariableUse> written = thread_variables();
+  auto& kept_loops = LayerValues::of(graph_).loops;
+  if (const auto kept = kept_loops.find(scope_.scope()); kept != kept_loops.end()) kept->second = twins_;
+  const LoopPenalties penalties(graph_, twins_, label_);
   const TwinResults results = build_sides(graph_, twins_, label_);
+  penalties.pass_on(results);
 
   detail::FlatStep flat{carries_, outputs_};
   for (std::size_t i = 0; i < flat.carry.size(); ++i) {

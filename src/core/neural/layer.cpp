@@ -9,6 +9,7 @@
 #include "core/graph/scope.hpp"
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
+#include "core/neural/layer_values.hpp"
 #include "core/neural/seed.hpp"
 #include "gyre/core/neural_variable.hpp"
 #include "gyre/core/options.hpp"
@@ -39,9 +40,12 @@ struct LayerState {
     bool statistic;
   };
   struct ActiveCall {
-    ActiveCall(Graph& of, DType type, const std::string& name) : graph(of), dtype(type), label(of, name) {}
+    ActiveCall(const std::vector<NeuralVariable>& given, DType type, const std::string& name)
+        : graph(given[0].graph()), scope(current_scope(graph)), inputs(given), dtype(type), label(graph, name) {}
 
     Graph& graph;
+    const Scope* scope;
+    std::vector<NeuralVariable> inputs;
     DType dtype;
     LayerLabel label;
     /// Of `compute_tensor`, so that the default test computation can share its nodes.
@@ -100,15 +104,13 @@ struct LayerState {
     return calls.back();
   }
 
+  std::string suffix() const { return (parent != nullptr ? parent->suffix() : "") + scope; }
+
   std::string full_name(const std::string& own) {
-    std::string suffix = scope;
     LayerState* root = this;
-    while (root->parent != nullptr) {
-      root = root->parent;
-      suffix.insert(0, root->scope);
-    }
+    while (root->parent != nullptr) root = root->parent;
     if (root->name.empty()) root->name = unused_layer_name(call().graph);
-    return path() + "." + own + suffix;
+    return path() + "." + own + suffix();
   }
 
   void check_reuse(const Variable& variable, const Sizes& shape) const {
@@ -146,6 +148,12 @@ struct LayerState {
   }
 };
 
+LayerCall LayerCall::of(const Layer& layer) {
+  const LayerState& state = LayerState::of(layer);
+  const bool sees_inputs = !state.calls.empty() && state.call().scope == current_scope(state.call().graph);
+  return {state.path(), state.suffix(), sees_inputs ? state.call().inputs : std::vector<NeuralVariable>()};
+}
+
 Layer::Call::Call(Layer& layer, const std::vector<NeuralVariable>& inputs) : state_(LayerState::of(layer)) {
   state_.options.finish();
   if (inputs.empty()) fail(state_.described(), " needs an input");
@@ -161,7 +169,7 @@ Layer::Call::Call(Layer& layer, const std::vector<NeuralVariable>& inputs) : sta
   }
   if (DryRun* dry_run = GraphState::of(inputs[0].graph()).dry_run) dry_run->count_layer_call();
   if (!dtype) dtype = state_.inherited([](const LayerState& outer) { return outer.dtype; });
-  state_.calls.emplace_back(inputs[0].graph(), dtype.value_or(float32), state_.path());
+  state_.calls.emplace_back(inputs, dtype.value_or(float32), state_.path());
 }
 
 Layer::Call::~Call() { state_.calls.pop_back(); }
@@ -187,7 +195,15 @@ NeuralVariable Layer::operator()(const NeuralVariable& x) { return (*this)(std::
 NeuralVariable Layer::operator()(const std::vector<NeuralVariable>& inputs) {
   if (dynamic_cast<NeuralVariable*>(this) != nullptr) return combine(inputs);
   const Call call(*this, inputs);
-  return combine(inputs);
+  NeuralVariable output = combine(inputs);
+  // A part that runs in a cell's step gives only a term of an equation, and is not offered.
+  const Graph& graph = inputs[0].graph();
+  if (output.defined() && !name().empty() && current_scope(graph) == root_scope(graph)) {
+    const LayerState* parent = state_->parent;
+    LayerValues::of(graph).named.push_back(
+        {name(), parent != nullptr ? parent->suffix() : "", root_scope(graph), output, /*is_output=*/true});
+  }
+  return output;
 }
 
 Expr Layer::compute_tensor(const Expr& /*x*/) {
@@ -200,11 +216,20 @@ Expr Layer::compute_test_tensor(const Expr& x) {
 }
 
 NeuralVariable Layer::compute(const NeuralVariable& x) {
+  LayerValues& given = LayerValues::of(x.graph());
+  const std::ptrdiff_t named_before = std::ssize(given.named);
   const Expr train = compute_tensor(x.train());
   LayerState::ActiveCall& call = LayerState::of(*this).calls.back();
   call.train_input = x.train();
   call.train_output = train;
-  return detail::derived_from({x}, train, compute_test_tensor(x.test()));
+
+  // Penalties come from the training computation, and named values from the test computation.
+  const std::ptrdiff_t named_in_training = std::ssize(given.named);
+  const std::size_t penalties = given.penalties.size();
+  const Expr test = compute_test_tensor(x.test());
+  given.penalties.resize(penalties);
+  if (!test.is(train)) given.named.erase(given.named.begin() + named_before, given.named.begin() + named_in_training);
+  return detail::derived_from({x}, train, test);
 }
 
 NeuralVariable Layer::combine(const std::vector<NeuralVariable>& inputs) {
