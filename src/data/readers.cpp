@@ -23,7 +23,9 @@ std::vector<ReaderType> builtin_readers() {
           {"numpy", "Arrays of sequences and of their targets, in .npz or .npy files.", make_numpy_reader},
           {"idx", "Labelled images in the format of MNIST.", make_idx_reader},
           {"adding", "The adding problem, made from the seed: give the sum of the two marked numbers of a sequence.",
-           make_adding_reader}};
+           make_adding_reader},
+          {"recall", "Associative recall, made from the seed: give the value that each key was paired with.",
+           make_recall_reader}};
 }
 
 std::vector<std::string> builtin_input_names(const Options& data) {

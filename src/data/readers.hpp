@@ -30,5 +30,6 @@ std::unique_ptr<Reader> make_ts_reader(const Options& options);
 std::unique_ptr<Reader> make_numpy_reader(const Options& options);
 std::unique_ptr<Reader> make_idx_reader(const Options& options);
 std::unique_ptr<Reader> make_adding_reader(const Options& options);
+std::unique_ptr<Reader> make_recall_reader(const Options& options);
 
 }  // namespace gyre

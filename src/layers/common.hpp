@@ -34,6 +34,10 @@ void require_sequence(const NeuralVariable& x, const char* what);
 /// The lengths of those `sequences` that have any, checked to be equal at run time.
 Expr common_lengths(const std::vector<NeuralVariable>& sequences, const char* what);
 
+/// A convolution of each channel on its own: the sum of the `taps`, each times its part of `weight`
+/// `[channels, 1, taps]`.
+NeuralVariable depthwise(const std::vector<NeuralVariable>& taps, const Expr& weight);
+
 /// Draws from [0, 1) in the type and shape of `x`, which depend on a row's position in the whole batch.
 Expr uniform_like(const NeuralVariable& x);
 

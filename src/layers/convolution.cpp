@@ -27,6 +27,18 @@ Expr for_windows(const Expr& weight) {
   return reshape(transpose(reshape(weight, {outputs, weight.shape(1), -1})), {outputs, -1});
 }
 
+/// Of `taps` `[steps, batch, channels]`, with `weight` `[out, channels / groups, taps]`.
+NeuralVariable convolved(const std::vector<NeuralVariable>& taps, const Expr& weight, std::int64_t groups) {
+  if (groups == 1) return linear(concat(taps), for_windows(weight));
+  if (weight.shape(0) == groups && weight.shape(1) == 1) return depthwise(taps, weight);
+  const Dim& steps = taps[0].train().shape(0);
+  const Dim& batch = taps[0].train().shape(1);
+  std::vector<NeuralVariable> grouped;
+  for (const NeuralVariable& tap : taps) grouped.push_back(reshape(tap, {steps * batch, groups, weight.shape(1)}));
+  const Expr matrices = reshape(for_windows(weight), {groups, weight.shape(0) / groups, -1});
+  return reshape(linear(concat(grouped), matrices), {steps, batch, weight.shape(0)});
+}
+
 /// Of `[images, windows, taps, channels]`. At a tie the first tap gets all of the gradient, as in PyTorch.
 Expr first_largest(const Expr& windows) {
   using Values = std::vector<Expr>;
@@ -39,18 +51,30 @@ Expr first_largest(const Expr& windows) {
 
 }  // namespace
 
+NeuralVariable depthwise(const std::vector<NeuralVariable>& taps, const Expr& weight) {
+  const Expr of_taps = transpose(squeeze(weight, 1));
+  NeuralVariable total = taps[0] * of_taps[0];
+  for (std::int64_t i = 1; i < std::ssize(taps); ++i) total = total + taps[i] * of_taps[i];
+  return total;
+}
+
 Conv1d::Conv1d(const Options& options)
     : Layer(options),
       size_(read_size(options, "The number of output channels.")),
       kernel_(options.required<std::int64_t>("kernel", "The steps that each output sees.", between(1, max_kernel))),
       stride_(options.get("stride", 1, "The steps from one output to the next.", between(1, max_spacing))),
       dilation_(options.get("dilation", 1, "The steps between those that an output sees.", between(1, max_spacing))),
+      groups_(options.get("groups", 1,
+                          "Groups of channels; each sees only its own part of the input. With as many as there are "
+                          "channels, the convolution is depthwise.",
+                          between(1, max_units))),
       padding_(options.get("padding", "same",
                            "Zeros on both sides to keep the length, zeros before the start so that no output sees a "
                            "later step, or none.",
                            one_of({"same", "causal", "valid"}))),
       activation_(read_activation(options, "identity")),
       has_bias_(read_has_bias(options)) {
+  if (size_ % groups_ != 0) options.fail("groups", "it must divide the size");
   if (dilation_ * (kernel_ - 1) > max_spacing)
     options.fail("dilation", message("the kernel may span at most ", max_spacing, " steps"));
 }
@@ -78,6 +102,7 @@ NeuralVariable Conv1d::after_carried_steps(const NeuralVariable& x, std::int64_t
 
 NeuralVariable Conv1d::compute(const NeuralVariable& x) {
   require_sequence(x, "conv1d");
+  if (x.dim() % groups_ != 0) fail("conv1d: \"groups\" must divide the input's ", x.dim(), " channels");
   const Dim& steps = x.train().shape(0);
   const std::int64_t span = dilation_ * (kernel_ - 1);
   const std::int64_t lost = padding_ == "valid" ? span : 0;
@@ -98,8 +123,8 @@ NeuralVariable Conv1d::compute(const NeuralVariable& x) {
     taps.push_back(keeps_steps ? slice(padded, 0, offset, steps + offset) : gather(padded, starts + offset));
   }
 
-  const Initializer usual = init::fan_in(x.dim() * kernel_);
-  NeuralVariable y = linear(concat(taps), for_windows(weight("weight", {size_, x.dim(), kernel_}, usual)));
+  const Initializer usual = init::fan_in(x.dim() / groups_ * kernel_);
+  NeuralVariable y = convolved(taps, weight("weight", {size_, x.dim() / groups_, kernel_}, usual), groups_);
   if (has_bias_) y = y + bias("bias", {size_}, usual);
   Expr lengths = x.lengths();
   if (lengths.defined() && !keeps_steps) lengths = (maximum(lengths, lost) + (stride_ - 1 - lost)) / stride_;

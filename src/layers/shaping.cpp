@@ -5,6 +5,7 @@
 #include "core/graph/node.hpp"
 #include "core/messages/message.hpp"
 #include "layers/common.hpp"
+#include "layers/multiply.hpp"
 
 namespace gyre {
 namespace {
@@ -121,6 +122,20 @@ NeuralVariable Add::combine(const std::vector<NeuralVariable>& inputs) {
     total = total + terms[i];
   }
   return total;
+}
+
+NeuralVariable Multiply::combine(const std::vector<NeuralVariable>& inputs) {
+  const std::vector<NeuralVariable> factors = aligned(inputs, "multiply");
+  // NaN in the padding of one factor would reach the gradient of another.
+  NeuralVariable product = clear_padding(factors[0]);
+  for (std::size_t i = 1; i < factors.size(); ++i) {
+    if (factors[i].dim() != product.dim()) {
+      fail("multiply needs equal widths, not ", product.dim(), " and ", factors[i].dim(),
+           "; project one with a dense layer");
+    }
+    product = product * clear_padding(factors[i]);
+  }
+  return product;
 }
 
 Skip::Skip(const Options& options) : ShapingLayer(options) {

@@ -35,6 +35,10 @@ TEST_F(Limits, OnTheSizeOfAModel) {
                        "100000 operations");
   expect_model_refused(repeated(R"({"type": "chain", "layers": [)" + repeated(R"("tanh",)", 50) + R"("tanh"]},)", 50),
                        "2500 layers");
+  const std::string many_times = R"({"type": "repeat", "times": 60, "layers": [)";
+  expect_model_refused(repeated(many_times, 20) + R"("tanh")" + repeated("]}", 20) + ",", "2500 layers");
+  expect_model_refused(repeated(many_times + R"("tanh"]},)", 50), "2500 layers");
+  expect_model_refused(R"({"type": "mlstm", "size": 65536, "heads": 1},)", "model[0]: the state \"C\"");
   std::string doubled = R"("type": "identity")";
   for (int i = 0; i < 20; ++i)
     doubled = R"("type": "chain", "layers": [{"name": "a", )" + doubled + R"(}, {"type": "shared", "layer": "a"}])";

@@ -40,7 +40,7 @@ class PluginTypes : public Commands {
 };
 
 TEST_F(PluginTypes, ALayerWinsAndIsNotExportedAsTheBuiltInOne) {
-  for (const char* name : {"relu", "identity", "dropout", "skip", "shared", "each_column"}) {
+  for (const char* name : {"relu", "identity", "dropout", "skip", "shared", "each_column", "mamba", "repeat"}) {
     registry = Registry();
     registry.add<Tripling>(name);
     train_on(name);

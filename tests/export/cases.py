@@ -97,6 +97,24 @@ CASES = {
     "cell_of_every_function": cell("cell", "Loop", state=["h", "c"], step=EVERY_FUNCTION),
     "cell_that_is_standard": cell("cell", "RNN", step=["h = tanh(linear('a', h) + dense('b', x))"]),
     "nearly_standard_cell": cell("nearly_rnn", "Loop"),
+    "mamba": case(
+        layer("repeat", times=2, layers=["rms_norm", layer("mamba", size=3, state_size=4), "skip"]), ops="Loop Loop"
+    ),
+    "mamba2": case(layer("mamba2", size=4, heads=4, groups=2, state_size=3), ops="Loop"),
+    "mlstm": case(layer("mlstm", size=16, heads=2, key_size=3), ops="Loop"),
+    "gated_delta": case(layer("gated_delta", size=16, heads=2, key_size=4), ops="Loop"),
+    "rwkv7": case(layer("rwkv7", size=16, heads=2, decay_rank=2, rate_rank=2, gate_rank=2), ops="Loop"),
+    "rg_lru": case(layer("rg_lru", size=6, heads=2), ops="Loop"),
+    "lru": cell("lru", "Loop", state_size=4, min_radius=0.5, max_radius=0.95),
+    "cfc": case(
+        layer("dense", name="elapsed", size=1, activation="softplus"),
+        layer("cfc", size=5, backbone=6, timed=True, inputs=["input", "elapsed"]),
+        ops="Loop",
+    ),
+    "lif": cell("lif", "Loop", recurrent=True, learn=["beta", "threshold"]),
+    "conv_lstm": case(
+        layer("dense", size=12), layer("reshape", shape=[2, 2, 3]), layer("conv_lstm", size=2), "flatten", ops="Loop"
+    ),
     "given_state": case(
         layer("dense", name="start", size=5, inputs="site"),
         layer("lstm", size=5, inputs=["input", "start", "start"]),
@@ -142,6 +160,12 @@ CASES = {
         target="row",
     ),
     "conv1d_causal": case(layer("conv1d", size=4, kernel=3, dilation=2, padding="causal")),
+    "conv1d_in_groups": case(
+        layer("conv1d", size=6, kernel=2, groups=3, padding="causal"),
+        layer("conv1d", name="pairs", size=4, kernel=2, groups=2, padding="causal"),
+        layer("conv1d", name="depthwise", size=4, kernel=3, groups=4, padding="causal"),
+        layer("multiply", inputs=["pairs", "depthwise"]),
+    ),
     "conv1d_same": case(layer("conv1d", size=4, kernel=4), "reverse", causal=False),
     "conv1d_shortening": case(
         layer("conv1d", name="short", size=4, kernel=3, stride=2, padding="valid"),

@@ -128,6 +128,10 @@ class Formats(Workspace):
         self.import_file({"in_shape": [None, None, 3], "layers": [grouped]})
         whole = entry | {"weights": [taps * np.eye(3).repeat(2, axis=1), [1] * 6]}
         self.assert_predicts("imported.safetensors", run_rtneural({"layers": [whole]}, self.inputs))
+        with open(self.export("rtneural", run="imported.safetensors")) as file:
+            (again,) = json.load(file)["layers"]
+        self.assertEqual(again["groups"], 3)
+        np.testing.assert_allclose(again["weights"][0], taps, rtol=1e-6)
 
     def test_the_skip_is_added_once(self):
         for cell in [layer("lstm", size=4), layer("gru", size=4, layers=2), layer("rnn", size=4, bias=False)]:

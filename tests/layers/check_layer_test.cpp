@@ -40,6 +40,18 @@ const std::vector<LayerCase> layer_cases{
     {R"j({"type": "cell", "size": 4, "state": ["h", "c"], "recurrent_dropout": 0.3, "step": [
         "a = layer_norm('n', dense('a', x, h))", "c = 0.5 * c + dropout(tanh(a), 0.2) * vector('v')", "h = softsign(c)"]})j"},
     {R"j({"type": "cell", "size": 4, "layers": 2, "step": "h = tanh(batch_norm('n', linear('a', x)) + dense('b', h))"})j"},
+    {R"({"type": "mamba", "size": 2, "state_size": 3, "bidirectional": true})"},
+    {R"({"type": "mamba", "size": 2, "state_size": 2, "layers": 2, "kernel": 1, "initial_state": "learned"})"},
+    {R"({"type": "mamba2", "size": 2, "heads": 4, "groups": 2, "state_size": 3, "kernel": 3})"},
+    {R"({"type": "mlstm", "size": 6, "heads": 2, "key_size": 2, "output": "last"})"},
+    {R"({"type": "gated_delta", "size": 4, "heads": 2, "value_size": 3, "zoneout": 0.2})"},
+    {R"({"type": "rwkv7", "size": 6, "heads": 2, "decay_rank": 2, "rate_rank": 2, "gate_rank": 2, "value_rank": 1})",
+     {{sequence_input, {.shape = {6}}}}},
+    {R"({"type": "rg_lru", "size": 4, "heads": 2, "layers": 2})"},
+    {R"({"type": "lru", "size": 4, "state_size": 2, "layers": 2})"},
+    {R"({"type": "cfc", "size": 2, "backbone": 4, "timed": true, "mixed_memory": true, "recurrent_dropout": 0.2})",
+     {{sequence_input, {.shape = {1}}}}},
+    {R"({"type": "conv_lstm", "size": 2, "kernel": [2, 3]})", {{video}}},
     {R"({"type": "dense", "size": 4, "activation": "gelu"})"},
     {R"({"type": "dense", "size": 4})", {{vector_input}}},
     {R"({"type": "maxout", "size": 2, "pieces": 3})"},
@@ -59,6 +71,8 @@ const std::vector<LayerCase> layer_cases{
     {R"({"type": "conv1d", "size": 2, "kernel": 3, "padding": "causal"})", {.ragged = false}},
     {R"({"type": "conv1d", "size": 2, "kernel": 3, "padding": "causal", "stride": 2})"},
     {R"({"type": "conv1d", "size": 2, "kernel": 2, "padding": "valid", "stride": 3, "dilation": 2})"},
+    {R"({"type": "conv1d", "size": 3, "kernel": 3, "padding": "causal", "groups": 3})"},
+    {R"({"type": "conv1d", "size": 6, "kernel": 2, "padding": "causal", "groups": 2})", {{{.shape = {4}}}}},
     {R"({"type": "conv2d", "size": 2, "kernel": [2, 3], "stride": 2})", {{image}}},
     {R"({"type": "conv2d", "size": 1, "kernel": 2, "padding": "valid"})", {{video}}},
     {R"({"type": "pool2d", "kernel": 2})", {{image}}},
@@ -76,6 +90,8 @@ const std::vector<LayerCase> layer_cases{
     {R"({"type": "each_column", "layers": [{"type": "gru", "size": 2, "output": "last"}]})"},
     {R"({"type": "concatenate"})", {{vector_input, sequence_input, sequence_input}}},
     {R"({"type": "add"})", {{sequence_input, vector_input, sequence_input}}},
+    {R"({"type": "multiply"})", {{sequence_input, vector_input, sequence_input}}},
+    {R"({"type": "repeat", "times": 2, "layers": ["rms_norm", {"type": "gru", "size": 3}, "skip"]})"},
     {R"({"type": "skip", "channels": [2, 0]})", {{{.shape = {2}}, sequence_input}}},
     {R"({"type": "chain", "layers": [{"type": "embedding", "classes": 5, "size": 2}, {"type": "gru", "size": 2}]})",
      {{tokens}}},
@@ -95,8 +111,8 @@ TEST(CheckLayer, EveryLayerOfTheRegistryPasses) {
     check(config, item.check);
   }
   for (const TypeFamily::Type& type : builtin_registry().family<Layer>().types) {
-    // A decoder needs a target, so it has tests of its own.
-    if (!listed.contains(type.name) && type.name != "decoder") check({{"type", type.name}}, {});
+    // A decoder needs a target, and spikes have no true gradient, so these have tests of their own.
+    if (!listed.contains(type.name) && type.name != "decoder" && type.name != "lif") check({{"type", type.name}}, {});
   }
 }
 

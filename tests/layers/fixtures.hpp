@@ -43,6 +43,11 @@ inline std::unique_ptr<Layer> layer_from(const std::string& config) { return mak
 
 inline Tensor doubles(const Sizes& shape, const std::vector<double>& values) { return Tensor::of(shape, values); }
 
+/// A tensor of a fixture.
+inline Tensor stored(const Json& json, DType dtype) {
+  return doubles(json.at("shape").as<Sizes>(), json.at("values").as<std::vector<double>>()).cast(dtype);
+}
+
 /// A graph with inputs whose values are known.
 class Bench {
  public:

@@ -9,10 +9,6 @@ const Json& pytorch_values() {
   return values;
 }
 
-Tensor stored(const Json& json, DType dtype) {
-  return doubles(json.at("shape").as<Sizes>(), json.at("values").as<std::vector<double>>()).cast(dtype);
-}
-
 void expect_like_pytorch(const Json& item, DType dtype, double tolerance) {
   Bench bench;
   const Json* lengths = item.find("lengths");

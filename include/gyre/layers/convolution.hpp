@@ -24,6 +24,7 @@ class Conv1d final : public Layer {
   std::int64_t kernel_;
   std::int64_t stride_;
   std::int64_t dilation_;
+  std::int64_t groups_;
   std::string padding_;
   std::string activation_;
   bool has_bias_;

@@ -12,7 +12,6 @@ namespace {
 
 using Entry = OptionsState::Entry;
 
-constexpr std::size_t max_typed_elements = 2500;
 using ValueType = OptionsState::ValueType;
 
 bool has_kind(const Json& value, Json::Kind kind) {
@@ -191,6 +190,11 @@ Options describe(const DeclareOptions& declare, std::deque<FamilyDescription>& f
   return options;
 }
 
+void count_typed_elements(const Options& options, std::string_view name, std::size_t count) {
+  if ((*OptionsState::of(options).typed_elements += count) > max_typed_elements)
+    options.fail(name, message("a config may list ", max_typed_elements, " layers and losses at most"));
+}
+
 Options OptionsState::child_of(const Options& parent, Json object, std::string path) {
   Options child(std::move(object), of(parent).source, std::move(path));
   of(child).parent = parent.state_;
@@ -294,8 +298,7 @@ std::vector<Options> Options::typed_list(std::string_view name, std::string_view
   entry.required = required;
   entry.missing = required && !given(name);
   for (auto& [value, path] : elements(*this, name)) {
-    if (++*state_->typed_elements > max_typed_elements)
-      fail(name, message("a config may list ", max_typed_elements, " layers and losses at most"));
+    count_typed_elements(*this, name, 1);
     entry.children.push_back(typed_child(*this, value, std::move(path), family));
   }
   if (required && given(name) && entry.children.empty()) fail(name, "may not be empty");

@@ -67,6 +67,10 @@ struct OptionsState {
   const std::string* first_unknown() const;
 };
 
+constexpr std::size_t max_typed_elements = 2500;
+/// Adds to the document's `typed_elements`. Past the limit, that is a fault of the option `name`.
+void count_typed_elements(const Options& options, std::string_view name, std::size_t count);
+
 /// Runs `declare` on an empty object, and adds the families that it names to `families`.
 Options describe(const DeclareOptions& declare, std::deque<FamilyDescription>& families);
 

@@ -66,15 +66,16 @@ class Writer {
   }
 
   void add_linear(const LayerList::Entry& layer) {
-    list_.require_standard(layer, {"activation", "kernel", "dilation", "padding"});
+    list_.require_standard(layer, {"activation", "kernel", "dilation", "groups", "padding"});
     const Tensor weight = list_.weight(layer, "weight");
+    const std::int64_t width_before = width_;
     Json& added = add(layer.type.c_str(), weight.shape()[0], {with_axes_reversed(weight), list_.bias(layer)});
     if (layer.type == "conv1d") {
       if (layer.text("padding") != "causal" && layer.integer("kernel") != 1)
         list_.refuse(layer, R"(the format needs "padding": "causal")");
       added["kernel_size"] = Sizes{layer.integer("kernel")};
       added["dilation"] = Sizes{layer.integer("dilation")};
-      added["groups"] = 1;
+      added["groups"] = width_before / weight.shape()[1];
     }
     const std::string activation = layer.text("activation");
     if (activation == "identity") return;

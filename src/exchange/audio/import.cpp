@@ -165,7 +165,6 @@ class RTNeuralReader {
     set("bias_hh_l0", is_gru ? ours(biases.item(1), {gates}) : Tensor::zeros(float32, {gates}));
   }
 
-  /// Gyre's convolution has one group, so the weights between groups are zeros.
   Tensor read_kernel(const LocatedJson& layer, std::int64_t size, Json& options) {
     const std::int64_t kernel = layer.at("kernel_size").size();
     const std::int64_t dilation = layer.at("dilation").size();
@@ -178,15 +177,8 @@ class RTNeuralReader {
     options["kernel"] = kernel;
     options["dilation"] = dilation;
     options["padding"] = "causal";
-    const std::int64_t seen = width_ / groups;
-    const Tensor given = with_axes_reversed(layer.at("weights").item(0).tensor({kernel, seen, size}));
-    Tensor whole = Tensor::zeros(float32, {size, width_, kernel});
-    for (std::int64_t output = 0; output < size; ++output) {
-      const std::int64_t first_input = output / (size / groups) * seen;
-      std::ranges::copy(given.values<float>().subspan(output * seen * kernel, seen * kernel),
-                        whole.mutable_values<float>().begin() + (output * width_ + first_input) * kernel);
-    }
-    return whole;
+    options["groups"] = groups;
+    return with_axes_reversed(layer.at("weights").item(0).tensor({kernel, width_ / groups, size}));
   }
 
   void read_linear(const LocatedJson& layer, bool is_convolution, std::int64_t size) {

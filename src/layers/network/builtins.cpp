@@ -1,10 +1,13 @@
 #include "layers/network/builtins.hpp"
 
 #include "gyre/layers/layers.hpp"
+#include "gyre/layers/zoo.hpp"
 #include "layers/common.hpp"
 #include "layers/decoder.hpp"
+#include "layers/multiply.hpp"
 #include "layers/network/layer_graph.hpp"
 #include "layers/recurrent/equation_cell.hpp"
+#include "layers/repeat.hpp"
 #include "layers/spelling.hpp"
 #include "layers/windows.hpp"
 
@@ -17,6 +20,17 @@ void add_layers(const BuiltinTypes& registry) {
   registry.add<GRU>("gru", "Gated recurrent units.");
   registry.add<MinGRU>("min_gru", "A GRU whose gate and candidate see only the input.");
   registry.add<SLSTM>("slstm", "An LSTM with exponential gates. Its states are h, c, n and m.");
+  registry.add<zoo::Mamba>("mamba", "A selective state space, with its projections, short convolution and gate.");
+  registry.add<zoo::Mamba2>("mamba2", "Mamba with heads, each of which has one decay.");
+  registry.add<zoo::MLSTM>("mlstm", "An LSTM whose memory is a matrix for each head. Its states are C, n and m.");
+  registry.add<zoo::GatedDelta>("gated_delta",
+                                "Gated DeltaNet: a decaying matrix memory that overwrites a key's value.");
+  registry.add<zoo::RWKV7>("rwkv7", "The time mixing of RWKV-7: a delta rule with a decay and a rate for each key.");
+  registry.add<zoo::RGLRU>("rg_lru", "The real-gated linear recurrent unit of Griffin.");
+  registry.add<zoo::LRU>("lru", "A linear recurrent unit, with a complex diagonal state.");
+  registry.add<zoo::CfC>("cfc", "A closed-form continuous-time network, for samples at uneven times.");
+  registry.add<zoo::LIF>("lif", "A dense layer and spiking neurons that leak, integrate and fire.");
+  registry.add<zoo::ConvLSTM>("conv_lstm", "An LSTM over images, with convolutions for its products.");
   registry.add<EquationCell>("cell", "A recurrent layer written as equations.");
 
   registry.add<Dense>("dense", "A linear map of the last axis.");
@@ -28,6 +42,7 @@ void add_layers(const BuiltinTypes& registry) {
   registry.add<OneHot>("one_hot", "A 1 among zeros for each label or token.");
   registry.add<Dropout>("dropout", "Zeroes elements at random in training.");
   registry.add<LayerNorm>("layer_norm", "Standardises each row.");
+  registry.add<zoo::RMSNorm>("rms_norm", "Divides each row by its root mean square.");
   registry.add<BatchNorm>("batch_norm", "Standardises each channel over the batch's real steps.");
   registry.add<Attention>("attention",
                           "Takes a query, keys and values; each of the last two defaults to the one before.");
@@ -43,12 +58,14 @@ void add_layers(const BuiltinTypes& registry) {
   registry.add<Reverse>("reverse", "Turns each sequence around.");
   registry.add<Concatenate>("concatenate", "Joins its inputs along the last axis. A vector is repeated at each step.");
   registry.add<Add>("add", "Adds inputs of one width. A vector is repeated at each step.");
+  registry.add<Multiply>("multiply", "Multiplies inputs of one width. A vector is repeated at each step.");
   registry.add<Skip>("skip", "Adds channels of the model's input, or of a second one that it names.");
   registry.add<Segments>("segments", "Joins each run of steps into one wider step.");
   registry.add<WindowNorm>("window_norm", "Runs its layers on windows without their level, and adds it to the output.");
   registry.add<EachColumn>("each_column", "Runs its layers on each column apart, with the same weights.");
   registry.add<NumberedGroup>("chain", "Layers that are numbered from 0 unless named, as in PyTorch's Sequential.");
   registry.add<LayerGroup>("block", "A model within the model, whose own input is \"input\", then \"input_2\".");
+  registry.add<Repeat>("repeat", "Copies of a block in a row, numbered from 0, each with weights of its own.");
 
   for (const ActivationFunction& function : activation_functions()) {
     registry.add<Layer>(function.name, function.help, [name = function.name](const Options& options) {

@@ -28,11 +28,10 @@ std::vector<std::string> keys_of(const LayerGraph::Values& values) {
   layer.fail("inputs", message("no input or earlier layer is named ", in_quotes(name), "; ", suggestion(name, known)));
 }
 
-/// What the layers of a group call its inputs.
-std::vector<std::string> group_inputs(std::size_t count) {
-  std::vector<std::string> names{model_input};
-  while (names.size() < count) names.push_back(message(model_input, '_', names.size() + 1));
-  return names;
+std::vector<LayerEntry> entries_of(const std::vector<Options>& list, const Registry& registry) {
+  std::vector<LayerEntry> entries;
+  for (const Options& options : list) entries.emplace_back(options, options.type(), registry);
+  return entries;
 }
 
 void set_classes(LabelLayer& layer, const Options& options, const Field& labels) {
@@ -47,8 +46,12 @@ void set_classes(LabelLayer& layer, const Options& options, const Field& labels)
 }  // namespace
 
 LayerGraph::LayerGraph(const std::vector<Options>& list, const Registry& registry, bool numbered, const Adopt& adopt,
+                       const Initializers& initializers)
+    : LayerGraph(entries_of(list, registry), numbered, adopt, initializers) {}
+
+LayerGraph::LayerGraph(std::vector<LayerEntry> entries, bool numbered, const Adopt& adopt,
                        const Initializers& initializers) {
-  for (const Options& options : list) layers_.push_back({.entry = LayerEntry(options, options.type(), registry)});
+  for (LayerEntry& entry : entries) layers_.push_back({.entry = std::move(entry)});
   name_layers(numbered);
   for (std::size_t i = 0; i < layers_.size(); ++i) {
     Wired& wired = layers_[i];
@@ -332,12 +335,24 @@ std::vector<LayerSummary> LayerGraph::summaries() const {
   return result;
 }
 
+std::vector<std::string> group_inputs(std::size_t count) {
+  std::vector<std::string> names{model_input};
+  while (names.size() < count) names.push_back(message(model_input, '_', names.size() + 1));
+  return names;
+}
+
 LayerGroup::LayerGroup(const Options& options, const Registry& registry, bool numbered)
+    : LayerGroup(options,
+                 entries_of(options.typed_list("layers", "As in \"model\". The last gives the output.",
+                                               layer_family(registry), true),
+                            registry),
+                 numbered) {}
+
+LayerGroup::LayerGroup(const Options& options, std::vector<LayerEntry> entries, bool numbered)
     : Layer(options),
-      inner_(options.typed_list("layers", "As in \"model\". The last gives the output.", layer_family(registry), true),
-             registry, numbered, [this](const std::string& name, std::unique_ptr<Layer> part) -> Layer& {
-               return add(name, std::move(part));
-             }) {}
+      inner_(std::move(entries), numbered, [this](const std::string& name, std::unique_ptr<Layer> part) -> Layer& {
+        return add(name, std::move(part));
+      }) {}
 
 NeuralVariable LayerGroup::combine(const std::vector<NeuralVariable>& inputs) {
   LayerGraph::Values named;

@@ -33,6 +33,7 @@ class LayerGraph {
   /// Layers without a name take their position if `numbered`, and else their type.
   LayerGraph(const std::vector<Options>& list, const Registry& registry, bool numbered, const Adopt& adopt,
              const Initializers& initializers = {});
+  LayerGraph(std::vector<LayerEntry> entries, bool numbered, const Adopt& adopt, const Initializers& initializers = {});
 
   std::vector<std::string> names() const;
   const Options& options_of(const std::string& name) const;
@@ -90,6 +91,9 @@ class LayerGraph {
   std::map<std::string, std::size_t> positions_;
 };
 
+/// What the layers of a group call its inputs.
+std::vector<std::string> group_inputs(std::size_t count);
+
 /// The config's "block": a `LayerGraph` as one layer.
 class LayerGroup : public Layer {
  public:
@@ -105,6 +109,7 @@ class LayerGroup : public Layer {
 
  protected:
   LayerGroup(const Options& options, const Registry& registry, bool numbered);
+  LayerGroup(const Options& options, std::vector<LayerEntry> entries, bool numbered);
 
   NeuralVariable combine(const std::vector<NeuralVariable>& inputs) override;
 

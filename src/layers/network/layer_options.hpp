@@ -38,6 +38,9 @@ class InitializerOptions {
 /// One element of a config's list of layers.
 struct LayerEntry {
   LayerEntry(const Options& of, const std::string& type, const Registry& registry);
+  /// For a part that the layer with the options `of` makes itself.
+  LayerEntry(const Options& of, std::unique_ptr<Layer> part, const std::vector<std::string>& sources)
+      : options(of), made(std::move(part)), inputs(sources) {}
 
   Options options;
   /// Null for the type "shared".

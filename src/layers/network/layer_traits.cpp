@@ -1,6 +1,7 @@
 #include "layers/network/layer_traits.hpp"
 
 #include "gyre/layers/layers.hpp"
+#include "gyre/layers/zoo.hpp"
 #include "layers/decoder.hpp"
 #include "layers/network/layer_graph.hpp"
 
@@ -23,7 +24,7 @@ LayerTraits::LayerTraits(Layer& layer)
     : has_table(is_one_of<Embedding>(layer)),
       may_recur(is_one_of<RecurrentLayer, LayerGroup, Decoder>(layer)),
       decides_width(is_one_of<Dense, LayerGroup, Concatenate, Decoder>(layer)),
-      keeps_columns(is_one_of<Activation, Dropout, BatchNorm, LayerNorm>(layer)),
+      keeps_columns(is_one_of<Activation, Dropout, BatchNorm, LayerNorm, zoo::RMSNorm>(layer)),
       adds_model_input(is_one_of<Skip>(layer)) {
   point_at(dense, layer);
   point_at(labels, layer);
