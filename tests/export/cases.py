@@ -1,6 +1,9 @@
 """The models that the exports are compared on. Together they hold every layer."""
 
+import json
 from dataclasses import dataclass, field
+
+from workspace import manual_blocks
 
 RECURRENT_OPS = ("LSTM", "GRU", "RNN", "Loop", "If")
 ACTIVATIONS = [
@@ -53,6 +56,12 @@ def side_by_side(*layers, **options):
     return case(*branches, layer("concatenate", inputs=[branch["name"] for branch in branches]), **options)
 
 
+def from_gallery(word, **options):
+    """The cell of the manual's gallery that has `word` in it, made small."""
+    (block,) = (block for block in manual_blocks("gallery.md", "json") if word in block)
+    return json.loads(block) | {"size": 8} | options
+
+
 SITE = {"inputs": ["input", "site"], "static": "site"}
 BY_SEGMENTS = [layer("segments", steps=3), layer("gru", size=4, output="last")]
 EVERY_FUNCTION = [
@@ -61,6 +70,14 @@ EVERY_FUNCTION = [
     "c = clamp(minimum(b, c), -1, 1) / 2 + maximum(a, 0) / 4 + sign(sum(x)) * pow(1 + abs(a), 0.3) + floor(sum(x)) / 9",
     "h = tanh(layer_norm('n', b) + vector('v') * mean(c) + select(sum(x) > 0, c, batch_norm('m', a))) / 2",
 ]
+MATRICES = {
+    "state": {"h": ["heads", 2], "S": ["heads", 2, 2]},
+    "step": [
+        "h = tanh(dense('h', h, previous(x)[1:]) + split_heads(site) + h @ S)",
+        "S = transpose(S) @ matrix_exp([[-1, 1], [-1, -1]]) + outer(h, rms_norm('n', h)) @ softmax(S) / 4",
+        "penalty h ^ 2",
+    ],
+}
 
 CASES = {
     "rnn": cell("rnn", "RNN"),
@@ -96,6 +113,14 @@ CASES = {
     ),
     "cell_of_every_function": cell("cell", "Loop", state=["h", "c"], step=EVERY_FUNCTION),
     "cell_that_is_standard": cell("cell", "RNN", step=["h = tanh(linear('a', h) + dense('b', x))"]),
+    "cell_gated_delta": case(from_gallery("'rate'", heads=2, initial_state="learned"), ops="Loop"),
+    "cell_mlstm_last": case(from_gallery("log_f", heads=2, output="last"), ops="Loop Loop", target="row"),
+    "cell_mamba": case(from_gallery("dt_low"), ops="Loop"),
+    "cell_of_heads_and_fixed_values": case(
+        layer("cell", size=4, heads=2, inputs=["input", "site"], arguments=["x", "site"], **MATRICES),
+        ops="Loop",
+        data={"inputs": ["input", "site"], "static": "site"},
+    ),
     "nearly_standard_cell": cell("nearly_rnn", "Loop"),
     "mamba": case(
         layer("repeat", times=2, layers=["rms_norm", layer("mamba", size=3, state_size=4), "skip"]), ops="Loop Loop"

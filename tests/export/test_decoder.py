@@ -3,7 +3,7 @@
 import json
 
 import numpy as np
-from cases import layer
+from cases import from_gallery, layer
 from runtime import Runtime
 from workspace import Workspace
 
@@ -63,6 +63,11 @@ class Decoders(Workspace):
         attention = layer("dot", query="new_state")
         encoder = layer("lstm", size=6, bidirectional=True)
         self.compare(encoder, cell=OWN_CELL, attention=attention, scheduled_sampling={"rate": 0.2})
+
+    def test_a_cell_with_matrix_states_history_and_a_penalty(self):
+        cell = from_gallery("mix_r", heads=2)
+        cell["step"].append("penalty 0.01 * g ^ 2")
+        self.compare(layer("gru", size=8), cell=cell)
 
     def test_no_attention(self):
         self.compare(layer("gru", size=12, output="last"), cell=layer("gru", size=12), attention="none")

@@ -30,6 +30,9 @@ CELLS = [
     "c = c * 0.5 + layer_norm('n', dense('a', concat(x, h)))\nh = -c ^ 2 / (1 + abs(c)) + vector('v', 1) # note",
     "h = select(x > h, batch_norm('b', x), dropout(h, 0.1)) + sum(x) * mean(h) + vector('v')",
     "h = clamp(maximum(h, x), -1, 1) * softmax(dense('a', stop_gradient(h)))",
+    "S = S * row(x) + outer(normalize(x[:2]), previous(h, 2))\nh = h\nreturn [1, 2] @ S + transpose(S) @ x[-2:]",
+    "a = vector('a', init=log(uniform(1, 2)))\nh = matrix_exp(outer(range(3), [0, 1, 0]) // 2) @ h * a\npenalty h",
+    "h = join_heads(dense('a', split_heads(x), size=head_size)) @ matrix('m', 3, size, init=he(), frozen=true)",
 ]
 DATA: dict[str, dict[str, Any]] = {
     "text": {"type": "text", "train": "text.txt", "steps": 3, "batch_size": 2},
@@ -228,7 +231,9 @@ def option_objects(schema: Any) -> Iterator[dict[str, Any]]:
 WORDS = {
     "equations": "dense( linear( layer_norm( batch_norm( vector( dropout( concat( pow( maximum( minimum( abs( sign( "
     "floor( square( sqrt( rsqrt( exp( log( log1p( sin( cos( erf( stop_gradient( sum( mean( clamp( select( relu( gelu( "
-    "softplus( log_softmax( 'a', 'b', x, h, h) x) +x *h -h /h +c <= ** 1e38 +0 *1 \nh=h \nc=c \nx=",
+    "softplus( log_softmax( 'a', 'b', x, h, h) x) +x *h -h /h +c <= ** 1e38 +0 *1 \nh=h \nc=c \nx= "
+    "outer( row( column( transpose( split_heads( join_heads( previous( normalize( rms_norm( matrix( range( matrix_exp( "
+    "uniform( normal( surrogate( @S @x [1:] [:-1] [1,2] // size input_size ,size=2 ,init= \nreturn \npenalty",
     "numpy": "<f2 >f4 <f8 |b1 |i1 >i2 <u2 <i4 >u4 <u8 |O True () 0, 4294967296, 9223372036854775807, lengths.npy",
     "ts": "@timeStamps @classLabel @targetLabel @data true NaN ? 1e38 inf (1,2) 2024-12-31T23:59:60Z 31/12/99 +01:00",
     "idx": "\0\0\0\0 \0\0\0\1 \0\1\0\0",

@@ -60,6 +60,7 @@ void equations(std::string_view input) {
   Json cell{{"type", "cell"}, {"size", 3}, {"state", Json::array({"h"})}, {"step", Json::array()}};
   for (const std::string_view line : lines_of(input)) cell["step"].push_back(line);
   if (input.starts_with("c ")) cell["state"].push_back("c");
+  if (input.starts_with("S ")) cell["state"] = {{"h", "size"}, {"S", Json::array({2, "input_size"})}};
   const Signature signature{.inputs = {{.name = "input", .ragged = true, .shape = {3}}},
                             .targets = {{.name = "target", .ragged = true, .shape = {3}}}};
   Graph graph;

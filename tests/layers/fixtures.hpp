@@ -31,6 +31,18 @@ inline std::string source_file(const std::string& path) {
   return read_file(from_environment("GYRE_SOURCE_DIR") + "/" + path);
 }
 
+/// The code blocks of a page of the manual.
+inline std::vector<std::string> blocks_of(const std::string& page, const std::string& language) {
+  const std::string all = source_file(page);
+  const std::string fence = "```" + language + "\n";
+  std::vector<std::string> blocks;
+  for (std::size_t start = all.find(fence); start != std::string::npos; start = all.find(fence, start)) {
+    start += fence.size();
+    blocks.push_back(all.substr(start, all.find("```", start) - start));
+  }
+  return blocks;
+}
+
 /// From an object with a "type".
 template <class Kind>
 std::unique_ptr<Kind> make_from(Json config, const Registry& registry = builtin_registry()) {

@@ -47,17 +47,6 @@ std::vector<Expr> inputs_of(const Network& network) {
 }
 
 /// The code blocks of a page in one language.
-Words blocks_of(const std::string& page, const std::string& language) {
-  const std::string all = source_file(page);
-  const std::string fence = "```" + language + "\n";
-  Words blocks;
-  for (std::size_t start = all.find(fence); start != std::string::npos; start = all.find(fence, start)) {
-    start += fence.size();
-    blocks.push_back(all.substr(start, all.find("```", start) - start));
-  }
-  return blocks;
-}
-
 TEST(Network, SizesComeFromTheData) {
   Configured model(
       with_model(R"({"type": "embedding", "size": 4}, {"type": "lstm", "name": "rnn", "size": 5, "frozen": true},
@@ -287,8 +276,8 @@ TEST(Registry, APluginsCellsAreValidatedAndPassTheCheck) {
 
 TEST(Tutorial, ItsCodeIsTheExamplesAndItsTwoCellsAgree) {
   std::string example;
-  for (const char* file :
-       {"CMakeLists.txt", "minimal_gated.hpp", "oscillator.hpp", "plugin.cpp", "main.cpp", "check.cpp"}) {
+  for (const char* file : {"CMakeLists.txt", "minimal_gated.hpp", "oscillator.hpp", "gated_delta.hpp", "plugin.cpp",
+                           "main.cpp", "check.cpp"}) {
     example += source_file(std::string("examples/custom_layer/") + file);
   }
   for (const char* language : {"cpp", "cmake"}) {

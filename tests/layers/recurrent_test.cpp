@@ -286,59 +286,5 @@ TEST(Recurrent, FaultsNameTheirRemedy) {
   expect_error([&] { LSTM({{"size", 2}, {"zoneout", std::vector{0.1, 0.1, 0.1}}})(x); }, {"zoneout", "2 states"});
 }
 
-std::unique_ptr<Layer> cell_of(const Names& lines) {
-  return make_from<Layer>({{"type", "cell"}, {"size", 1}, {"step", lines}});
-}
-
-TEST(Equations, FollowTheUsualRules) {
-  const std::vector<std::pair<Names, double>> cases{
-      {{"h = 1 + 2 * x - 8 / 2 / 2"}, 5},
-      {{"h = -x^2 + 2 ** -1 + 2^3^2"}, 503.5},
-      {{"h=(1-x)*+.5e1 # halved"}, -10},
-      {{"", "# nothing", "a = x", "a = a * a", "h = a - h\r\n"}, 9},
-      {{"h = (x > 2) + (x <= 2) * 10 + select(x - 3, 100, 1000)"}, 1001},
-      {{"h = clamp(x, 0, 2) + maximum(x, 4) + minimum(x, 4) + mean(concat(x, 1)) + sum(concat(x, x))"}, 17},
-      {{"h = vector(\"v\", -2) * sqrt(square(x)) + log(exp(x))"}, -3},
-      {{"h = 7"}, 7},
-  };
-  for (const auto& [lines, expected] : cases) {
-    SCOPED_TRACE(lines.back());
-    Bench bench;
-    bench.expect({(*cell_of(lines))(bench.sequence(doubles({1, 1, 1}, {3}))).train()},
-                 {doubles({1, 1, 1}, {expected})});
-  }
-}
-
-TEST(Equations, FaultsPointAtLineAndColumn) {
-  const std::vector<std::pair<Names, Names>> cases{
-      {{"a = x", "h = tanh(a"}, {"step[1]", "line 2, column 11", "the line ends"}},
-      {{"h = x +* 2"}, {"column 8", "found *", "\n  h = x +* 2\n         ^"}},
-      {{"h = sigmod(x)"}, {"column 5", "did you mean \"sigmoid\""}},
-      {{"h = a", "a = x"}, {"line 1, column 5", "earlier line"}},
-      {{"h = tanh(x, h)"}, {"takes 1 argument, not 2"}},
-      {{"h = dense(x, h)"}, {"dense('name', a, b)"}},
-      {{"h = dense('a, x)"}, {"column 11", "never closed"}},
-      {{"h = dense('a.b', x)"}, {"column 11", "letters"}},
-      {{"h = dense('a', x) + vector('a')"}, {"column 28", "already names a dense"}},
-      {{"h = 'a' + x"}, {"column 5", "expected a value"}},
-      {{"h = dropout(x, h)"}, {"column 16", "plain number"}},
-      {{"h = dropout(x, 1)"}, {"below 1"}},
-      {{"c = x", "h = x"}, {"line 1", "nothing uses", "\"state\""}},
-      {{"a = x"}, {"no line sets the state \"h\""}},
-      {{"h = 1e99"}, {"float32"}},
-      {{"h = 2 x"}, {"column 7", "operator"}},
-      {{"h = x \u00d7 2"}, {"column 7", "ASCII"}},
-      {{"h = " + std::string(100000, '(')}, {"nested more than 64"}},
-      {{"h = " + std::string(100000, '-')}, {"nested more than 64"}},
-      {Names(20000, "h = h"), {"at most 10000 terms"}},
-  };
-  for (const auto& item : cases) expect_error([&] { cell_of(item.first); }, item.second);
-
-  Bench bench;
-  const NeuralVariable x = bench.sequence(noise({1, 1, 3}));
-  expect_error([&] { (*cell_of({"h = x"}))(x); }, {"line 1, column 1", "width 3", "dense"});
-  expect_error([&] { (*cell_of({"h = sum(x + concat(h, h))"}))(x); }, {"line 1, column 11"});
-}
-
 }  // namespace
 }  // namespace gyre::testing

@@ -1,295 +1,226 @@
 #include "layers/recurrent/equation_cell.hpp"
 
 #include <algorithm>
-#include <array>
-#include <cmath>
-#include <limits>
-#include <set>
 #include <span>
 
+#include "core/graph/dry_run.hpp"
+#include "core/graph/graph_state.hpp"
 #include "core/messages/message.hpp"
-#include "core/messages/suggest.hpp"
-#include "core/options/option_warnings.hpp"
+#include "core/neural/seed.hpp"
+#include "gyre/core/layer_values.hpp"
 #include "gyre/layers/dropout.hpp"
 #include "gyre/layers/initializers.hpp"
-#include "layers/recurrent/equation_functions.hpp"
+#include "gyre/layers/zoo.hpp"
+#include "layers/recurrent/equation_shapes.hpp"
+#include "layers/recurrent/recurrent_states.hpp"
+#include "layers/recurrent/recurrent_weights.hpp"
 
 namespace gyre {
 namespace {
 
 using State = RecurrentLayer::State;
+using Operation = CellProgram::Operation;
 
-constexpr const char* input_name = "x";
-constexpr std::size_t max_states = 64;
-constexpr std::size_t max_terms = 10000;
-constexpr std::size_t many = std::numeric_limits<std::size_t>::max();
-
-/// A function that the cell applies itself, as it needs a parameter, a constant or the batch.
-struct Form {
-  const char* name;
-  /// Whether the first argument is a name in quotes.
-  bool named;
-  std::size_t fewest;
-  std::size_t most;
-  const char* example;
-};
-
-constexpr auto forms = std::to_array<Form>({
-    {"dense", true, 2, many, "dense('name', a, b)"},
-    {"linear", true, 2, many, "linear('name', a, b)"},
-    {"layer_norm", true, 2, 2, "layer_norm('name', a)"},
-    {"batch_norm", true, 2, 2, "batch_norm('name', a)"},
-    {"vector", true, 1, 2, "vector('name'), or vector('name', 1) to start from ones"},
-    {"dropout", false, 2, 2, "dropout(a, 0.1)"},
-    {"concat", false, 2, many, "concat(a, b)"},
-});
-
-const Form* find_form(const std::string& name) {
-  const auto* found = std::ranges::find_if(forms, [&](const Form& form) { return name == form.name; });
-  return found == forms.end() ? nullptr : found;
-}
-
-const EquationFunction& find_function(const Term& call) {
-  std::vector<std::string> names;
-  for (const EquationFunction& function : equation_functions()) {
-    if (function.name == call.word) return function;
-    if (is_identifier(function.name)) names.push_back(function.name);
-  }
-  for (const Form& form : forms) names.emplace_back(form.name);
-  throw EquationError(call.column,
-                      message("unknown function ", in_quotes(call.word), "; ", suggestion(call.word, names)));
-}
-
-/// The value of an argument that must be written as a number.
-double literal(const Equation& equation, std::size_t index) {
-  const Term& term = equation.terms[index];
-  const bool negated = term.kind == Term::Kind::call && term.word == "negate" && term.arguments.size() == 1;
-  const Term& number = negated ? equation.terms[term.arguments[0]] : term;
-  if (number.kind != Term::Kind::number) throw EquationError(term.column, "expected a plain number here");
-  return negated ? -number.number : number.number;
-}
-
-/// Numbers and vectors have no batch axis until they need one.
-NeuralVariable with_rows(const NeuralVariable& value, const NeuralVariable& x) {
-  return value.rank() == 2 ? value : broadcast_to(value, {x.train().shape(0), value.dim()});
+bool calls_previous(const Operation& operation) {
+  return operation.function != nullptr && operation.function->name == "previous";
 }
 
 }  // namespace
 
-EquationCell::EquationCell(const Options& options)
-    : RecurrentLayer(options),
-      state_names_(options.get("state", std::vector<std::string>{"h"}, "The states' names. The first is the output.")),
-      lines_(
-          options.required<std::vector<std::string>>("step", "Equations that run in order. x is the step's input.")) {
-  declare_states();
-  std::size_t terms = 0;
-  for (std::size_t line = 0; line < lines_.size(); ++line) {
-    try {
-      const Equation& equation = equations_.emplace_back(parse_equation(lines_[line]));
-      terms += equation.terms.size();
-      if (terms > max_terms) options.fail("step", message("a cell may have at most ", max_terms, " terms"));
-      if (!equation.terms.empty() && equation.terms.back().kind == Term::Kind::text) {
-        throw EquationError(equation.terms.back().column, "expected a value, not a name in quotes");
-      }
-      for (const Term& term : equation.terms) {
-        if (term.kind == Term::Kind::call) check_call(equation, term);
-      }
-      warn_of_numbers(line);
-    } catch (const EquationError& error) {
-      refuse(line, error.column(), error.what());
-    }
+EquationCell::EquationCell(const Options& options) : RecurrentLayer(options), program_(options, size()) {
+  // The shapes follow in `adapt_to`.
+  if (program_.output) declare_states({});
+  for (std::size_t i = 0; i < program_.states.size(); ++i) {
+    if (is_output(i)) set_output_state(program_.states[i].name, size());
+    if (!is_output(i)) add_state(program_.states[i].name);
   }
-  if (!lines_.empty()) check_names();
-}
-
-void EquationCell::declare_states() {
-  if (state_names_.empty() || state_names_.size() > max_states) {
-    options().fail("state", message("a cell has from 1 to ", max_states, " states"));
-  }
-  for (const std::string& name : state_names_) {
-    if (!is_identifier(name) || name == input_name || std::ranges::count(state_names_, name) > 1) {
-      options().fail(
-          "state", message(in_quotes(name), " must be a name of letters, digits and _, other than x, and listed once"));
-    }
-  }
-  set_output_state(state_names_[0], size());
-  for (std::size_t i = 1; i < state_names_.size(); ++i) add_state(state_names_[i]);
-}
-
-void EquationCell::check_call(const Equation& equation, const Term& call) {
-  const Form* form = find_form(call.word);
-  const std::size_t count = call.arguments.size();
-  if (form == nullptr && find_function(call).arguments != count) {
-    const std::size_t expected = find_function(call).arguments;
-    throw EquationError(call.column, message(call.word, " takes ", expected, expected == 1 ? " argument" : " arguments",
-                                             ", not ", count));
-  }
-  const bool named = form != nullptr && form->named;
-  if (form != nullptr && (count < form->fewest || count > form->most ||
-                          (named && equation.terms[call.arguments[0]].kind != Term::Kind::text))) {
-    throw EquationError(call.column, message("write it as ", form->example));
-  }
-  for (std::size_t i = named ? 1 : 0; i < count; ++i) {
-    const Term& argument = equation.terms[call.arguments[i]];
-    if (argument.kind == Term::Kind::text)
-      throw EquationError(argument.column, "expected a value, not a name in quotes");
-  }
-  if (named) add_part(equation.terms[call.arguments[0]], call.word);
-  if (call.word == "vector" && count == 2) literal(equation, call.arguments[1]);
-  if (call.word != "dropout") return;
-  if (const double rate = literal(equation, call.arguments[1]); rate < 0 || rate >= 1) {
-    throw EquationError(equation.terms[call.arguments[1]].column, "the rate must be at least 0 and below 1");
+  for (std::size_t i = 1; i < program_.arguments.size(); ++i) add_argument(program_.arguments[i]);
+  for (const Operation& operation : program_.operations) {
+    if (operation.name.empty() || norms_.contains(operation.name)) continue;
+    const std::string& function = operation.function->name;
+    if (function == "layer_norm") norms_[operation.name] = &add<LayerNorm>(operation.name);
+    if (function == "batch_norm") norms_[operation.name] = &add<BatchNorm>(operation.name);
+    if (function == "rms_norm") norms_[operation.name] = &add<zoo::RMSNorm>(operation.name);
   }
 }
 
-void EquationCell::warn_of_numbers(std::size_t line) const {
-  const Equation& equation = equations_[line];
-  const auto warn = [&](std::size_t index, const std::string& problem) {
-    add_warning(options(), message("step[", line, "]"), point_at(line, equation.terms[index].column, problem));
+CellPlan& EquationCell::plan_for(const Sizes& input_widths) {
+  if (plan_ && plan_->input_widths() == input_widths) return *plan_;
+  return plan_.emplace(program_, input_widths);
+}
+
+void EquationCell::adapt_to(const std::vector<Sizes>& inputs) {
+  RecurrentLayer::adapt_to(inputs);
+  Sizes widths;
+  for (const Sizes& input : inputs) widths.push_back(input[0]);
+
+  // `start` may be given any width, so the lines are checked here only if states depend on them.
+  const CellPlan declared(program_, widths, /*only_states=*/true);
+  for (std::size_t i = 0; i < program_.states.size(); ++i) {
+    const Sizes axes = declared.value(program_.states[i].operation).shape.axes();
+    set_state_shape(i, is_output(i) ? Sizes{units_of(axes)} : axes);
+  }
+  if (std::ranges::none_of(program_.operations, calls_previous)) return;
+  std::vector<DeclaredState> history;
+  for (const auto& [operation, kept] : plan_for(widths).histories()) {
+    for (std::int64_t back = 0; back < kept.steps; ++back)
+      history.push_back({message("previous_", history.size() + 1), kept.shape.axes()});
+  }
+  declare_history(history);
+}
+
+CellValue EquationCell::value_of(std::size_t operation) {
+  CellValue value = plan_->value(operation);
+  Graph& graph = x_.graph();
+  // A fixed value enters the graph only where one that is not fixed needs it.
+  if (!tensors_[operation].defined()) {
+    if (DryRun* dry_run = GraphState::of(graph).dry_run; dry_run != nullptr && !value.shape.is_number())
+      dry_run->unset_parameter(dtype(), value.shape.axes());  // It takes memory as a parameter does, so counts as one.
+    tensors_[operation] = NeuralVariable(graph.constant(plan_->compute(operation).cast(dtype())));
+  }
+  value.tensor = tensors_[operation];
+  return value;
+}
+
+NeuralVariable EquationCell::rows_of(std::size_t operation, const ValueShape& shape) {
+  return value_of(operation).for_each_row(x_.train().shape(0), shape);
+}
+
+Initializer EquationCell::initializer_of(std::size_t operation, const std::string& keyword) {
+  if (!program_.operations[operation].starts.contains(keyword)) return {};
+  return [this, operation, keyword](const Sizes& /*shape*/, std::uint64_t seed) {
+    const auto present = [&](std::size_t other) { return tensors_[other].train().node()->attributes.variable.value(); };
+    return plan_->start_value(operation, keyword, present, seed);
   };
-  // Whether each term is made of numbers alone, as -1 and 2 * 64 are.
-  std::vector<bool> constant;
-  for (const Term& term : equation.terms) {
-    const bool is_call = term.kind == Term::Kind::call;
-    const auto is_constant = [&](std::size_t index) -> bool { return constant[index]; };
-    constant.push_back(term.kind == Term::Kind::number ||
-                       (is_call && std::ranges::all_of(term.arguments, is_constant)));
-    if (!is_call || find_form(term.word) == nullptr) continue;
-    if (term.word == "vector") {
-      constexpr double least_likely_size = 8;
-      const double start = term.arguments.size() == 2 ? literal(equation, term.arguments[1]) : 0;
-      if (start >= least_likely_size && start == std::floor(start))
-        warn(term.arguments[1], "this is the value that the vector starts at; its width is the cell's \"size\"");
-      continue;
-    }
-    for (const std::size_t index :
-         std::span(term.arguments).first(term.word == "dropout" ? 1 : term.arguments.size())) {
-      if (!constant[index]) continue;
-      warn(index, message(term.word, " takes this number as a constant column of its input, not as a size, an axis or ",
-                          "a setting. Remove it, or if it is meant, give it a name on an earlier line"));
-    }
-  }
 }
 
-void EquationCell::add_part(const Term& name, const std::string& function) {
-  if (!is_identifier(name.word) || name.word.starts_with("initial_")) {
-    throw EquationError(name.column, "a name has letters, digits and _, and starts with neither a digit nor initial_");
-  }
-  const auto [found, is_new] = parts_.emplace(name.word, Part{function});
-  Part& part = found->second;
-  if (part.function != function) {
-    throw EquationError(name.column,
-                        message(in_quotes(name.word), " already names a ", part.function, "; choose another name"));
-  }
-  if (!is_new || function == "vector") return;
-  if (function == "layer_norm") {
-    part.layer = &add<LayerNorm>(name.word);
-  } else if (function == "batch_norm") {
-    part.layer = &add<BatchNorm>(name.word);
-  } else {
-    part.layer = &add<Dense>(name.word, Options{{"size", size()}, {"bias", function == "dense"}});
-  }
+NeuralVariable EquationCell::dense(std::size_t operation) {
+  const Operation& own = program_.operations[operation];
+  const ValueShape& result = plan_->value(operation).shape;
+  State parts;
+  for (const CellProgram::Use& argument : own.arguments)
+    parts.push_back(rows_of(argument.operation, {{plan_->value(argument.operation).shape.width()}, result.heads}));
+  const NeuralVariable input = parts.size() == 1 ? parts[0] : concat(parts);
+
+  const auto learned = [&](const char* role, const Sizes& sizes, const char* keyword, const Initializer& usual) {
+    const Initializer given = initializer_of(operation, keyword);
+    const Initializer& chosen = given ? given : usual;
+    return parameter(own.name + role, ValueShape{sizes, result.heads}.axes(),
+                     result.heads > 0 ? head_by_head(chosen) : chosen);
+  };
+  const Initializers usual = initializers();
+  const NeuralVariable product =
+      linear(input, learned(".weight", {result.width(), input.dim()}, "init", usual.weights));
+  return own.function->name == "dense" ? product + learned(".bias", {result.width()}, "bias_init", usual.biases)
+                                       : product;
 }
 
-void EquationCell::check_names() {
-  std::set<std::string> known(state_names_.begin(), state_names_.end());
-  known.insert(input_name);
-  // The line of each value that nothing has read yet.
-  std::map<std::string, std::size_t> unread;
-  std::set<std::size_t> wasted;
-  for (std::size_t line = 0; line < equations_.size(); ++line) {
-    const Equation& equation = equations_[line];
-    for (const Term& term : equation.terms) {
-      if (term.kind != Term::Kind::name) continue;
-      if (!known.contains(term.word)) {
-        refuse(line, term.column,
-               message(in_quotes(term.word), " is not x, a state or set by an earlier line; ",
-                       suggestion(term.word, std::vector<std::string>(known.begin(), known.end()))));
-      }
-      unread.erase(term.word);
-    }
-    if (equation.terms.empty()) continue;
-    if (unread.contains(equation.target)) wasted.insert(unread.at(equation.target));
-    unread[equation.target] = line;
-    known.insert(equation.target);
+NeuralVariable EquationCell::norm(std::size_t operation) {
+  const Operation& own = program_.operations[operation];
+  const ValueShape& shape = plan_->value(operation).shape;
+  const NeuralVariable input = rows_of(own.arguments[0].operation, shape);
+  Layer& layer = *norms_.at(own.name);
+  const std::size_t earlier = own.starts.empty() ? 0 : layer.parameters().size();
+  // Each head's units are channels of their own.
+  const bool joins = shape.heads > 0 && own.function->name == "batch_norm";
+  NeuralVariable output = joins ? split_heads(layer(join_heads(input)), shape.heads) : layer(input);
+  if (own.starts.empty() || GraphState::of(x_.graph()).dry_run != nullptr) return output;
+
+  // These layers take no initializers, so what they have just made is set afterwards.
+  const std::vector<Parameter> all = layer.parameters();
+  for (const Parameter& made : std::span(all).subspan(earlier)) {
+    const std::string& name = made.variable.name();
+    const std::string role = name.substr(layer.name().size() + 1);
+    const char* keyword = role.starts_with("weight") ? "init" : role.starts_with("bias") ? "bias_init" : "";
+    if (const Initializer given = initializer_of(operation, keyword))
+      made.variable.set(given(made.variable.value().shape(), seed_for(x_.graph().seed(), name)).cast(dtype()));
   }
-  for (const std::string& name : state_names_) {
-    if (std::ranges::find(equations_, name, &Equation::target) == equations_.end()) {
-      options().fail("step", message("no line sets the state ", in_quotes(name)));
-    }
-    unread.erase(name);
-  }
-  for (const auto& [name, line] : unread) wasted.insert(line);
-  if (wasted.empty()) return;
-  const Equation& first = equations_[*wasted.begin()];
-  refuse(*wasted.begin(), first.target_column,
-         message("nothing uses this value of ", in_quotes(first.target),
-                 "; to keep it for the next step, list it in \"state\""));
+  return output;
 }
 
-std::string EquationCell::point_at(std::size_t line, std::size_t column, const std::string& problem) const {
-  constexpr std::size_t context = 60;
-  const std::size_t start = column > context ? column - context : 0;
-  std::string shown = lines_[line].substr(start, 2 * context);
-  std::ranges::replace_if(shown, [](char c) { return c < ' ' || c > '~'; }, ' ');
-  return message("line ", line + 1, ", column ", column, ": ", problem, "\n  ", shown, "\n  ",
-                 std::string(column - 1 - start, ' '), '^');
+NeuralVariable EquationCell::own_parameter(std::size_t operation) {
+  const Operation& own = program_.operations[operation];
+  const ValueShape& shape = plan_->value(operation).shape;
+  Initializer chosen = initializer_of(operation, "init");
+  if (!chosen && shape.is_matrix()) chosen = initializers().weights;
+  if (!chosen && !own.arguments.empty()) chosen = init::constant(plan_->value(own.arguments[0].operation).number());
+  if (!chosen) chosen = init::fan_in(size());
+  return NeuralVariable(own.frozen ? statistic(own.name, shape.sizes, chosen).stored()
+                                   : parameter(own.name, shape.sizes, chosen));
 }
 
-void EquationCell::refuse(std::size_t line, std::size_t column, const std::string& problem) const {
-  options().fail(message("step[", line, "]"), point_at(line, column, problem));
-}
-
-NeuralVariable EquationCell::call(const Equation& equation, const Term& term, const State& values,
-                                  const NeuralVariable& x) {
-  const Form* form = find_form(term.word);
-  State arguments;
-  for (const std::size_t index : term.arguments) {
-    if (values[index].defined()) arguments.push_back(form != nullptr ? with_rows(values[index], x) : values[index]);
+NeuralVariable EquationCell::earlier_value(std::size_t operation, const State& state) const {
+  std::int64_t place = std::ssize(program_.states) + shape_rule::steps_back(plan_->call_of(operation)) - 1;
+  for (const auto& [other, kept] : plan_->histories()) {
+    if (other < program_.operations[operation].arguments[0].operation) place += kept.steps;
   }
-  if (form == nullptr) return find_function(term).apply(arguments);
-  if (term.word == "concat") return concat(arguments);
-  if (term.word == "dropout") return dropout(arguments[0], literal(equation, term.arguments[1]));
+  return state[static_cast<std::size_t>(place)];
+}
 
-  const std::string& name = equation.terms[term.arguments[0]].word;
-  if (Layer* layer = parts_.at(name).layer) return (*layer)(arguments.size() == 1 ? arguments[0] : concat(arguments));
-  if (arguments.empty()) return NeuralVariable(parameter(name, {size()}, init::fan_in(size())));
-  return NeuralVariable(parameter(name, {size()}, init::constant(literal(equation, term.arguments[1]))));
+NeuralVariable EquationCell::call(std::size_t operation, const State& state) {
+  const Operation& own = program_.operations[operation];
+  const EquationFunction& function = *own.function;
+  if (function.shape == shape_rule::dense) return dense(operation);
+  if (function.origin == Origin::learned) return own_parameter(operation);
+  if (function.named) return norm(operation);
+  if (calls_previous(own)) return earlier_value(operation, state);
+
+  CellCall given = plan_->call_of(operation);
+  if (function.name == "dropout")
+    return dropout(rows_of(own.arguments[0].operation, given.result), given.arguments[1].number());
+  for (std::size_t i = 0; i < own.arguments.size(); ++i)
+    given.arguments[i].tensor = value_of(own.arguments[i].operation).tensor;
+  return function.apply(given);
 }
 
 State EquationCell::step(const NeuralVariable& x, const State& state) {
-  std::map<std::string, NeuralVariable> named{{input_name, x}};
-  for (std::size_t i = 0; i < state.size(); ++i) named[state_names_[i]] = state[i];
-  std::map<std::string, std::size_t> set_by;
+  State inputs{x};
+  for (std::size_t i = 1; i < program_.arguments.size(); ++i) inputs.push_back(argument(i - 1));
+  Sizes widths;
+  for (const NeuralVariable& input : inputs) widths.push_back(input.dim());
+  CellPlan& plan = plan_for(widths);
+  plan.forget_learned_values();
+  x_ = x;
+  tensors_.assign(program_.operations.size(), {});
 
-  for (std::size_t line = 0; line < equations_.size(); ++line) {
-    const Equation& equation = equations_[line];
-    State values;
-    for (const Term& term : equation.terms) {
-      NeuralVariable value;
-      try {
-        if (term.kind == Term::Kind::number) value = NeuralVariable(x.graph().full(x.dtype(), {}, term.number));
-        if (term.kind == Term::Kind::name) value = named.at(term.word);
-        if (term.kind == Term::Kind::call) value = call(equation, term, values, x);
-      } catch (const Error& error) {
-        refuse(line, term.column, error.what());
-      }
-      values.push_back(value);
-    }
-    if (values.empty()) continue;
-    named[equation.target] = values.back();
-    set_by[equation.target] = line;
+  for (std::size_t i = 0; i < tensors_.size(); ++i) {
+    const Operation& operation = program_.operations[i];
+    if (operation.within_start || plan.value(i).origin == Origin::fixed) continue;
+    if (operation.kind == Operation::Kind::input) tensors_[i] = inputs[operation.index];
+    if (operation.kind == Operation::Kind::state)
+      tensors_[i] = in_shape(state[operation.index], for_each_row(x.train().shape(0), plan.value(i).shape.axes()));
+    if (operation.kind == Operation::Kind::call) plan.at(i, [&] { tensors_[i] = call(i, state); });
   }
 
+  for (const CellProgram::Use& penalty : program_.penalties) add_penalty(*this, tensors_[penalty.operation]);
+  State next = results(state);
+  for (const auto& [name, value] : program_.named) {
+    // An argument that no line sets is shown by the layer that gives it.
+    const bool is_set = value.column > 0;
+    if (is_set && tensors_[value.operation].defined() && !plan.value(value.operation).shape.is_number())
+      name_value(*this, name, tensors_[value.operation]);
+  }
+  return next;
+}
+
+State EquationCell::results(const State& state) {
+  const CellPlan& plan = *plan_;
   State next;
-  for (const std::string& name : state_names_) {
-    const NeuralVariable& value = named.at(name);
-    if (value.rank() > 0 && value.dim() != size()) {
-      refuse(set_by.at(name), equations_[set_by.at(name)].target_column,
-             message("a state has the cell's size, ", size(), ", but this value has width ", value.dim(),
-                     "; pass it through dense"));
-    }
-    next.push_back(value.rank() == 2 ? value : broadcast_to(value, {x.train().shape(0), size()}));
+  if (program_.output) {
+    const ValueShape& shape = plan.value(program_.output->operation).shape;
+    next.push_back(rows_of(program_.output->operation, shape.is_number() ? ValueShape{{size()}} : shape));
+  }
+  for (std::size_t i = 0; i < program_.states.size(); ++i) {
+    const CellProgram::DeclaredState& declared = program_.states[i];
+    const NeuralVariable value = rows_of(declared.next.operation, plan.value(declared.operation).shape);
+    next.push_back(is_output(i) && declared.per_head ? join_heads(value) : value);
+  }
+  // Each kept value moves one place back.
+  auto kept = state.begin() + std::ssize(program_.states);
+  for (const auto& [operation, history] : plan.histories()) {
+    next.push_back(rows_of(operation, history.shape));
+    next.insert(next.end(), kept, kept + history.steps - 1);
+    kept += history.steps;
   }
   return next;
 }

@@ -24,7 +24,15 @@ class Parser {
     result_.target_column = column();
     if (!is_letter(peek())) refuse("a name, as in h = tanh(x)");
     result_.target = word();
-    if (!take("=")) refuse("=");
+    // No word is reserved: a cell may have a value called "return" or "penalty".
+    if (!take("=")) {
+      if (result_.target != "return" && result_.target != "penalty") refuse("=");
+      result_.kind = result_.target == "return" ? Equation::Kind::output : Equation::Kind::penalty;
+    }
+    return expression();
+  }
+
+  Equation expression() {
     comparison();
     if (!at_end()) refuse("an operator or the end of the line");
     return std::move(result_);
@@ -87,7 +95,7 @@ class Parser {
 
   std::size_t comparison() { return joined(&Parser::sum, {"<=", ">=", "<", ">"}, false); }
   std::size_t sum() { return joined(&Parser::product, {"+", "-"}); }
-  std::size_t product() { return joined(&Parser::factor, {"*", "/"}); }
+  std::size_t product() { return joined(&Parser::factor, {"*", "//", "/", "@"}); }
 
   /// All recursion passes through here.
   std::size_t factor() {
@@ -101,9 +109,47 @@ class Parser {
   }
 
   std::size_t power() {
-    const std::size_t base = primary();
+    std::size_t base = primary();
+    while (peek() == '[') base = slice_of(base);
     const std::size_t at = column();
     return take("^") || take("**") ? call("pow", {base, factor()}, at) : base;
+  }
+
+  Term::Keyword keyword(std::string name, std::size_t at) {
+    const std::size_t first = result_.terms.size();
+    return {std::move(name), at, first, comparison()};
+  }
+
+  std::size_t slice_of(std::size_t value) {
+    Term slice{.kind = Term::Kind::call, .word = "[:]", .arguments = {value}, .column = column()};
+    take("[");
+    if (peek() != ':') slice.keywords.push_back(keyword("from", column()));
+    if (!take(":")) refuse(": in this slice, as in a[0:1]");
+    if (peek() != ']') slice.keywords.push_back(keyword("to", column()));
+    if (!take("]")) refuse("an operator or ]");
+    return add(std::move(slice));
+  }
+
+  std::size_t list() {
+    Term list{.kind = Term::Kind::call, .word = "[]", .column = column()};
+    take("[");
+    list.arguments.push_back(comparison());
+    while (take(",")) list.arguments.push_back(comparison());
+    if (!take("]")) refuse("an operator, a comma or ]");
+    return add(std::move(list));
+  }
+
+  /// One argument, with or without a keyword.
+  void add_argument(Term& call) {
+    const std::size_t at = column();
+    const std::string name = is_letter(peek()) ? word() : "";
+    if (!name.empty() && take("=")) {
+      call.keywords.push_back(keyword(name, at));
+      return;
+    }
+    position_ = at - 1;
+    if (!call.keywords.empty()) throw EquationError(at, "put this before the arguments that have a keyword");
+    call.arguments.push_back(comparison());
   }
 
   std::size_t primary() {
@@ -111,6 +157,7 @@ class Parser {
     const char first = peek();
     if (is_digit(first) || first == '.') return number();
     if (first == '\'' || first == '"') return text();
+    if (first == '[') return list();
     if (take("(")) {
       const std::size_t inner = comparison();
       if (!take(")")) refuse("an operator or )");
@@ -119,12 +166,12 @@ class Parser {
     if (!is_letter(first)) refuse("a name, a number or (");
     const std::string name = word();
     if (!take("(")) return add({.kind = Term::Kind::name, .word = name, .column = at});
-    std::vector<std::size_t> arguments;
-    while (!take(")")) {
-      if (!arguments.empty() && !take(",")) refuse("an operator, a comma or )");
-      arguments.push_back(comparison());
+    Term term{.kind = Term::Kind::call, .word = name, .column = at};
+    for (bool is_first = true; !take(")"); is_first = false) {
+      if (!is_first && !take(",")) refuse("an operator, a comma or )");
+      add_argument(term);
     }
-    return call(name, std::move(arguments), at);
+    return add(std::move(term));
   }
 
   std::size_t number() {
@@ -158,5 +205,7 @@ bool is_identifier(std::string_view word) {
 }
 
 Equation parse_equation(std::string_view line) { return Parser(line).equation(); }
+
+Equation parse_expression(std::string_view text) { return Parser(text).expression(); }
 
 }  // namespace gyre

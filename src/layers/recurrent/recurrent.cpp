@@ -6,12 +6,14 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
+#include <span>
 
 #include "core/graph/dim_terms.hpp"
 #include "core/graph/graph_state.hpp"
 #include "core/graph/node.hpp"
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
+#include "core/neural/layer_values.hpp"
 #include "gyre/core/loops.hpp"
 #include "gyre/layers/dropout.hpp"
 #include "gyre/layers/initializers.hpp"
@@ -177,6 +179,8 @@ RecurrentLayer::Stepped RecurrentLayer::regularised_step(const State& inputs, co
   // A node of its own, so that the mask spares any product by which a decoder made `x` from the state.
   if (mask.defined()) seen[0] = identity(state[0]);
   const std::size_t earlier_variables = GraphState::of(x.graph()).variables.size();
+  std::vector<LayerValues::Penalty>& penalties = LayerValues::of(x.graph()).penalties;
+  const std::size_t earlier_penalties = penalties.size();
   arguments_.assign(inputs.begin() + 1, inputs.end());
   State next = step(x, seen);
   arguments_.clear();
@@ -206,7 +210,12 @@ RecurrentLayer::Stepped RecurrentLayer::regularised_step(const State& inputs, co
   if (const Initializer chosen = initializers().recurrent_weights; chosen && !names_recurrent_weights_)
     initialize_recurrent_weights(train, seen, earlier_variables, chosen, size());
   if (mask.defined()) {
+    // Penalties are on the values that training really computes.
+    const std::span added = std::span(penalties).subspan(earlier_penalties);
+    for (const LayerValues::Penalty& penalty : added) train.push_back(penalty.value.train());
     train = with_masked_products(train, seen[0].train(), mask.train());
+    for (std::size_t i = 0; i < added.size(); ++i)
+      added[i].value = NeuralVariable(train[next.size() + i], added[i].value.test(), added[i].value.lengths());
     for (std::size_t i = 0; i < next.size(); ++i) next[i] = NeuralVariable(train[i], next[i].test());
   }
   next = zone_out(state, std::move(next), states_.size(), settings_.zoneout);

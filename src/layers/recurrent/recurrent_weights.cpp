@@ -28,6 +28,13 @@ class RecurrentWeights {
         if (fresh_weights_.contains(node->operands[1])) initialize(*node, node->operands[0], 0);
         continue;
       }
+      if (node->op == &op::batch_matmul && fresh_weights_.contains(node->operands[1])) {
+        // `linear` with weights for each head, which puts the heads of its input first.
+        const Expr& input = node->operands[0];
+        if (node->attributes.ints[1] != 0 && made_by(input, op::transpose))
+          initialize(*node, input.node()->operands[0], 0);
+        continue;
+      }
       if (node->op == &op::loop) {
         for (const Loop::Carry& carry : loop_of(*node).carries) {
           if (from_state_.contains(carry.initial)) from_state_.insert(carry.parameter);
@@ -51,11 +58,13 @@ class RecurrentWeights {
     }
     const Variable& weight = product.operands[1].node()->attributes.variable;
     const std::int64_t inputs = product.operands[0].shape(-1).value();
-    const std::int64_t outputs = product.output().shape(-1).value();
+    const std::int64_t heads = product.op == &op::batch_matmul ? product.output().shape(0).value() : 1;
+    const std::int64_t of_head = product.output().shape(-1).value();
+    const std::int64_t outputs = heads * of_head;
     const std::int64_t width = part.shape(-1).value();
-    const Tensor block = gate_by_gate(initializer_, outputs % size_ == 0 ? outputs / size_ : 1)(
+    const Tensor block = gate_by_gate(initializer_, heads * (of_head % size_ == 0 ? of_head / size_ : 1))(
         {outputs, width}, seed_for(part.graph().seed(), message(weight.name(), ':', first)));
-    const bool has_row_per_output = product.attributes.ints[0] != 0;
+    const bool has_row_per_output = product.op == &op::batch_matmul || product.attributes.ints[0] != 0;
     Tensor value = weight.value().cast(float64);
     const std::span<double> elements = value.mutable_values<double>();
     for (std::int64_t output = 0; output < outputs; ++output) {
@@ -75,15 +84,21 @@ class RecurrentWeights {
 
 }  // namespace
 
-Initializer gate_by_gate(const Initializer& initializer, std::int64_t gates) {
+Initializer head_by_head(const Initializer& initializer) {
   return [=](const Sizes& shape, std::uint64_t seed) {
     std::vector<double> all;
-    for (std::int64_t gate = 0; gate < gates; ++gate) {
-      const Tensor block = initializer({shape[0] / gates, shape[1]}, seed + static_cast<std::uint64_t>(gate));
+    for (std::int64_t head = 0; head < shape[0]; ++head) {
+      const Tensor block = initializer({shape.begin() + 1, shape.end()}, seed + static_cast<std::uint64_t>(head));
       const std::vector<double> values = block.to_vector<double>();
       all.insert(all.end(), values.begin(), values.end());
     }
     return Tensor::of(shape, all);
+  };
+}
+
+Initializer gate_by_gate(const Initializer& initializer, std::int64_t gates) {
+  return [=](const Sizes& shape, std::uint64_t seed) {
+    return head_by_head(initializer)({gates, shape[0] / gates, shape[1]}, seed).reshaped(shape);
   };
 }
 
