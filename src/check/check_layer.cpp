@@ -59,6 +59,7 @@ class Checker {
 
   /// Along one random direction for each tensor, which shows a fault in any of its elements.
   void gradients() const {
+    if (!check_.finite_differences) return;
     constexpr double epsilon = 1e-6;
     const Function objective = trial_.compiled({trial_.objective()});
     std::mt19937_64 engine(check_.seed + 2);
@@ -186,21 +187,50 @@ class Checker {
   Tensor tested_;
 };
 
+struct CheckStage {
+  const char* name;
+  /// Null for the first run, which is the checker's constructor.
+  void (Checker::*run)() const;
+};
+
+bool holds_on_full_rows(const LayerFactory& make, CheckOptions check, const CheckStage& stage) {
+  check.ragged = false;
+  try {
+    const Checker checker(make, check);
+    if (stage.run != nullptr) (checker.*stage.run)();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// The end of the message about a stage that failed.
+std::string likely_cause(const LayerFactory& make, const CheckOptions& check, const CheckStage& stage) {
+  const bool is_padded = check.ragged && std::ranges::any_of(check.inputs, &CheckOptions::Input::per_step);
+  if (is_padded && holds_on_full_rows(make, check, stage)) {
+    return ". This holds when all rows are full, so padding is the cause. Use clear_padding or real_steps before "
+           "anything that sums over steps or rows, and keep padding and empty rows, which are zero, out of a division, "
+           "a root or a logarithm";
+  }
+  return stage.run == &Checker::gradients ? ". For a surrogate gradient, set CheckOptions::finite_differences to false"
+                                          : "";
+}
+
 }  // namespace
 
 void check_layer(const LayerFactory& make, const CheckOptions& check) {
-  const char* stage = "first run";
+  CheckStage stage{"first run", nullptr};
   try {
     const Checker checker(make, check);
-    const std::initializer_list<std::pair<const char*, void (Checker::*)() const>> stages{
+    const std::initializer_list<CheckStage> stages{
         {"gradients", &Checker::gradients}, {"padding", &Checker::padding},     {"rows", &Checker::rows},
         {"chunks", &Checker::chunks},       {"back ends", &Checker::back_ends}, {"save and load", &Checker::saving}};
-    for (const auto& [name, run] : stages) {
-      stage = name;
-      (checker.*run)();
+    for (const CheckStage& next : stages) {
+      stage = next;
+      (checker.*stage.run)();
     }
   } catch (const Error& error) {
-    fail("check_layer: ", stage, ": ", error.what());
+    fail("check_layer: ", stage.name, ": ", error.what(), likely_cause(make, check, stage));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "core/messages/message.hpp"
 #include "gyre/core/grad.hpp"
+#include "gyre/core/layer_values.hpp"
 
 namespace gyre {
 
@@ -26,6 +27,7 @@ Trial::Trial(const LayerFactory& make, const CheckOptions& check, const Settings
   layer->set_dtype(how.dtype);
   if (how.carry_state) layer->carry_state();
   output = clear_padding((*layer)(arguments));
+  penalty = cast(total_penalty(*graph), how.dtype);
   per_step = output.rank() > 1 && output.train().shape(1) == graph->size("batch");
   if (!per_step && (output.rank() == 0 || output.train().shape(0) != graph->size("batch"))) {
     fail("the output must be [steps, batch, ...] or [batch, ...], not ", output.train());
@@ -43,7 +45,7 @@ Expr Trial::objective() const {
   const Expr y = cast(output.train(), settings.dtype);
   Dim elements = 1;
   for (const Dim& size : y.shape()) elements = elements * size;
-  return sum(y * reshape(cos(graph->iota(settings.dtype, elements)), y.shape()));
+  return sum(y * reshape(cos(graph->iota(settings.dtype, elements)), y.shape())) + penalty;
 }
 
 std::vector<Trial::Measure> Trial::training_measures() const {
@@ -61,6 +63,7 @@ std::vector<Trial::Measure> Trial::training_measures() const {
   }
   const std::vector<Expr> gradients = grad(objective(), sources);
   for (std::size_t i = 0; i < gradients.size(); ++i) measures[i + 1].value = gradients[i];
+  measures.push_back({"the penalty", penalty});
   for (const Update& update : graph->get_updates()) {
     measures.push_back({"the new value of " + update.variable.name(), update.value});
   }

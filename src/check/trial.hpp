@@ -29,9 +29,9 @@ struct Trial {
 
   Trial(const LayerFactory& make, const CheckOptions& check, const Settings& how);
 
-  /// A scalar in which each element of the training output has its own weight.
+  /// A scalar in which each element of the training output has its own weight, plus the penalty.
   Expr objective() const;
-  /// The training output, the gradients of `objective`, and the new values of variables.
+  /// The training output, the gradients of `objective`, the penalty, and the new values of variables.
   std::vector<Measure> training_measures() const;
 
   Function compiled(const std::vector<Expr>& outputs,
@@ -48,6 +48,7 @@ struct Trial {
   /// With zeros in its padding.
   NeuralVariable output;
   bool per_step = false;
+  Expr penalty;
   std::vector<Variable> trainable;
 };
 

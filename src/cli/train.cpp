@@ -16,6 +16,7 @@ std::string describe(const EvaluationRecord& record) {
   std::string line =
       message("epoch ", score_text(record.epoch), "  step ", record.step, "  ", duration_text(record.seconds));
   if (record.train.contains("loss")) line += "  train loss " + score_text(record.train.at("loss"));
+  if (record.train.contains("penalty")) line += "  penalty " + score_text(record.train.at("penalty"));
   if (!record.valid.empty()) line += message("  valid ", scores_text(record.valid), record.best ? "  (best)" : "");
   if (record.skipped_steps > 0) line += message("  skipped steps: ", record.skipped_steps);
   return line;

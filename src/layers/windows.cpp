@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/messages/message.hpp"
+#include "core/neural/layer_values.hpp"
 #include "core/options/plugin_types.hpp"
 #include "core/signature/details.hpp"
 #include "layers/common.hpp"
@@ -99,7 +100,10 @@ NeuralVariable EachColumn::combine(const std::vector<NeuralVariable>& inputs) {
   Expr lengths = x.lengths();
   if (lengths.defined()) lengths = reshape(broadcast_to(expand_dims(lengths, 1), {rows, columns}), {rows * columns});
   const NeuralVariable apart = reshape(x.with_lengths({}), {x.train().shape(0), rows * columns, 1});
+  std::vector<LayerValues::Named>& named = LayerValues::of(x.graph()).named;
+  const std::size_t earlier = named.size();
   const NeuralVariable output = LayerGroup::combine({apart.with_lengths(lengths)});
+  for (LayerValues::Named& value : std::span(named).subspan(earlier)) value.rows_per_example *= columns;
   if (output.rank() != 2) {
     fail("each_column: its layers must give one row for each sequence, not ", output.train(),
          R"(; set "output": "last" on the recurrent layer, or add a pool layer)");

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "data/examples.hpp"
 #include "train/example_split.hpp"
 
@@ -12,13 +13,14 @@ constexpr std::int64_t max_labels = 10'000'000;
 
 /// A tensor of `ExampleTensors`, seen as `[steps, examples, width]`.
 struct Given {
-  Given(const std::string& name, const Tensor& tensor) : field{.name = name}, values(tensor) {
+  Given(const std::string& name, const Tensor& tensor, bool target)
+      : field{.name = name}, values(tensor), is_target(target) {
     const bool labels = !is_floating(tensor.dtype());
     const Sizes& shape = tensor.shape();
     const bool one_per_example =
-        tensor.rank() == 1 || (tensor.rank() == 2 && (!labels || (is_target() && shape[1] == 1)));
+        tensor.rank() == 1 || (tensor.rank() == 2 && (!labels || (is_target && shape[1] == 1)));
     if (tensor.size() == 0 || (!one_per_example && tensor.rank() != (labels ? 2 : 3))) {
-      fail<InputError>("The ", name, "s cannot be ", tensor, ". See gyre::ExampleTensors for the shapes.");
+      fail<InputError>("The ", plural(), " cannot be ", tensor, ". See gyre::ExampleTensors for the shapes.");
     }
     if (one_per_example) field.steps.clear();
     steps = one_per_example ? 1 : shape[0];
@@ -28,7 +30,9 @@ struct Given {
     values = tensor.cast(labels ? int64 : float32);
   }
 
-  bool is_target() const { return field.name == "target"; }
+  std::string kind() const { return is_target ? "target" : "input"; }
+  /// Such as `inputs`, or `inputs "dt"`.
+  std::string plural() const { return message(kind(), 's', field.name == kind() ? "" : " " + in_quotes(field.name)); }
   bool has_labels() const { return values.dtype() == int64; }
 
   /// Without steps, only the example's one row is visited.
@@ -42,10 +46,18 @@ struct Given {
 
   Field field;
   Tensor values;
+  bool is_target;
   std::int64_t steps = 1;
   std::int64_t examples = 0;
   std::int64_t width = 1;
 };
+
+/// The input that decides the steps: the first that has any, or else the first.
+const Given& leading_input(const std::vector<Given>& tensors) {
+  const auto found =
+      std::ranges::find_if(tensors, [](const Given& given) { return !given.is_target && given.field.per_step(); });
+  return found != tensors.end() ? *found : tensors.front();
+}
 
 std::vector<std::int64_t> lengths_of(const Given& inputs, const std::optional<Tensor>& lengths) {
   std::vector<std::int64_t> all(static_cast<std::size_t>(inputs.examples), inputs.steps);
@@ -65,13 +77,15 @@ std::vector<std::int64_t> lengths_of(const Given& inputs, const std::optional<Te
 void require_fit(const Given& given, const Field& wanted, const Given& inputs) {
   if (wanted.per_step() != given.field.per_step() || wanted.shape != given.field.shape ||
       wanted.is_label() != given.has_labels()) {
-    fail<InputError>("The ", given.field.name, "s ", given.values, " are not of the training set's kind and width");
+    fail<InputError>("The ", given.plural(), ' ', given.values, " are not of the training set's kind and width");
   }
   if (given.examples != inputs.examples) {
-    fail<InputError>("There are inputs for ", inputs.examples, " examples, and targets for ", given.examples);
+    fail<InputError>("There are ", inputs.plural(), " for ", inputs.examples, " examples, and ", given.plural(),
+                     " for ", given.examples);
   }
   if (given.field.per_step() && (given.steps != inputs.steps || !inputs.field.per_step())) {
-    fail<InputError>("The targets have ", given.steps, " steps, and the inputs ", inputs.steps);
+    fail<InputError>("The ", given.plural(), " have ", given.steps, " steps, and the ", inputs.plural(), ' ',
+                     inputs.steps);
   }
 }
 
@@ -95,25 +109,49 @@ void append_example(Examples::Column& column, const Given& given, std::int64_t e
   });
 }
 
-Examples examples_of(const std::vector<Given>& tensors, const std::optional<Tensor>& given_lengths,
-                     const Signature& signature) {
-  Examples examples(signature, tensors.size() == 1 ? Reader::Purpose::predict : Reader::Purpose::evaluate);
-  if (examples.columns.size() != tensors.size()) fail<InputError>("The model has several inputs");
-  const std::vector<std::int64_t> lengths = lengths_of(tensors.front(), given_lengths);
-  if (given_lengths && !signature.inputs.front().ragged) {
+/// Adds one tensor for each of `fields`, in their order.
+void add_tensors(std::vector<Given>& tensors, const NamedTensors& given, const std::vector<Field>& fields,
+                 bool are_targets) {
+  const char* kind = are_targets ? "target" : "input";
+  std::vector<std::string> names;
+  names.reserve(fields.size());
+  for (const Field& field : fields) names.push_back(field.name);
+  for (const auto& [name, tensor] : given) {
+    if (std::ranges::count(names, name) == 0)
+      fail<InputError>("The training set has no ", kind, ' ', in_quotes(name), "; ", suggestion(name, names));
+    if (std::ranges::count(given, name, &NamedTensors::value_type::first) > 1)
+      fail<InputError>("The ", kind, ' ', in_quotes(name), " is given twice");
+  }
+  for (const std::string& name : names) {
+    const auto found = std::ranges::find(given, name, &NamedTensors::value_type::first);
+    if (found == given.end()) fail<InputError>("The ", kind, ' ', in_quotes(name), " is missing");
+    tensors.emplace_back(name, found->second, are_targets);
+  }
+}
+
+std::vector<Given> tensors_of(const NamedExamples& examples, const Signature& signature, Reader::Purpose purpose) {
+  std::vector<Given> tensors;
+  add_tensors(tensors, examples.inputs, signature.inputs, /*are_targets=*/false);
+  if (purpose != Reader::Purpose::predict)
+    add_tensors(tensors, examples.targets, signature.targets, /*are_targets=*/true);
+  return tensors;
+}
+
+Examples examples_of(const NamedExamples& given, const Signature& signature, Reader::Purpose purpose) {
+  const std::vector<Given> tensors = tensors_of(given, signature, purpose);
+  Examples examples(signature, purpose);
+  const Given& leading = leading_input(tensors);
+  const std::vector<std::int64_t> lengths = lengths_of(leading, given.lengths);
+  if (given.lengths && std::ranges::none_of(signature.inputs, &Field::ragged)) {
     fail<InputError>("The training set had no lengths, so the model takes none");
   }
-  for (std::size_t i = 0; i < tensors.size(); ++i) require_fit(tensors[i], examples.columns[i].field, tensors.front());
+  for (std::size_t i = 0; i < tensors.size(); ++i) require_fit(tensors[i], examples.columns[i].field, leading);
   for (const std::int64_t length : lengths) {
     for (std::size_t i = 0; i < tensors.size(); ++i)
       append_example(examples.columns[i], tensors[i], examples.size(), length);
     examples.end_example(length);
   }
   return examples;
-}
-
-std::vector<Given> tensors_of(const ExampleTensors& examples) {
-  return {Given("input", examples.inputs), Given("target", examples.targets)};
 }
 
 /// Adds the labels that the examples' real steps call for.
@@ -130,39 +168,59 @@ void add_labels(Field& field, const Given& given, const std::vector<std::int64_t
   while (std::ssize(field.labels) <= largest) field.labels.push_back(std::to_string(field.labels.size()));
 }
 
-Signature signature_of(const std::vector<ExampleTensors>& sets) {
-  std::vector<Field> fields;
-  for (const ExampleTensors& set : sets) {
-    const std::vector<Given> tensors = tensors_of(set);
-    if (fields.empty()) fields = {tensors[0].field, tensors[1].field};
-    for (std::size_t i = 0; i < fields.size(); ++i) {
-      if (fields[i].shape.empty()) add_labels(fields[i], tensors[i], lengths_of(tensors[0], set.lengths));
-      if (set.lengths && fields[i].per_step()) fields[i].ragged = true;
+Signature signature_of(const std::vector<NamedExamples>& sets) {
+  if (sets[0].inputs.empty() || sets[0].targets.empty()) fail<InputError>("The examples need an input and a target");
+  Signature signature;
+  for (const auto& [name, tensor] : sets[0].inputs) signature.inputs.push_back(Given(name, tensor, false).field);
+  for (const auto& [name, tensor] : sets[0].targets) signature.targets.push_back(Given(name, tensor, true).field);
+  for (const NamedExamples& set : sets) {
+    const std::vector<Given> tensors = tensors_of(set, signature, Reader::Purpose::evaluate);
+    const std::vector<std::int64_t> lengths = lengths_of(leading_input(tensors), set.lengths);
+    const std::size_t inputs = signature.inputs.size();
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+      Field& field = i < inputs ? signature.inputs[i] : signature.targets[i - inputs];
+      if (field.shape.empty()) add_labels(field, tensors[i], lengths);
+      if (set.lengths && field.per_step()) field.ragged = true;
     }
   }
-  return {.inputs = {fields[0]}, .targets = {fields[1]}};
+  return signature;
 }
 
 }  // namespace
 
-std::shared_ptr<const Split> split_of(const ExampleTensors& examples, const Signature& signature,
+NamedExamples with_names(const ExampleTensors& examples, const Signature& signature) {
+  if (signature.inputs.size() != 1 || signature.targets.size() != 1)
+    fail<InputError>("The model has several inputs or targets, so give them by name; see gyre::NamedExamples");
+  return {
+      {{signature.inputs[0].name, examples.inputs}}, {{signature.targets[0].name, examples.targets}}, examples.lengths};
+}
+
+std::shared_ptr<const Split> split_of(const NamedExamples& examples, const Signature& signature,
                                       const DatasetOptions& batching) {
   if (batching.batch_size < 1) fail<InputError>("batch_size must be at least 1");
-  return batched(examples_of(tensors_of(examples), examples.lengths, signature), batching.batch_size,
+  return batched(examples_of(examples, signature, Reader::Purpose::evaluate), batching.batch_size,
                  batching.shuffle ? std::optional(batching.seed) : std::nullopt);
 }
 
-Batch input_batch(const Tensor& inputs, const std::optional<Tensor>& lengths, const Signature& signature) {
-  const Given given("input", inputs);
-  return batched(examples_of({given}, lengths, signature), given.examples)->batch(0, 0);
+Batch input_batch(const NamedTensors& inputs, const std::optional<Tensor>& lengths, const Signature& signature) {
+  Examples examples = examples_of({.inputs = inputs, .lengths = lengths}, signature, Reader::Purpose::predict);
+  const std::int64_t count = examples.size();
+  return batched(std::move(examples), count)->batch(0, 0);
 }
 
-Dataset make_dataset(const ExampleTensors& train, const std::optional<ExampleTensors>& valid,
+Dataset make_dataset(const NamedExamples& train, const std::optional<NamedExamples>& valid,
                      const DatasetOptions& batching) {
   Dataset data{signature_of(valid ? std::vector{train, *valid} : std::vector{train})};
   data.train = split_of(train, data.signature, batching);
   if (valid) data.valid = split_of(*valid, data.signature, {.batch_size = batching.batch_size, .shuffle = false});
   return data;
+}
+
+Dataset make_dataset(const ExampleTensors& train, const std::optional<ExampleTensors>& valid,
+                     const DatasetOptions& batching) {
+  const Signature usual{.inputs = {{.name = "input"}}, .targets = {{.name = "target"}}};
+  return make_dataset(with_names(train, usual), valid ? std::optional(with_names(*valid, usual)) : std::nullopt,
+                      batching);
 }
 
 }  // namespace gyre

@@ -5,6 +5,7 @@
 
 #include "core/messages/message.hpp"
 #include "gyre/layers/losses.hpp"
+#include "model/file/shown_graph.hpp"
 
 namespace gyre {
 namespace {
@@ -55,6 +56,7 @@ SavedModel saved_model_of(std::shared_ptr<Graph> graph, const Network& network, 
   }
   model.decoder = network.decoder;
   if (model.decoder) model.outputs[0].decoding = "decoder";
+  model.shown = shown_to_json(model);
   complete_stream_state(model, /*has_weights=*/false);
   return model;
 }

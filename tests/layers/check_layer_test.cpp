@@ -3,6 +3,7 @@
 #include <set>
 
 #include "gyre/core/grad.hpp"
+#include "gyre/core/layer_values.hpp"
 #include "gyre/core/loops.hpp"
 #include "layers/fixtures.hpp"
 
@@ -60,6 +61,8 @@ const std::vector<LayerCase> layer_cases{
     {R"({"type": "spelling", "size": 2, "embedding_size": 3, "classes": 5})", {{{.shape = {4}, .classes = 5}}}},
     {R"({"type": "one_hot", "classes": 5})", {{tokens}}},
     {R"({"type": "dropout"})", {{video}}},
+    {R"({"type": "lif", "size": 4, "recurrent": true, "rate_penalty": 0.1})", {.finite_differences = false}},
+    {R"({"type": "penalty", "l1": 0.5, "l2": 2})"},
     {R"({"type": "batch_norm"})"},
     {R"({"type": "batch_norm"})", {{video}}},
     {R"({"type": "attention", "mask_future": true, "size": 2})"},
@@ -111,8 +114,8 @@ TEST(CheckLayer, EveryLayerOfTheRegistryPasses) {
     check(config, item.check);
   }
   for (const TypeFamily::Type& type : builtin_registry().family<Layer>().types) {
-    // A decoder needs a target, and spikes have no true gradient, so these have tests of their own.
-    if (!listed.contains(type.name) && type.name != "decoder" && type.name != "lif") check({{"type", type.name}}, {});
+    // A decoder needs a target, so it has tests of its own.
+    if (!listed.contains(type.name) && type.name != "decoder") check({{"type", type.name}}, {});
   }
 }
 
@@ -148,6 +151,43 @@ TEST(CheckLayer, AForwardScanIsCausal) {
     return scan(add, NeuralVariable(x.graph().full(x.dtype(), {x.train().shape(1), 3}, 1)), x).outputs;
   };
   EXPECT_NO_THROW(check_layer([&] { return std::make_unique<Faulty>(running_sum); }));
+}
+
+std::string check_message(const Faulty::Rule& rule, const CheckOptions& options = {}) {
+  try {
+    check_layer([&] { return std::make_unique<Faulty>(rule); }, options);
+    return {};
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+TEST(CheckLayer, FiniteDifferencesCanBeLeftOutAlone) {
+  const auto spikes = [](const NeuralVariable& x, const Expr& gain) {
+    const NeuralVariable soft = sigmoid(clear_padding(x) * gain);
+    return soft + stop_gradient(cast(soft > 0.5, x.dtype()) - soft);
+  };
+  EXPECT_NE(check_message(spikes).find("finite_differences"), std::string::npos);
+  EXPECT_EQ(check_message(spikes).find("padding"), std::string::npos);
+  EXPECT_EQ(check_message(spikes, {.finite_differences = false}), "");
+  const auto backwards = [&](const NeuralVariable& x, const Expr& gain) { return flip(spikes(x, gain), 0); };
+  EXPECT_NE(check_message(backwards, {.finite_differences = false}).find("chunks"), std::string::npos);
+}
+
+TEST(CheckLayer, NamesPaddingWhereItIsTheCause) {
+  using X = const NeuralVariable&;
+  const Dense owner(1);
+  const std::vector<Faulty::Rule> rules{
+      [](X x, const Expr& gain) { return sqrt(sum(square(clear_padding(x) * gain), {-1}, true)); },
+      [](X x, const Expr& gain) { return sum(clear_padding(x) * gain, {0}) / sum(ones_like(x), {0}); },
+      [&](X x, const Expr& gain) {
+        add_penalty(owner, mean(clear_padding(x).with_lengths({}) + 1));
+        return clear_padding(x) * gain;
+      }};
+  for (const Faulty::Rule& rule : rules) {
+    const std::string text = check_message(rule);
+    EXPECT_NE(text.find("padding is the cause"), std::string::npos) << text;
+  }
 }
 
 TEST(CheckLayer, FindsEachKindOfFault) {

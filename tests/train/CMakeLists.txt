@@ -1,6 +1,8 @@
 gyre_tests(train gyre_train ${ARMADILLO_LIBRARIES})
 target_include_directories(train_tests SYSTEM PRIVATE ${ARMADILLO_INCLUDE_DIRS})
 target_compile_definitions(train_tests PRIVATE GYRE_ROOT="${PROJECT_SOURCE_DIR}")
+gyre_manual_block(train training.md 1 heads_example)
+gyre_manual_block(train training.md 2 own_loop_example)
 
 if(TARGET gyre_program)
   add_dependencies(train_tests gyre_program)

@@ -27,17 +27,21 @@ struct CheckOptions {
   std::uint64_t seed = 1;
   /// What is compared with the reference back end.
   Device device{};
+  /// Turn it off where a gradient is not the derivative on purpose, as a surrogate gradient is not.
+  bool finite_differences = true;
 };
 
 using LayerFactory = std::function<std::unique_ptr<Layer>()>;
 
 /// Tests layers that `make` gives, and throws `Error` with the first of these that does not hold:
 ///
-/// - Gradients agree with finite differences, in float64.
+/// - Gradients, of penalties too, agree with finite differences, in float64.
 /// - The device agrees with the reference back end.
 /// - Padding has no effect, even if it is NaN, and gets no gradient. In testing, a row gives the same on its own.
 /// - If the layer is causal, chunks with carried state give what one run does.
 /// - A model file gives the same outputs without the layer.
+///
+/// If what failed holds when all rows are full, the message says that padding is the cause.
 void check_layer(const LayerFactory& make, const CheckOptions& options = {});
 
 /// `check_layer<LSTM>({{"size", 4}, {"layers", 2}})`

@@ -2,6 +2,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "gyre/data/reader.hpp"
 
@@ -19,6 +22,16 @@ struct ExampleTensors {
   std::optional<Tensor> lengths{};
 };
 
+using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
+
+/// Examples with several inputs or targets, each shaped as in `ExampleTensors`. All that have steps have the same ones.
+struct NamedExamples {
+  /// In the order in which the model takes them.
+  NamedTensors inputs{};
+  NamedTensors targets{};
+  std::optional<Tensor> lengths{};
+};
+
 struct DatasetOptions {
   std::int64_t batch_size = 32;
   /// Takes the training examples in a new order in each epoch.
@@ -28,6 +41,8 @@ struct DatasetOptions {
 
 /// Nothing is scaled. There are as many classes, and tokens, as the largest in either set calls for.
 Dataset make_dataset(const ExampleTensors& train, const std::optional<ExampleTensors>& valid = {},
+                     const DatasetOptions& options = {});
+Dataset make_dataset(const NamedExamples& train, const std::optional<NamedExamples>& valid = {},
                      const DatasetOptions& options = {});
 
 }  // namespace gyre

@@ -6,6 +6,7 @@
 #include "cli/predict/predict_sequences.hpp"
 #include "cli/predict/predict_sound.hpp"
 #include "cli/predict/predict_table.hpp"
+#include "cli/predict/shown_values.hpp"
 #include "core/messages/message.hpp"
 #include "core/signature/details.hpp"
 #include "core/signature/float64_fields.hpp"
@@ -19,16 +20,6 @@
 
 namespace gyre {
 namespace {
-
-Json nested_lists(std::span<const double> values, std::span<const std::int64_t> shape, DType dtype) {
-  if (shape.empty()) return dtype == float64 ? Json(values[0]) : Json(static_cast<float>(values[0]));
-  Json list = Json::array();
-  for (std::int64_t i = 0; i < shape[0]; ++i) {
-    const std::size_t size = values.size() / shape[0];
-    list.push_back(nested_lists(values.subspan(i * size, size), shape.subspan(1), dtype));
-  }
-  return list;
-}
 
 /// One output of a batch, as the keys that it adds to each example's line.
 class OutputWriter {
@@ -102,6 +93,8 @@ class Predict : public Command {
                   {.placeholder = "FILE"});
     arguments.add("--control", controls_, "The setting of a knob, for a model of audio pairs",
                   {.placeholder = "NAME=VALUE"});
+    arguments.add("--show", shown_names_, "Adds a layer's output, or a named value such as rnn.k, to each result",
+                  {.placeholder = "NAME"});
     sequences_.declare(arguments);
     arguments.add_hardware();
     arguments.add_plugin();
@@ -117,11 +110,14 @@ class Predict : public Command {
     check_output_path(output_, {file_, model_file_at(model_)});
     const Model model = load({.threads = context.hardware.threads, .device = context.hardware.device});
     sequences_.check(model);
+    const ShownValues shown = shown_values(model, context);
     if (!model.outputs()[0].decoding.empty()) {
-      sequences_.write(model, file_, output_, context, [&] { return read_examples(model, context.registry); });
+      sequences_.write(model, shown, file_, output_, context, [&] { return read_examples(model, context.registry); });
       return 0;
     }
     if (names_wav(output_)) {
+      if (!shown.empty())
+        fail<InputError>("-o ", output_, ": sound has no room for --show; name a .jsonl or .csv file");
       context.require_cpu("-o FILE.wav");
       write_sound(output_, predict_sound(model, sound_input(model, file_, controls_)));
       context.note(message("wrote ", output_));
@@ -129,7 +125,7 @@ class Predict : public Command {
     }
     const std::shared_ptr<const Split> examples = read_examples(model, context.registry);
     if (names_table(output_)) {
-      context.note(message("wrote ", write_prediction_table(model, *examples, output_), " rows to ", output_));
+      context.note(message("wrote ", write_prediction_table(model, shown, *examples, output_), " rows to ", output_));
       return 0;
     }
     OutputFile out(output_);
@@ -140,9 +136,11 @@ class Predict : public Command {
       const Batch results = model.predict(batch);
       std::vector<OutputWriter> writers;
       for (const Model::Output& output : model.outputs()) writers.emplace_back(model, output, results);
+      const std::vector<ShownTensor> values = shown.of_batch(batch);
       for (std::int64_t row = 0; row < batch_rows(batch, model.signature()); ++row, ++written) {
         Json line = Json::object();
         for (const OutputWriter& writer : writers) not_finite += writer.add(row, line) ? 0 : 1;
+        for (const ShownTensor& value : values) line[value.key] = value.of_example(row);
         out.write(line.dump() + '\n');
       }
     }
@@ -165,6 +163,12 @@ class Predict : public Command {
     return model;
   }
 
+  ShownValues shown_values(const Model& model, const CommandContext& context) const {
+    if (shown_names_.empty()) return {};
+    return {has_float64(model.signature()) ? load_float64_model(model_) : load_model(model_), model_, shown_names_,
+            context.registry, context.hardware};
+  }
+
   std::shared_ptr<const Split> read_examples(const Model& model, const Registry& given) const {
     if (!controls_.empty() || (names_wav(file_) && model.config().find("data") == nullptr)) {
       return whole_recording(sound_input(model, file_, controls_), model.signature());
@@ -183,6 +187,7 @@ class Predict : public Command {
   std::string file_;
   std::string output_ = "-";
   std::vector<std::string> controls_;
+  std::vector<std::string> shown_names_;
   SequencePrediction sequences_;
 };
 

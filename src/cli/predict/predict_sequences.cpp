@@ -93,42 +93,53 @@ void SequencePrediction::check(const Model& model) {
   }
 }
 
-void SequencePrediction::write(const Model& model, const std::string& file, const std::string& output,
-                               const CommandContext& context,
+void SequencePrediction::write(const Model& model, const ShownValues& shown, const std::string& file,
+                               const std::string& output, const CommandContext& context,
                                const std::function<std::shared_ptr<const Split>()>& read_examples) const {
   const std::string name = lower_case(output);
   const bool as_text = name.ends_with(".txt");
   const bool as_table = names_table(output);
   const char delimiter = name.ends_with(".tsv") ? '\t' : ',';
   if (names_wav(output)) fail<InputError>("-o ", output, ": the model writes text; name a .jsonl, .csv or .txt file");
-  if (((as_text || as_table) && (options_.best > 1 || options_.alignments)) || (as_text && scores_pairs_)) {
+  if (((as_text || as_table) && (options_.best > 1 || options_.alignments || !shown.empty())) ||
+      (as_text && scores_pairs_)) {
     fail<InputError>("-o ", output, ": such a file has no room for all that was asked for; name a .jsonl file");
   }
+  if (scores_pairs_ && !shown.empty())
+    fail<InputError>("--show: a decoder's values are shown for what it writes itself; leave --score out");
   OutputFile out(output);
   if (as_table) out.write(message("output", delimiter, "score\n"));
   std::int64_t written = 0;
   std::int64_t not_finite = 0;
   std::int64_t cut_short = 0;
-  const auto add = [&](const std::vector<Hypothesis>& hypotheses) {
+  const auto add = [&](const std::vector<Hypothesis>& hypotheses, const std::vector<ShownTensor>& values,
+                       std::int64_t row) {
     const Hypothesis& first = hypotheses[0];
     if (as_table) {
       const std::string score = std::isfinite(first.score) ? Json(static_cast<float>(first.score)).dump() : "";
       out.write(message(written_cell(first.text, delimiter), delimiter, score, '\n'));
+    } else if (as_text) {
+      out.write(first.text + '\n');
     } else {
-      out.write((as_text ? first.text : decoded_line(hypotheses, options_).dump()) + '\n');
+      Json line = decoded_line(hypotheses, options_);
+      for (const ShownTensor& value : values) line[value.key] = value.of_example(row);
+      out.write(line.dump() + '\n');
     }
     ++written;
     not_finite += std::isnan(first.score) ? 1 : 0;
     cut_short += first.cut_short ? 1 : 0;
   };
   if (scores_pairs_) {
-    for (const Hypothesis& hypothesis : scored_pairs(model, file, options_.alignments)) add({hypothesis});
+    for (const Hypothesis& hypothesis : scored_pairs(model, file, options_.alignments)) add({hypothesis}, {}, 0);
   } else {
     const std::shared_ptr<const Split> examples = read_examples();
     for (std::int64_t index = 0; index < examples->batches(); ++index) {
       DecodeOptions own = options_;
       if (own.temperature > 0) own.seed = seed_after(own.seed, written);
-      std::ranges::for_each(model.decode(examples->batch(0, index), own), add);
+      const Batch batch = examples->batch(0, index);
+      const std::vector<std::vector<Hypothesis>> rows = model.decode(batch, own);
+      const std::vector<ShownTensor> values = shown.of_batch(batch, rows);
+      for (std::int64_t row = 0; row < std::ssize(rows); ++row) add(rows[row], values, row);
     }
   }
   out.commit();

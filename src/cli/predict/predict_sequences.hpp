@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "cli/command.hpp"
+#include "cli/predict/shown_values.hpp"
 #include "gyre/data/reader.hpp"
 #include "gyre/model/model.hpp"
 
@@ -19,8 +20,8 @@ class SequencePrediction {
   /// Throws `InputError` for arguments that do not suit the model, whatever its kind.
   void check(const Model& model);
   /// A line for each example of `file`, which `read_examples` reads.
-  void write(const Model& model, const std::string& file, const std::string& output, const CommandContext& context,
-             const std::function<std::shared_ptr<const Split>()>& read_examples) const;
+  void write(const Model& model, const ShownValues& shown, const std::string& file, const std::string& output,
+             const CommandContext& context, const std::function<std::shared_ptr<const Split>()>& read_examples) const;
 
  private:
   DecodeOptions options_;

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <utility>
 
 #include "cli/command.hpp"
 #include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "core/options/plugin_types.hpp"
 #include "core/signature/details.hpp"
 #include "data/batch.hpp"
@@ -106,8 +108,9 @@ class OutputColumns {
 
 class PredictionTable {
  public:
-  PredictionTable(const Model& model, const Split& examples, const std::string& path)
+  PredictionTable(const Model& model, const ShownValues& shown, const Split& examples, const std::string& path)
       : model_(model),
+        shown_(shown),
         table_(dynamic_cast<const TableSplit*>(&examples)),
         per_step_(std::ranges::any_of(model.outputs(), &Model::Output::per_step)),
         path_(path),
@@ -118,9 +121,13 @@ class PredictionTable {
 
   void add(const Batch& batch) {
     const Batch results = model_.predict(batch);
+    shown_tensors_ = shown_.of_batch(batch);
     if (columns_.empty()) begin(results);
     for (std::int64_t row = 0; row < batch_rows(batch, model_.signature()); ++row, ++example_) {
       const std::int64_t steps = steps_of(results, row);
+      for (const ShownTensor& value : shown_tensors_) {
+        if (value.per_step && value.steps(row) != steps) refuse_shown(value, "has other steps than the output");
+      }
       for (std::int64_t i = 0; i < steps * horizon_; ++i) add_row(results, row, i / horizon_, i % horizon_);
     }
   }
@@ -145,7 +152,23 @@ class PredictionTable {
         fail<InputError>("-o ", path_, ": this model's output does not make a table; name a .jsonl file");
       header.insert(header.end(), columns.names.begin(), columns.names.end());
     }
+    std::set<std::string> taken(header.begin(), header.end());
+    for (const ShownTensor& value : shown_tensors_) {
+      if (value.per_step && !per_step_)
+        refuse_shown(value, "has a value at each step, and the table a row for each example");
+      if (!value.has_fixed_shape) refuse_shown(value, "differs in width between examples");
+      const std::int64_t width = value.width();
+      for (std::int64_t i = 0; i < width; ++i) {
+        std::string name = width == 1 ? value.key : message(value.key, '_', i + 1);
+        while (!taken.insert(name).second) name += "_shown";
+        header.push_back(std::move(name));
+      }
+    }
     write(header);
+  }
+
+  [[noreturn]] void refuse_shown(const ShownTensor& value, const char* problem) const {
+    fail<InputError>("-o ", path_, ": ", in_quotes(value.key), ' ', problem, "; name a .jsonl file");
   }
 
   std::int64_t steps_of(const Batch& results, std::int64_t row) const {
@@ -167,6 +190,10 @@ class PredictionTable {
     if (table_ == nullptr && per_step_) cells.push_back(message(step));
     if (horizon_ > 1) cells.push_back(message(ahead + 1));
     for (const OutputColumns& columns : columns_) not_finite_ += columns.add(results, row, step, ahead, cells) ? 0 : 1;
+    for (const ShownTensor& value : shown_tensors_) {
+      for (const float number : value.item(row, step))
+        cells.push_back(std::isfinite(number) ? Json(number).dump() : "");
+    }
     write(cells);
     ++rows_;
   }
@@ -178,6 +205,9 @@ class PredictionTable {
   }
 
   const Model& model_;
+  const ShownValues& shown_;
+  /// Of the present batch.
+  std::vector<ShownTensor> shown_tensors_;
   const TableSplit* table_;
   bool per_step_;
   std::string path_;
@@ -209,8 +239,9 @@ bool names_table(const std::string& path) {
   return name.ends_with(".csv") || name.ends_with(".tsv");
 }
 
-std::int64_t write_prediction_table(const Model& model, const Split& examples, const std::string& path) {
-  PredictionTable table(model, examples, path);
+std::int64_t write_prediction_table(const Model& model, const ShownValues& shown, const Split& examples,
+                                    const std::string& path) {
+  PredictionTable table(model, shown, examples, path);
   for (std::int64_t index = 0; index < examples.batches(); ++index) table.add(examples.batch(0, index));
   return table.finish();
 }

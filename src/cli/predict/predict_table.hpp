@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include "cli/predict/shown_values.hpp"
 #include "gyre/data/reader.hpp"
 #include "gyre/model/model.hpp"
 
@@ -16,6 +17,7 @@ std::string written_cell(std::string text, char delimiter);
 
 /// A row for each example, for each of its steps if the model has an output per step, and for each row of a forecast.
 /// Returns the number of rows.
-std::int64_t write_prediction_table(const Model& model, const Split& examples, const std::string& path);
+std::int64_t write_prediction_table(const Model& model, const ShownValues& shown, const Split& examples,
+                                    const std::string& path);
 
 }  // namespace gyre

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/loops/sides.hpp"
+#include "core/neural/penalty_term.hpp"
 #include "gyre/core/layer_values.hpp"
 
 // How the values of `name_value` and `add_penalty` leave the loops that they were made in.
@@ -77,17 +78,6 @@ class LoopPenalties {
   const Loop& loop_;
   std::vector<Collected> collected_;
 };
-
-/// A penalty of the training side, as scalars. Sums and counts add up over batches.
-struct PenaltyTerm {
-  Expr sum;
-  Expr count;
-
-  /// Zero if nothing was counted.
-  Expr mean() const;
-};
-
-std::vector<PenaltyTerm> penalty_terms(Graph& graph);
 
 /// A named value or a layer's output, on the test side and outside all loops.
 struct NamedValue {

@@ -52,7 +52,7 @@ void LayerList::read_layers(const Json& list) {
         (layer.type != "skip" || !layer.has("inputs", Names{before, input().name})))
       refuse(layer, "the format has one chain of layers, and this takes other \"inputs\"");
     before = layer.name;
-    if (layer.type == "dropout" || layer.type == "identity") continue;
+    if (layer.type == "dropout" || layer.type == "identity" || layer.type == "penalty") continue;
     if (skipped_channels > 0) refuse(layer, "it follows a skip, which the format has only at the end");
     if (layer.type != "skip") {
       layers.push_back(std::move(layer));

@@ -6,6 +6,7 @@
 #include "layers/decoder.hpp"
 #include "layers/multiply.hpp"
 #include "layers/network/layer_graph.hpp"
+#include "layers/penalty.hpp"
 #include "layers/recurrent/equation_cell.hpp"
 #include "layers/repeat.hpp"
 #include "layers/spelling.hpp"
@@ -41,6 +42,7 @@ void add_layers(const BuiltinTypes& registry) {
   registry.add<Spelling>("spelling", "A vector for each word, from an LSTM that reads its characters both ways.");
   registry.add<OneHot>("one_hot", "A 1 among zeros for each label or token.");
   registry.add<Dropout>("dropout", "Zeroes elements at random in training.");
+  registry.add<ActivityPenalty>("penalty", "Passes its input on, and adds its size to the loss in training.");
   registry.add<LayerNorm>("layer_norm", "Standardises each row.");
   registry.add<zoo::RMSNorm>("rms_norm", "Divides each row by its root mean square.");
   registry.add<BatchNorm>("batch_norm", "Standardises each channel over the batch's real steps.");

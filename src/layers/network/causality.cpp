@@ -23,12 +23,14 @@ std::optional<std::string> layer_that_relates_steps(const Signature& signature,
   return obstacle != nullptr ? std::optional<std::string>(obstacle->layer) : std::nullopt;
 }
 
-std::vector<NeuralVariable> with_training_state(const Signature& signature, std::vector<NeuralVariable> outputs) {
+std::vector<NeuralVariable> with_training_state(const Signature& signature, std::vector<NeuralVariable> outputs,
+                                                std::vector<PenaltyTerm>& penalties) {
   Graph& graph = outputs.at(0).graph();
   const StepFlow flow = flow_of(signature, outputs, LoopCarrier::Side::training);
   LoopCarrier carrier(graph, flow, graph.get_updates(), LoopCarrier::Side::training);
   for (NeuralVariable& output : outputs)
     output = NeuralVariable(carrier.rewritten(output.train()), output.test(), output.lengths());
+  for (PenaltyTerm& term : penalties) term = {carrier.rewritten(term.sum), carrier.rewritten(term.count)};
   for (const Update& update : carrier.updates()) update.variable.assign(update.value, default_updates_key);
   return outputs;
 }

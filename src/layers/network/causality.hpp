@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/neural/penalty_term.hpp"
 #include "gyre/core/neural_variable.hpp"
 #include "gyre/core/signature.hpp"
 
@@ -13,8 +14,10 @@ namespace gyre {
 std::optional<std::string> layer_that_relates_steps(const Signature& signature,
                                                     const std::vector<NeuralVariable>& outputs);
 
-/// The training side of `outputs`, with its loops over the steps going on from batch to batch.
-std::vector<NeuralVariable> with_training_state(const Signature& signature, std::vector<NeuralVariable> outputs);
+/// The training side of `outputs`, with its loops over the steps going on from batch to batch. The `penalties` are
+/// changed to come from those loops.
+std::vector<NeuralVariable> with_training_state(const Signature& signature, std::vector<NeuralVariable> outputs,
+                                                std::vector<PenaltyTerm>& penalties);
 
 /// For data that carries state, and a layer that cannot.
 inline constexpr const char* stream_data_needs_causality =

@@ -7,6 +7,7 @@
 
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
+#include "core/neural/layer_values.hpp"
 #include "core/options/plugin_types.hpp"
 #include "gyre/layers/dense.hpp"
 #include "gyre/layers/embedding.hpp"
@@ -32,6 +33,14 @@ std::vector<LayerEntry> entries_of(const std::vector<Options>& list, const Regis
   std::vector<LayerEntry> entries;
   for (const Options& options : list) entries.emplace_back(options, options.type(), registry);
   return entries;
+}
+
+/// Shows a shared layer's values under the name of the entry that ran it.
+void rename_values(std::span<LayerValues::Named> values, const std::string& layer, const std::string& entry) {
+  const std::size_t own = layer.rfind('.') + 1;
+  for (LayerValues::Named& value : values) {
+    if (value.name.starts_with(layer)) value.name.replace(own, layer.size() - own, entry);
+  }
 }
 
 void set_classes(LabelLayer& layer, const Options& options, const Field& labels) {
@@ -220,7 +229,10 @@ void LayerGraph::run_layer(Wired& wired, const std::vector<NeuralVariable>& inpu
   }
   if (auto* group = wired.traits.group) group->share(provenance);
 
+  std::vector<LayerValues::Named>& named = LayerValues::of(inputs[0].graph()).named;
+  const std::size_t earlier = named.size();
   on_behalf_of(wired.entry.options, [&] { wired.output = (*wired.layer)(inputs); });
+  if (wired.entry.shared) rename_values(std::span(named).subspan(earlier), wired.layer->name(), wired.name);
 
   const Expr& output = wired.output.train();
   if (wired.labels != nullptr && is_integer(output.dtype())) provenance.labels.emplace(output, wired.labels);

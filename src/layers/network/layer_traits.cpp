@@ -4,6 +4,7 @@
 #include "gyre/layers/zoo.hpp"
 #include "layers/decoder.hpp"
 #include "layers/network/layer_graph.hpp"
+#include "layers/penalty.hpp"
 
 namespace gyre {
 namespace {
@@ -24,7 +25,7 @@ LayerTraits::LayerTraits(Layer& layer)
     : has_table(is_one_of<Embedding>(layer)),
       may_recur(is_one_of<RecurrentLayer, LayerGroup, Decoder>(layer)),
       decides_width(is_one_of<Dense, LayerGroup, Concatenate, Decoder>(layer)),
-      keeps_columns(is_one_of<Activation, Dropout, BatchNorm, LayerNorm, zoo::RMSNorm>(layer)),
+      keeps_columns(is_one_of<Activation, ActivityPenalty, Dropout, BatchNorm, LayerNorm, zoo::RMSNorm>(layer)),
       adds_model_input(is_one_of<Skip>(layer)) {
   point_at(dense, layer);
   point_at(labels, layer);

@@ -6,6 +6,7 @@
 #include "core/graph/node.hpp"
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
+#include "core/neural/layer_values.hpp"
 #include "core/options/plugin_types.hpp"
 #include "layers/common.hpp"
 #include "layers/decoder.hpp"
@@ -82,14 +83,18 @@ class Assembly {
     }
     Decoder* const decoder = prepare_decoder(network, *targets[0]);
     const LayerGraph::Values values = run(network, signature);
+    network.penalties = penalty_terms(graph);
     if (decoder != nullptr && settings.decoder_step) {
+      // The step names its values a second time.
+      const std::size_t named = LayerValues::of(graph).named.size();
       on_behalf_of(wiring_.options_of(outputs_[0]), [&] { network.decoder = decoder->trace_step(); });
+      LayerValues::of(graph).named.resize(named);
     }
     std::vector<NeuralVariable> outputs;
     outputs.reserve(outputs_.size());
     for (const std::string& name : outputs_) outputs.push_back(values.at(name));
     judge_causality(network, signature, outputs, settings.carry_state);
-    if (settings.carry_state) outputs = with_training_state(signature, outputs);
+    if (settings.carry_state) outputs = with_training_state(signature, outputs, network.penalties);
     for (std::size_t i = 0; i < losses_.size(); ++i) add_head(network, i, outputs[i], *targets[i]);
 
     if (!settings.dry_run) {
@@ -206,6 +211,12 @@ class Assembly {
 };
 
 }  // namespace
+
+Expr Network::penalty() const {
+  Expr total = loss.graph().zeros(float32, {});
+  for (const PenaltyTerm& term : penalties) total = total + cast(term.mean(), float32);
+  return total;
+}
 
 Head make_head(const Loss& loss, const NeuralVariable& output, const Field& field, const Expr& raw_target) {
   Head head{.target = field.name, .output = output, .per_step = is_sequence(output)};

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/neural/penalty_term.hpp"
 #include "core/signature/decoder_graph.hpp"
 #include "core/signature/placeholders.hpp"
 #include "gyre/core/options.hpp"
@@ -62,6 +63,8 @@ struct Network {
   std::vector<Head> heads;
   /// The heads' mean losses, times their weights, added up.
   NeuralVariable loss;
+  /// What its layers add to that in training.
+  std::vector<PenaltyTerm> penalties;
   /// Each once, statistics included.
   std::vector<Parameter> parameters;
   std::vector<Tie> ties;
@@ -74,6 +77,11 @@ struct Network {
   std::vector<LayerSummary> layers;
   /// With `NetworkSettings::decoder_step`, if the last layer is a decoder.
   std::optional<DecoderGraph> decoder;
+
+  /// The sum of the penalties' means, as float32.
+  Expr penalty() const;
+  /// What training minimises: the loss and the penalties.
+  Expr objective() const { return penalties.empty() ? loss.train() : loss.train() + penalty(); }
 };
 
 struct NetworkSettings {

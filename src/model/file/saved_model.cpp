@@ -54,6 +54,7 @@ TensorFile to_file(const SavedModel& model) {
                    {"signature", model.signature.to_json().dump()},
                    {"roles", roles.dump()},
                    {"graph", graph_to_json(results).dump()}};
+  if (!model.shown.empty()) file.metadata["shown"] = model.shown;
   return file;
 }
 
@@ -112,6 +113,7 @@ SavedModel from_file(const TensorFile& file) {
   SavedModel model{.graph = std::make_shared<Graph>(),
                    .config = file.json_at("config"),
                    .signature = Signature::from_json(file.json_at("signature"))};
+  if (file.metadata.contains("shown")) model.shown = file.metadata.at("shown");
   Graph& graph = *model.graph;
   model.inputs = make_placeholders(graph, model.signature);
   for (const auto& [name, value] : file.tensors) model.weights.push_back(graph.variable(name, value));
@@ -174,7 +176,7 @@ TensorFile checked_file(const std::string& path, const SavedModel& model) {
   return file;
 }
 
-constexpr std::array keys_of_a_form{"signature", "roles", "graph"};
+constexpr std::array keys_of_a_form{"signature", "roles", "graph", "shown"};
 
 /// Puts the float64 form in the place of the other. Returns whether there is one.
 bool choose_float64_form(TensorFile& file) {
@@ -199,6 +201,7 @@ void save_model(const std::string& path, const SavedModel& float32_form, const S
   TensorFile file = checked_file(path, float64_form);
   const TensorFile narrow = checked_file(path, float32_form);
   for (const char* key : keys_of_a_form) {
+    if (!file.metadata.contains(key)) continue;
     file.metadata[message("float64_", key)] = file.metadata.at(key);
     file.metadata[key] = narrow.metadata.at(key);
   }

@@ -59,6 +59,8 @@ struct SavedModel {
   std::string non_causal_layer;
   /// With one, the only output has the `decoding` "decoder", and needs the target: it is what training sees.
   std::optional<DecoderGraph> decoder;
+  /// What `predict --show` can give, as the text that shown_graph.hpp reads. Empty in older files.
+  std::string shown;
 };
 
 /// Holds a causal model to its graph: keeps the carries of its loops over the steps as state, or marks it as not causal

@@ -68,7 +68,7 @@ std::string describe(const std::vector<const Node*>& trail, const Network& netwo
 }  // namespace
 
 std::string find_non_finite(const Network& network, const std::vector<Variable>& parameters, const Batch& batch) {
-  const Expr loss = network.loss.train();
+  const Expr loss = network.objective();
   std::vector<Expr> roots{loss};
   const std::vector<Expr> gradients = grad(loss, parameters);
   for (const Expr& gradient : gradients) roots.push_back(sum(square(gradient)));

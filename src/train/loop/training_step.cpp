@@ -30,7 +30,7 @@ std::vector<double> numbers(const std::vector<Tensor>& tensors) {
 
 // The order of a training step's results, and within those, of `TrainingStep::reported`.
 constexpr std::size_t norm_position = 0, applied_position = 1, first_reported = 2;
-constexpr std::size_t loss_position = 0, targets_position = 1, first_monitor = 2;
+constexpr std::size_t loss_position = 0, targets_position = 1, penalty_position = 2, first_monitor = 3;
 
 }  // namespace
 
@@ -65,10 +65,10 @@ Updates TrainingStep::network_updates() {
   return updates;
 }
 
-std::vector<Expr> TrainingStep::reported(const Expr& loss) const {
+std::vector<Expr> TrainingStep::reported(const Expr& loss, const Expr& penalty) const {
   Expr targets = graph_.zeros(int64, {});
   for (const Head& head : network_.heads) targets = targets + head.loss.count;
-  std::vector<Expr> values{loss, targets};
+  std::vector<Expr> values{loss, targets, penalty};
   for (const Monitor& monitor : options_.monitors) values.push_back(monitor.value);
   return values;
 }
@@ -80,16 +80,17 @@ CompileOptions TrainingStep::compile_options(Updates updates) const {
 }
 
 void TrainingStep::compile_direct(const TrainOptions& settings) {
-  const Expr loss = network_.loss.train();
+  const Expr objective = network_.objective();
   Updates written = network_updates();
-  optimizer_ = build_optimizer_step(settings, groups_, loss, grad(loss, parameters_of(groups_)));
+  optimizer_ = build_optimizer_step(settings, groups_, objective, grad(objective, parameters_of(groups_)));
   // If the update is skipped, running statistics keep their values too.
   for (Update& update : written) {
     if (!is_carried(update.variable)) update.value = select(optimizer_.applied, update.value, update.variable.stored());
   }
-  main_ = compile(joined(expressions_of(network_.inputs), optimizer_.learning_rates),
-                  joined({optimizer_.gradient_norm, optimizer_.applied}, reported(loss)),
-                  compile_options(merge_updates(written, optimizer_.updates)));
+  main_ = compile(
+      joined(expressions_of(network_.inputs), optimizer_.learning_rates),
+      joined({optimizer_.gradient_norm, optimizer_.applied}, reported(network_.loss.train(), network_.penalty())),
+      compile_options(merge_updates(written, optimizer_.updates)));
 }
 
 void TrainingStep::compile_accumulating(const TrainOptions& settings) {
@@ -106,9 +107,18 @@ void TrainingStep::compile_accumulating(const TrainOptions& settings) {
   const std::vector<Expr> inputs = expressions_of(network_.inputs);
   divisors_ = compile(inputs, own_divisors, {.threads = 1});
 
+  std::vector<Expr> counts;
+  Expr penalty = graph_.zeros(float32, {});
+  for (const PenaltyTerm& term : network_.penalties) {
+    whole_divisors.push_back(graph_.input(message("penalty_divisor/", counts.size()), float32, {}));
+    counts.push_back(term.count);
+    penalty = penalty + cast(term.sum, float32) / whole_divisors.back();
+  }
+  if (!counts.empty()) penalty_counts_ = compile(inputs, counts, {.threads = 1});
+
   // The accumulator is one flat vector of all gradients, so that the ranks can sum it in one call.
   const std::vector<Variable> parameters = parameters_of(groups_);
-  std::vector<Expr> parts = grad(loss, parameters);
+  std::vector<Expr> parts = grad(counts.empty() ? loss : loss + penalty, parameters);
   std::int64_t size = 0;
   for (const Variable& parameter : parameters) size += parameter.value().size();
   const std::string name = message("total/gradient/", size);
@@ -126,7 +136,7 @@ void TrainingStep::compile_accumulating(const TrainOptions& settings) {
     if (accumulates_) part = select(is_first, 0, accumulated) + part;
     summed_gradients.push_back(reshape(accumulated, shape));
   }
-  main_ = compile(joined(joined(inputs, whole_divisors), {is_first}), reported(loss),
+  main_ = compile(joined(joined(inputs, whole_divisors), {is_first}), reported(loss, penalty),
                   compile_options(merge_updates(network_updates(), {{accumulator_, concat(parts, 0)}})));
 
   const Expr total_loss = graph_.input("total/loss", float32, {});
@@ -154,6 +164,7 @@ StepRecord TrainingStep::run(std::span<const Batch> batches, std::int64_t first_
   record.loss = values[loss_position];
   record.targets = values[targets_position];
   record.learning_rate = rates.front();
+  if (!network_.penalties.empty()) record.monitored["penalty"] = values[penalty_position];
   for (std::size_t i = 0; i < options_.monitors.size(); ++i) {
     record.monitored[options_.monitors[i].name] = values[first_monitor + i];
   }
@@ -189,9 +200,24 @@ std::vector<Tensor> TrainingStep::loss_divisors(std::span<const Batch> batches) 
   return scalars(sums);
 }
 
+// Counted on each rank's own rows, since a penalty on weights counts once for each call, whatever the rows.
+std::vector<Tensor> TrainingStep::penalty_divisors(std::span<const Batch> batches) const {
+  if (network_.penalties.empty()) return {};
+  std::vector<double> sums(network_.penalties.size());
+  for (const Batch& batch : batches) {
+    const Cluster::Rows rows = cluster_.share_of(batch_rows(batch, signature_));
+    if (rows.begin == rows.end) continue;
+    const std::vector<double> counts = numbers(penalty_counts_.call(own_arguments(batch)));
+    for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += counts[i];
+  }
+  cluster_.sum(std::span(sums));
+  std::ranges::replace(sums, 0.0, 1.0);
+  return scalars(sums);
+}
+
 std::vector<double> TrainingStep::run_accumulating(std::span<const Batch> batches, std::int64_t first_batch,
                                                    const std::vector<double>& rates, const UpcomingBatch& upcoming) {
-  const std::vector<Tensor> divisors = loss_divisors(batches);
+  const std::vector<Tensor> divisors = joined(loss_divisors(batches), penalty_divisors(batches));
   double all_rows = 0;
   for (const Batch& batch : batches) all_rows += static_cast<double>(batch_rows(batch, signature_));
 
@@ -212,7 +238,7 @@ std::vector<double> TrainingStep::run_accumulating(std::span<const Batch> batche
       return next != nullptr ? own_arguments(*next) : std::vector<Tensor>();
     });
 
-    // The loss and the count of targets add up. Monitors are averaged over the rows.
+    // The loss, the penalty and the count of targets add up. Monitors are averaged over the rows.
     const double share = static_cast<double>(rows.end - rows.begin) / all_rows;
     for (std::size_t i = 0; i < values.size(); ++i) {
       values[i] += results[i].item<double>() * (i >= first_monitor ? share : 1);
@@ -228,7 +254,8 @@ std::vector<double> TrainingStep::run_accumulating(std::span<const Batch> batche
     cluster_.sum(std::span(values));
     average_statistics(own_share);
   }
-  return joined(numbers(apply_.call(joined({values[loss_position]}, scalars(rates)))), values);
+  const double objective = values[loss_position] + values[penalty_position];
+  return joined(numbers(apply_.call(joined({objective}, scalars(rates)))), values);
 }
 
 void TrainingStep::average_statistics(double share) const {

@@ -71,8 +71,8 @@ class TrainingStep {
   bool uses_accumulator() const { return accumulates_ || cluster_.size() > 1; }
   /// What the network writes in training. Sorts those variables into `statistics_` and `carried_`.
   Updates network_updates();
-  /// The loss, the number of targets and the monitors.
-  std::vector<Expr> reported(const Expr& loss) const;
+  /// The loss, the number of targets, the penalty and the monitors.
+  std::vector<Expr> reported(const Expr& loss, const Expr& penalty) const;
   CompileOptions compile_options(Updates updates) const;
   void compile_direct(const TrainOptions& settings);
   void compile_accumulating(const TrainOptions& settings);
@@ -85,6 +85,7 @@ class TrainingStep {
   /// Of the network's inputs, for this rank's rows.
   std::vector<Tensor> own_arguments(const Batch& batch) const;
   std::vector<Tensor> loss_divisors(std::span<const Batch> batches) const;
+  std::vector<Tensor> penalty_divisors(std::span<const Batch> batches) const;
   void average_statistics(double share) const;
   /// Makes random draws depend on the batch and the row, and not on how the work is shared out or resumed.
   void set_random_position(std::int64_t batch_number, std::int64_t first_row) const;
@@ -105,8 +106,10 @@ class TrainingStep {
 
   /// The whole training step, or with an accumulator one batch's gradient.
   Function main_;
-  /// Only with an accumulator: what a batch adds to the divisor of each head's loss, and the optimizer's update.
+  /// Only with an accumulator: what a batch adds to the divisor of each head's loss and of each penalty, and the
+  /// optimizer's update.
   Function divisors_;
+  Function penalty_counts_;
   Function apply_;
   Variable accumulator_;
 };

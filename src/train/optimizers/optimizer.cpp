@@ -17,9 +17,10 @@ Variable add_state(OptimizerStep& step, Graph& graph, const std::string& name, c
 class ParameterStep {
  public:
   /// `number` counts this step among those applied, from 1. It and `rate` are float64 scalars.
-  ParameterStep(OptimizerStep& step, const Variable& parameter, const Expr& number, const Expr& rate,
-                double weight_decay)
+  ParameterStep(OptimizerStep& step, const std::string& state_prefix, const Variable& parameter, const Expr& number,
+                const Expr& rate, double weight_decay)
       : step_(step),
+        state_prefix_(state_prefix),
         parameter_(parameter),
         w_(parameter.stored()),
         number_(number),
@@ -112,7 +113,7 @@ class ParameterStep {
   Expr decayed(const Expr& g) const { return weight_decay_ == 0 ? g : g + weight_decay_ * w_; }
 
   Variable slot(const std::string& name, double initial = 0) {
-    return add_state(step_, w_.graph(), "optimizer/" + name + "/" + parameter_.name(),
+    return add_state(step_, w_.graph(), state_prefix_ + name + "/" + parameter_.name(),
                      Tensor::full(w_.dtype(), parameter_.value().shape(), initial));
   }
 
@@ -126,6 +127,7 @@ class ParameterStep {
   }
 
   OptimizerStep& step_;
+  const std::string& state_prefix_;
   Variable parameter_;
   Expr w_;
   Expr number_;
@@ -153,7 +155,7 @@ Expr norm_of(Graph& graph, const std::vector<Expr>& gradients) {
 }  // namespace
 
 OptimizerStep build_optimizer_step(const TrainOptions& settings, const std::vector<TrainedGroup>& groups,
-                                   const Expr& loss, std::vector<Expr> gradients) {
+                                   const Expr& loss, std::vector<Expr> gradients, const OptimizerSetup& setup) {
   Graph& graph = loss.graph();
   const LayerLabel label(graph, "optimizer");
   add_penalties(groups, gradients);
@@ -163,13 +165,15 @@ OptimizerStep build_optimizer_step(const TrainOptions& settings, const std::vect
   step.applied = is_finite(step.gradient_norm) && is_finite(loss);
   const Expr clip_scale = settings.clip_norm ? minimum(*settings.clip_norm / (step.gradient_norm + 1e-6), 1) : Expr();
 
-  const Variable steps = add_state(step, graph, "optimizer/steps", 0.0);
+  const Variable steps = add_state(step, graph, setup.state_prefix + "steps", 0.0);
   const Expr number = steps.stored() + 1;
   step.updates.push_back({steps, select(step.applied, number, steps.stored())});
 
   auto next_gradient = gradients.begin();
   for (const TrainedGroup& group : groups) {
-    const Expr rate = graph.input("learning_rate/" + std::to_string(step.learning_rates.size()), float64, {});
+    const std::size_t index = step.learning_rates.size();
+    const Expr rate = setup.learning_rates.empty() ? graph.input("learning_rate/" + std::to_string(index), float64, {})
+                                                   : setup.learning_rates[index];
     step.learning_rates.push_back(rate);
     for (const Variable& parameter : group.parameters) {
       Expr gradient = *next_gradient++;
@@ -179,7 +183,7 @@ OptimizerStep build_optimizer_step(const TrainOptions& settings, const std::vect
         gradient = clamp(gradient, -*settings.clip_value, *settings.clip_value);
         scale = Expr();
       }
-      ParameterStep parameter_step(step, parameter, number, rate, group.weight_decay);
+      ParameterStep parameter_step(step, setup.state_prefix, parameter, number, rate, group.weight_decay);
       const Expr weights = parameter_step.apply(settings.optimizer, gradient, scale);
       step.updates.push_back({parameter, weights});
       if (!std::holds_alternative<NoAverage>(settings.average)) {
