@@ -162,6 +162,14 @@ TEST_F(LayerValuesTest, PassesAndCallsHaveNamesOfTheirOwn) {
   expect({named().at("rnn.h_l0_reverse").value}, {Tensor::of<float>({3, 2, 1}, {13, 9, 11, 0, 7, 0})});
 }
 
+TEST_F(LayerValuesTest, ALayerThatTakesItsNameLateGivesItToAllItsParts) {
+  Chain chain;
+  chain.add<Shifted>("shift");
+  chain.add<Dense>("head", 1);
+  chain(x);
+  EXPECT_EQ(names(), (std::vector<std::string>{"layer", "layer.head", "layer.shift", "layer.shift.y"}));
+}
+
 TEST_F(LayerValuesTest, NamingAValueLeavesTheOutputsGraphAsItWas) {
   const auto output_text = [](const RunningSum::Look& look) {
     Graph own;

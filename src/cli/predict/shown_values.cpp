@@ -35,7 +35,8 @@ SavedModel built_from_config(const SavedModel& old, const std::string& source, c
     set_values(model.weights, values_of(old.weights));
     return model;
   } catch (const Error& error) {
-    refuse_old_file(source, message("they cannot be built from its config (", error.what(), ")"));
+    refuse_old_file(source,
+                    message("they cannot be built from its config, unless with a --plugin (", error.what(), ")"));
   }
 }
 

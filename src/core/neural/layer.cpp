@@ -195,13 +195,21 @@ NeuralVariable Layer::operator()(const NeuralVariable& x) { return (*this)(std::
 NeuralVariable Layer::operator()(const std::vector<NeuralVariable>& inputs) {
   if (dynamic_cast<NeuralVariable*>(this) != nullptr) return combine(inputs);
   const Call call(*this, inputs);
-  NeuralVariable output = combine(inputs);
-  // A part that runs in a cell's step gives only a term of an equation, and is not offered.
   const Graph& graph = inputs[0].graph();
-  if (output.defined() && !name().empty() && current_scope(graph) == root_scope(graph)) {
+  std::vector<LayerValues::Named>& named = LayerValues::of(graph).named;
+  const std::size_t earlier = named.size();
+  const bool had_name = !name().empty();
+  NeuralVariable output = combine(inputs);
+  if (name().empty()) return output;
+
+  // A layer without a name takes one with its first parameter, and may have named values before that.
+  for (std::size_t i = earlier; !had_name && i < named.size(); ++i) {
+    if (!named[i].name.starts_with(name() + '.')) named[i].name.insert(0, name() + '.');
+  }
+  // A part that runs in a cell's step gives only a term of an equation, and is not offered.
+  if (output.defined() && current_scope(graph) == root_scope(graph)) {
     const LayerState* parent = state_->parent;
-    LayerValues::of(graph).named.push_back(
-        {name(), parent != nullptr ? parent->suffix() : "", root_scope(graph), output, /*is_output=*/true});
+    named.push_back({name(), parent != nullptr ? parent->suffix() : "", root_scope(graph), output, /*is_output=*/true});
   }
   return output;
 }
