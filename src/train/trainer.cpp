@@ -199,7 +199,8 @@ Scores Trainer::evaluate(const NamedExamples& examples) const {
   if (model.signature.carry_state) fail("Examples stand alone, so they cannot score a model whose data carries state");
   const auto split = split_of(examples, model.signature, {.batch_size = evaluation_batch_size, .shuffle = false});
   Cluster alone;
-  return Evaluator(model, metric_names(model, /*usual=*/false), hardware_of(state_->options)).run(*split, alone);
+  return Evaluator(model, metric_names(model, /*only_defaults=*/false), hardware_of(state_->options))
+      .run(*split, alone);
 }
 
 Tensor Trainer::predict(const Tensor& inputs, const std::optional<Tensor>& lengths) const {
