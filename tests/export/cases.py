@@ -155,7 +155,9 @@ CASES = {
     ),
     "activations": side_by_side(*map(layer, ACTIVATIONS)),
     "feed_forward": side_by_side(
-        layer("maxout", size=4), *map(layer, ["bias", "highway", "dropout", "layer_norm", "batch_norm"])
+        layer("maxout", size=4),
+        layer("penalty", l1=0.01),
+        *map(layer, ["bias", "highway", "dropout", "layer_norm", "batch_norm"]),
     ),
     "groups": case(
         layer("block", name="residual", layers=[layer("gru", size=3), "skip"]),

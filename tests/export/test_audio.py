@@ -114,7 +114,7 @@ class Formats(Workspace):
         for each in [
             CASES["lstm"],
             case(layer("lstm", size=4, bias=False), layer("gru", size=4, bias=False)),
-            case(layer("gru", size=4, layers=2), "relu", data={"scale": "standard"}),
+            case(layer("gru", size=4, layers=2), layer("penalty", l2=0.1), "relu", data={"scale": "standard"}),
             case(*chain, layer("dense", size=5, bias=False, activation="sigmoid"), target="tags"),
         ]:
             with self.subTest(each.model):

@@ -169,7 +169,9 @@ TEST_F(Ranks, TwoGiveTheWeightsAndScoresOfOneProcess) {
   const std::vector<std::pair<std::string, Overrides>> cases{
       {"text.json", {"train.epochs=2"}},
       {"text.json", {"train.accumulate=4", R"(train.optimizer={"type":"sgd","learning_rate":0.5})"}},
-      {"rows.json", {"train.clip_norm=0.3"}}};
+      {"rows.json", {"train.clip_norm=0.3"}},
+      {"rows.json", {R"j(model.rnn={"type": "cell", "size": 3, "step": [
+           "w = vector('w')", "h = tanh(dense('a', x, h)) * w", "penalty h * h", "penalty w * w"]})j"}}};
   for (std::size_t i = 0; i < cases.size(); ++i) {
     const auto& [config, settings] = cases[i];
     const std::string name = std::to_string(i);
