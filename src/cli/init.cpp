@@ -5,6 +5,7 @@
 #include "core/messages/message.hpp"
 #include "core/signature/details.hpp"
 #include "data/guess/draft.hpp"
+#include "data/table_split.hpp"
 #include "io/config.hpp"
 #include "io/files.hpp"
 #include "train/jobs/builtin_readers.hpp"
@@ -116,11 +117,12 @@ class Init final : public Command {
       // A type that is guessed is a built-in one.
       const Dataset data =
           load_or_amend(draft, given.at("data").find("type") != nullptr ? context.registry : with_builtin_readers());
+      for (const std::string& text : table_summaries(data)) context.note(text);
+      for (const std::string& text : draft.warnings) CommandContext::warn(with_hint(text));
       start_paths_at_config(draft.entries.at(1).value);
       write_file(output_, config_text(draft, data));
     } catch (const InputError& error) {
-      const bool names_option = std::string_view(error.what()).find("set \"") != std::string_view::npos;
-      fail<InputError>(error.what(), names_option ? " (here: --set data.OPTION=VALUE)" : "");
+      throw InputError(with_hint(error.what()));
     }
     if (output_ != "-") context.note(message("wrote ", output_, "; look it over, then run: gyre train ", output_));
     return 0;
@@ -131,11 +133,17 @@ class Init final : public Command {
     return path.empty() ? path : fs::absolute(path).lexically_normal().string();
   }
 
-  static Dataset load(const Draft& draft, const Registry& registry) {
+  /// The readers' messages speak of a config, which is yet to be written.
+  static std::string with_hint(const std::string& text) {
+    return text.find("set \"") == std::string::npos ? text : text + " (here: --set data.OPTION=VALUE)";
+  }
+
+  /// Adds the reader's warnings to the draft's.
+  static Dataset load(Draft& draft, const Registry& registry) {
     const Options root(Json{{"data", draft.to_json()}}, "gyre init");
     const Options data = root.required_typed("data", "", registry.family<Reader>());
     root.finish();
-    DataContext context;
+    DataContext context{.warn = [&](const std::string& text) { draft.warnings.push_back(text); }};
     if (!draft.whole_numbers_are_classes) context.takes_labels = [](const std::string&) { return false; };
     return registry.make<Reader>(data)->load(context);
   }
@@ -145,10 +153,13 @@ class Init final : public Command {
     std::vector<Draft> attempts{draft};
     Draft with_all = draft;
     for (const Draft::Entry& fallback : draft.fallbacks) {
-      attempts.emplace_back(draft).set(fallback);
-      with_all.set(fallback);
+      for (Draft* amended : {&attempts.emplace_back(draft), &with_all}) {
+        amended->set(fallback);
+        amended->warnings.push_back(message("the data loads only with ", Json(fallback.key).dump(), ": ",
+                                            fallback.value.dump(), " (", fallback.comment, ')'));
+      }
     }
-    for (const Draft& attempt : attempts) {
+    for (Draft& attempt : attempts) {
       try {
         Dataset data = load(attempt, registry);
         draft = attempt;

@@ -34,8 +34,8 @@ TEST_F(Tables, EvalShowsTheBaselineAndPredictRunsPastTheEnd) {
   const std::vector<std::string> rows = lines(scratch.read("out.csv"));
   ASSERT_EQ(rows.size(), 7U);
   EXPECT_EQ(rows[0], "shop,month,ahead,a,b");
-  EXPECT_EQ(rows[1], R"("'=1,""",2023-11-01,1,2,20)");
-  EXPECT_EQ(rows[6], R"("'=1,""",2024-02-01,2,7,-20)");
+  EXPECT_EQ(rows[1], R"("'=1,""",2023-11,1,2,20)");
+  EXPECT_EQ(rows[6], R"("'=1,""",2024-02,2,7,-20)");
 
   expect_refusal(R"(check job.json --set data.inputs=["b","a"] --set model.0.channels=[1,0])",
                  "each_column predicts each input from itself");
@@ -180,6 +180,141 @@ TEST_F(Tables, InitWritesAConfigThatRunsForEachKindOfData) {
   expect_refusal("init b.csv", R"(b.csv:27: "Total" cannot be read as a time)");
   scratch.write("b.csv", "date,v\n01/02/2024,1\n01/03/2024,2\n");
   expect_refusal("init b.csv", R"("month_first" (here: --set data.OPTION=VALUE))");
+}
+
+/// A header, and a line for each number from 0.
+template <class Line>
+std::string table_of(const std::string& header, int rows, const Line& line) {
+  std::string text = header;
+  for (int i = 0; i < rows; ++i) text += line(i) + '\n';
+  return text;
+}
+
+std::string day_of_2024(int day) { return message("2024-", day < 31 ? "01-" : "02-", 1 + day % 31); }
+
+TEST_F(Tables, InitDecidesWhatTheFileMakesPlain) {
+  const std::vector<std::string> months{"Jan", "Feb", "Mar", "Apr", "May", "Jun",
+                                        "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"};
+  struct Case {
+    std::string name, text;
+    const char* options;
+  };
+  const std::vector<Case> cases{
+      {"a.csv",
+       table_of("Date,sales\n", 36, [&](int i) { return message(months[11 - i % 12], '-', 23 - i / 12, ',', i); }),
+       R"({"time": "Date", "time_format": "%b-%y"})"},
+      {"a.csv",
+       table_of("Date,Hour,load\n", 96, [](int i) { return message(day_of_2024(i / 24), ',', i % 24, ',', i); }),
+       R"({"time": ["Date", "Hour"], "series": null})"},
+      {"a.csv",
+       table_of("unique_id,ds,y\n", 60, [](int i) { return message(i < 30 ? "NA," : "EU,", i % 30, ',', i % 7); }),
+       R"({"time": "ds", "series": "unique_id", "inputs": ["y"]})"},
+      {"a.csv",
+       table_of("date,store,item,sales\n", 120,
+                [](int i) {
+                  return message(day_of_2024(i / 4), ',', i % 2, ',', i / 2 % 2, ',', 100 * (i % 4) + i / 4 % 5);
+                }),
+       R"({"series": ["store", "item"], "targets": ["sales"], "duplicates": null})"},
+      {"a.csv",
+       table_of("year,quarter,gdp\n", 40, [](int i) { return message(1990 + i / 4, ',', 1 + i % 4, ',', i * i); }),
+       R"({"time": ["year", "quarter"], "time_format": "%Y %q"})"},
+      {"a.csv", table_of("Jahr;Umsatz\n", 30, [](int i) { return message(2023 - i, ';', i * i); }),
+       R"({"time": "Jahr", "inputs": ["Umsatz"]})"},
+      {"a.csv",
+       table_of(",rate\n", 40, [](int i) { return message(day_of_2024(i), ',', i == 7 ? "." : message(i, '%')); }),
+       R"({"time": "column_1", "missing_marks": ["."], "inputs": ["rate"]})"},
+      {"a.csv",
+       table_of("Price,Close\nTicker,ACME\nDate,\n", 40, [](int i) { return message(day_of_2024(i), ",$", i); }),
+       R"({"header_rows": 3, "time": "Date", "targets": ["Close"]})"},
+      {"a.csv", table_of("", 40, [](int i) { return message(day_of_2024(i), ",sun,", i); }),
+       R"({"columns": ["column_1", "column_2", "column_3"], "time": "column_1"})"},
+      {"a.txt", table_of("", 60, [](int i) { return message(1 + i / 30, "  ", 1 + i % 30, ' ', i % 7, ".5 "); }),
+       R"({"type": "csv", "series": "column_1", "time": "column_2", "targets": ["column_3"]})"},
+      {"a.csv",
+       table_of("V1,V2,V3,V4,V5,V6,V7,V8,V9\n", 3, [](int i) { return message('H', i, ",5,3,4,1,2,6,7,", i); }),
+       R"({"layout": "wide", "time": null})"},
+      {"a.tsf",
+       "@relation r\n@attribute n string\n@attribute s date\n@frequency daily\n@data\nT1:2020-01-01 "
+       "00-00-00:1,2,4,3,5\n",
+       R"({"type": "csv", "layout": "wide", "time": "time"})"},
+      {"a.txt", table_of("", 30, [](int i) { return message("I have w", i, ".\tIch habe w", i, '.'); }),
+       R"({"type": "sequence_pairs"})"}};
+  for (const Case& one : cases) {
+    scratch.write(one.name, one.text);
+    const Json data = Json::parse(succeed("init " + one.name)).at("data");
+    const Json expected = Json::parse(one.options);
+    for (const std::string& key : expected.keys())
+      EXPECT_EQ((data.find(key) != nullptr ? data.at(key) : Json()).dump(), expected.at(key).dump()) << one.text;
+  }
+}
+
+TEST_F(Tables, InitStopsAtWhatIsOpenAndEachChoiceThatItShowsWorks) {
+  struct Case {
+    std::string name, text;
+    const char* question;
+  };
+  scratch.write("b.de", "eins zwei\ndrei\nvier\n");
+  const std::vector<Case> cases{
+      {"a.csv", table_of("Date,Close,2020\n", 40, [](int i) { return message(day_of_2024(i), ',', i, ',', i % 9); }),
+       "what is to be predicted?"},
+      {"a.csv", table_of("date,v\n", 40, [](int i) { return message(day_of_2024(i == 9 ? 8 : i), ',', i); }),
+       R"(1 of 40 rows repeat a time in "date")"},
+      {"a.csv",
+       table_of("sent,paid,v\n", 40, [](int i) { return message(day_of_2024(i), ',', day_of_2024(50 - i), ',', i); }),
+       "several columns hold dates"},
+      {"a.csv",
+       table_of("Datum,Stunde,y\n", 240, [](int i) { return message(day_of_2024(i / 24), ',', i % 24, ',', i); }),
+       R"("Stunde" is the hour)"},
+      {"a.csv", table_of("when,v\n", 40, [](int i) { return message("Woche ", 40 - i, " (2023),", i); }),
+       R"("when" looks like the time)"},
+      {"a.csv", table_of("date,v\n", 12, [](int i) { return message(i + 1, "/3/24,", i); }), "are ambiguous"},
+      {"a.csv", table_of("city,v\n", 40, [](int i) { return message(i < 20 ? "Oslo," : "Bern,", i % 7); }),
+       "are these series?"},
+      {"a.txt", table_of("", 30, [](int i) { return message("I have w", i, ".\tIch habe w", i, ".\tby author ", i); }),
+       "3 columns of text"},
+      {"b.en", "one two\nthree\nfour\n", "ends in .de"},
+      {"a.txt", "@relation r\n@attribute a numeric\n@data\n1\n", "ARFF"}};
+  for (const Case& one : cases) {
+    scratch.write(one.name, one.text);
+    expect_refusal("init " + one.name, one.question);
+    int tried = 0;
+    for (std::string choice : lines(err)) {
+      if (!choice.starts_with("  --set") || choice.find("PATTERN") != std::string::npos) continue;
+      choice.resize(std::min(choice.find('#'), choice.size()));
+      std::erase(choice, '\'');
+      // The fixture cuts a line into words at each space.
+      if (const std::size_t at = choice.find(", "); at != std::string::npos) choice.erase(at + 1, 1);
+      // An answer may lead to the next question, but not to an error.
+      EXPECT_TRUE(run("init " + one.name + choice) == 0 ||
+                  (err.find("Add one of") != std::string::npos && err.find(one.question) == std::string::npos))
+          << choice << ": " << err;
+      ++tried;
+    }
+    EXPECT_GT(tried, 0) << one.question;
+  }
+}
+
+TEST_F(Tables, EachCommandTellsWhatItReadAndWhatItLeftOut) {
+  scratch.write("a.csv", table_of("Sales by day\ndate,shop,note,sold\n", 43, [](int i) {
+                  return message(day_of_2024(i % 40), i < 40 ? ",North," : ",north,", "note", i, ',', i);
+                }));
+  const std::string summary =
+      "read 43 rows of a.csv: 2 series, from 2024-01-1 to 2024-02-9, every day; 1 line without data at line 1; "
+      R"(not used: "note")";
+  for (const char* command :
+       {"init a.csv -o job.json --set data.series=shop", "check job.json",
+        "train job.json --out run --threads 1 --set train.epochs=0", "predict run a.csv --threads 1"}) {
+    succeed(command);
+    EXPECT_NE((out + err).find(summary), std::string::npos) << command << out << err;
+    EXPECT_NE(err.find("a.csv:43: 1 series of 3 rows is left out"), std::string::npos) << command << err;
+    EXPECT_NE(err.find(R"("north". There is also "North")"), std::string::npos) << command << err;
+  }
+  scratch.write("b.csv",
+                table_of("t,region,v\n", 40, [](int i) { return message(i, i % 2 == 0 ? ",NA," : ",EU,", i); }));
+  succeed("init b.csv --quiet");
+  EXPECT_NE(err.find(R"(20 cells of "region" are NA or the like)"), std::string::npos) << err;
+  succeed("init a.csv --quiet --set data.series=shop");
+  EXPECT_NE(err.find(R"("note" is text with 43 different values)"), std::string::npos) << err;
 }
 
 }  // namespace

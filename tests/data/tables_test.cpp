@@ -3,23 +3,12 @@
 #include <map>
 
 #include "core/messages/message.hpp"
-#include "data/batch.hpp"
-#include "data/reading.hpp"
 #include "data/table/row_parser.hpp"
-#include "data/table/times.hpp"
-#include "data/table_split.hpp"
+#include "data/tables_fixture.hpp"
 #include "numpy/numpy.hpp"
 
 namespace gyre::testing {
 namespace {
-
-/// Values as text, with "_" for NaN.
-std::string joined(std::span<const double> values) {
-  std::string text;
-  for (const double value : values)
-    text += (text.empty() ? "" : " ") + (std::isnan(value) ? "_" : Clock().text(std::round(value * 1e3) / 1e3 + 0.0));
-  return text;
-}
 
 TEST(RowParser, FollowsQuotesWhereverTheTextIsCut) {
   const std::string text =
@@ -33,60 +22,10 @@ TEST(RowParser, FollowsQuotesWhereverTheTextIsCut) {
         for (const std::string& cell : cells) rows += '[' + cell + ']';
       });
     }
-    EXPECT_EQ(rows, "1:5[a][b,\"c\"][5\" disk]4:2[two\nlines][a \"stray\" one]6:2[][last]");
+    EXPECT_EQ(rows, "1:5[a][b,\"c\"][5\" disk]2:03:24:2[two\nlines][a \"stray\" one]6:2[][last]");
     EXPECT_TRUE(parser.within_row());
   }
 }
-
-class Tables : public Reading {
- protected:
-  /// Such as "1 2,3 4 > 5|...": each example's steps, and its targets.
-  std::string shown(const std::shared_ptr<const Split>& split) const {
-    std::string text;
-    for (std::int64_t index = 0; index < split->batches(); ++index) {
-      const Batch batch = split->batch(0, index);
-      for (std::int64_t row = 0; row < batch_rows(batch, data.signature); ++row) {
-        text += (text.empty() ? "" : "|") + field_of(batch, "input", row);
-        if (batch.contains("target")) text += " > " + field_of(batch, "target", row);
-      }
-    }
-    return text;
-  }
-
-  std::string field_of(const Batch& batch, const std::string& name, std::int64_t row) const {
-    const Field& field = *data.signature.find(name);
-    const Tensor& tensor = batch.at(name);
-    const auto values = tensor.cast(float64).to_vector<double>();
-    const std::int64_t rows = batch_rows(batch, data.signature);
-    const std::int64_t padded = field.per_step() ? tensor.shape()[0] : 1;
-    const std::int64_t width = tensor.size() / rows / padded;
-    std::string text;
-    for (std::int64_t step = 0; step < (field.ragged ? batch.at("lengths").values<std::int32_t>()[row] : padded);
-         ++step)
-      text += (step > 0 ? "," : "") + joined(std::span(values).subspan((step * rows + row) * width, width));
-    return text;
-  }
-
-  /// The training examples of a file, in order.
-  std::string read(const std::string& type, const std::string& text, const std::string& keys = {}) {
-    scratch.write("a", text);
-    return shown(load(type, R"("train": "a", "shuffle": false)" + (keys.empty() ? "" : ", " + keys)).train);
-  }
-  std::string csv(const std::string& text, const std::string& keys) { return read("csv", text, keys); }
-
-  void refuse(const std::string& text, const std::string& keys, const std::string& words, const char* type = "csv") {
-    scratch.write("a", text);
-    expect_refusal(type, R"("train": "a")" + (keys.empty() ? "" : ", " + keys), words);
-  }
-
-  static std::string counting(int rows) {
-    std::string text = "t,v\n";
-    for (int i = 0; i < rows; ++i) text += message(i, ',', 10 + i, '\n');
-    return text;
-  }
-
-  const std::string forecast = R"("time": "t", "targets": "v", "steps": 2, "horizon": 1)";
-};
 
 TEST_F(Tables, FilesAsPeopleSaveThemGiveTheSameWindows) {
   const std::string expected = "1.5,1200.25 > -3|1200.25,-3 > 4";
@@ -125,26 +64,6 @@ TEST_F(Tables, WhatIsAmbiguousOrBrokenIsNamed) {
   refuse("t,v\n1,1\n1,2\n", forecast, "a:3: the time 1 is also on line 2");
   refuse("t,v\n1,1\n2,2\n", forecast, "no unbroken stretch gives a window of 2 rows");
   refuse("t,v\n1,1\n", R"("inputs": "v", "targets": "v")", "cannot be an input");
-}
-
-TEST(Times, TheUsualSpellingsAgreeAndStepsFollowTheCalendar) {
-  // date -u -d "2024-03-15 14:30" +%s
-  for (const char* text :
-       {"2024-03-15 14:30", "2024-03-15T14:30:00.000Z", "2024-03-15T16:30:00+02:00", "15.03.2024 14:30",
-        "3/15/2024 2:30 PM", "Fri, 15 Mar 2024 14:30:00 GMT", "March 15th, 2024 14:30", "20240315T143000"}) {
-    EXPECT_EQ(parse_time(text, "auto").value_or(Time()).value, 1710513000) << text;
-  }
-  EXPECT_EQ(parse_time("1710513000000", "unix_milliseconds").value_or(Time()).value, 1710513000);
-  EXPECT_EQ(parse_time("240315 1430", "%y%m%d %H%M").value_or(Time()).value, 1710513000);
-  for (const char* text : {"2023-02-29", "2024-03-15 25:00", "soon", "1/2/24"})
-    EXPECT_FALSE(parse_time(text, "auto")) << text;
-
-  const auto after = [](const Clock& clock, const char* from, int steps) {
-    return clock.text(clock.after(parse_time(from, "auto").value_or(Time()).value, steps));
-  };
-  EXPECT_EQ(after({.is_date = true, .step = 31 * day_seconds}, "2023-12", 3), "2024-03-01");
-  EXPECT_EQ(after({.is_date = true, .step = 31 * day_seconds}, "2023-11-30", 3), "2024-02-29");
-  EXPECT_EQ(after({.is_date = true, .step = day_seconds, .only_weekdays = true}, "2024-03-15", 2), "2024-03-19");
 }
 
 TEST_F(Tables, SplitsShareNoTargetAndScalersSeeOnlyTraining) {

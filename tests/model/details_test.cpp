@@ -1,5 +1,7 @@
 #include "core/signature/details.hpp"
 
+#include "core/signature/calendar_details.hpp"
+
 #include <gtest/gtest.h>
 
 #include <functional>
@@ -31,6 +33,9 @@ TEST(SignatureDetails, AreWrittenAsTheyWereRead) {
         notation +
         R"(}, "horizon": 0, "targets": ["a"], "window": 8, "split_checksums": {"valid": "1", "test": "2"}})");
   }
+  expect_same_text<CalendarDetails>(
+      R"({"calendars": [{"sessions": [[0, 60], [120, 120]], "months": 0, "days": [], "weekdays": []},
+                                                      {"sessions": [], "months": 3, "days": [-1], "weekdays": [4]}]})");
   expect_same_text<LengthDetails, ImputationDetails, LabelDetails>(
       R"({"steps": 4, "means": [0.5], "unquoted_labels": ["y"]})");
   expect_same_text<SoundDetails>(R"({"sample_rate": 8000, "log_mel": {"window": 6, "hop": 3, "transform_size": 8,
@@ -57,6 +62,8 @@ TEST(SignatureDetails, DamageIsReportedWithItsPath) {
       {R"({"table": {}})", TableDetails::read, R"(details.table: the key "inputs" is missing)"},
       {table + "3}}", TableDetails::read, "details.table: expected an object, not 3"},
       {table + R"({"month_first": "yes"}}})", TableDetails::read, "details.table: expected true or false"},
+      {R"({"calendars": [{"sessions": [[9, 9], [5, 5]], "months": 0, "days": [], "weekdays": []}]})",
+       CalendarDetails::read, R"(details.calendars: "sessions" must be from 10 to)"},
       {R"({"means": ["a"]})", ImputationDetails::read, "details.means: expected a number"},
       {R"({"unquoted_labels": 1})", LabelDetails::read, "details.unquoted_labels: expected a list"},
       {R"({"compositions": []})", CompositionDetails::read, "details.compositions: expected an object"},

@@ -11,6 +11,7 @@
 #include "core/signature/details.hpp"
 #include "core/signature/float64_fields.hpp"
 #include "data/batch.hpp"
+#include "data/table_split.hpp"
 #include "data/words.hpp"
 #include "gyre/model/model.hpp"
 #include "io/files.hpp"
@@ -124,6 +125,7 @@ class Predict : public Command {
       return 0;
     }
     const std::shared_ptr<const Split> examples = read_examples(model, context.registry);
+    if (const auto* table = dynamic_cast<const TableSplit*>(examples.get())) context.note(table->summary());
     if (names_table(output_)) {
       context.note(message("wrote ", write_prediction_table(model, shown, *examples, output_), " rows to ", output_));
       return 0;

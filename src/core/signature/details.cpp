@@ -5,6 +5,7 @@
 
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
+#include "core/signature/calendar_details.hpp"
 
 namespace gyre {
 namespace {
@@ -66,6 +67,27 @@ TableDetails table_from_json(const Json& json) {
                              item.at("mean").as_number(), item.at("offset").as_number(), item.at("scale").as_number()});
   }
   return table;
+}
+
+CalendarRule calendar_from_json(const Json& json) {
+  constexpr std::int64_t week_seconds = 7 * 86400;
+  const auto integers = [&](const char* key, int least, int most) {
+    std::vector<int> values;
+    for (const Json& item : json.at(key).items())
+      values.push_back(static_cast<int>(integer_between(item, least, most, key)));
+    return values;
+  };
+  CalendarRule rule{.months = static_cast<int>(integer_between(json.at("months"), 0, 120'000, "months")),
+                    .days = integers("days", -1, 31),
+                    .weekdays = integers("weekdays", 0, 6)};
+  if (std::ranges::count(rule.days, 0) > 0) fail<InputError>(R"("days" count from 1)");
+  for (const Json& pair : json.at("sessions").items()) {
+    if (pair.items().size() != 2) fail<InputError>("expected a first and a last time for each session");
+    const std::int64_t earliest = rule.sessions.empty() ? 0 : rule.sessions.back().last + 1;
+    const std::int64_t first = integer_between(pair.items()[0], earliest, week_seconds - 1, "sessions");
+    rule.sessions.push_back({first, integer_between(pair.items()[1], first, week_seconds - 1, "sessions")});
+  }
+  return rule;
 }
 
 LogMelDetails log_mel_from_json(const Json& json) {
@@ -161,6 +183,26 @@ void TableDetails::write(Signature& signature) const {
                                     {"step", time_step},
                                     {"only_weekdays", only_weekdays},
                                     {"habits", notation.to_json()}};
+}
+
+CalendarDetails CalendarDetails::read(const Signature& signature) {
+  const auto parse = [](const Json& list) {
+    CalendarDetails found;
+    for (const Json& item : list.items()) found.rules.push_back(calendar_from_json(item));
+    return found;
+  };
+  return read_detail(signature, "calendars", parse).value_or(CalendarDetails());
+}
+
+void CalendarDetails::write(Signature& signature) const {
+  Json list = Json::array();
+  for (const CalendarRule& rule : rules) {
+    Json sessions = Json::array();
+    for (const CalendarRule::Session& session : rule.sessions)
+      sessions.push_back(std::vector{session.first, session.last});
+    list.push_back({{"sessions", sessions}, {"months", rule.months}, {"days", rule.days}, {"weekdays", rule.weekdays}});
+  }
+  if (!rules.empty()) signature.details["calendars"] = list;
 }
 
 ForecastDetails ForecastDetails::read(const Signature& signature) {

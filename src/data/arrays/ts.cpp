@@ -10,7 +10,7 @@
 #include "data/files/text_file.hpp"
 #include "data/readers.hpp"
 #include "data/table/cells.hpp"
-#include "data/table/times.hpp"
+#include "data/time/style.hpp"
 #include "data/words.hpp"
 
 namespace gyre {
@@ -120,7 +120,10 @@ class TsParser {
       labels_ = tag == "@classlabel";
       declared_.assign(words.begin() + 2, words.end());
     }
-    if (tag == "@attribute") fail<InputError>("this is ARFF or .tsf; use the data set's .ts or .tsv files");
+    if (tag == "@attribute") {
+      fail<InputError>(
+          R"(this is ARFF or .tsf. For ARFF, use the data set's .ts or .tsv files; for .tsf, set "type" to "csv")");
+    }
     in_data_ = tag == "@data";
     if (in_data_ && needs_targets_ && !has_target_)
       fail<InputError>("the series have no targets: neither @classLabel nor @targetLabel is true");
@@ -157,7 +160,7 @@ class TsParser {
     }
     const std::optional<double> number = parse_plain_number(pieces[0]);
     // The archive's older files write the class 1 as 1.0000000e+00.
-    add_target(number && labels_ ? Clock().text(*number) : std::string(pieces[0]));
+    add_target(number && labels_ ? TimeStyle().text({*number}) : std::string(pieces[0]));
     add_series({numbers_of(std::span(pieces).subspan(1))});
   }
 

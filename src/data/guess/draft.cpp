@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <set>
 
 #include "core/messages/message.hpp"
@@ -11,6 +12,7 @@
 #include "data/files/text_file.hpp"
 #include "data/guess/survey.hpp"
 #include "data/table/cells.hpp"
+#include "data/table/row_parser.hpp"
 #include "data/words.hpp"
 #include "io/gzip_file.hpp"
 
@@ -20,6 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t sample_bytes = 1 << 18;
+const Choice as_prose{{{"type", "text"}}, "it is prose, for a language model"};
 const Draft::Entry spelt_targets{"target_unit", "char", R"(transcripts are spelt out; or "word")"};
 
 std::string extension_of(const std::string& path) {
@@ -65,12 +68,23 @@ std::string evident_type(const std::string& path) {
   const std::string extension = extension_of(path);
   if (extension == ".npy" || extension == ".npz") return "numpy";
   if (extension == ".ts") return "ts";
+  if (extension == ".tsf") return "csv";
   if (extension == ".dict") return "sequence_pairs";
   const std::string sample = sample_of(path);
   const std::string_view text = without_margins(sample);
   if (sample.starts_with(std::string_view("\0\0\x08", 3))) return "idx";
   if (extension == ".jsonl" || extension == ".ndjson" || text.starts_with("{\"")) return "jsonl";
   if (text.starts_with("__label__")) return "lines";
+  const std::string lowered = '\n' + ascii_lower_case(sample);
+  const auto has_line = [&](const char* start) { return lowered.find(message('\n', start)) != std::string::npos; };
+  if (has_line("@problemname") && has_line("@data")) return "ts";
+  if (extension == ".arff" || (has_line("@relation") && has_line("@attribute"))) {
+    ask(path,
+        "this is ARFF, which Gyre does not read; use the data set's .ts or .tsv files. A file of the Monash "
+        "archive must be named .tsf",
+        {as_prose});
+  }
+  if (extension == ".json") ask(path, "this is JSON; save it as a table, or as JSON Lines", {as_prose});
   if (extension.starts_with(".conll") || (extension != ".csv" && looks_tagged(sample))) return "tagged";
   return {};
 }
@@ -125,26 +139,97 @@ bool draft_pairs(const TableSurvey& survey, Draft& draft) {
   return true;
 }
 
+/// How many tabs nearly all lines have between their texts; 0 if they do not agree.
+std::size_t usual_tabs(const std::vector<std::string_view>& lines) {
+  std::map<std::size_t, std::size_t> counts;
+  for (const std::string_view line : lines) ++counts[std::ranges::count(trimmed(line), '\t')];
+  for (const auto& [tabs, count] : counts) {
+    if (10 * count >= 9 * lines.size()) return tabs;
+  }
+  return 0;
+}
+
+/// Another file whose name differs only in the code of its language, as train.de does from train.en. Empty if none.
+std::string other_language(const fs::path& path) {
+  const auto is_language = [](const fs::path& file) {
+    const std::string code = file.extension().string();
+    return code.size() == 3 && code.find_first_not_of("abcdefghijklmnopqrstuvwxyz", 1) == std::string::npos &&
+           code != ".gz" && code != ".md";
+  };
+  const auto unpacked = [](const fs::path& file) { return file.extension() == ".gz" ? file.stem() : file.filename(); };
+  std::set<std::string> codes;
+  std::error_code unreadable;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path.parent_path(), unreadable)) {
+    const fs::path name = unpacked(entry.path());
+    if (is_language(name) && name.stem() == unpacked(path).stem()) codes.insert(name.extension().string());
+  }
+  return codes.erase(unpacked(path).extension().string()) > 0 && !codes.empty() ? *codes.begin() : "";
+}
+
+/// Asks about a file that is not plainly prose. `fault` is why it is no table, if it is none.
+void require_prose(const std::string& path, const std::string& fault) {
+  const std::string sample = sample_of(path);
+  std::vector<std::string_view> lines = lines_of(sample);
+  std::erase_if(lines, [](std::string_view line) { return trimmed(line).empty(); });
+  const auto count = [&](std::string_view some) {
+    return std::ranges::count_if(ascii_lower_case(sample),
+                                 [&](char c) { return some.find(c) != std::string_view::npos; });
+  };
+  if (count("0123456789") > count("abcdefghijklmnopqrstuvwxyz") && 4 * count("0123456789") > std::ssize(sample)) {
+    ask(path, "this holds mostly numbers, but does not read as a table" + (fault.empty() ? "" : ": " + fault),
+        {{{{"type", "csv"}, {"skip_rows", "COUNT"}}, "a table follows so many lines"}, as_prose});
+  }
+  if (const std::size_t tabs = usual_tabs(lines); tabs > 0) {
+    const Choice pairs{{{"type", "sequence_pairs"}, {"source.column", 1}, {"target.column", 2}},
+                       "learns to write the second from the first"};
+    const Choice labelled{{{"type", "lines"}, {"text_column", 2}, {"label_column", 1}},
+                          "the first is the second's class"};
+    // In a file that reads as a table, classes would have been found.
+    ask(path, message("the lines have ", tabs + 1, " columns of text"),
+        fault.empty() ? std::vector{pairs, as_prose} : std::vector{pairs, labelled, as_prose});
+  }
+  if (const std::string other = other_language(path); !other.empty()) {
+    const Choice parallel{{{"type", "sequence_pairs"}, {"parallel", std::vector{extension_of(path), other}}},
+                          "learns to write its lines from these"};
+    ask(path, message("a file that ends in ", other, " lies beside it"), {parallel, as_prose});
+  }
+}
+
 /// As in the UCR archive: no header, and a class before each series.
 bool looks_like_series(const TableSurvey& survey) {
   const ColumnSurvey& first = survey.columns[0];
+  const auto counts_steps = [&](const ColumnSurvey& column) {
+    return &column != &first && column.is_whole() && 2 * column.increments > survey.rows();
+  };
   return !survey.has_header && survey.columns.size() > 8 && first.whole_numbers == survey.rows() &&
-         2 * first.different <= survey.rows();
+         2 * first.different <= survey.rows() && std::ranges::none_of(survey.columns, counts_steps);
 }
 
 void draft_by_columns(const std::string& path, const Json& given, bool must_be_table, Draft& draft) {
+  if (draft_wide_table(path, given, draft)) return;
   std::optional<TableSurvey> survey;
+  std::string fault;
   try {
     survey.emplace(path, given);
-  } catch (const InputError&) {
+  } catch (const InputError& error) {
     // Its rows differ in width, as those of prose do, or of texts that are not quoted.
     if (must_be_table) throw;
+    fault = error.what();
   }
+  const bool is_delimited = survey && survey->columns.size() > 1 && survey->delimiter != RowParser::white_space;
   if (survey && given.find("type") == nullptr) {
-    if (draft_list(*survey, draft) || (names_table(path) && draft_pairs(*survey, draft))) return;
+    const bool may_be_list = survey->delimiter != RowParser::white_space;
+    if (may_be_list && draft_list(*survey, draft)) return;
+    if ((names_table(path) || survey->delimiter == '\t') && may_be_list && draft_pairs(*survey, draft)) return;
     if (looks_like_series(*survey)) return draft.set({"type", "ts", ""});
   }
-  if (survey && (must_be_table || std::ranges::any_of(survey->columns, &ColumnSurvey::is_numeric))) {
+  const auto holds_values = [](const ColumnSurvey& column) { return column.is_mostly(column.numbers + column.dates); };
+  const bool has_values = survey && std::ranges::any_of(survey->columns, holds_values);
+  constexpr std::size_t rows_of_no_accident = 10;
+  const bool is_table = has_values || must_be_table || (is_delimited && survey->rows() >= rows_of_no_accident);
+  if (!is_table || (!has_values && given.find("type") == nullptr && survey->delimiter == '\t'))
+    require_prose(path, fault);
+  if (is_table) {
     draft.set({"type", "csv", ""});
     return draft_table(*survey, given, /*several_files=*/false, draft);
   }
@@ -160,7 +245,7 @@ void draft_file(const std::string& path, const Json& given, Draft& draft) {
     draft.set({"split", Json{{"valid", 0.1}, {"every", 10}}, "every tenth word is held out"});
   }
   if (!type.empty() && type != "csv") return draft.set({"type", type, ""});
-  draft_by_columns(path, given, type == "csv" || names_table(path), draft);
+  draft_by_columns(path, given, type == "csv" || names_table(path) || given.find("delimiter") != nullptr, draft);
 }
 
 /// A glob for each depth and each spelling of an extension, or a list of them if there are several.
@@ -197,6 +282,7 @@ void draft_folder(const fs::path& folder, Json given, Draft& draft) {
     given["label"] = "folder";
     if (!of_sounds) draft.set({"label", "folder", "a file's class is the name of its folder"});
   }
+  if (!of_sounds && draft_wide_table(files[0].string(), given, draft)) return;
   if (!of_sounds) return draft_table(TableSurvey(files[0].string(), given), given, files.size() > 1, draft);
   const Json globs = globs_for(files, folder);
   draft.set({"train", globs, by_folder ? "a file's class is the name of its folder" : ""});
@@ -225,7 +311,7 @@ void add_usual_options(Draft& draft) {
         {"missing", "previous", R"(a missing input takes the value before it; or "mean" or "drop")"});
   if (draft.to_json().find("split") == nullptr)
     draft.set({"split", Json{{"valid", 0.1}}, "held out, to choose the best weights"});
-  draft.fallbacks.push_back({"split", Json(), ""});
+  draft.fallbacks.push_back({"split", Json(), "there is too little data to hold any out"});
 }
 
 }  // namespace

@@ -22,9 +22,23 @@ struct Draft {
   std::vector<Entry> entries;
   /// Changes to make, one after another, as long as the data gives no examples.
   std::vector<Entry> fallbacks;
+  /// Of what was left out or assumed.
+  std::vector<std::string> warnings;
   /// Whether whole numbers among the targets are classes.
   bool whole_numbers_are_classes = true;
 };
+
+/// One answer to what a file leaves open.
+struct Choice {
+  /// Options of the data, by their paths within it.
+  Json settings;
+  std::string meaning;
+};
+
+/// Throws `InputError`, with the --set for each choice.
+[[noreturn]] void ask(const std::string& path, const std::string& question, const std::vector<Choice>& choices);
+/// As it is typed in a shell, such as --set data.targets=load.
+std::string as_setting(const std::string& key, const Json& value);
 
 /// Looks at a file or a folder. `given` holds the options that the user has set, which the guess builds on. With a
 /// `target`, the two are recordings of an amplifier's input and output.

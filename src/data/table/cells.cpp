@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "core/messages/message.hpp"
 #include "data/words.hpp"
 
 namespace gyre {
@@ -13,6 +14,10 @@ namespace {
 constexpr std::size_t none = std::string_view::npos;
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+bool is_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](unsigned char c) { return c < 128; });
+}
 
 bool looks_grouped(std::string_view text, char mark) {
   if (text.starts_with('-') || text.starts_with('+')) text.remove_prefix(1);
@@ -74,9 +79,16 @@ std::string ascii_lower_case(std::string_view text) {
   return result;
 }
 
+std::string folded(std::string_view text) { return is_ascii(text) ? ascii_lower_case(text) : lower_case(text); }
+
 int find_name(std::span<const std::string> names, std::string_view name) {
   auto found = std::ranges::find(names, name);
-  if (found == names.end()) found = std::ranges::find(names, lower_case(name), lower_case);
+  if (found == names.end()) {
+    const std::string wanted = folded(name);
+    found = std::ranges::find_if(names, [&](const std::string& other) {
+      return (other.size() == wanted.size() || !is_ascii(other)) && folded(other) == wanted;
+    });
+  }
   return found == names.end() ? -1 : static_cast<int>(found - names.begin());
 }
 
@@ -84,6 +96,41 @@ bool is_missing(std::string_view cell) {
   constexpr std::array<std::string_view, 11> words{"",     "na", "n/a", "nan",  "-nan", "null",
                                                    "none", "?",  "-",   "#n/a", "<na>"};
   return cell.size() <= 4 && std::ranges::find(words, ascii_lower_case(cell)) != words.end();
+}
+
+MissingMarks::MissingMarks(const Options& options) {
+  const Json given = options.get("missing_marks", Json(),
+                                 R"(What stands for a missing value, such as [".", -999]. NA and the like still do )"
+                                 "among numbers, but in columns of text they then are values.");
+  if (given.is_null()) return;
+  given_.emplace();
+  for (const Json& mark : given.is_array() ? given.items() : std::vector{given}) {
+    if (!mark.is_string() && !mark.is_number()) options.fail("missing_marks", "expected texts or numbers");
+    given_->push_back(mark.is_string() ? mark.as_string() : mark.dump());
+    if (const std::optional<double> number = parse_plain_number(given_->back())) numbers_.push_back(*number);
+  }
+}
+
+bool MissingMarks::is_given(std::string_view cell) const { return given_ && std::ranges::count(*given_, cell) > 0; }
+
+bool MissingMarks::stands_for_missing(double value) const { return std::ranges::count(numbers_, value) > 0; }
+
+bool MissingMarks::among_text(std::string_view cell) const {
+  if (given_) return cell.empty() || is_given(cell);
+  // As a category, "none" is a value like any other.
+  return is_missing(cell) && ascii_lower_case(cell) != "none";
+}
+
+std::string MissingMarks::remedy_for(const std::string& cell) const {
+  std::vector<std::string> marks = given_.value_or(std::vector<std::string>());
+  marks.push_back(cell);
+  return message(R"(if it stands for a missing value, set "missing_marks" to )", Json(marks).dump());
+}
+
+std::string_view without_zero_fraction(std::string_view cell) {
+  const std::size_t mark = cell.find_first_not_of("-0123456789");
+  const bool has_one = mark != none && mark > 0 && (cell.substr(mark) == ".0" || cell.substr(mark) == ",0");
+  return has_one ? cell.substr(0, mark) : cell;
 }
 
 std::optional<double> parse_plain_number(std::string_view cell) {
@@ -101,6 +148,24 @@ std::optional<Number> parse_number(std::string_view cell) {
     return Number{*value, has_point ? '.' : '\0', has_point && looks_grouped(cell, '.')};
   }
   return cell.size() > longest ? std::nullopt : parse_written_number(std::string(cell));
+}
+
+std::optional<Number> parse_amount(std::string_view cell) {
+  if (std::optional<Number> number = parse_number(cell)) return number;
+  // Some loggers end each line with a semicolon, whatever their delimiter.
+  if (cell.size() > 1 && cell.ends_with(';')) return parse_number(cell.substr(0, cell.size() - 1));
+  for (const std::string_view unit : {"%", "US$", "R$", "$", "€", "£", "¥", "₹", "₩", "₽", "₺", "₪"}) {
+    const std::size_t at = cell.find(unit);
+    if (at == none) continue;
+    // It stands before the digits or after them, and a sign or a bracket may come outside it.
+    const std::string_view before = trimmed(cell.substr(0, at));
+    const std::string_view after = trimmed(cell.substr(at + unit.size()));
+    if (std::ranges::any_of(before, is_digit) && std::ranges::any_of(after, is_digit)) return {};
+    std::optional<Number> number = parse_number(std::string(before).append(after));
+    if (number) number->unit = unit;
+    return number;
+  }
+  return {};
 }
 
 }  // namespace gyre

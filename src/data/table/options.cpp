@@ -9,7 +9,8 @@
 #include "data/missing.hpp"
 #include "data/scaler.hpp"
 #include "data/table/cells.hpp"
-#include "data/table/times.hpp"
+#include "data/table/wide.hpp"
+#include "data/time/times.hpp"
 
 namespace gyre {
 
@@ -24,8 +25,17 @@ TableOptions::TableOptions(const Options& source) : options(source) {
   patterns = {options.required<Names>("train", "The training files: a path, a folder, a glob, or a list of them."),
               options.optional<Names>("valid", "The validation files.").value_or(Names()),
               options.optional<Names>("test", "The test files.").value_or(Names())};
+  is_wide =
+      options
+          .optional<std::string>("layout",
+                                 R"(Whether a row is a step, or a whole series after its name. By default "long", )"
+                                 R"(and "wide" for .tsf files.)",
+                                 one_of({"long", "wide"}))
+          .value_or(std::ranges::any_of(patterns[0], names_tsf) ? "wide" : "long") == "wide";
   time = names("time", "The column of times; or several, such as date and time, or year, month, day and hour.");
-  series = text("series", "A column whose text tells apart the series within a file.");
+  series = options.optional<Names>("series", "The column, or columns, whose text tells apart the series within a file.")
+               .value_or(Names());
+  std::erase(series, "");
   inputs = names("inputs", "The input columns. By default the targets of a forecast, or else all with no other role.");
   known = names("known", "Inputs that are known in advance. Each step sees their value `horizon` rows later.");
   statics = names("static", "Inputs with one value for a whole series, which each step sees.");
@@ -48,18 +58,23 @@ TableOptions::TableOptions(const Options& source) : options(source) {
   missing = missing_option(options);
   gaps = options.get("gaps", "split", "Whether windows stop at a gap in time, run over it, or it is a fault.",
                      one_of({"split", "ignore", "error"}));
+  holidays =
+      options.get("holidays", std::int64_t{6},
+                  "In data with a working week, the most working days in a row that may be absent and make no gap.",
+                  between(0, 1000));
   duplicates = options.get("duplicates", "error", "Which is kept of a series' rows that have the same time.",
                            one_of({"error", "first", "last"}));
   scale = scale_option(options, "standard");
   batch_size = batch_size_option(options);
   shuffle = options.get("shuffle", true, "Whether training takes the windows in a new order in each epoch.");
-  dialect = {encoding_option(options),
-             text("delimiter", "The character between cells; by default a comma, semicolon, tab or bar, as found."),
-             names("columns", "The names of all columns, for files that have no header.")};
+  dialect = CsvDialect(options);
+  missing_marks = MissingMarks(options);
   decimal = options.get("decimal", "auto", "The decimal mark.", one_of({"auto", ".", ","}));
   time_format = options.get(
       "time_format", "auto",
       R"("auto", "day_first", "month_first", "number", "unix_seconds", "unix_milliseconds", or a pattern such as "%y%m%d %H%M".)");
+  if (is_wide && series.empty()) series = {"series"};
+  if (is_wide && targets.empty() && label.empty()) targets = {value_name()};
   read_split();
   if (options.given("train")) check();
 }
@@ -107,9 +122,15 @@ void TableOptions::check() const {
          R"(does not go with "horizon" or "carry_state")");
   refuse(stride && (steps == 0 || carry_state), "stride", R"(needs "steps", and does not go with "carry_state")");
   refuse(!calendar.empty() && time.empty(), "calendar", "needs a \"time\" column");
-  refuse(dialect.delimiter.size() > 1, "delimiter", R"(must be one character, such as ";" or "\t")");
+  refuse(is_wide && targets.size() > 1, "targets", R"(a wide table has one kind of value, so name one, or none)");
+  refuse(is_wide && time.size() > 1, "time", "the times of a wide table are in its header, so give them one name");
+  refuse(is_wide && dialect.header_rows > 1, "header_rows",
+         R"(a wide table has one; leave others out with "skip_rows")");
+  refuse(!dialect.skipped.empty() && std::ranges::any_of(patterns[0], names_tsf), "skip_rows",
+         "does not apply to .tsf files");
   refuse(!is_time_format(time_format), "time_format",
-         "expected auto, day_first, month_first, number, unix_seconds, unix_milliseconds, or a pattern with %");
+         "expected auto, day_first, month_first, number, unix_seconds, unix_milliseconds, or a pattern of strftime's "
+         "codes that has the year, such as \"%b-%y\"");
   for (const std::string& name : label.empty() ? targets : Names{label}) {
     refuse(
         horizon == 0 && find_name(inputs, name) >= 0, "inputs",
@@ -126,7 +147,7 @@ bool TableOptions::is_category(const std::string& name) const { return find_name
 TableOptions::Names TableOptions::named_columns() const {
   Names all;
   for (const Names& names :
-       {time, inputs, known, statics, targets, Names{series, group(), label_in_path() ? "" : label}})
+       {time, series, inputs, known, statics, targets, Names{group(), label_in_path() ? "" : label}})
     std::ranges::copy_if(names, std::back_inserter(all), [](const std::string& name) { return !name.empty(); });
   return all;
 }

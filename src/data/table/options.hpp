@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "data/table/cells.hpp"
 #include "data/table/csv_file.hpp"
 #include "gyre/core/options.hpp"
 
@@ -21,6 +22,8 @@ struct TableOptions {
   bool label_in_path() const { return label == "folder" || label.find("{label}") != std::string::npos; }
   /// The column by whose values the data is split, or empty.
   std::string group() const { return split_by == "time" || split_by == "rows" || split_by == "series" ? "" : split_by; }
+  /// Of a wide table's values.
+  std::string value_name() const { return targets.empty() ? "value" : targets[0]; }
   /// Every column that an option names.
   Names named_columns() const;
 
@@ -34,11 +37,14 @@ struct TableOptions {
   /// Whether `split_by` is only the default.
   bool split_by_default = true;
 
+  /// Whether each row of a file is a series.
+  bool is_wide = false;
   CsvDialect dialect;
+  MissingMarks missing_marks;
   std::string decimal;
   Names time;
   std::string time_format;
-  std::string series;
+  Names series;
   Names inputs;
   Names known;
   Names statics;
@@ -55,6 +61,7 @@ struct TableOptions {
   bool carry_state = false;
   std::string missing;
   std::string gaps;
+  std::int64_t holidays = 0;
   std::string duplicates;
   std::string scale;
   std::int64_t batch_size = 0;

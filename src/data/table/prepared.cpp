@@ -41,24 +41,43 @@ void spread_static_columns(DataTable& table, const TableOptions& options) {
   }
 }
 
-PreparedTable::PreparedTable(DataTable from, RowParts row_parts, const TableOptions& options, TableDetails fitted,
+PreparedTable::PreparedTable(DataTable from, RowParts row_parts, const TableOptions& options, TableFit fitted,
                              const DataContext& context)
     : table(std::move(from)), parts(std::move(row_parts)), fit(std::move(fitted)) {
-  if (table.clock.is_date != fit.time_is_date) {
-    fail<InputError>(table.location(table.series[0], 0), ": the time is a ", table.clock.is_date ? "date" : "number",
-                     ", but those of training were ", fit.time_is_date ? "dates" : "numbers",
-                     "; write it as they were");
-  }
-  if (!table.times.empty() && table.rows() > std::ssize(table.series) &&
-      std::abs(table.clock.step / fit.time_step - 1) > 0.2) {
-    context.warn(message(table.paths[0], ": rows are ", table.clock.step, " apart in time, but those of training were ",
-                         fit.time_step, " apart"));
-  }
-  table.clock.step = fit.time_step;
-  table.clock.only_weekdays = fit.only_weekdays;
+  if (table.calendars.empty()) adopt_calendars(context);
   encode_texts(options, context);
   find_runs(options, find_missing(options), context);
   fill(options);
+}
+
+/// For a table that the model was not fitted to.
+void PreparedTable::adopt_calendars(const DataContext& context) {
+  // Models without calendars took months such as 202403 for numbers.
+  if (table.has_dates() && !fit.time_is_date && fit.calendars.rules.empty() && table.styles[0].format == "%Y%m")
+    return find_calendars(table, std::max(table.step, 28 * day_seconds), {});
+  if (table.has_dates() != fit.time_is_date) {
+    fail<InputError>(table.location(table.series[0], 0), ": the time is a ", table.has_dates() ? "date" : "number",
+                     ", but those of training were ", fit.time_is_date ? "dates" : "numbers",
+                     "; write it as they were");
+  }
+  std::vector<CalendarRule> known = fit.calendars.rules;
+  if (known.empty() && fit.only_weekdays) known = {Calendar::monday_to_friday()};
+  find_calendars(table, fit.time_step, known);
+  if (table.times.empty() || table.rows() == std::ssize(table.series)) return;
+  const DataTable::Series& first = table.series[0];
+  const Calendar& calendar = table.calendars[first.calendar];
+  const bool is_known = known.empty() || std::ranges::count(known, calendar.rule()) > 0;
+  // With rows on Mondays and Thursdays, the usual step may be either.
+  bool is_on_time = is_known && first.end - first.begin > 1 && calendar.rule() != CalendarRule();
+  for (std::int64_t row = first.begin + 1; is_on_time && row < first.end; ++row)
+    is_on_time = calendar.is_on_time(table.moment(row - 1), table.moment(row));
+  if (std::abs(table.step / fit.time_step - 1) > 0.2 && !is_on_time) {
+    context.warn(message(table.paths[0], ": rows are ", table.step, " apart in time, but those of training were ",
+                         fit.time_step, " apart"));
+  } else if (!is_known && calendar.describe() != Calendar(fit.time_step, known[0]).describe()) {
+    context.warn(message(table.paths[0], ": rows come ", calendar.describe(), ", but those of training came ",
+                         Calendar(fit.time_step, known[0]).describe()));
+  }
 }
 
 const std::vector<double>& PreparedTable::filled(const std::string& name) const {
@@ -116,14 +135,50 @@ std::vector<bool> PreparedTable::find_missing(const TableOptions& options) const
           if (options.missing == "drop") {
             dropped[row] = true;
           } else if (parts[row] != no_part) {
-            fail<InputError>(table.location(series, row), ": the input ", in_quotes(name), " is missing",
-                             missing_remedy);
+            fail<InputError>(
+                table.location(series, row), ": the input ", in_quotes(name), " is missing", missing_remedy,
+                table.column(name).is_text ? R"(; or, if NA or the like is a value, "missing_marks" to [])" : "");
           }
         }
       }
     }
   }
   return dropped;
+}
+
+std::vector<bool> PreparedTable::find_gaps(const TableOptions& options, const DataContext& context) {
+  std::vector<bool> after_gap(table.lines.size());
+  if (table.times.empty()) return after_gap;
+  std::string first_gap;
+  for (const DataTable::Series& series : table.series) {
+    const Calendar& calendar = table.calendars[series.calendar];
+    std::vector<std::int64_t> days_off;
+    for (std::int64_t row = series.begin + 1; row < series.end; ++row) {
+      after_gap[row] = calendar.is_gap(table.moment(row - 1), table.moment(row));
+      if (!after_gap[row] || options.holidays == 0) continue;
+      const std::optional<std::int64_t> days = calendar.days_off(table.moment(row - 1), table.moment(row));
+      if (days && *days <= options.holidays) days_off.push_back(row);
+    }
+    // No market closes more often than once in two weeks. Rows that are absent so often are missing.
+    const double fortnights = (table.times[series.end - 1] - table.times[series.begin]) / (14 * day_seconds);
+    if (static_cast<double>(days_off.size()) > 3 + fortnights) days_off.clear();
+    for (const std::int64_t row : days_off) {
+      after_gap[row] = false;
+      if (holidays.count++ == 0) holidays.first = "after " + table.time_text(series, row - 1);
+    }
+    for (std::int64_t row = series.begin + 1; row < series.end; ++row) {
+      if (!after_gap[row] || gaps.count++ > 0) continue;
+      gaps.first = "after " + table.time_text(series, row - 1);
+      first_gap = message(table.location(series, row), ": there is a gap in time from ",
+                          table.time_text(series, row - 1), " to ", table.time_text(series, row));
+    }
+  }
+  if (gaps.count == 0 || options.gaps == "ignore") return std::vector<bool>(after_gap.size());
+  if (options.gaps == "error") fail<InputError>(first_gap, R"(; fill it, or set "gaps" to "split" or "ignore")");
+  context.warn(message(first_gap, " (", gaps.count, " in all); ",
+                       options.steps == 0 ? "whole series run over gaps" : "no window spans one",
+                       R"(. To take rows as they come, set "gaps": "ignore")"));
+  return after_gap;
 }
 
 void PreparedTable::find_runs(const TableOptions& options, const std::vector<bool>& dropped,
@@ -137,21 +192,15 @@ void PreparedTable::find_runs(const TableOptions& options, const std::vector<boo
   const auto dropped_count = std::count(dropped.begin(), dropped.end(), true);
   std::vector<std::uint32_t> kept;
   std::int64_t count = 0;
-  std::int64_t gaps = 0;
-  std::string first_gap;
+  const std::vector<bool> after_gap = find_gaps(options, context);
+  std::string first_dropped;
   for (DataTable::Series& series : table.series) {
     const std::int64_t observed_end = inputs_end(series, options);
     const std::int64_t begin = count;
     bool open = false;
     for (std::int64_t row = series.begin; row < series.end; ++row) {
-      const bool is_gap = options.gaps != "ignore" && row > series.begin && !table.times.empty() &&
-                          table.clock.is_gap(table.times[row - 1], table.times[row]);
-      if (is_gap && gaps++ == 0) {
-        first_gap = message(table.location(series, row), ": there is a gap in time from ",
-                            table.clock.text(table.times[row - 1]), " to ", table.clock.text(table.times[row]));
-        if (options.gaps == "error") fail<InputError>(first_gap, R"(; fill it, or set "gaps" to "split" or "ignore")");
-      }
-      if (!whole_series && (is_gap || dropped[row] || (row > series.begin && label_changes(row)))) open = false;
+      if (!whole_series && (after_gap[row] || dropped[row] || (row > series.begin && label_changes(row)))) open = false;
+      if (dropped[row] && first_dropped.empty()) first_dropped = table.location(series, row);
       if (dropped[row]) continue;
       if (!std::exchange(open, true))
         runs.push_back({static_cast<std::size_t>(&series - table.series.data()), count, count, count});
@@ -164,13 +213,9 @@ void PreparedTable::find_runs(const TableOptions& options, const std::vector<boo
     series.begin = begin;
     series.end = count;
   }
-  if (gaps > 0) {
-    context.warn(message(first_gap, " (", gaps, " in all); ",
-                         whole_series ? "whole series run over gaps" : "no window spans one",
-                         R"(. To take rows as they come, set "gaps": "ignore")"));
-  }
   if (dropped_count == 0) return;
-  context.warn(message(table.paths[0], ": dropped ", dropped_count, " rows with missing inputs"));
+  context.warn(
+      message(first_dropped, ": dropped ", dropped_count, " rows with missing inputs, of which this is the first"));
   table.select_rows(kept);
   for (std::size_t i = 0; i < kept.size(); ++i) parts[i] = parts[kept[i]];
   parts.resize(kept.size());

@@ -15,6 +15,15 @@ constexpr std::uint8_t no_part = 3;
 
 RowParts split_rows(const DataTable& table, const TableOptions& options);
 
+/// All that a model keeps of its training table.
+struct TableFit : TableDetails {
+  CalendarDetails calendars;
+
+  static TableFit read(const Signature& signature) {
+    return {TableDetails::read(signature), CalendarDetails::read(signature)};
+  }
+};
+
 /// A table whose text has the fitted positions, and whose missing inputs are dealt with.
 struct PreparedTable {
   /// An unbroken run of rows, which a window may span. A gap in time, a dropped row or a change of label ends it. Rows
@@ -26,7 +35,7 @@ struct PreparedTable {
     std::int64_t end = 0;
   };
 
-  PreparedTable(DataTable from, RowParts row_parts, const TableOptions& options, TableDetails fitted,
+  PreparedTable(DataTable from, RowParts row_parts, const TableOptions& options, TableFit fitted,
                 const DataContext& context);
 
   /// An input column with nothing missing.
@@ -39,15 +48,20 @@ struct PreparedTable {
 
   DataTable table;
   RowParts parts;
-  TableDetails fit;
+  TableFit fit;
   std::vector<Run> runs;
+  Occurrences gaps;
+  Occurrences holidays;
 
  private:
+  void adopt_calendars(const DataContext& context);
   void encode_texts(const TableOptions& options, const DataContext& context);
   /// Where a series' observations end. To forecast, a file may go on with rows that hold only what is known in advance.
   std::int64_t inputs_end(const DataTable::Series& series, const TableOptions& options) const;
   /// Returns the rows that are to be dropped.
   std::vector<bool> find_missing(const TableOptions& options) const;
+  /// For each row, whether a gap in time comes before it.
+  std::vector<bool> find_gaps(const TableOptions& options, const DataContext& context);
   void find_runs(const TableOptions& options, const std::vector<bool>& dropped, const DataContext& context);
   void fill(const TableOptions& options);
 

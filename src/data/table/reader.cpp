@@ -1,6 +1,7 @@
 // The "csv" reader. A file becomes batches in these stages, of which `CsvReader::prepare` runs all but the last:
 //
-//     read_table      text to columns of numbers, sorted by series and time (table.cpp, csv_file.cpp)
+//     read_table      text to columns of numbers, sorted by series and time (table.cpp, series.cpp)
+//     find_calendars  the weekdays, hours and days of the month on which each series has rows (series.cpp)
 //     split_rows      each row to training, validation or test (split_rows.cpp)
 //     fit_column      scalers and categories, from the training rows alone
 //     PreparedTable   categories encoded, gaps found, missing inputs filled (prepared.cpp)
@@ -24,6 +25,7 @@
 #include "data/readers.hpp"
 #include "data/scaler.hpp"
 #include "data/split_files.hpp"
+#include "data/table/account.hpp"
 #include "data/table/cells.hpp"
 #include "data/table/windows.hpp"
 
@@ -34,6 +36,8 @@ namespace fs = std::filesystem;
 using Names = std::vector<std::string>;
 
 constexpr std::size_t max_categories = 10'000;
+/// That a model keeps.
+constexpr std::size_t max_calendars = 16;
 
 /// A folder stands for all the tables in and under it.
 Names tables_at(const std::string& path) {
@@ -76,8 +80,8 @@ class CsvReader final : public Float64Reader {
     require_task();
     if (context.fitted != nullptr) allows_float64 = has_float64(*context.fitted);
     Dataset dataset;
-    std::optional<TableDetails> fit;
-    if (context.fitted != nullptr) fit = TableDetails::read(*context.fitted);
+    std::optional<TableFit> fit;
+    if (context.fitted != nullptr) fit = TableFit::read(*context.fitted);
     std::shared_ptr<const PreparedTable> training;
     for (const SplitFiles::Part part : {SplitFiles::train, SplitFiles::valid, SplitFiles::test}) {
       const bool is_cut = part == SplitFiles::train || !options_.cuts[part - 1].is_null();
@@ -102,7 +106,7 @@ class CsvReader final : public Float64Reader {
 
   std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,
                                     const DataContext& context) const override {
-    std::optional<TableDetails> fit = TableDetails::read(*context.fitted);
+    std::optional<TableFit> fit = TableFit::read(*context.fitted);
     const bool allows_float64 = has_float64(*context.fitted);
     const auto data = prepare(tables_at(path), fit, false, purpose, allows_float64, context);
     std::shared_ptr<const Split> split = table_windows(data, options_, 0, purpose, allows_float64);
@@ -112,12 +116,6 @@ class CsvReader final : public Float64Reader {
       context.warn(message(path, ": to forecast past its end, add ", options_.horizon,
                            " rows that hold only the time and the columns known in advance"));
     }
-    const std::int64_t least =
-        options_.label.empty() && options_.horizon == 0 && !options_.last_row_only ? 0 : options_.steps;
-    const auto unused =
-        std::ranges::count_if(data->runs, [&](const auto& run) { return run.inputs_end - run.begin < least; });
-    if (unused > 0 && !options_.carry_state)
-      context.warn(message(path, ": ", unused, " series or stretches are shorter than a window, and are left out"));
     return split;
   }
 
@@ -181,14 +179,16 @@ class CsvReader final : public Float64Reader {
       const bool is_target = name == options_.label || find_name(options_.targets, name) >= 0;
       const bool is_class = is_target && options_.targets.size() <= 1 && options_.horizon <= 1 &&
                             context.takes_labels("target").value_or(false);
-      const bool is_text =
-          fit != nullptr ? !fit->column(name).values.empty()
-                         : options_.is_category(name) || name == options_.label || name == options_.series || is_class;
+      const bool is_text = fit != nullptr ? !fit->column(name).values.empty()
+                                          : options_.is_category(name) || name == options_.label || is_class ||
+                                                std::ranges::count(options_.series, name) > 0;
       if (name != options_.label || !options_.label_in_path())
         columns.push_back(
             {name, is_text, purpose == Purpose::predict && is_target && std::ranges::count(inputs, name) == 0});
     }
-    for (const std::string& name : {options_.series, splits ? options_.group() : ""}) {
+    Names keys = options_.series;
+    if (splits) keys.push_back(options_.group());
+    for (const std::string& name : keys) {
       if (!name.empty() && std::ranges::count(columns, name, &DataTable::Column::name) == 0)
         columns.push_back({name, true});
     }
@@ -246,30 +246,38 @@ class CsvReader final : public Float64Reader {
   }
 
   /// Fits, if `fit` is empty.
-  std::shared_ptr<const PreparedTable> prepare(Names files, std::optional<TableDetails>& fit, bool splits,
-                                               Purpose purpose, bool allows_float64, const DataContext& context) const {
+  std::shared_ptr<const PreparedTable> prepare(Names files, std::optional<TableFit>& fit, bool splits, Purpose purpose,
+                                               bool allows_float64, const DataContext& context) const {
     Names inputs;
-    DataTable table =
-        read_table(std::move(files), options_, fit ? fit->notation : TableNotation(), [&](const Names& header) {
-          inputs = fit ? fit->inputs : chosen_inputs(header);
-          return columns_to_read(inputs, splits, purpose, fit ? &*fit : nullptr, context);
-        });
-    if (!options_.calendar.empty() && !table.clock.is_date)
+    const auto choose = [&](const Names& header) {
+      inputs = fit ? fit->inputs : chosen_inputs(header);
+      return columns_to_read(inputs, splits, purpose, fit ? &*fit : nullptr, context);
+    };
+    const bool may_be_months = !fit || fit->time_is_date || fit->calendars.rules.empty();
+    DataTable table = read_table(std::move(files), options_,
+                                 {fit ? fit->notation : TableNotation(), may_be_months, choose, context.warn});
+    if (!options_.calendar.empty() && !table.has_dates())
       options_.options.fail("calendar",
                             R"(needs dates, but the times are numbers; set "time_format" if they are Unix times)");
     if (options_.label_in_path()) add_labels_of_paths(table, purpose);
     spread_static_columns(table, options_);
     RowParts parts = splits ? split_rows(table, options_) : RowParts(table.lines.size());
     if (!fit) {
-      fit = TableDetails{.inputs = inputs,
-                         .time_is_date = table.clock.is_date,
-                         .time_step = table.clock.step,
-                         .only_weekdays = table.clock.only_weekdays,
-                         .notation = table.notation};
+      find_calendars(table, table.step, {});
+      fit = TableFit{
+          {.inputs = inputs,
+           .time_is_date = table.has_dates(),
+           .time_step = table.step,
+           .only_weekdays = table.calendars[0].rule() == Calendar::monday_to_friday() && table.step == day_seconds,
+           .notation = table.notation}};
+      for (std::size_t i = 0; !table.times.empty() && i < std::min(table.calendars.size(), max_calendars); ++i)
+        fit->calendars.rules.push_back(table.calendars[i].rule());
       for (const std::string& name : modelled_columns(inputs))
         fit->columns.push_back(fit_column(table.column(name), parts, allows_float64, context));
     }
-    return std::make_shared<PreparedTable>(std::move(table), std::move(parts), options_, *fit, context);
+    auto data = std::make_shared<PreparedTable>(std::move(table), std::move(parts), options_, *fit, context);
+    warn_of_short_runs(*data, options_, purpose, context.warn);
+    return data;
   }
 
   TableOptions options_;

@@ -14,15 +14,20 @@ bool is_blank(char character) { return character == ' ' || character == '\t'; }
 
 void RowParser::feed(std::string_view text, const Take& take) {
   for (const char character : text) {
-    if (++row_bytes_ > max_row_bytes) fail<InputError>("the row is longer than 16 MiB; is a quote left open?");
+    if (++row_bytes_ > max_row_bytes) fail<RowTooLong>("the row is longer than 16 MiB; is a quote left open?");
     if (character == '\n') ++line_;
-    if (state_ == State::quoted || (character != delimiter_ && character != '\n')) {
+    if (!ends_cell(character)) {
       add(character);
       continue;
     }
-    end_cell();
+    if (delimiter_ != white_space || state_ != State::before_cell) end_cell();
     if (character == '\n') end_row(take);
   }
+}
+
+bool RowParser::ends_cell(char character) const {
+  if (state_ == State::quoted) return false;
+  return character == delimiter_ || character == '\n' || (delimiter_ == white_space && is_blank(character));
 }
 
 void RowParser::add(char character) {
@@ -30,8 +35,9 @@ void RowParser::add(char character) {
     case State::before_cell:
       if (is_blank(character)) return;
       state_ = character == '"' ? State::quoted : State::unquoted;
-      if (state_ == State::quoted) return;
-      break;
+      if (state_ == State::unquoted) break;
+      starts_quoted_ = starts_quoted_ || count_ == 0;
+      return;
     case State::unquoted:
       break;
     case State::quoted:
@@ -64,7 +70,8 @@ void RowParser::end_cell() {
 void RowParser::end_row(const Take& take) {
   std::size_t filled = count_;
   while (filled > 0 && cells_[filled - 1].empty()) --filled;
-  if (filled > 0) take(std::span(cells_).first(filled), count_);
+  take(std::span(cells_).first(filled), filled == 0 && count_ == 1 && !starts_quoted_ ? 0 : count_);
+  starts_quoted_ = false;
   count_ = row_bytes_ = 0;
   first_line_ = line_;
 }

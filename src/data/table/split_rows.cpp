@@ -42,10 +42,16 @@ std::int64_t locate(const DataTable& table, const TableOptions& options, std::si
                     std::int64_t count) {
   const Json& value = options.cuts[cut];
   if (!value.is_string()) return std::min(value.as_integer(), count);
-  std::optional<Time> time = parse_time(value.as_string(), table.clock.is_date ? "auto" : "number");
-  if (time && table.clock.is_date && !time->is_date) time = parse_time(value.as_string() + "-01", "auto");
-  if (!time || time->order == Time::Order::ambiguous) {
-    options.split.fail(std::array{"valid", "test", "end"}[cut], table.clock.is_date
+  const std::string& text = value.as_string();
+  std::optional<Time> time = parse_time(text, table.has_dates() ? "auto" : "number");
+  const auto is_unclear = [&] {
+    return !time || time->order == Time::Order::ambiguous || (table.has_dates() && time->kind == Time::Kind::number);
+  };
+  // A year, or else a time as the file writes it.
+  if (is_unclear() && text.size() == 4) time = parse_time(text, "%Y");
+  if (is_unclear()) time = parse_time(text, table.styles[0].format);
+  if (is_unclear()) {
+    options.split.fail(std::array{"valid", "test", "end"}[cut], table.has_dates()
                                                                     ? R"(expected a date such as "2024-01-31")"
                                                                     : "expected a number, as in the time column");
   }

@@ -1,21 +1,22 @@
 // From rows of text to a `DataTable`, with a column of doubles for each wanted column.
 //
-// A cell alone may be ambiguous: "1,234" may have a decimal comma, and "01/02/2020" either order. It is stored under
-// one reading, and its row is noted. At the end of the file, the cells that were unambiguous decide, and the noted rows
-// are corrected. What neither the file nor an option decides is an error.
+// A cell alone may be ambiguous: "1,234" may have a decimal comma, and "01/02/2020" (time_column.cpp) either order. It
+// is stored under one reading, and its row is noted. At the end of the file, the cells that were unambiguous decide,
+// and the noted rows are corrected. What neither the file nor an option decides is an error.
 
 #include "data/table/table.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numeric>
 #include <unordered_map>
 #include <utility>
 
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
 #include "data/table/cells.hpp"
+#include "data/table/time_column.hpp"
+#include "data/table/wide.hpp"
 
 namespace gyre {
 namespace {
@@ -27,37 +28,18 @@ constexpr std::size_t max_texts = 1 << 24;
 // The order of a column's `MarkEvidence`.
 constexpr std::size_t point_mark = 0, comma_mark = 1;
 
-/// pandas writes whole numbers as 2024.0 once their column has a missing value.
-std::string_view without_zero_fraction(std::string_view cell) {
-  const std::size_t mark = cell.find_first_not_of("-0123456789");
-  const bool has_one =
-      mark != std::string_view::npos && mark > 0 && (cell.substr(mark) == ".0" || cell.substr(mark) == ",0");
-  return has_one ? cell.substr(0, mark) : cell;
-}
-
-/// For a time that is given as columns of the year, month, day, hour and so on: 2024-1-31 12:30.
-char separator_before(std::size_t column) {
-  constexpr std::size_t hour = 3;
-  if (column < hour) return '-';
-  return column == hour ? ' ' : ':';
-}
-
-/// The first cell that showed some trait, to quote in an error.
-struct FirstCell {
-  std::int64_t line = 0;
-  std::string cell;
-
-  void note(std::int64_t at, const std::string& text) {
-    if (line == 0) *this = {at, text};
-  }
-  explicit operator bool() const { return line > 0; }
-};
-
 /// What one column of a file shows of one decimal mark.
 struct MarkEvidence {
   FirstCell sure;
   FirstCell ambiguous;
   std::vector<bool> ambiguous_rows;
+};
+
+/// The first cells of a column with a unit, and without one.
+struct UnitEvidence {
+  std::string_view unit;
+  FirstCell with;
+  FirstCell without;
 };
 
 /// Adds a file's rows to a table. What a cell leaves open is resolved by the whole file, in `finish`.
@@ -71,24 +53,37 @@ class FileReader {
         codes_(codes),
         delimiter_(header.delimiter),
         first_row_(table.rows()),
-        marks_(table.columns.size()) {
+        marks_(table.columns.size()),
+        units_(table.columns.size()) {
+    std::vector<bool> is_used(header.names.size());
     const auto position = [&](const std::string& name) {
-      const int found = find_name(header.names, name);
+      const int found = header.find(name);
       const std::string location = message(path, ':', std::max<std::int64_t>(header.line, 1));
       if (found < 0)
         fail<InputError>(location, ": there is no column ", in_quotes(name), "; ", suggestion(name, header.names));
-      if (std::ranges::count(header.names, header.names[found]) > 1)
-        fail<InputError>(location, ": two columns are named ", in_quotes(name), "; rename one");
+      if (!header.names[found].empty() && std::ranges::count(header.names, header.names[found]) > 1) {
+        fail<InputError>(location, ": two columns are named ", in_quotes(name),
+                         R"(; rename one, or if the next row tells them apart, set "header_rows")");
+      }
+      is_used[found] = true;
       return found;
     };
-    for (const std::string& name : options.time) time_positions_.push_back(position(name));
-    for (const DataTable::Column& column : table.columns)
+    std::vector<int> time_positions;
+    for (const std::string& name : options.time) time_positions.push_back(position(name));
+    if (!time_positions.empty()) time_.emplace(table, options, path, time_positions);
+    for (const DataTable::Column& column : table.columns) {
       positions_.push_back(column.unread ? -1 : position(column.name));
+      holds_names_.push_back(std::ranges::count(options.series, column.name) > 0 || column.name == options.group());
+      if (const int found = column.unread ? header.find(column.name) : -1; found >= 0) is_used[found] = true;
+    }
+    for (std::size_t i = 0; first_row_ == 0 && i < is_used.size(); ++i) {
+      if (!is_used[i]) table.unused_columns.push_back(header.name_of(i));
+    }
   }
 
   void add(Cells cells, std::int64_t line) {
     if (line >= std::numeric_limits<std::uint32_t>::max()) fail<InputError>("the file has too many lines");
-    if (!time_positions_.empty()) add_time(cells, line);
+    if (time_) time_->add(cells, line);
     for (std::size_t i = 0; i < positions_.size(); ++i) {
       const double value =
           positions_[i] < 0 ? std::numeric_limits<double>::quiet_NaN() : value_of(i, cells[positions_[i]], line);
@@ -97,9 +92,9 @@ class FileReader {
     table_.lines.push_back(static_cast<std::uint32_t>(line));
   }
 
-  void finish() {
+  void finish(bool may_be_months) {
     if (table_.rows() == first_row_) fail<InputError>(path_, ": holds no rows below its header");
-    resolve_dates();
+    if (time_) time_->finish(may_be_months);
     resolve_numbers();
   }
 
@@ -110,9 +105,8 @@ class FileReader {
     const DataTable::Column& column = table_.columns[i];
     if (!column.is_text) return number(i, cell, line);
     // As the name of a series, "NA" is Namibia.
-    if (column.name == options_.series) return cell.empty() ? missing : code(i, cell);
-    // As a category, "none" is a value like any other.
-    if (is_missing(cell) && ascii_lower_case(cell) != "none") return missing;
+    if (holds_names_[i] && column.name != options_.group()) return cell.empty() ? missing : code(i, cell);
+    if (holds_names_[i] ? cell.empty() : options_.missing_marks.among_text(cell)) return missing;
     return code(i, std::string(without_zero_fraction(cell)));
   }
 
@@ -126,13 +120,12 @@ class FileReader {
   }
 
   double number(std::size_t i, const std::string& cell, std::int64_t line) {
-    const std::optional<Number> parsed = parse_number(cell);
-    if (!parsed && is_missing(cell)) return std::numeric_limits<double>::quiet_NaN();
-    if (!parsed || std::abs(parsed->value) > std::numeric_limits<float>::max()) {
-      fail<InputError>(
-          in_quotes(table_.columns[i].name), " holds ", in_quotes(cell),
-          ", which is not a number that float32 holds; mend it, or for a column of text, name that in \"categories\"");
-    }
+    const std::optional<Number> parsed = parse_amount(cell);
+    const MissingMarks& marks = options_.missing_marks;
+    if (parsed ? marks.stands_for_missing(parsed->value) : marks.among_numbers(cell))
+      return std::numeric_limits<double>::quiet_NaN();
+    if (!parsed || std::abs(parsed->value) > std::numeric_limits<float>::max()) refuse_number(i, cell, line);
+    if (!parsed->unit.empty() || units_[i].with || !units_[i].without) check_unit(i, *parsed, cell, line);
     if (parsed->mark != 0) {
       MarkEvidence& evidence = marks_[i][parsed->mark == ',' ? comma_mark : point_mark];
       (parsed->ambiguous ? evidence.ambiguous : evidence.sure).note(line, cell);
@@ -144,49 +137,29 @@ class FileReader {
     return parsed->value;
   }
 
-  void add_time(Cells cells, std::int64_t line) {
-    text_ = without_zero_fraction(cells[time_positions_[0]]);
-    const bool in_parts =
-        text_.size() == 4 && parse_plain_number(text_) && options_.time_format.find('%') == std::string::npos;
-    for (std::size_t i = 1; i < time_positions_.size(); ++i) {
-      text_ += in_parts ? separator_before(i) : ' ';
-      text_ += cells[time_positions_[i]].empty() ? "?" : without_zero_fraction(cells[time_positions_[i]]);
-    }
-    const std::optional<Time> time = parse_time(text_, options_.time_format);
-    if (!time) {
-      fail<InputError>(
-          in_quotes(text_),
-          R"( cannot be read as a time; mend it, or set "time_format" to "day_first", "month_first" or a pattern)");
-    }
-    if (!table_.times.empty() && (time->is_date != table_.clock.is_date || time->has_zone != table_.clock.has_zone)) {
-      fail<InputError>("the time ", in_quotes(text_),
-                       " is not of the kind of those before it (a number, a date, or a date with a zone); mend it, or "
-                       "set \"time_format\"");
-    }
-    table_.clock = {time->is_date, time->has_zone};
-    orders_[static_cast<std::size_t>(time->order)].note(line, text_);
-    if (time->order == Time::Order::ambiguous) {
-      days_to_other_.resize(table_.rows() - first_row_);
-      days_to_other_.push_back(static_cast<std::int16_t>(std::lround((time->other_value - time->value) / day_seconds)));
-    }
-    table_.times.push_back(time->value);
+  [[noreturn]] void refuse_number(std::size_t i, const std::string& cell, std::int64_t line) const {
+    const std::string start = message(in_quotes(table_.columns[i].name), " holds ", in_quotes(cell),
+                                      ", which is not a number that float32 holds; ");
+    if (cell.find_first_of("0123456789") != std::string::npos && units_[i].without)
+      fail<InputError>(start, options_.dialect.remedy_for(line).substr(2));
+    const bool is_word = std::ranges::any_of(ascii_lower_case(cell), [](char c) { return c >= 'a' && c <= 'z'; });
+    const char* other = options_.is_wide ? R"(. If the column is no value, but names the series, set "series")"
+                        : table_.rows() == first_row_
+                            ? R"(. For a row of the header, set "header_rows"; for a column of text, "categories")"
+                            : R"(. For a column of text, name it in "categories")";
+    fail<InputError>(start, options_.missing_marks.remedy_for(cell), is_word ? other : "");
   }
 
-  void resolve_dates() {
-    const auto& [unstated, day_first, month_first, ambiguous] = orders_;
-    if (day_first && month_first) {
-      fail<InputError>(path_, ':', month_first.line, ": ", in_quotes(month_first.cell), " has the month first, but ",
-                       in_quotes(day_first.cell), " on line ", day_first.line, " has the day first; mend one");
-    }
-    if (day_first || month_first) table_.notation.set_month_first(static_cast<bool>(month_first));
-    if (!ambiguous) return;
-    const std::optional<bool> swaps = table_.notation.month_first();
-    if (!swaps.has_value()) {
-      fail<InputError>(path_, ':', ambiguous.line, ": the date ", in_quotes(ambiguous.cell),
-                       R"( is ambiguous; set "time_format" to "day_first" or "month_first")");
-    }
-    for (std::size_t i = 0; *swaps && i < days_to_other_.size(); ++i)
-      table_.times[first_row_ + i] += day_seconds * days_to_other_[i];
+  /// Dollars do not mix with euros, nor 41% with 0.41.
+  void check_unit(std::size_t i, const Number& parsed, const std::string& cell, std::int64_t line) {
+    UnitEvidence& seen = units_[i];
+    if (parsed.value == 0) return;
+    (parsed.unit.empty() ? seen.without : seen.with).note(line, cell);
+    if (seen.unit.empty()) seen.unit = parsed.unit;
+    if (parsed.unit == seen.unit ? seen.unit != "%" || !seen.without : parsed.unit.empty() && seen.unit != "%") return;
+    const FirstCell& other = parsed.unit == seen.unit ? seen.without : seen.with;
+    fail<InputError>(in_quotes(cell), " and ", in_quotes(other.cell), " on line ", other.line,
+                     " differ in their units; write all of ", in_quotes(table_.columns[i].name), " in one");
   }
 
   /// The file's decimal mark, or empty if it shows none or both.
@@ -243,67 +216,44 @@ class FileReader {
   char delimiter_;
   std::int64_t first_row_;
   std::vector<int> positions_;
-  std::vector<int> time_positions_;
+  /// For each column, whether it names series or groups of them.
+  std::vector<bool> holds_names_;
+  std::optional<TimeColumn> time_;
   std::vector<std::array<MarkEvidence, 2>> marks_;
-  std::array<FirstCell, 4> orders_;
-  /// For each row with an ambiguous date, what to add to it if the month comes first.
-  std::vector<std::int16_t> days_to_other_;
-  std::string text_;
+  std::vector<UnitEvidence> units_;
 };
 
-/// Turns the series, which are whole files so far, into one for each name in the series column, in order of time and
-/// without duplicates.
-void sort_into_series(DataTable& table, const TableOptions& options) {
-  const DataTable::Column* ids = options.series.empty() ? nullptr : &table.column(options.series);
-  const auto key = [&](std::uint32_t row) {
-    return std::pair(ids != nullptr ? ids->values[row] : 0, table.times.empty() ? 0 : table.times[row]);
-  };
-  const auto before = [&](std::uint32_t a, std::uint32_t b) { return key(a) < key(b); };
-  std::vector<std::uint32_t> order(table.lines.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::int64_t kept = 0;
-  for (const DataTable::Series& file : std::exchange(table.series, {})) {
-    const std::span rows = std::span(order).subspan(file.begin, file.end - file.begin);
-    for (const std::uint32_t row : rows) {
-      if (std::isnan(key(row).first))
-        fail<InputError>(table.location(file, row), ": ", in_quotes(options.series), " is blank");
-    }
-    if (!std::ranges::is_sorted(rows, before)) std::ranges::stable_sort(rows, before);
-    const std::int64_t first = kept;
-    for (const std::uint32_t row : rows) {
-      if (kept == first || key(order[kept - 1]).first != key(row).first) {
-        table.series.push_back(
-            {ids != nullptr ? ids->texts[static_cast<std::size_t>(key(row).first)] : file.name, file.file, kept, kept});
-      } else if (!table.times.empty() && key(order[kept - 1]) == key(row)) {
-        if (options.duplicates == "error") {
-          fail<InputError>(table.location(file, row), ": the time ", table.clock.text(table.times[row]),
-                           " is also on line ", table.lines[order[kept - 1]],
-                           R"(; name the column that tells series apart in "series", or set "duplicates")");
-        }
-        if (options.duplicates == "last") order[kept - 1] = row;
-        continue;
-      }
-      order[kept] = row;
-      table.series.back().end = ++kept;
-    }
+/// The lines that all files left out, by kind.
+class SkipAccount {
+ public:
+  void add(const std::string& path, const SkippedLines& skipped, bool is_only_file) {
+    const auto count = [](Occurrences& total, const LineCount& lines, const std::string& place) {
+      if (lines && total.count == 0) total.first = message(place, lines.first);
+      total.count += lines.count;
+    };
+    count(notes, skipped.notes, is_only_file ? "at line " : "at " + path + ':');
+    count(data_, skipped.data, path + ':');
+    count(empty_, skipped.empty, path + ':');
   }
-  order.resize(kept);
-  if (kept < table.rows() || !std::ranges::is_sorted(order)) table.select_rows(order);
-}
 
-/// The median distance in time, of up to some thousands spread over the table.
-double median_interval(const DataTable& table) {
-  std::vector<double> steps;
-  const std::int64_t every = 1 + table.rows() / 10007;
-  for (const DataTable::Series& series : table.series) {
-    for (std::int64_t row = series.begin + 1; row < series.end; row += every)
-      steps.push_back(table.times[row] - table.times[row - 1]);
+  void report(const TableOptions& options, const Warn& warn) const {
+    if (data_.count > 0) {
+      warn(message(data_.first, ": this row looks like data, but is left out (", data_.count, " in all), as it is ",
+                   options.dialect.skipped.empty() ? "" : R"(named in "skip_rows" or )", "above the header"));
+    }
+    // With times, it makes a gap or nothing at all.
+    if (empty_.count > 0 && options.time.empty()) {
+      warn(message(empty_.first, ": this row is empty (", empty_.count, " in all), so the rows around it are taken as ",
+                   "neighbours. If it is a step whose values are missing, write NA in it"));
+    }
   }
-  if (steps.empty()) return 1;
-  const auto middle = steps.begin() + (std::ssize(steps) - 1) / 2;
-  std::ranges::nth_element(steps, middle);
-  return *middle;
-}
+
+  Occurrences notes;
+
+ private:
+  Occurrences data_;
+  Occurrences empty_;
+};
 
 }  // namespace
 
@@ -317,6 +267,10 @@ std::string DataTable::location(const Series& of, std::int64_t row) const {
   return message(paths[of.file], ':', lines[row]);
 }
 
+std::string DataTable::time_text(const Series& of, std::int64_t row, std::int64_t ahead) const {
+  return styles[of.file].text(ahead == 0 ? moment(row) : calendars[of.calendar].after(moment(row), ahead));
+}
+
 void DataTable::select_rows(const std::vector<std::uint32_t>& kept) {
   const auto select = [&]<class T>(std::vector<T>& values) {
     std::vector<T> chosen(kept.size());
@@ -325,33 +279,37 @@ void DataTable::select_rows(const std::vector<std::uint32_t>& kept) {
   };
   for (Column& each : columns) select(each.values);
   if (!times.empty()) select(times);
+  if (!offsets.empty()) select(offsets);
   select(lines);
 }
 
-DataTable read_table(
-    std::vector<std::string> paths, const TableOptions& options, TableNotation notation,
-    const std::function<std::vector<DataTable::Column>(const std::vector<std::string>& header)>& choose) {
-  DataTable table{.paths = std::move(paths), .notation = std::move(notation)};
+DataTable read_table(std::vector<std::string> paths, const TableOptions& options, const TableRequest& request) {
+  DataTable table{.paths = std::move(paths), .notation = request.notation};
+  const std::vector<std::string> expected = options.named_columns();
   std::vector<Codes> codes;
+  SkipAccount skips;
   for (const std::string& path : table.paths) {
     const std::int64_t begin = table.rows();
     std::optional<FileReader> reader;
-    const auto start = [&](const CsvHeader& header) {
-      if (table.series.empty()) table.columns = choose(header.names);
+    const TakeHeader start = [&](const CsvHeader& header) {
+      if (table.series.empty()) table.columns = request.choose(header.names);
       codes.resize(table.columns.size());
       reader.emplace(table, options, path, header, codes);
     };
-    read_csv(path, options.dialect, options.named_columns(), start,
-             [&](Cells cells, std::int64_t line) { reader->add(cells, line); });
-    reader->finish();
+    const TakeRow add = [&](Cells cells, std::int64_t line) { reader->add(cells, line); };
+    if (names_tsf(path) && !options.is_wide)
+      fail<InputError>(path, R"(: a .tsf file has a series in each row; set "layout" to "wide")");
+    const SkippedLines skipped = options.is_wide ? read_wide(path, options, request.warn, start, add)
+                                                 : read_csv(path, options.dialect, expected, start, add);
+    skips.add(path, skipped, table.paths.size() == 1);
+    reader->finish(request.may_be_months);
     table.series.push_back({path, table.series.size(), begin, table.rows()});
   }
-  sort_into_series(table, options);
-  if (table.times.empty()) return table;
-  table.clock.step = median_interval(table);
-  const auto [first, last] = std::ranges::minmax(table.times);
-  table.clock.only_weekdays = table.clock.is_date && table.clock.step == day_seconds &&
-                              last - first > 14 * day_seconds && std::ranges::none_of(table.times, is_weekend);
+  skips.report(options, request.warn);
+  table.notes = skips.notes;
+  table.rows_read = table.rows();
+  sort_into_series(table, options, request.warn);
+  for (TimeStyle& style : table.styles) style.shows_midnight = table.step < day_seconds;
   return table;
 }
 

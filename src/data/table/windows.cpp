@@ -22,6 +22,7 @@
 #include "core/signature/details.hpp"
 #include "core/signature/float64_fields.hpp"
 #include "data/batch.hpp"
+#include "data/table/account.hpp"
 #include "data/table/cells.hpp"
 #include "data/table_split.hpp"
 
@@ -98,9 +99,11 @@ class TableWindows final : public TableSplit {
     return targets(windows_of(0, index), true);
   }
 
+  std::string summary() const override { return summary_of(*data_, options_); }
+
   std::vector<std::string> key_names() const override {
-    std::vector<std::string> names;
-    if (names_series()) names.push_back(options_.series.empty() ? "file" : options_.series);
+    std::vector<std::string> names = options_.series;
+    if (names_file()) names.emplace_back("file");
     if (names_time()) names.push_back(time_name());
     return names;
   }
@@ -112,15 +115,14 @@ class TableWindows final : public TableSplit {
     const std::int64_t row = window.begin + (has_target_per_step(options_) ? step : window.length - 1) +
                              (options_.horizon > 0 ? 1 + ahead : 0);
     const std::int64_t last = window.run->end - 1;
-    std::vector<std::string> values;
-    if (names_series()) values.push_back(series.name);
+    std::vector<std::string> values = series.keys;
+    if (names_file()) values.push_back(series.name);
     if (!names_time()) return values;
     if (table.times.empty()) {
       values.push_back(
           std::to_string(data_->position(series, std::min(row, last)) + std::max<std::int64_t>(row - last, 0)));
     } else {
-      values.push_back(
-          table.clock.text(row <= last ? table.times[row] : table.clock.after(table.times[last], row - last)));
+      values.push_back(table.time_text(series, std::min(row, last), std::max<std::int64_t>(row - last, 0)));
     }
     return values;
   }
@@ -144,7 +146,7 @@ class TableWindows final : public TableSplit {
     return options_.time.size() == 1 ? options_.time[0] : "time";
   }
 
-  bool names_series() const { return !options_.series.empty() || data_->table.series.size() > 1 || !names_time(); }
+  bool names_file() const { return options_.series.empty() && (data_->table.series.size() > 1 || !names_time()); }
   bool names_time() const { return options_.label.empty() || options_.steps > 0; }
 
   void add_span(const Window& window, std::int64_t stride, std::int64_t end, std::int64_t count) {
@@ -323,7 +325,7 @@ void add_channel(Field& field, const std::string& name, double offset = 0, doubl
 
 }  // namespace
 
-Signature table_signature(const TableOptions& options, const TableDetails& fit, bool allows_float64) {
+Signature table_signature(const TableOptions& options, const TableFit& fit, bool allows_float64) {
   Field input{.name = "input", .ragged = is_ragged(options)};
   for (const auto& [name, ahead] : input_sources(options, fit)) {
     const ColumnFit& column = fit.column(name);
@@ -352,6 +354,7 @@ Signature table_signature(const TableOptions& options, const TableDetails& fit, 
   }
   Signature signature{.inputs = {input}, .targets = {target}, .carry_state = options.carry_state};
   fit.write(signature);
+  fit.calendars.write(signature);
   ForecastDetails{.horizon = options.horizon,
                   .targets = options.label_in_path() ? std::vector<std::string>{"label"} : names}
       .write(signature);

@@ -7,7 +7,7 @@
 namespace gyre {
 
 /// The model's input and target, with their scalers.
-Signature table_signature(const TableOptions& options, const TableDetails& fit, bool allows_float64);
+Signature table_signature(const TableOptions& options, const TableFit& fit, bool allows_float64);
 
 /// The windows whose targets lie in one part of a table, cut on demand. Their inputs may reach back into earlier parts.
 /// With a seed, they are for training.

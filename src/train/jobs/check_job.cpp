@@ -1,6 +1,7 @@
 #include "train/jobs/check_job.hpp"
 
 #include "core/messages/message.hpp"
+#include "data/table_split.hpp"
 #include "train/evaluation/evaluator.hpp"
 #include "train/evaluation/score_warnings.hpp"
 #include "train/jobs/job_messages.hpp"
@@ -39,6 +40,7 @@ std::string run_check_job(const ConfigSource& source, const Registry& registry, 
   std::string fields;
   for (const Field& field : run.data.signature.inputs) fields += describe_field(field);
   for (const Field& field : run.data.signature.targets) fields += describe_field(field);
+  for (const std::string& text : table_summaries(run.data)) fields += message('\n', text, '\n');
   return message(splits.text(), '\n', fields, "\ntraining would use ", processor, "\n\n",
                  describe_classes(run.model, run.data), layer_table(run.network, config.settings).text());
 }

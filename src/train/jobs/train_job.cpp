@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "core/messages/message.hpp"
+#include "data/table_split.hpp"
 #include "io/files.hpp"
 #include "runtime/cuda_module.hpp"
 #include "train/jobs/job_messages.hpp"
@@ -53,6 +54,7 @@ TrainJobResult run_train_job(const TrainJob& job, const Registry& registry, Clus
       resumes && cluster.leads() ? data_of_checkpoint(path_in(result.folder, run_file::checkpoint)) : "";
   cluster.broadcast(resumed);
   const PreparedJob run(config, registry, callbacks, resumed);
+  if (callbacks.on_note) std::ranges::for_each(table_summaries(run.data), std::cref(callbacks.on_note));
   std::vector<Function> functions;
   const auto complete_config = [&](const Json& earlier) {
     const JobConfig read(Options(earlier, path_in(result.folder, run_file::checkpoint)), registry);
