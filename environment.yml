@@ -22,4 +22,5 @@ dependencies:
   - openmpi
   - python 3.11.*  # for the tests
   - spdlog
+  - xbyak  # leave it out on Arm
   - zlib

@@ -4,6 +4,8 @@ library_packages=(libarmadillo-dev libopenblas-dev libspdlog-dev nlohmann-json3-
                   libicu-dev libgtest-dev libsndfile1-dev libonnx-dev libprotobuf-dev libzip-dev
                   libhowardhinnant-date-dev)
 build_packages=(g++ cmake ninja-build pkg-config "${library_packages[@]}")
+# The assembler for generated code exists only for x86.
+[[ $(uname -m) != x86_64 ]] || build_packages+=(libxbyak-dev)
 test_packages=(git python3-venv libopenmpi-dev openmpi-bin clang-19 libnewlib-dev dpkg-dev file graphviz)
 sanitizer_packages=(clang-19 libclang-rt-19-dev libomp-19-dev python3)
 arm_packages=(g++-aarch64-linux-gnu qemu-user cmake ninja-build pkg-config)

@@ -32,7 +32,7 @@ def build_flags() -> dict[Path, Flags]:
     database = ROOT / "build/compile_commands.json"
     if not database.exists():
         sys.exit(f"{database} is missing; run scripts/build.sh first")
-    flags = {}
+    flags: dict[Path, Flags] = {}
     for entry in json.loads(database.read_text()):
         words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
         kept = (word for word in words if word.startswith(("-I", "-D", "-isystem", "-std", "-fopenmp")))

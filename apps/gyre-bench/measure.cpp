@@ -18,6 +18,7 @@
 #include "gyre/layers/losses.hpp"
 #include "gyre/runtime/function.hpp"
 #include "gyre/train/trainer.hpp"
+#include "matrix_cells.hpp"
 
 namespace gyre::bench {
 namespace {
@@ -70,6 +71,10 @@ void require_agreement(const Tensor& actual, const Tensor& expected, double tole
   }
 }
 
+std::unique_ptr<Layer> cell_of(const Workload& w) {
+  return w.heads > 0 ? make_matrix_cell(w.cell, w.hidden, w.heads) : make_cell(w.cell, w.hidden);
+}
+
 void print_profile(const Function& function) {
   std::cerr << function.schedule();
   const std::vector<ProfileEntry> entries = function.profile();
@@ -84,7 +89,7 @@ Json measure_function(const Workload& w, const Settings& settings) {
   Graph graph(1);
   std::vector<Expr> inputs{graph.input("x", float32, {"steps", "batch", w.input})};
   if (settings.ragged) inputs.push_back(graph.input("lengths", int32, {"batch"}));
-  const std::unique_ptr<Layer> cell = make_cell(w.cell, w.hidden);
+  const std::unique_ptr<Layer> cell = cell_of(w);
   const Expr y = (*cell)(NeuralVariable(inputs[0], inputs[0], settings.ragged ? inputs[1] : Expr())).train();
   const std::vector<Parameter> parameters = cell->parameters();
   for (const Parameter& parameter : parameters) {
@@ -147,7 +152,7 @@ Json measure_function(const Workload& w, const Settings& settings) {
 /// The time for all the workload's steps, one call each, from a saved model.
 Json measure_stream(const Workload& w, const Settings& settings) {
   const Tensor x = make_input(w, w.steps, settings.impulse);
-  const std::unique_ptr<Layer> cell = make_cell(w.cell, w.hidden);
+  const std::unique_ptr<Layer> cell = cell_of(w);
   const Trainer trainer(*cell, MeanSquaredError(), make_dataset({x, Tensor::zeros(float32, {w.steps, 1, w.hidden})}));
   const std::filesystem::path file =
       std::filesystem::temp_directory_path() / ("gyre-bench-" + std::to_string(getpid()) + ".safetensors");

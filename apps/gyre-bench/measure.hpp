@@ -15,6 +15,8 @@ struct Workload {
   std::int64_t batch = 0;
   std::int64_t input = 0;
   std::int64_t hidden = 0;
+  /// 0 for a cell with vector states.
+  std::int64_t heads = 0;
 };
 
 struct Settings {

@@ -8,6 +8,18 @@
 // removes dead code.
 namespace gyre {
 
+struct RowInstruction;
+
+/// What a back end can do beyond plain row programs.
+struct Target {
+  /// Whether it runs checkpoints, recomputation and groups, which keep large states in a processor's caches.
+  bool blocks_for_caches = false;
+  /// If it generates code for regions: whether one may hold this map.
+  bool (*fuses)(const RowInstruction& map) = nullptr;
+};
+
+constexpr std::int64_t max_unrolled_steps = 32;
+
 /// Runs the three passes below until they have nothing left to do. Exporters start from its result.
 Program simplify(Program program);
 /// Folds constants, shares equal values, applies identities, and moves invariant work out of loops.
@@ -21,11 +33,18 @@ bool tidy_loops(Program& program);
 Program split_for_hoisting(const Program& program);
 /// Joins products in a loop that share an operand or are added up.
 Program merge_products(const Program& program);
+/// Writes out the steps of short inner loops, so that the loop around them can be a row program. Says whether it found
+/// any.
+bool unroll_inner_loops(Program& program);
 /// Makes every loop either fit for a row program, by loop fission if need be, or free of lengths.
 Program prepare_row_loops(const Program& program, const Passes& passes);
+/// Moves the products that need no state, or feed none, out of the loops that will run step by step.
+Program hoist_from_slow_loops(const Program& program, const Passes& passes);
+/// Fills in `Program::recomputed`.
+Program recompute_large_states(Program program);
 
 /// Runs all the passes above that `passes` switches on.
-Program optimise(Program program, const Passes& passes);
+Program optimise(Program program, const Passes& passes, const Target& target);
 
 /// The program as a `Pass` rewrites it into a new graph.
 template <class Pass, class... Arguments>

@@ -26,17 +26,21 @@ Program simplify(Program program) {
   return program;
 }
 
-Program optimise(Program program, const Passes& passes) {
+Program optimise(Program program, const Passes& passes, const Target& target) {
   if (passes.simplify) program = simplify(std::move(program));
   if (!has_loops(program)) return program;
   const auto clean = [&](Program rewritten) {
     return passes.simplify ? simplify_values(rewritten) : std::move(rewritten);
   };
+  if (passes.fuse && unroll_inner_loops(program) && passes.simplify) program = simplify(std::move(program));
   program = prepare_row_loops(program, passes);
   if (passes.hoist) program = clean(split_for_hoisting(program));
   if (passes.merge_products) program = clean(merge_products(program));
-  // Rewriting may, rarely, have made a loop unfit again.
-  return prepare_row_loops(program, passes);
+  if (!passes.fuse) return program;
+  // Rewriting may, rarely, have made a loop unfit again, and the loops that are split off are new.
+  program = prepare_row_loops(hoist_from_slow_loops(program, passes), passes);
+  return target.blocks_for_caches && passes.plan_memory ? recompute_large_states(std::move(program))
+                                                        : std::move(program);
 }
 
 }  // namespace gyre

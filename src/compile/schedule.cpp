@@ -19,7 +19,8 @@ bool needs_no_item(const Node* node) {
 
 class Scheduler {
  public:
-  explicit Scheduler(const Passes& passes) : passes_(passes) {}
+  Scheduler(const Program& program, const Passes& passes, const Target& target)
+      : program_(program), passes_(passes), target_(target) {}
 
   std::vector<ScheduleItem> schedule(std::span<const Expr> results, const Scope* scope) {
     std::vector<Node*> nodes = nodes_needed(results, scope);
@@ -28,8 +29,11 @@ class Scheduler {
     for (Group& group : fuse_nodes(nodes, results, passes_.fuse)) {
       ScheduleItem& item = items.emplace_back(ScheduleItem{group.node, std::move(group.block)});
       if (item.node == nullptr || item.node->op != &op::loop) continue;
-      if (passes_.fuse) item.rows = lower_loop(*item.node, true);
-      if (passes_.fuse && !item.rows) item.rows = lower_loop(*item.node, false);
+      if (passes_.fuse) {
+        LoopPlan plan = plan_loop(*item.node, program_.recomputed);
+        item.rows = std::move(plan.rows);
+        item.reason = std::move(plan.choice.reason);
+      }
       if (!item.rows) item.body = schedule(loop_of(*item.node).results(), loop_of(*item.node).scope);
     }
     if (passes_.plan_memory) trim_stored_sequences(items, results);
@@ -44,8 +48,13 @@ class Scheduler {
       RowPlan& plan = *item.rows;
       if (plan.loop != nullptr) mark_phases(plan, passes_);
       combine_instructions(plan);
+      if (target_.fuses != nullptr) order_for_fusion(plan, target_);
       if (passes_.plan_memory) elide_copies(plan);
+      if (passes_.plan_memory && target_.blocks_for_caches) reuse_states(plan);
+      if (passes_.plan_memory && target_.blocks_for_caches) split_into_groups(plan);
       assign_stages(plan);
+      share_buffers_among_groups(plan);
+      if (target_.fuses != nullptr) mark_regions(plan, target_);
       item.reads = values_read(plan);
       item.writes = plan.results;
       if (plan.loop != nullptr) item.writes.push_back(plan.loop->outputs().back());
@@ -82,19 +91,26 @@ class Scheduler {
     items.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
   }
 
+  const Program& program_;
   const Passes& passes_;
+  const Target& target_;
 };
 
-std::string describe_rows(const RowPlan& plan, const std::string& indent) {
-  std::string text = message(indent, plan.name, ", ", plan.rows, plan.rows == 1 ? " row" : " rows");
+std::string describe_reason(const ScheduleItem& item) { return item.reason.empty() ? "" : ", because " + item.reason; }
+
+std::string describe_rows(const ScheduleItem& item, const std::string& indent) {
+  const RowPlan& plan = *item.rows;
+  std::string text = message(indent, plan.name, ", ", plan.rows, plan.rows == 1 ? " row" : " rows",
+                             plan.groups > 1 ? message(" of ", plan.groups, " groups") : "", describe_reason(item));
   std::optional<RowPhase> phase;
-  for (const RowInstruction& instruction : plan.instructions) {
+  for (std::size_t i = 0; i < plan.instructions.size(); i = region_end(plan, i)) {
+    const RowInstruction& instruction = plan.instructions[i];
     if (plan.loop == nullptr) {
       text += phase ? ", " : ": ";
     } else {
       text += phase == instruction.phase ? ", " : message("\n", indent, "  ", to_string(instruction.phase), ": ");
     }
-    text += describe(instruction);
+    text += describe(plan, i);
     phase = instruction.phase;
   }
   return text + "\n";
@@ -102,18 +118,19 @@ std::string describe_rows(const RowPlan& plan, const std::string& indent) {
 
 }  // namespace
 
-std::vector<ScheduleItem> make_schedule(const Program& program, std::span<const Expr> results, const Passes& passes) {
-  return Scheduler(passes).schedule(results, root_scope(program.graph));
+std::vector<ScheduleItem> make_schedule(const Program& program, std::span<const Expr> results, const Passes& passes,
+                                        const Target& target) {
+  return Scheduler(program, passes, target).schedule(results, root_scope(program.graph));
 }
 
 std::string describe(const std::vector<ScheduleItem>& items, const std::string& indent) {
   std::string text;
   for (const ScheduleItem& item : items) {
     if (item.rows) {
-      text += describe_rows(*item.rows, indent);
+      text += describe_rows(item, indent);
     } else if (item.node->op == &op::loop) {
-      text +=
-          message(indent, "loop ", loop_of(*item.node).name, ", step by step\n", describe(item.body, indent + "  "));
+      text += message(indent, "loop ", loop_of(*item.node).name, ", step by step", describe_reason(item), "\n",
+                      describe(item.body, indent + "  "));
     } else if (!item.node->op->traits.view && item.node->op != &op::variable) {
       text += message(indent, item.node->op->name, " ", item.node->output(), "\n");
     }

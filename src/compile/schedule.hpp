@@ -15,6 +15,8 @@ struct ScheduleItem {
   const Node* node = nullptr;
   std::optional<RowPlan> rows;
   std::vector<ScheduleItem> body;
+  /// For a loop: why it has no faster form.
+  std::string reason;
 
   std::vector<Expr> reads;
   std::vector<Expr> writes;
@@ -23,7 +25,8 @@ struct ScheduleItem {
 };
 
 /// The items that give `results`, in order, for any device. Inputs, sizes and constants need none.
-std::vector<ScheduleItem> make_schedule(const Program& program, std::span<const Expr> results, const Passes& passes);
+std::vector<ScheduleItem> make_schedule(const Program& program, std::span<const Expr> results, const Passes& passes,
+                                        const Target& target);
 
 /// Between row loops: a state is stored once for each step, and what only such loops read is left to the back
 /// end to lay out.

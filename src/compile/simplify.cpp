@@ -11,6 +11,7 @@
 #include <algorithm>
 
 #include "compile/passes.hpp"
+#include "compile/unroll.hpp"
 #include "compile/value_table.hpp"
 #include "core/graph/dim_terms.hpp"
 #include "core/graph/evaluate.hpp"
@@ -40,34 +41,11 @@ class Simplifier : public Rewriter {
 
   std::vector<Expr> simplify_loop(const Node& node) {
     const Loop& loop = loop_of(node);
-    if (loop.steps && !loop.stops() && (*this)(*loop.steps) == 1) return inline_only_step(node);
+    if (loop.steps && !loop.stops() && (*this)(*loop.steps) == 1) return run(unrolled(node, 1), node.scope);
     hoist_invariant_work(loop);
     return copy(node);
   }
 
-  std::vector<Expr> inline_only_step(const Node& node) {
-    const Loop& loop = loop_of(node);
-    if (loop.lengths.defined()) {
-      const ReopenedScope around(node.output().graph(), node.scope);
-      return run(without_lengths(node), node.scope);
-    }
-    bind(loop.scope->index, number(int64, 0));
-    for (const Loop::Carry& carry : loop.carries) bind(carry.parameter, (*this)(carry.initial));
-    for (const Loop::Sequence& sequence : loop.sequences) {
-      const Expr source = (*this)(sequence.source);
-      bind(sequence.parameter, reshaped(source, Shape(source.shape().begin() + 1, source.shape().end())));
-    }
-    std::vector<Expr> results = run(loop.results(), loop.scope);
-    for (std::size_t i = loop.carries.size(); i < results.size(); ++i) {
-      Shape shape = results[i].shape();
-      shape.insert(shape.begin(), 1);
-      results[i] = reshaped(results[i], shape);
-    }
-    results.push_back(number(int64, 1));
-    return results;
-  }
-
-  Expr number(DType dtype, double value) { return make(op::constant, {}, {.tensor = Tensor::full(dtype, {}, value)}); }
   Expr reshaped(const Expr& x, const Shape& shape) { return make(op::reshape, {x}, {.dims = shape}); }
   Expr broadcasted(const Expr& x, const Shape& shape) { return make(op::broadcast, {x}, {.dims = shape}); }
 
@@ -135,7 +113,7 @@ class Simplifier : public Rewriter {
     }
     for (const Expr& part : x.node()->operands) {
       const Dim& width = part.shape(static_cast<int>(axis));
-      if (!width.is_constant() || begin.value() < 0) break;
+      if (!width.is_constant() || !begin.is_constant() || !size.is_constant() || begin.value() < 0) break;
       if (begin.value() + size.value() <= width.value())
         return make(op::slice, {part}, {.ints = {axis}, .dims = {begin, size}});
       begin = begin - width;

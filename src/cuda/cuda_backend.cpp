@@ -104,8 +104,8 @@ class CudaExecutable : public Executable {
   CudaExecutable(Program program, const CompileOptions& options)
       : context_{Gpu::numbered(options.device.index), options.device.tf32, options.profile,
                  Switches::from_environment()},
-        program_(optimise(std::move(program), options.passes)),
-        items_(make_schedule(program_, program_.results, options.passes)) {
+        program_(optimise(std::move(program), options.passes, {})),
+        items_(make_schedule(program_, program_.results, options.passes, {})) {
     require_kernels(program_.results, root_scope(program_.graph));
   }
 

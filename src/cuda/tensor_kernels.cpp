@@ -77,8 +77,8 @@ void reduce(Gpu& gpu, const Reduction& r) {
   const std::int64_t parts = std::min(4 * gpu.properties().multiprocessors / blocks, r.count / (16 * along));
   const auto run = [&](const Reduction& part, std::int64_t in_parts) {
     gpu.queue().launch({kernel, blocks, threads, in_parts},
-                       Words{part.result, part.terms, part.factors, part.term_stride, part.factor_stride, part.outer,
-                             part.count, part.inner, across, along, part.adds ? 1 : 0});
+                       Words{part.result, part.terms, part.term_stride, part.outer, part.count, part.inner, across,
+                             along, part.adds ? 1 : 0});
   };
   if (parts < 2) return run(r, 1);
   const Memory partial = gpu.allocate(r.outer * parts * r.inner * static_cast<std::int64_t>(size_of(r.dtype)));
@@ -86,7 +86,7 @@ void reduce(Gpu& gpu, const Reduction& r) {
   first.result = partial->address;
   first.adds = false;
   run(first, parts);
-  run({r.dtype, r.is_max, r.outer, parts, r.inner, r.result, partial->address, r.inner, 0, 0, r.adds}, 1);
+  run({r.dtype, r.is_max, r.outer, parts, r.inner, r.result, partial->address, r.inner, r.adds}, 1);
 }
 
 void multiply(Gpu& gpu, const Product& p) {

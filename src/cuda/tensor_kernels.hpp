@@ -39,9 +39,6 @@ struct Reduction {
   /// With the stride of the middle axis.
   Address terms = 0;
   std::int64_t term_stride = 0;
-  /// If given, each term is multiplied by one of these.
-  Address factors = 0;
-  std::int64_t factor_stride = 0;
   /// Whether to go on from what `result` holds.
   bool adds = false;
 };

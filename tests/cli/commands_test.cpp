@@ -11,7 +11,7 @@
 #include "gyre/inference.hpp"
 #include "io/safetensors.hpp"
 #include "model/allocations.hpp"
-#include "runtime/cpu/kernels.hpp"
+#include "runtime/cpu/codegen/generated_code.hpp"
 #include "support/backends.hpp"
 #include "support/scratch.hpp"
 
@@ -316,10 +316,11 @@ TEST_F(Commands, FaultsInTheCommandLineGiveStatus2) {
 
 TEST_F(Commands, TheVersionSaysWhatSpeedDependsOn) {
   const std::vector<std::string> facts = lines(succeed("--version"));
-  ASSERT_EQ(facts.size(), 4);
+  ASSERT_EQ(facts.size(), 5);
   EXPECT_TRUE(facts[0].starts_with("gyre "));
   EXPECT_TRUE(facts[1].starts_with("BLAS: OpenBLAS "));
   EXPECT_EQ(facts[2], std::string("vector target: ") + cpu::row_kernels().target);
+  EXPECT_EQ(facts.back(), cpu::generates_code() ? "generated code: AVX2" : "generated code: none");
   EXPECT_EQ(facts[3], "threads: " + std::to_string(default_threads()));
 }
 

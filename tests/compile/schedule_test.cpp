@@ -1,6 +1,5 @@
 // The form of compiled programs, which is what makes them fast, and that they still give the reference's values.
-#include <sstream>
-
+#include "compile/schedule_text.hpp"
 #include "gyre/core/loops.hpp"
 #include "gyre/layers/layers.hpp"
 #include "gyre/layers/registry.hpp"
@@ -8,22 +7,6 @@
 
 namespace gyre::testing {
 namespace {
-
-int count(const std::string& text, const std::string& word) {
-  int found = 0;
-  for (std::size_t at = text.find(word); at != std::string::npos; at = text.find(word, at + 1)) ++found;
-  return found;
-}
-
-/// What each loop does at every step.
-std::vector<std::string> insides(const std::string& schedule) {
-  std::vector<std::string> found;
-  std::istringstream lines(schedule);
-  for (std::string line; std::getline(lines, line);) {
-    if (line.find("inside:") != std::string::npos) found.push_back(line);
-  }
-  return found;
-}
 
 class SpelledLstm : public RecurrentLayer {
  public:
@@ -88,7 +71,7 @@ TEST(Schedule, AnLstmSpelledByGatesDoesTheSameWorkInAStep) {
     const std::unique_ptr<Layer> cell = layer(type, options);
     const TrainingGraph model([&](const NeuralVariable& x) { return (*cell)(x); }, 7, false);
     const std::vector<std::string> steps = insides(compile(model.inputs, model.outputs).schedule());
-    return count(steps.at(0) + steps.at(1), ", ");
+    return count(steps.at(0) + steps.at(1), ", ") + count(steps.at(0) + steps.at(1), "+");
   };
   EXPECT_EQ(ops_in_steps("spelled", ""), ops_in_steps("lstm", R"({"size": 20})"));
   EXPECT_EQ(ops_in_steps("cell", lstm_equations), ops_in_steps("lstm", R"({"size": 20})"));

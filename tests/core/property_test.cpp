@@ -7,10 +7,13 @@ namespace {
 
 std::vector<Configuration> with_each_pass_off() {
   std::vector<Configuration> all = configurations();
-  const std::pair<const char*, bool Passes::*> passes[] = {
-      {"simplify", &Passes::simplify}, {"hoist", &Passes::hoist},
-      {"sink", &Passes::sink},         {"merge_products", &Passes::merge_products},
-      {"fuse", &Passes::fuse},         {"plan_memory", &Passes::plan_memory}};
+  const std::pair<const char*, bool Passes::*> passes[] = {{"simplify", &Passes::simplify},
+                                                           {"hoist", &Passes::hoist},
+                                                           {"sink", &Passes::sink},
+                                                           {"merge_products", &Passes::merge_products},
+                                                           {"fuse", &Passes::fuse},
+                                                           {"plan_memory", &Passes::plan_memory},
+                                                           {"generate_code", &Passes::generate_code}};
   for (const auto& [name, pass] : passes) {
     all.push_back({std::string("without ") + name, {.device = tested_device(), .threads = 1}});
     all.back().options.passes.*pass = false;

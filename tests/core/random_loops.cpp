@@ -1,5 +1,7 @@
 #include "core/random_loops.hpp"
 
+#include "gyre/core/heads.hpp"
+
 namespace gyre::testing {
 namespace {
 
@@ -67,7 +69,7 @@ Expr RandomLoops::extend(Visible& visible) {
 Expr RandomLoops::simple_value(const Visible& visible) {
   const Expr a = visible.values.back();
   const Expr b = any_of(visible.values);
-  switch (below(17)) {
+  switch (below(19)) {
     case 0:
       return a * b;
     case 1:
@@ -110,6 +112,14 @@ Expr RandomLoops::simple_value(const Visible& visible) {
     case 15: {
       const Expr product = a * bias_;
       return 0.5 * product + 0.3 * max(product + b, {-1}, true) + 0.3 * b * minimum(product + b, matmul(a, weights_));
+    }
+    case 16:
+      return tanh(vecmat(a, outer(b, a) + weights_)) + 0.3 * max(outer(a, bias_) + weights_, {-2});
+    case 17: {
+      // Two heads, with weights and a matrix of their own.
+      const Expr both = split_heads(concat(a, b), 2);
+      const Expr mixed = linear(both, stack({weights_, transpose(weights_)}));
+      return mean(tanh(matmul(matmul(both, transpose(mixed)), both)), {1});
     }
     default:
       return 0.5 * (flip(a, -1) + exp(-square(b)));

@@ -1,4 +1,4 @@
-// Every kernel, on every vector target that this machine can run.
+// Every kernel, on every vector target that this machine can run, and the generated code that takes its place.
 #include "runtime/cpu/kernels.hpp"
 
 #include "runtime/cpu/targets.hpp"
@@ -19,13 +19,21 @@ namespace {
 constexpr float infinity = std::numeric_limits<float>::infinity();
 constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
 
+/// In the place of a target.
+constexpr std::int64_t generated = 0;
+
 class Kernels : public ::testing::TestWithParam<std::int64_t> {
  protected:
   void SetUp() override {
+    if (GetParam() == generated) return;
+    setenv("GYRE_GENERATE_CODE", "0", 1);
     hwy::SetSupportedTargetsForTest(GetParam());
     ASSERT_STREQ(cpu::row_kernels().target, hwy::TargetName(GetParam()));
   }
-  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
+  void TearDown() override {
+    hwy::SetSupportedTargetsForTest(0);
+    unsetenv("GYRE_GENERATE_CODE");
+  }
 
   void expect_agreement(const std::vector<Expr>& inputs, const std::vector<Expr>& outputs,
                         const std::vector<Tensor>& arguments) {
@@ -39,6 +47,7 @@ class Kernels : public ::testing::TestWithParam<std::int64_t> {
 
 INSTANTIATE_TEST_SUITE_P(Targets, Kernels, ::testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
                          [](const auto& target) { return hwy::TargetName(target.param); });
+INSTANTIATE_TEST_SUITE_P(Generated, Kernels, ::testing::Values(generated));
 
 /// The largest relative error of `result`, which holds a function's value at each point.
 double worst_error(const std::vector<float>& points, const Tensor& result, double (*exact)(double)) {

@@ -10,8 +10,10 @@ struct Passes {
   bool merge_products = true;
   bool fuse = true;
   bool plan_memory = true;
+  /// Fuses elementwise work and reductions into machine code, on processors for which Gyre can write it.
+  bool generate_code = true;
 
-  static Passes none() { return {false, false, false, false, false, false}; }
+  static Passes none() { return {false, false, false, false, false, false, false}; }
 };
 
 }  // namespace gyre

@@ -71,7 +71,6 @@ class SLSTM final : public RecurrentLayer {
 
  private:
   State step(const NeuralVariable& x, const State& state) override;
-  Expr mixing_weight(Graph& graph);
 
   bool exponential_forget_;
   std::int64_t heads_;

@@ -45,18 +45,18 @@ class BlockLowering : public RowLowering {
       if (plan_.layer.empty() || node->op == &op::matmul) plan_.layer = node->layer;
       const Expr x = node->output();
       if (sums_rows(*node, range)) {
-        const int accumulator = new_buffer({.width = element_count(x.shape())}, Storage::accumulator).buffer;
+        const int accumulator = new_buffer(x.shape(), Storage::accumulator).buffer;
         plan_.accumulators.push_back({x, {}, accumulator});
         lower_sum(*node, range, accumulator);
         continue;
       }
       lower(*node, range);
       if (std::ranges::none_of(results, [&](const Expr& result) { return result.is(x); })) continue;
-      const RowView view = views_[x];
+      const Strided view = views_[x];
       if (x.dtype() == boolean) {
-        emit(RowOp::store, view).transfer = transfer_for(x, x, range, false);
+        transfer(RowOp::store, RowPhase::before, view, x, x, range, false);
       } else {
-        emit(RowOp::copy, new_buffer(view, Storage::tensor_rows, x), {view});
+        copy(new_buffer(view.shape(), Storage::tensor_rows, x), view);
       }
     }
     std::ranges::stable_sort(plan_.instructions, {}, &RowInstruction::phase);
@@ -64,12 +64,12 @@ class BlockLowering : public RowLowering {
   }
 
  private:
-  RowView import_value(const Expr& x, RowRange range) override {
-    const RowView part = row_part(x.shape(), range).value_or(RowView());
+  Strided import_value(const Expr& x, RowRange range) override {
+    const Shape part = row_shape(x.shape(), range);
     if (range.shared) return import_shared(x, part);
     if (x.dtype() != boolean) return new_buffer(part, Storage::tensor_rows, x);
-    RowView view = new_buffer(part);
-    emit(RowOp::load, view).transfer = transfer_for(x, x, range, false);
+    Strided view = new_buffer(part);
+    transfer(RowOp::load, RowPhase::before, view, x, x, range, false);
     return view;
   }
 };

@@ -21,6 +21,8 @@ namespace {
 /// Keeps the work on one block, and the search for cycles, bounded.
 constexpr std::size_t max_block_nodes = 192;
 constexpr std::size_t max_search = 4096;
+/// A value of a fixed size up to this, such as a stream's state, may be one row as a whole.
+constexpr std::int64_t max_single_row = 1 << 16;
 
 /// The value whose leading axes are the node's rows: the operand of a reduction, and else the result.
 Expr value_with_rows(const Node& node) {
@@ -108,6 +110,19 @@ class Fuser {
       return ranges &&
              std::ranges::all_of(*ranges, [](const RowRange& range) { return range.shared || range.first == 0; });
     };
+    // With a batch of one, no axis need be the rows, and so ops along any axes can share a block.
+    const Dim count = element_count(x.shape());
+    const auto follows_one_row = [&](const Expr& operand) {
+      return gives_rows(producer(operand)) && producer(operand)->row_count == 1 && element_count(operand.shape()) != 1;
+    };
+    const bool starts_one_row = x.rank() > 2 && x.shape(0) == 1 && !node.op->traits.view && node.op != &op::transpose;
+    if (count.is_constant() && count.value() <= max_single_row &&
+        (starts_one_row || std::ranges::any_of(node.operands, follows_one_row)) && fits(0)) {
+      return RowRange{};
+    }
+    // BLAS is better at many large matrices, and an op's own kernel at moving whole lines.
+    const bool moves_parts = node.op == &op::slice || node.op == &op::pad || node.op == &op::concat;
+    if (node.op == &op::batch_matmul || (moves_parts && node.attributes.ints[0] != x.rank() - 1)) return std::nullopt;
     // Follow an operand, so as to join its block.
     for (const int axes : {x.rank() - 1, x.rank()}) {
       for (const Expr& operand : node.operands) {

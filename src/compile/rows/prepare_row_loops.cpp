@@ -8,50 +8,41 @@
 // A loop that is still unfit will run step by step. That form knows no lengths, so they become masks in its body.
 #include <algorithm>
 
+#include "compile/fission.hpp"
 #include "compile/passes.hpp"
-#include "compile/rows/row_loop.hpp"
+#include "compile/rows/loop_rows.hpp"
+#include "core/graph/op.hpp"
 
 namespace gyre {
 namespace {
 
 /// Splits one loop into an early loop, and a late one that has the states.
-class LoopFission {
+class EarlyWork {
  public:
-  LoopFission(const Node& node, bool batched)
-      : node_(node),
-        loop_(loop_of(node)),
-        graph_(node.output().graph()),
-        facts_(loop_),
-        rows_(loop_, facts_, batched) {}
+  EarlyWork(const Node& node, bool batched)
+      : node_(node), loop_(loop_of(node)), facts_(loop_), rows_(loop_, facts_, batched) {}
 
   /// The results of two loops that together equal the node, if the second is fit for a row program.
   std::optional<std::vector<Expr>> split() {
     // What is handed over grows with the steps, which nothing else in such a loop does.
     if (loop_.sequences.empty() && loop_.outputs.empty()) return std::nullopt;
     if (!rows_.exist() || !choose_early_work()) return std::nullopt;
-    const ReopenedScope around(graph_, node_.scope);
-    const LayerLabel label(graph_, node_.layer);
-    Loop early = loop_;
-    Loop late = loop_;
-    early.name += " (early part)";
-    std::erase_if(early.carries, [&](const Loop::Carry& c) { return !is_early(c.parameter); });
-    std::erase_if(late.carries, [&](const Loop::Carry& c) { return is_early(c.parameter); });
-    std::erase_if(early.outputs, [&](const Loop::Output& o) { return !is_early(o.value); });
-    std::erase_if(late.outputs, [&](const Loop::Output& o) { return is_early(o.value); });
-    if (late.carries.empty() && late.outputs.empty()) return std::nullopt;
-
-    const std::size_t own_outputs = early.outputs.size();
-    const std::vector<Expr> handed = handed_over(late);
-    for (const Expr& x : handed) {
-      if (!fits_in_words(x) || varies_in_shape(x, loop_.scope)) return std::nullopt;
-      early.outputs.push_back({x});
+    std::vector<Expr> late;
+    for (const Loop::Carry& carry : loop_.carries) {
+      if (!is_early(carry.parameter)) late.push_back(carry.next);
     }
-    const LoopResults first(build(early));
-    for (std::size_t i = 0; i < handed.size(); ++i)
-      late.sequences.push_back({first.stacks[own_outputs + i], handed[i]});
-    const Node& second = build(late);
-    if (!lower_loop(second, rows_.batched())) return std::nullopt;
-    return interleave(first, LoopResults(second));
+    for (const Loop::Output& output : loop_.outputs) {
+      if (!is_early(output.value)) late.push_back(output.value);
+    }
+    const auto is_first = [&](const Expr& x) { return is_early(x); };
+    const std::vector<Expr> handed = values_at_cut(loop_, late, is_first);
+    const auto can_be_loaded = [&](const Expr& x) { return fits_in_words(x) && !varies_in_shape(x, loop_.scope); };
+    const auto is_work = [](const Expr& x) { return is_floating(x.dtype()); };
+    if (std::ranges::none_of(late, is_work) || !std::ranges::all_of(handed, can_be_loaded)) return std::nullopt;
+    const Fission fission(node_, is_first, handed);
+    const Loop& second = loop_of(*fission.second);
+    const BodyFacts facts(second);
+    return LoopRows(second, facts, rows_.batched()).obstacle().empty() ? std::optional(fission.results) : std::nullopt;
   }
 
  private:
@@ -96,53 +87,8 @@ class LoopFission {
                Phase::after;
   }
 
-  /// The values of the early loop that the late one reads.
-  std::vector<Expr> handed_over(const Loop& late) const {
-    std::vector<Expr> handed;
-    std::unordered_set<Expr> seen;
-    for (std::vector<Expr> pending = late.results(); !pending.empty();) {
-      const Expr x = pending.back();
-      pending.pop_back();
-      if (!facts_.is_local(x) || !seen.insert(x).second) continue;
-      if (is_early(x)) {
-        handed.push_back(x);
-      } else {
-        pending.insert(pending.end(), x.node()->operands.begin(), x.node()->operands.end());
-        pending.insert(pending.end(), x.node()->sizes.begin(), x.node()->sizes.end());
-      }
-    }
-    return handed;
-  }
-
-  /// A real loop from a description whose "parameters" may be any values of the old body.
-  const Node& build(const Loop& description) {
-    Rewriter rewriter(graph_);
-    OpenScope scope(graph_, description.name);
-    Loop fresh = rewriter.start_body(description, scope);
-    rewriter.finish_body(description, fresh);
-    scope.close();
-    return make_loop(graph_, std::move(fresh));
-  }
-
-  /// The results of both loops, in the order of the original loop.
-  std::vector<Expr> interleave(const LoopResults& first, const LoopResults& second) const {
-    std::vector<Expr> results;
-    const auto take = [&](const auto& members, auto key, const std::vector<Expr>& early,
-                          const std::vector<Expr>& late) {
-      std::size_t from_early = 0;
-      std::size_t from_late = 0;
-      for (const auto& member : members)
-        results.push_back(is_early(member.*key) ? early[from_early++] : late[from_late++]);
-    };
-    take(loop_.carries, &Loop::Carry::parameter, first.finals, second.finals);
-    take(loop_.outputs, &Loop::Output::value, first.stacks, second.stacks);
-    results.push_back(second.steps_taken);
-    return results;
-  }
-
   const Node& node_;
   const Loop& loop_;
-  Graph& graph_;
   BodyFacts facts_;
   LoopRows rows_;
   std::unordered_set<const Node*> early_;
@@ -155,11 +101,11 @@ class RowLoopPreparer : public Rewriter {
  private:
   std::vector<Expr> visit(const Node& node) override {
     if (node.op != &op::loop) return copy(node);
-    for (const bool batched : {true, false}) {
-      if (!passes_.fuse) break;
-      if (lower_loop(node, batched)) return copy(node);
-      const std::optional<std::vector<Expr>> parts = passes_.hoist ? LoopFission(node, batched).split() : std::nullopt;
-      if (parts) return run(*parts, node.scope);
+    const LoopForm form = passes_.fuse ? choose_form(loop_of(node)).form : LoopForm::step_by_step;
+    for (const LoopForm faster : {LoopForm::rows, LoopForm::one_row}) {
+      if (form == faster) return copy(node);
+      if (!passes_.fuse || !passes_.hoist) continue;
+      if (const auto parts = EarlyWork(node, faster == LoopForm::rows).split()) return run(*parts, node.scope);
     }
     if (!loop_of(node).lengths.defined()) return copy(node);
     const ReopenedScope around(node.output().graph(), node.scope);

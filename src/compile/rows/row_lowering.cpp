@@ -1,298 +1,268 @@
-// Instruction selection for row programs, shared by loops and blocks. `operand_rows` says whether a node can be
-// computed row by row, and `RowLowering::lower` emits its instructions. Slices, reshapes and most transposes emit none:
-// they become views of their operand's buffer.
+// Instruction selection for row programs, shared by loops and blocks. Slices, reshapes and transposes emit nothing:
+// they become views of their operand's buffer. Kernels want contiguous lines, so an instruction visits the axes in the
+// order in which its operands lie in memory, and only an operand that still does not fit is copied.
 #include "compile/rows/row_lowering.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "core/graph/dim_terms.hpp"
 #include "core/graph/op.hpp"
-#include "core/ops/elementwise.hpp"
 
 namespace gyre {
 namespace {
 
-/// The axes that make a row's lines and columns, or -1 where there is none. Other axes must have the size 1.
-std::optional<std::pair<int, int>> part_axes(const Shape& shape, RowRange rows) {
-  int line = -1;
-  int column = -1;
-  for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    if (rows.holds(axis)) continue;
-    if (line >= 0 && shape[static_cast<std::size_t>(line)] != 1) return std::nullopt;
-    line = std::exchange(column, axis);
+using AxisOrder = std::vector<std::size_t>;
+
+/// The axes that have more than one element, from the largest stride to the smallest if those are known.
+AxisOrder memory_order(const Strided& view) {
+  AxisOrder order;
+  for (std::size_t axis = 0; axis < view.axes.size(); ++axis) {
+    if (view.axes[axis].size != 1) order.push_back(axis);
   }
-  return std::pair(line, column);
+  const auto stride = [&](std::size_t axis) -> const Dim& { return view.axes[axis].stride; };
+  if (std::ranges::all_of(order, [&](std::size_t axis) { return stride(axis).is_constant(); })) {
+    std::ranges::stable_sort(order, std::greater(), [&](std::size_t axis) { return stride(axis).value(); });
+  } else {
+    std::ranges::stable_partition(order, [&](std::size_t axis) { return stride(axis) != 1; });
+  }
+  return order;
 }
 
-Shape part_of(const Shape& shape, int begin, int end) { return {shape.begin() + begin, shape.begin() + end}; }
-Shape row_sizes(const Shape& shape, RowRange rows) { return part_of(shape, rows.first, rows.first + rows.count); }
-
-std::optional<RowRange> broadcast_rows(const Expr& operand, const Expr& result, RowRange rows) {
-  const int missing = result.rank() - operand.rank();
-  Shape aligned = operand.shape();
-  aligned.insert(aligned.begin(), static_cast<std::size_t>(missing), 1);
-  const Shape own = row_sizes(aligned, rows);
-  const bool shared = own != row_sizes(result.shape(), rows);
-  if (shared && element_count(own) != 1) return std::nullopt;
-  const int first = std::max(0, rows.first - missing);
-  return RowRange{first, std::max(0, rows.first + rows.count - missing) - first, shared};
+Strided in_order(const Strided& view, const AxisOrder& order) {
+  Strided result{view.buffer, view.offset};
+  for (const std::size_t axis : order) result.axes.push_back(view.axes[axis]);
+  return result;
 }
 
-std::optional<RowRange> reshape_rows(const Shape& from, const Shape& to, RowRange rows) {
-  if (element_count(from) != element_count(to)) return std::nullopt;
-  if (rows.count == 0) return rows;
-  const Dim leading = element_count(part_of(to, 0, rows.first));
-  const Dim count = element_count(row_sizes(to, rows));
-  for (int first = 0; first <= std::ssize(from); ++first) {
-    if (element_count(part_of(from, 0, first)) != leading) continue;
-    for (int end = first; end <= std::ssize(from); ++end) {
-      if (element_count(part_of(from, first, end)) == count) return RowRange{first, end - first};
-    }
-  }
-  return std::nullopt;
+/// Gives `view` the strides with which it is contiguous when its axes are visited in `order`.
+Strided laid_out(Strided view, const AxisOrder& order) {
+  const Strided dense = contiguous(view.buffer, in_order(view, order).shape());
+  for (std::size_t i = 0; i < order.size(); ++i) view.axes[order[i]] = dense.axes[i];
+  return view;
 }
 
-/// A transpose that leaves each row's elements in their order is a view.
-std::optional<RowRange> transpose_rows(const Node& node, RowRange rows) {
-  const std::vector<std::int64_t>& order = node.attributes.ints;
-  if (rows.count != 1) return std::nullopt;
-  std::vector<std::int64_t> moved;
-  for (int axis = 0; axis < std::ssize(order); ++axis) {
-    if (axis != rows.first && node.output().shape(axis) != 1) moved.push_back(order[static_cast<std::size_t>(axis)]);
-  }
-  if (!std::ranges::is_sorted(moved)) return std::nullopt;
-  return RowRange{static_cast<int>(order[static_cast<std::size_t>(rows.first)]), 1};
+bool has_contiguous_lines(const Strided& view) {
+  return view.axes.empty() || view.axes.back().size == 1 || view.axes.back().stride == 0 ||
+         view.axes.back().stride == 1;
 }
 
-/// Beside `floating_functions`, what every back end's row programs can apply to elements. Any other op runs on its own.
-constexpr const Op* row_operators[] = {&op::broadcast, &op::cast,        &op::select,    &op::negate,   &op::abs,
-                                       &op::sign,      &op::logical_not, &op::add,       &op::subtract, &op::multiply,
-                                       &op::divide,    &op::maximum,     &op::minimum,   &op::less,     &op::less_equal,
-                                       &op::equal,     &op::logical_and, &op::logical_or};
-
-bool has_kernel(const Node& node) {
-  const Op* op = node.op;
-  if (std::ranges::count(floating_functions, op) == 0 && std::ranges::count(row_operators, op) == 0) return false;
-  const Expr result = node.output();
-  if (!fits_in_words(result) || !std::ranges::all_of(node.operands, fits_in_words)) return false;
-  const auto is_int = [](const Expr& x) { return x.dtype() == int32; };
-  if (op == &op::less || op == &op::less_equal || op == &op::equal) return true;
-  if (op == &op::cast) return result.dtype() == float32;
-  return !is_int(result) && std::ranges::none_of(node.operands, is_int);
+Strided part_along(Strided view, std::size_t axis, const Dim& begin, const Dim& size) {
+  view.offset = view.offset + begin * view.axes[axis].stride;
+  view.axes[axis].size = size;
+  return view;
 }
 
-/// Describes `matrix` as rectangles of the tensors that it is sliced, transposed or concatenated from. `window` is the
-/// part of the weights to fill, and `depth_from` and `column_from` are where that part begins in `matrix`.
-void add_pieces(ProductWeights& weights, const Expr& matrix, bool transposed, const ProductWeights::Piece& window,
-                Dim depth_from, Dim column_from) {
-  const Node& node = *matrix.node();
-  const auto has_fixed_shape = [](const Expr& x) { return std::ranges::all_of(x.shape(), &Dim::is_constant); };
-  const bool is_constant = has_fixed_shape(matrix) && std::ranges::all_of(node.operands, has_fixed_shape);
-  const bool along_depth = !node.attributes.ints.empty() && (node.attributes.ints[0] == 0) != transposed;
-  Dim& from = along_depth ? depth_from : column_from;
-  // Only a leaf is sure to exist as a tensor; anything else may live inside a block.
-  const auto is_shallow = [&](const Expr& x) {
-    const bool is_part = made_by(x, op::slice) && !can_fail(*x.node());
-    const Expr& whole = is_part ? x.node()->operands[0] : x;
-    return whole.node()->operands.empty() && has_fixed_shape(whole);
-  };
-  if (is_constant && node.op == &op::transpose && node.attributes.ints[0] == 1 && is_shallow(node.operands[0])) {
-    return add_pieces(weights, node.operands[0], !transposed, window, depth_from, column_from);
+Strided transposed(const Strided& view, const Node& node, RowRange rows, RowRange operand_range) {
+  AxisOrder order;
+  for (int axis = 0; axis < node.output().rank(); ++axis) {
+    if (!rows.holds(axis)) order.push_back(operand_range.within_row(node.attributes.ints[axis]));
   }
-  if (is_constant && node.op == &op::slice && !can_fail(node) && is_shallow(node.operands[0])) {
-    from = from + node.attributes.dims[0];
-    return add_pieces(weights, node.operands[0], transposed, window, depth_from, column_from);
-  }
-  if (is_constant && node.op == &op::concat && std::ranges::all_of(node.operands, is_shallow)) {
-    ProductWeights::Piece part = window;
-    for (const Expr& operand : node.operands) {
-      Dim& size = along_depth ? part.depth : part.columns;
-      size = operand.shape(static_cast<int>(node.attributes.ints[0]));
-      add_pieces(weights, operand, transposed, part, 0, 0);
-      Dim& begin = along_depth ? part.depth_begin : part.column_begin;
-      begin = begin + size;
-    }
-    return;
-  }
-  ProductWeights::Piece piece = window;
-  piece.tensor = matrix;
-  piece.depth_stride = transposed ? 1 : matrix.shape(1);
-  piece.column_stride = transposed ? matrix.shape(1) : 1;
-  piece.offset = depth_from * piece.depth_stride + column_from * piece.column_stride;
-  weights.pieces.push_back(piece);
-}
-
-ProductWeights weights_of(const Node& product) {
-  ProductWeights weights{product.operands[1], product.attributes.ints[0] != 0, product.operands[0].shape(-1),
-                         product.output().shape(-1)};
-  add_pieces(weights, weights.matrix, weights.transposed, {.depth = weights.depth, .columns = weights.columns}, 0, 0);
-  return weights;
+  return in_order(view, order);
 }
 
 }  // namespace
 
-std::optional<RowView> row_part(const Shape& shape, RowRange rows) {
-  const auto axes = part_axes(shape, rows);
-  if (!axes) return std::nullopt;
-  const auto size = [&](int axis) { return axis < 0 ? Dim(1) : shape[static_cast<std::size_t>(axis)]; };
-  return RowView{.height = size(axes->first), .width = size(axes->second), .line_stride = size(axes->second)};
+Strided RowLowering::new_buffer(const Shape& shape, Storage storage, const Expr& tensor) {
+  plan_.buffers.push_back({storage, element_count(shape), tensor});
+  return contiguous(static_cast<int>(plan_.buffers.size()) - 1, shape);
 }
 
-bool sums_rows(const Node& node, RowRange rows) {
-  if (node.op == &op::outer_sum) return true;
-  return node.op == &op::sum && element_count(row_sizes(node.operands[0].shape(), rows)) !=
-                                    element_count(row_sizes(node.output().shape(), rows));
+RowInstruction& RowLowering::emit(RowOp op, const Strided& result, const std::vector<Strided>& operands) {
+  RowInstruction instruction{.op = op, .result = RowView::of(result), .phase = phase_};
+  for (const Strided& operand : operands) instruction.operands.push_back(RowView::of(operand));
+  return plan_.instructions.emplace_back(std::move(instruction));
 }
 
-std::optional<std::vector<RowRange>> operand_rows(const Node& node, RowRange rows) {
-  const Op* op = node.op;
-  if (node.operands.empty() || op == &op::loop) return std::nullopt;
-  const Expr result = node.output();
-  const bool all_floats = result.dtype() == float32 && fits_in_words(result) && fits_in_words(node.operands[0]);
-  const int last = node.operands[0].rank() - 1;
-  const bool on_columns = all_floats && last >= 0 && !rows.holds(last);
-  std::vector<std::optional<RowRange>> ranges(node.operands.size(), rows);
-  bool fits = false;
-  if (op->traits.elementwise || op == &op::broadcast) {
-    fits = has_kernel(node);
-    for (std::size_t i = 0; i < ranges.size(); ++i) ranges[i] = broadcast_rows(node.operands[i], result, rows);
-  } else if (op == &op::reshape || op == &op::identity || op == &op::stop_gradient) {
-    fits = fits_in_words(result);
-    if (op == &op::reshape) ranges[0] = reshape_rows(node.operands[0].shape(), result.shape(), rows);
-  } else if (op == &op::transpose) {
-    fits = fits_in_words(result);
-    ranges[0] = transpose_rows(node, rows);
-  } else if (op == &op::slice || op == &op::pad || op == &op::concat) {
-    fits = on_columns && node.attributes.ints[0] == last && !can_fail(node);
-  } else if (op == &op::sum || op == &op::max) {
-    const Dim left = element_count(row_sizes(result.shape(), rows));
-    fits = all_floats &&
-           (left == element_count(row_sizes(node.operands[0].shape(), rows)) || (op == &op::sum && left == 1));
-  } else if (op == &op::matmul || op == &op::outer_sum) {
-    fits = on_columns;
-    if (op == &op::matmul) ranges.pop_back();
+RowInstruction& RowLowering::emit_elementwise(RowOp op, Strided result, std::vector<Strided> operands) {
+  const AxisOrder order = memory_order(result);
+  const Shape shape = result.shape();
+  for (Strided& operand : operands) operand = in_order(stretched(operand, shape), order);
+  result = in_order(result, order);
+  if (op != RowOp::copy) {
+    for (Strided& operand : operands) {
+      if (has_contiguous_lines(operand)) continue;
+      for (ViewAxis& axis : operand.axes) axis.size = axis.stride == 0 ? Dim(1) : axis.size;
+      operand = contiguous_copy(operand);
+    }
+  } else if (!has_contiguous_lines(result) || !has_contiguous_lines(operands[0])) {
+    // Lines of one element can lie anywhere.
+    result.axes.push_back({1, 0});
+    operands[0].axes.push_back({1, 0});
   }
-  if (!fits || (op != &op::outer_sum && !row_part(result.shape(), rows))) return std::nullopt;
-  std::vector<RowRange> checked;
-  for (std::size_t i = 0; i < ranges.size(); ++i) {
-    const std::optional<RowRange> range = ranges[i];
-    if (!range || !row_part(node.operands[i].shape(), *range)) return std::nullopt;
-    checked.push_back(*range);
-  }
-  return checked;
+  return emit(op, result, operands);
 }
 
-RowView RowLowering::new_buffer(const RowView& part, Storage storage, const Expr& tensor) {
-  plan_.buffers.push_back({storage, part.height * part.width, tensor});
-  return {static_cast<int>(plan_.buffers.size()) - 1, 0, part.height, part.width, part.width};
+Strided RowLowering::contiguous_copy(const Strided& view) {
+  Strided result = new_buffer(view.shape());
+  copy(result, view);
+  return result;
 }
 
-RowInstruction& RowLowering::emit(RowOp op, const RowView& result, std::vector<RowView> operands) {
-  return plan_.instructions.emplace_back(RowInstruction{op, result, std::move(operands)});
+Strided RowLowering::with_shape(const Strided& view, const Shape& shape) {
+  const std::optional<Strided> same = reshaped(view, shape);
+  return same ? *same : contiguous(contiguous_copy(view).buffer, shape);
 }
 
-Transfer RowLowering::transfer_for(const Expr& tensor, const Expr& x, RowRange rows, bool has_steps) {
+/// As `[lines, width]`, or as `[matrices, lines, width]`.
+Strided RowLowering::as_lines(const Strided& view, std::int64_t matrices) {
+  const Shape own = view.shape();
+  Shape shape{element_count({own.begin(), own.end() - 1}) / matrices, own.back()};
+  if (matrices > 1) shape.insert(shape.begin(), matrices);
+  const Strided lines = with_shape(view, shape);
+  return has_contiguous_lines(lines) ? lines : contiguous_copy(lines);
+}
+
+void RowLowering::transfer(RowOp op, RowPhase phase, const Strided& view, const Expr& tensor, const Expr& x,
+                           RowRange rows, bool has_steps) {
+  // In the tensor, the axes before the rows are one axis of lines, and those after them one of columns.
   const Shape& shape = x.shape();
-  const auto stride = [&](int axis) { return axis < 0 ? Dim(0) : element_count(part_of(shape, axis + 1, x.rank())); };
-  const auto [line, column] = part_axes(shape, rows).value_or(std::pair(-1, -1));
-  return {tensor, has_steps ? element_count(shape) : 0,
-          stride(rows.count > 0 && !rows.shared ? rows.first + rows.count - 1 : -1), stride(line), stride(column)};
+  const bool has_rows = rows.count > 0 && !rows.shared;
+  const Dim after = element_count({shape.begin() + (has_rows ? rows.first + rows.count : 0), shape.end()});
+  const Dim before = has_rows ? element_count({shape.begin(), shape.begin() + rows.first}) : 1;
+  const Dim gap = element_count({shape.begin() + rows.first, shape.end()});
+  const Strided lines = as_lines(with_shape(view, after == 1 ? Shape{1, before} : Shape{before, after}), 1);
+  RowInstruction& instruction = emit(op, lines);
+  instruction.phase = phase;
+  instruction.transfer = {tensor, has_steps ? element_count(shape) : 0, has_rows ? after : 0, before == 1 ? 0 : gap,
+                          after == 1 && before != 1 ? gap : 1};
 }
 
-RowView RowLowering::import_shared(const Expr& x, const RowView& part) {
-  if (x.dtype() != boolean) return new_buffer(part, Storage::tensor_shared, x);
-  RowView view = new_buffer(part, Storage::converted);
-  RowInstruction& load = emit(RowOp::load, view);
-  load.transfer = {.tensor = x, .line_stride = part.width, .column_stride = 1};
-  load.phase = RowPhase::setup;
+Strided RowLowering::import_shared(const Expr& x, const Shape& shape) {
+  if (x.dtype() != boolean) return new_buffer(shape, Storage::tensor_shared, x);
+  Strided view = new_buffer(shape, Storage::converted);
+  transfer(RowOp::load, RowPhase::setup, view, x, x, {}, false);
   return view;
 }
 
-RowView RowLowering::view_of(const Expr& x, RowRange rows) {
-  if (const auto own = views_.find(x); own != views_.end()) {
-    return reshaped(own->second, row_part(x.shape(), rows).value_or(own->second));
-  }
+Strided RowLowering::view_of(const Expr& x, RowRange rows) {
+  if (const auto own = views_.find(x); own != views_.end()) return with_shape(own->second, row_shape(x.shape(), rows));
   const auto key = std::tuple(x.node()->id, x.output(), rows);
   if (!imported_.contains(key)) imported_[key] = import_value(x, rows);
   return imported_[key];
 }
 
-RowView RowLowering::reshaped(RowView view, const RowView& part) {
-  if (view.height == part.height && view.width == part.width) return view;
-  if (view.height != 1 && view.line_stride != view.width) view = emit(RowOp::copy, new_buffer(view), {view}).result;
-  return {view.buffer, view.offset, part.height, part.width, part.width};
+Strided RowLowering::mapped(const Op& function, const Shape& shape, std::vector<Strided> operands, bool on_integers) {
+  Strided result = new_buffer(shape);
+  std::optional<AxisOrder> shared_order;
+  for (const Strided& operand : operands) {
+    if (operand.shape() != shape) continue;
+    shared_order =
+        !shared_order || shared_order == memory_order(operand) ? memory_order(operand) : memory_order(result);
+  }
+  if (shared_order) result = laid_out(result, *shared_order);
+  RowInstruction& instruction = emit_elementwise(RowOp::map, result, std::move(operands));
+  instruction.function = &function;
+  instruction.on_integers = on_integers;
+  return result;
 }
 
-RowView RowLowering::reduced(const Node& node, RowRange rows, RowView view) {
-  const bool is_sum = node.op == &op::sum;
-  const RowView part = row_part(node.output().shape(), rows).value_or(view);
-  if (view.width != part.width) {
-    view = emit(is_sum ? RowOp::line_sum : RowOp::line_max, new_buffer({.height = view.height}), {view}).result;
-  }
-  if (view.height != part.height && view.width == 1) {
-    const RowView line = reshaped(view, {.width = view.height});
-    view = emit(is_sum ? RowOp::line_sum : RowOp::line_max, new_buffer({}), {line}).result;
-  } else if (view.height != part.height) {
-    view = emit(is_sum ? RowOp::column_sum : RowOp::column_max, new_buffer({.width = view.width}), {view}).result;
+/// One axis at a time. The contiguous one goes last, as it is the dearest to reduce and least is left by then.
+Strided RowLowering::reduced(Strided view, const Shape& shape, bool is_sum) {
+  while (view.shape() != shape) {
+    if (!has_contiguous_lines(in_order(view, memory_order(view)))) view = contiguous_copy(view);
+    AxisOrder order = memory_order(view);
+    auto chosen = std::find_if(order.rbegin() + 1, order.rend(),
+                               [&](std::size_t axis) { return view.axes[axis].size != shape[axis]; });
+    const bool along_lines = chosen == order.rend();
+    const std::size_t axis = along_lines ? order.back() : *chosen;
+    if (!along_lines) std::rotate(chosen.base() - 1, chosen.base(), order.end() - 1);
+    Shape left = view.shape();
+    left[axis] = 1;
+    const Strided result = laid_out(new_buffer(left), order);
+    emit(along_lines ? (is_sum ? RowOp::line_sum : RowOp::line_max) : (is_sum ? RowOp::column_sum : RowOp::column_max),
+         in_order(result, order), {in_order(view, order)});
+    view = result;
   }
   return view;
+}
+
+/// A concatenation, or a pad, which is one with zeros.
+Strided RowLowering::joined(const Node& node, RowRange rows, const std::vector<Strided>& parts) {
+  Strided whole = new_buffer(row_shape(node.output().shape(), rows));
+  const std::size_t axis = rows.within_row(node.attributes.ints[0]);
+  Dim begin = 0;
+  const auto append = [&](const Strided& part, const Dim& size) {
+    copy(part_along(whole, axis, begin, size), part);
+    begin = begin + size;
+  };
+  const auto append_zeros = [&](const Dim& size) {
+    if (size != 0) append(import_shared(node.output().graph().constant(0.0F), {}), size);
+  };
+  if (node.op == &op::pad) append_zeros(node.attributes.dims[0]);
+  for (const Strided& part : parts) append(part, part.axes[axis].size);
+  append_zeros(whole.axes[axis].size - begin);
+  return whole;
+}
+
+Strided RowLowering::product(const Node& node, RowRange rows, const std::vector<Strided>& operands) {
+  const Shape shape = row_shape(node.output().shape(), rows);
+  if (operands.size() == 1) {
+    ProductWeights weights = weights_of(node);
+    const Strided lines = as_lines(operands[0], weights.matrices);
+    Strided result = new_buffer(shape);
+    emit(RowOp::product, as_lines(result, weights.matrices), {lines}).weights = std::move(weights);
+    return result;
+  }
+  // Each row has its own matrices: the sum over k of a[m, k, 1] b[1, k, n].
+  std::vector<Strided> factors = operands;
+  for (std::size_t i = 0; i < 2; ++i) {
+    std::vector<ViewAxis>& axes = factors[i].axes;
+    if (node.attributes.ints[i] != 0) std::swap(axes[axes.size() - 2], axes.back());
+    axes.insert(axes.end() - (i == 0 ? 0 : 2), {1, 0});
+  }
+  Shape terms = factors[0].shape();
+  terms.back() = shape.back();
+  Shape sums = terms;
+  sums[sums.size() - 2] = 1;
+  return with_shape(reduced(mapped(op::multiply, terms, factors), sums, true), shape);
 }
 
 void RowLowering::lower(const Node& node, RowRange rows) {
   const Op* op = node.op;
   const Expr x = node.output();
   const std::vector<RowRange> ranges = operand_rows(node, rows).value_or(std::vector<RowRange>());
-  std::vector<RowView> in;
+  std::vector<Strided> in;
   in.reserve(ranges.size());
   for (std::size_t i = 0; i < ranges.size(); ++i) in.push_back(view_of(node.operands[i], ranges[i]));
-  const RowView part = row_part(x.shape(), rows).value_or(RowView());
-  const auto columns = [](RowView view, const Dim& begin, const Dim& width) {
-    view.offset = view.offset + begin;
-    view.width = width;
-    return view;
-  };
+  const Shape shape = row_shape(x.shape(), rows);
 
-  if (op->traits.view || op == &op::transpose || (op == &op::cast && node.operands[0].dtype() == boolean)) {
-    views_[x] = reshaped(in[0], part);
+  Strided result;
+  if (op->traits.view || (op == &op::cast && node.operands[0].dtype() == boolean)) {
+    result = with_shape(in[0], shape);
+  } else if (op == &op::transpose) {
+    result = transposed(in[0], node, rows, ranges[0]);
   } else if (op == &op::slice) {
-    views_[x] = columns(in[0], node.attributes.dims[0], part.width);
+    result =
+        part_along(in[0], rows.within_row(node.attributes.ints[0]), node.attributes.dims[0], node.attributes.dims[1]);
   } else if (op == &op::sum || op == &op::max) {
-    views_[x] = reduced(node, rows, in[0]);
-  } else if (op == &op::concat) {
-    const RowView whole = views_[x] = new_buffer(part);
-    Dim begin = 0;
-    for (const RowView& piece : in) {
-      emit(RowOp::copy, columns(whole, begin, piece.width), {piece});
-      begin = begin + piece.width;
-    }
-  } else if (op == &op::pad) {
-    const RowView whole = views_[x] = new_buffer(part);
-    const RowView zero = import_shared(x.graph().constant(0.0F), {});
-    const Dim begin = node.attributes.dims[0];
-    const Dim end = begin + in[0].width;
-    if (begin != 0) emit(RowOp::copy, columns(whole, 0, begin), {zero});
-    emit(RowOp::copy, columns(whole, begin, in[0].width), {in[0]});
-    if (end != part.width) emit(RowOp::copy, columns(whole, end, part.width - end), {zero});
-  } else if (op == &op::matmul) {
-    emit(RowOp::product, views_[x] = new_buffer(part), in).weights = weights_of(node);
+    result = reduced(in[0], shape, op == &op::sum);
+  } else if (op == &op::concat || op == &op::pad) {
+    result = joined(node, rows, in);
+  } else if (op == &op::matmul || op == &op::batch_matmul) {
+    result = product(node, rows, in);
+  } else if (op == &op::broadcast) {
+    copy(result = new_buffer(shape), in[0]);
   } else {
-    RowInstruction& instruction =
-        emit(op == &op::broadcast ? RowOp::copy : RowOp::map, views_[x] = new_buffer(part), in);
-    instruction.function = op;
-    instruction.on_integers = node.operands[0].dtype() == int32;
+    result = mapped(*op, shape, in, node.operands[0].dtype() == int32);
   }
+  views_[x] = result;
 }
 
-void RowLowering::accumulate(const RowView& view, int accumulator) {
-  emit(RowOp::accumulate, {accumulator, 0, view.height, view.width, view.width}, {view});
+void RowLowering::accumulate(const Strided& view, int accumulator) {
+  emit_elementwise(RowOp::accumulate, contiguous(accumulator, view.shape()), {view});
 }
 
 void RowLowering::lower_sum(const Node& node, RowRange rows, int accumulator) {
-  const RowView first = view_of(node.operands[0], rows);
-  if (node.op == &op::sum) return accumulate(reduced(node, rows, first), accumulator);
-  const RowView second = view_of(node.operands[1], rows);
-  emit(RowOp::accumulate_outer, {accumulator, 0, first.width, second.width, second.width}, {first, second});
+  const Strided first = view_of(node.operands[0], rows);
+  const Shape& shape = node.output().shape();
+  if (node.op == &op::sum) return accumulate(reduced(first, row_shape(shape, rows), true), accumulator);
+  const std::int64_t matrices = element_count({shape.begin(), shape.end() - 2}).value();
+  Shape sums(shape.end() - 2, shape.end());
+  if (matrices > 1) sums.insert(sums.begin(), matrices);
+  emit(RowOp::accumulate_outer, contiguous(accumulator, sums),
+       {as_lines(first, matrices), as_lines(view_of(node.operands[1], rows), matrices)});
 }
 
 }  // namespace gyre

@@ -1,38 +1,12 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <tuple>
 
+#include "compile/rows/node_rows.hpp"
 #include "compile/rows/row_plan.hpp"
 
 namespace gyre {
-
-/// The axes of a value that its rows lie along.
-struct RowRange {
-  int first = 0;
-  int count = 0;
-  /// The value is the same for all rows: these axes have the size 1, and are broadcast.
-  bool shared = false;
-
-  bool holds(std::int64_t axis) const { return axis >= first && axis < first + count; }
-  friend auto operator<=>(const RowRange&, const RowRange&) = default;
-};
-
-/// What one row holds of a value, as a contiguous view of no buffer; nothing if that has too many axes.
-std::optional<RowView> row_part(const Shape& shape, RowRange rows);
-
-/// For a node whose result has its rows along `rows`, the same of each operand; nothing unless a row program can
-/// compute the node. For a sum over the rows, `rows` is the operand's.
-std::optional<std::vector<RowRange>> operand_rows(const Node& node, RowRange rows);
-
-/// Whether the node sums over its rows, so that its result is ready only after all of them.
-bool sums_rows(const Node& node, RowRange rows);
-
-/// Whether a tensor's elements can pass through a row program, which holds them as 32-bit words.
-inline bool fits_in_words(const Expr& x) {
-  return !type_of(x).array && (x.dtype() == float32 || x.dtype() == int32 || x.dtype() == boolean);
-}
 
 /// Turns nodes into instructions. Loops and blocks differ in how they import values from outside.
 class RowLowering {
@@ -47,27 +21,40 @@ class RowLowering {
   void lower(const Node& node, RowRange rows);
   /// Adds a node that sums over its rows to an accumulator.
   void lower_sum(const Node& node, RowRange rows, int accumulator);
-  void accumulate(const RowView& view, int accumulator);
+  void accumulate(const Strided& view, int accumulator);
 
-  RowView view_of(const Expr& x, RowRange rows);
+  /// With the axes that one row has of `x`.
+  Strided view_of(const Expr& x, RowRange rows);
   /// A view of a value that the program did not compute.
-  virtual RowView import_value(const Expr& x, RowRange rows) = 0;
-  RowView import_shared(const Expr& x, const RowView& part);
+  virtual Strided import_value(const Expr& x, RowRange rows) = 0;
+  Strided import_shared(const Expr& x, const Shape& shape);
 
-  /// `part` as the whole of a new buffer.
-  RowView new_buffer(const RowView& part, Storage storage = Storage::chunk, const Expr& tensor = {});
-  RowInstruction& emit(RowOp op, const RowView& result, std::vector<RowView> operands = {});
-  /// For a tensor that holds `x` for each step if `has_steps`, and else once.
-  static Transfer transfer_for(const Expr& tensor, const Expr& x, RowRange rows, bool has_steps);
+  Strided new_buffer(const Shape& shape, Storage storage = Storage::chunk, const Expr& tensor = {});
+  void copy(const Strided& to, const Strided& from) { emit_elementwise(RowOp::copy, to, {from}); }
+  /// A load or a store, of a tensor that holds `x` for each step if `has_steps`, and else once.
+  void transfer(RowOp op, RowPhase phase, const Strided& view, const Expr& tensor, const Expr& x, RowRange rows,
+                bool has_steps);
 
   RowPlan plan_;
-  std::unordered_map<Expr, RowView> views_;
+  std::unordered_map<Expr, Strided> views_;
+  /// Of the instructions that are emitted now.
+  RowPhase phase_ = RowPhase::before;
 
  private:
-  RowView reshaped(RowView view, const RowView& part);
-  RowView reduced(const Node& node, RowRange rows, RowView view);
+  RowInstruction& emit(RowOp op, const Strided& result, const std::vector<Strided>& operands = {});
+  RowInstruction& emit_elementwise(RowOp op, Strided result, std::vector<Strided> operands);
+  /// The result of an elementwise op, laid out as its operands are.
+  Strided mapped(const Op& function, const Shape& shape, std::vector<Strided> operands, bool on_integers = false);
+  Strided reduced(Strided view, const Shape& shape, bool is_sum);
+  Strided joined(const Node& node, RowRange rows, const std::vector<Strided>& parts);
+  Strided product(const Node& node, RowRange rows, const std::vector<Strided>& operands);
 
-  std::map<std::tuple<std::int64_t, int, RowRange>, RowView> imported_;
+  /// These two copy the view if they must.
+  Strided with_shape(const Strided& view, const Shape& shape);
+  Strided as_lines(const Strided& view, std::int64_t matrices);
+  Strided contiguous_copy(const Strided& view);
+
+  std::map<std::tuple<std::int64_t, int, RowRange>, Strided> imported_;
 };
 
 }  // namespace gyre

@@ -1,67 +1,103 @@
-// Three passes that cut the memory traffic of a row program, in the order in which they run.
+// Passes that cut the memory traffic of a row program, in the order in which they run.
 //
-// `combine_instructions` is a peephole pass. It joins an instruction to its only reader, if one kernel can do both:
-//
-//   t = a * b; y = t + c    ->    y = multiply+add(a, b, c)
+// `combine_instructions` drops dead instructions, and has a product start from what is added to it.
 //
 // `elide_copies` computes a value straight into the concatenation, tensor or state that it would be copied to:
 //
 //   t = tanh(z); h = copy(t)    ->    h = tanh(z)
 //
+// `reuse_states` also puts the values on the way from one state to the next in its place, so that a matrix takes up the
+// cache once:
+//
+//   t = a * S; S = t + u    ->    S = a * S; S = S + u
+//
 // `assign_stages` cuts the instructions into stages, at each new phase and around each large product. A buffer that one
 // stage alone uses need hold only a tile of rows, and not a whole chunk.
 #include <algorithm>
 
+#include "compile/rows/buffer_uses.hpp"
 #include "compile/rows/row_passes.hpp"
 #include "core/graph/op.hpp"
 
 namespace gyre {
 namespace {
 
-/// The instructions that write and read each buffer, in order.
-struct BufferUses {
-  explicit BufferUses(const RowPlan& plan) : writers_(plan.buffers.size()), readers_(plan.buffers.size()) {
-    for (std::size_t i = 0; i < plan.instructions.size(); ++i) {
-      const RowInstruction& instruction = plan.instructions[i];
-      if (instruction.op != RowOp::store) writers_[index(instruction.result)].push_back(i);
-      for (const RowView& view : views_read(instruction)) readers_[index(view)].push_back(i);
-    }
-  }
-
-  const std::vector<std::size_t>& writers(const RowView& view) const { return writers_[index(view)]; }
-  const std::vector<std::size_t>& readers(const RowView& view) const { return readers_[index(view)]; }
-
- private:
-  static std::size_t index(const RowView& view) { return static_cast<std::size_t>(view.buffer); }
-
-  std::vector<std::vector<std::size_t>> writers_;
-  std::vector<std::vector<std::size_t>> readers_;
-};
-
-bool same_extent(const RowView& a, const RowView& b) { return a.height == b.height && a.width == b.width; }
-
-bool same_location(const RowView& a, const RowView& b) {
-  return a.buffer == b.buffer && a.offset == b.offset && same_extent(a, b) &&
-         (a.height == 1 || a.line_stride == b.line_stride);
-}
-
-bool is_contiguous(const RowView& view) { return view.height == 1 || view.line_stride == view.width; }
-
-bool is_whole_temporary(const RowPlan& plan, const RowView& view) {
-  return plan.buffer(view).storage == Storage::chunk && view.height * view.width == plan.buffer(view).size;
-}
-
 void erase_marked(RowPlan& plan, const std::vector<bool>& marked) {
   std::size_t next = 0;
   std::erase_if(plan.instructions, [&](const RowInstruction&) { return marked[next++]; });
 }
+
+/// Whether `value` may be computed straight into the state `target`, which the instruction at `until` overwrites
+/// anyway.
+bool can_overwrite(const RowPlan& plan, const BufferUses& uses, const RowView& value, const RowView& target,
+                   std::size_t until) {
+  if (uses.writers(value).size() != 1) return false;
+  const std::size_t position = uses.writers(value)[0];
+  const RowInstruction& writer = plan.instructions[position];
+  const auto is_in_phase = [&](std::size_t i) { return plan.instructions[i].phase == plan.instructions[until].phase; };
+  const auto needs_old_state = [&](std::size_t i) { return i > position && i <= until; };
+  if (!is_in_phase(position) || !std::ranges::all_of(uses.readers(value), is_in_phase) ||
+      std::ranges::any_of(uses.readers(target), needs_old_state)) {
+    return false;
+  }
+  RowView in_place = writer.result;
+  in_place.buffer = target.buffer;
+  in_place.offset = in_place.offset + target.offset;
+  return std::ranges::all_of(writer.operands, [&](const RowView& operand) {
+    return operand.buffer != target.buffer || (writer.op == RowOp::map && same_location(operand, in_place));
+  });
+}
+
+bool can_elide(const RowPlan& plan, const BufferUses& uses, std::size_t position) {
+  const RowInstruction& copy = plan.instructions[position];
+  if (copy.op != RowOp::copy) return false;
+  const RowView& from = copy.operands[0];
+  if (!plan.is_whole_temporary(from) || from.shape() != copy.result.shape() || !copy.result.is_contiguous())
+    return false;
+  const Storage storage = plan.buffer(copy.result).storage;
+  const auto is_in_phase = [&](std::size_t i) { return plan.instructions[i].phase == copy.phase; };
+  if (storage == Storage::history) return std::ranges::all_of(uses.writers(from), is_in_phase);
+  return storage != Storage::state || can_overwrite(plan, uses, from, copy.result, position);
+}
+
+void move_buffer(RowPlan& plan, int from, const RowView& to) {
+  for (RowInstruction& instruction : plan.instructions) {
+    for_each_view(instruction, [&](RowView& view) {
+      if (view.buffer != from) return;
+      view.buffer = to.buffer;
+      view.offset = view.offset + to.offset;
+    });
+  }
+}
+
+/// An operand of the map at `position`, which writes a state, that could lie in that state too.
+std::optional<RowView> operand_to_reuse(const RowPlan& plan, const BufferUses& uses, std::size_t position) {
+  const RowInstruction& map = plan.instructions[position];
+  if (map.op != RowOp::map || plan.buffer(map.result).storage != Storage::state) return std::nullopt;
+  std::optional<RowView> earliest;
+  for (const RowView& operand : map.operands) {
+    const auto is_aligned = [&](const RowView& other) {
+      return other.buffer != operand.buffer || same_location(other, operand);
+    };
+    if (!plan.is_whole_temporary(operand) || operand.shape() != map.result.shape() ||
+        uses.readers(operand).back() != position || !std::ranges::all_of(map.operands, is_aligned) ||
+        !can_overwrite(plan, uses, operand, map.result, position)) {
+      continue;
+    }
+    if (!earliest || uses.writers(operand)[0] < uses.writers(*earliest)[0]) earliest = operand;
+  }
+  return earliest;
+}
+
+}  // namespace
 
 void drop_dead_instructions(RowPlan& plan) {
   std::vector<bool> read(plan.buffers.size());
   std::vector<bool> dead(plan.instructions.size());
   for (std::size_t i = plan.instructions.size(); i-- > 0;) {
     const RowInstruction& instruction = plan.instructions[i];
-    dead[i] = instruction.op != RowOp::store && plan.buffer(instruction.result).storage == Storage::chunk &&
+    const Storage storage = plan.buffer(instruction.result).storage;
+    dead[i] = instruction.op != RowOp::store && (storage == Storage::chunk || storage == Storage::history) &&
               !read[static_cast<std::size_t>(instruction.result.buffer)];
     if (dead[i]) continue;
     for (const RowView& view : views_read(instruction)) read[static_cast<std::size_t>(view.buffer)] = true;
@@ -69,87 +105,26 @@ void drop_dead_instructions(RowPlan& plan) {
   erase_marked(plan, dead);
 }
 
-bool is_map(const RowInstruction& instruction, const Op& function) {
-  return instruction.op == RowOp::map && instruction.function == &function && instruction.first_function == nullptr;
-}
-
-/// The pairs that cells and their gradients are mostly made of.
-bool can_pair(const RowInstruction& first, const RowInstruction& second) {
-  if (is_map(first, op::multiply)) {
-    return is_map(second, op::add) || is_map(second, op::multiply) || is_map(second, op::tanh_slope) ||
-           is_map(second, op::sigmoid_slope);
-  }
-  if (is_map(first, op::add)) return is_map(second, op::sigmoid) || is_map(second, op::tanh) || is_map(second, op::add);
-  return is_map(first, op::subtract) && is_map(second, op::exp);
-}
-
-/// Makes `user` do the work of `source`, which gives its operand at `position`, if one kernel can do both.
-bool absorb(RowInstruction& user, std::size_t position, const RowInstruction& source) {
-  const bool commutes = is_map(user, op::add) || is_map(user, op::multiply);
-  if (user.op == RowOp::map && same_extent(source.result, user.result) && (position == 0 || commutes)) {
-    const bool adds_to_product = is_map(user, op::add) && source.op == RowOp::product && source.operands.size() == 1 &&
-                                 user.operands[1 - position].width == user.result.width;
-    if (!adds_to_product && !can_pair(source, user)) return false;
-    user.operands.erase(user.operands.begin() + static_cast<std::ptrdiff_t>(position));
-    user.operands.insert(user.operands.begin(), source.operands.begin(), source.operands.end());
-    user.op = source.op;
-    user.weights = source.weights;
-    user.first_function = source.function;
-    return true;
-  }
-  if (!is_map(source, op::multiply) || user.operands.size() != 1) return false;
-  const bool is_first_whole = same_extent(source.operands[0], source.result);
-  const RowView& whole = source.operands[is_first_whole ? 0 : 1];
-  const RowView& factor = source.operands[is_first_whole ? 1 : 0];
-  const bool fits = (user.op == RowOp::accumulate && same_extent(factor, whole)) ||
-                    (user.op == RowOp::line_sum && factor.width == whole.width) ||
-                    (user.op == RowOp::column_sum && factor.width == 1);
-  if (!fits || !same_extent(whole, source.result)) return false;
-  user.operands = {whole, factor};
-  return true;
-}
-
-/// Whether the one instruction that computes a state's next value may write it over the old one.
-bool can_update_in_place(const RowPlan& plan, const BufferUses& uses, const RowInstruction& move) {
-  const RowView& next = move.operands[0];
-  if (uses.writers(next).size() != 1) return false;
-  const std::size_t position = uses.writers(next)[0];
-  const RowInstruction& writer = plan.instructions[position];
-  const auto is_inside = [&](std::size_t i) { return plan.instructions[i].phase == RowPhase::inside; };
-  if (!is_inside(position) || !std::ranges::all_of(uses.readers(next), is_inside)) return false;
-  if (std::ranges::any_of(uses.readers(move.result), [&](std::size_t i) { return i > position && is_inside(i); }))
-    return false;
-  const bool elementwise = writer.op == RowOp::map;
-  return std::ranges::all_of(writer.operands, [&](const RowView& operand) {
-    return operand.buffer != move.result.buffer ||
-           (elementwise && same_location(operand, move.result) && same_extent(operand, writer.result));
-  });
-}
-
-bool can_elide(const RowPlan& plan, const BufferUses& uses, const RowInstruction& copy) {
-  if (copy.op != RowOp::copy) return false;
-  const RowView& from = copy.operands[0];
-  if (!is_whole_temporary(plan, from) || !same_extent(from, copy.result) || !is_contiguous(copy.result)) return false;
-  return plan.buffer(copy.result).storage != Storage::state || can_update_in_place(plan, uses, copy);
-}
-
-}  // namespace
-
 void combine_instructions(RowPlan& plan) {
   drop_dead_instructions(plan);
   const BufferUses uses(plan);
   std::vector<bool> absorbed(plan.instructions.size());
-  for (RowInstruction& user : plan.instructions) {
-    for (std::size_t position = user.operands.size(); position-- > 0;) {
-      const RowView operand = user.operands[position];
-      if (!is_whole_temporary(plan, operand) || uses.readers(operand).size() != 1 || uses.writers(operand).size() != 1)
+  for (RowInstruction& sum : plan.instructions) {
+    for (std::size_t position = 2; sum.op == RowOp::map && sum.function == &op::add && position-- > 0;) {
+      const RowView term = sum.operands[position];
+      if (!plan.is_whole_temporary(term) || uses.readers(term).size() != 1 || uses.writers(term).size() != 1) continue;
+      const std::size_t source = uses.writers(term)[0];
+      const RowInstruction& product = plan.instructions[source];
+      if (product.op != RowOp::product || product.operands.size() != 1 || product.phase != sum.phase) continue;
+      const std::optional<RowInstruction> fitted = with_extent(sum, product.result.shape());
+      if (!fitted || !same_location(fitted->operands[position], product.result) ||
+          fitted->operands[1 - position].width != product.result.width) {
         continue;
-      const std::size_t source = uses.writers(operand)[0];
-      if (plan.instructions[source].phase == user.phase && same_location(plan.instructions[source].result, operand) &&
-          absorb(user, position, plan.instructions[source])) {
-        absorbed[source] = true;
-        break;
       }
+      sum = product;
+      sum.result = fitted->result;
+      sum.operands.push_back(fitted->operands[1 - position]);
+      absorbed[source] = true;
     }
   }
   erase_marked(plan, absorbed);
@@ -158,31 +133,31 @@ void combine_instructions(RowPlan& plan) {
 void elide_copies(RowPlan& plan) {
   BufferUses uses(plan);
   for (std::size_t i = 0; i < plan.instructions.size();) {
-    if (!can_elide(plan, uses, plan.instructions[i])) {
+    if (!can_elide(plan, uses, i)) {
       ++i;
       continue;
     }
-    const int from = plan.instructions[i].operands[0].buffer;
-    const RowView to = plan.instructions[i].result;
+    const RowInstruction copy = plan.instructions[i];
     plan.instructions.erase(plan.instructions.begin() + static_cast<std::ptrdiff_t>(i));
-    const auto move = [&](RowView& view) {
-      if (view.buffer != from) return;
-      view.buffer = to.buffer;
-      view.offset = view.offset + to.offset;
-    };
-    for (RowInstruction& instruction : plan.instructions) {
-      move(instruction.result);
-      std::ranges::for_each(instruction.operands, move);
-    }
+    move_buffer(plan, copy.operands[0].buffer, copy.result);
     uses = BufferUses(plan);
+  }
+}
+
+void reuse_states(RowPlan& plan) {
+  BufferUses uses(plan);
+  for (std::size_t i = plan.instructions.size(); i-- > 0;) {
+    if (const std::optional<RowView> operand = operand_to_reuse(plan, uses, i)) {
+      move_buffer(plan, operand->buffer, RowView(plan.instructions[i].result));
+      uses = BufferUses(plan);
+    }
   }
 }
 
 void assign_stages(RowPlan& plan) {
   // A product wants many rows at once, and the work between products few enough to stay in L1.
   const auto stands_alone = [&](const RowInstruction& instruction) {
-    const bool is_product = instruction.op == RowOp::product || instruction.op == RowOp::accumulate_outer;
-    return is_product && instruction.phase != RowPhase::inside && (plan.loop != nullptr || plan.rows != 1);
+    return is_product(instruction) && instruction.phase != RowPhase::inside && (plan.loop != nullptr || plan.rows != 1);
   };
   std::vector<int> stage_of(plan.buffers.size(), -1);
   std::vector<bool> crosses(plan.buffers.size());
@@ -197,8 +172,7 @@ void assign_stages(RowPlan& plan) {
       if (stage_of[buffer] >= 0 && stage_of[buffer] != instruction.stage) crosses[buffer] = true;
       stage_of[buffer] = instruction.stage;
     };
-    note(instruction.result);
-    std::ranges::for_each(instruction.operands, note);
+    for_each_view(instruction, note);
     previous = &instruction;
   }
   for (std::size_t i = 0; i < plan.buffers.size(); ++i) {

@@ -8,11 +8,25 @@ namespace gyre {
 /// Hoists and sinks in a loop: marks each instruction as before, inside or after the steps, and sorts them so.
 void mark_phases(RowPlan& plan, const Passes& passes);
 
-/// Drops dead instructions, and joins pairs that one kernel can do.
+void drop_dead_instructions(RowPlan& plan);
+/// Does that, and joins each product to the addition that follows it.
 void combine_instructions(RowPlan& plan);
+
+/// Reorders each phase so that instructions with one extent come together, in as few runs as it can.
+void order_for_fusion(RowPlan& plan, const Target& target);
 
 /// Copy elision: writes values where they are wanted instead of copying them there, and updates states in place.
 void elide_copies(RowPlan& plan);
+/// After that: computes the values that lead from a state to its next value in its place too.
+void reuse_states(RowPlan& plan);
+
+/// Finds the independent parts of a row's recurrence, if it is large enough to be worth splitting.
+void split_into_groups(RowPlan& plan);
+/// After `assign_stages`: has the groups share the buffers that they use only while they run.
+void share_buffers_among_groups(RowPlan& plan);
+
+/// Marks the fused regions, in the order that the instructions have, and the buffers that stay within one.
+void mark_regions(RowPlan& plan, const Target& target);
 
 /// Groups the instructions into stages, and marks the buffers that live within one.
 void assign_stages(RowPlan& plan);

@@ -13,13 +13,52 @@
 namespace gyre {
 namespace {
 
+/// With less work in an instruction, calling it for one row would cost more than the row.
+constexpr std::int64_t min_words_of_single_row = 256;
+
 std::size_t index_of(const RowView& view) { return static_cast<std::size_t>(view.buffer); }
 
-/// A matrix for each row and step, as in attention, is too large to keep for a chunk.
-bool is_too_large_for_chunk(const RowPlan& plan, const RowInstruction& instruction) {
-  if (plan.rows == 1 || instruction.op == RowOp::load || instruction.op == RowOp::store) return false;
-  return (instruction.result.height != 1 && instruction.op != RowOp::accumulate_outer) ||
-         std::ranges::any_of(instruction.operands, [](const RowView& view) { return view.height != 1; });
+/// Tells the instructions on matrices, as in attention or on a matrix state, from those on vectors. Hoisting or sinking
+/// the former would keep a matrix for each row and step of a chunk. A vector that is split into heads has two axes too,
+/// but is no larger than the products that it comes from.
+class MatrixWork {
+ public:
+  explicit MatrixWork(const RowPlan& plan) : is_one_row_(plan.rows == 1) {
+    for (const RowInstruction& instruction : plan.instructions) {
+      if (instruction.op != RowOp::product) continue;
+      for_each_view(instruction, [&](const RowView& view) {
+        if (view.count().is_constant()) widest_vector_ = std::max(widest_vector_, view.count().value());
+      });
+    }
+  }
+
+  bool holds(const RowInstruction& instruction) const {
+    if (is_transfer(instruction)) return false;
+    const RowView& extent = is_product(instruction) ? instruction.operands[0] : extent_of(instruction);
+    const auto axes = std::ranges::count_if(extent.shape(), [](const Dim& size) { return size != 1; });
+    if (extent.count().is_constant()) return axes > 1 && extent.count().value() > widest_vector_;
+    // In a body of one row, the batch is an axis of each value.
+    return axes > (is_one_row_ ? 2 : 1);
+  }
+
+ private:
+  bool is_one_row_;
+  std::int64_t widest_vector_ = 64;
+};
+
+bool changes_at_each_step(const RowPlan& plan, const RowView& view) {
+  return plan.buffer(view).storage == Storage::state || plan.buffer(view).storage == Storage::history;
+}
+
+/// The buffers that the recomputation needs, and that must therefore be filled before the steps.
+std::vector<bool> inputs_of_recomputation(const RowPlan& plan) {
+  std::vector<bool> needed(plan.buffers.size());
+  for (auto instruction = plan.instructions.rbegin(); instruction != plan.instructions.rend(); ++instruction) {
+    const bool is_temporary = plan.buffer(instruction->result).storage == Storage::chunk;
+    if (instruction->phase != RowPhase::recompute && !(is_temporary && needed[index_of(instruction->result)])) continue;
+    for (const RowView& operand : instruction->operands) needed[index_of(operand)] = true;
+  }
+  return needed;
 }
 
 /// A state is overwritten at each step, so its readers in the phase `after` get a copy from every step.
@@ -27,7 +66,7 @@ void keep_history(RowPlan& plan) {
   std::vector<int> history(plan.buffers.size(), -1);
   std::vector<RowInstruction> copies;
   const auto redirect = [&](RowView& view) {
-    if (plan.buffer(view).storage != Storage::state) return;
+    if (!changes_at_each_step(plan, view)) return;
     int& copy = history[index_of(view)];
     if (copy < 0) {
       const Dim size = plan.buffer(view).size;
@@ -50,7 +89,7 @@ void keep_history(RowPlan& plan) {
 void load_constants_once(RowPlan& plan) {
   std::vector<bool> read_outside(plan.buffers.size());
   for (const RowInstruction& instruction : plan.instructions) {
-    if (instruction.phase == RowPhase::inside) continue;
+    if (is_stepwise(instruction.phase)) continue;
     for (const RowView& view : views_read(instruction)) read_outside[index_of(view)] = true;
   }
   for (RowInstruction& load : plan.instructions) {
@@ -67,7 +106,9 @@ void load_constants_once(RowPlan& plan) {
 void mark_phases(RowPlan& plan, const Passes& passes) {
   std::vector<RowInstruction>& instructions = plan.instructions;
   const auto runs_each_step = [&](std::size_t i) { return instructions[i].phase == RowPhase::before; };
-  const auto is_state = [&](const RowView& view) { return plan.buffer(view).storage == Storage::state; };
+  const auto is_state = [&](const RowView& view) { return changes_at_each_step(plan, view); };
+  const MatrixWork matrix_work(plan);
+  std::vector<bool> feeds_step = inputs_of_recomputation(plan);
 
   // Forwards: what depends on a state. A pinned instruction stays inside whether or not a state needs it.
   std::vector<bool> pinned(instructions.size());
@@ -75,17 +116,16 @@ void mark_phases(RowPlan& plan, const Passes& passes) {
   std::vector<bool> holds_state(plan.buffers.size());
   for (std::size_t i = 0; i < instructions.size(); ++i) {
     const RowInstruction& instruction = instructions[i];
-    if (!runs_each_step(i) || instruction.op == RowOp::load || instruction.op == RowOp::store) continue;
+    if (!runs_each_step(i) || is_transfer(instruction) || feeds_step[index_of(instruction.result)]) continue;
     const bool reads_state = std::ranges::any_of(
         instruction.operands, [&](const RowView& v) { return is_state(v) || holds_state[index_of(v)]; });
-    pinned[i] = is_state(instruction.result) || is_too_large_for_chunk(plan, instruction) ||
-                (reads_state ? !passes.sink : !passes.hoist);
+    pinned[i] =
+        is_state(instruction.result) || matrix_work.holds(instruction) || (reads_state ? !passes.sink : !passes.hoist);
     needs_state[i] = reads_state || pinned[i];
     if (needs_state[i]) holds_state[index_of(instruction.result)] = true;
   }
 
   // Backwards: what feeds no pinned instruction sinks. Of the rest, what needs no state stays hoisted.
-  std::vector<bool> feeds_step(plan.buffers.size());
   for (std::size_t i = instructions.size(); i-- > 0;) {
     RowInstruction& instruction = instructions[i];
     if (!runs_each_step(i)) continue;
@@ -99,6 +139,14 @@ void mark_phases(RowPlan& plan, const Passes& passes) {
   keep_history(plan);
   load_constants_once(plan);
   std::ranges::stable_sort(instructions, {}, &RowInstruction::phase);
+
+  const auto any_step_has = [&](const auto& holds) {
+    return std::ranges::any_of(instructions, [&](const RowInstruction& i) { return is_stepwise(i.phase) && holds(i); });
+  };
+  plan.prefers_single_rows = !any_step_has(is_product) && any_step_has([&](const RowInstruction& i) {
+    const Dim words = extent_of(i).count();
+    return matrix_work.holds(i) && words.is_constant() && words.value() >= min_words_of_single_row;
+  });
 }
 
 }  // namespace gyre

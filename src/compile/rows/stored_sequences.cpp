@@ -45,8 +45,8 @@ void store_state_once(RowPlan& plan, const Loop::Carry& carry, Readers& readers,
   const Loop& loop = loop_of(*plan.loop);
   const Expr before = stack_of(*plan.loop, carry.parameter);
   const Expr after = stack_of(*plan.loop, carry.next);
-  if (!before.defined() || !after.defined() || made_by(carry.next, op::parameter) ||
-      !stays_between_loops(before, loop, readers))
+  if (!before.defined() || !after.defined() || plan.has_phase(RowPhase::checkpoint) ||
+      made_by(carry.next, op::parameter) || !stays_between_loops(before, loop, readers))
     return;
   for (ScheduleItem* reader : readers[before]) {
     if (!reader->rows) continue;
@@ -93,7 +93,8 @@ void trim_stored_sequences(std::vector<ScheduleItem>& items, std::span<const Exp
     for (const Loop::Carry& carry : loop.carries) store_state_once(*item.rows, carry, readers, shifted);
     for (RowInstruction& store : item.rows->instructions) {
       const Expr stack = store.transfer.tensor;
-      if (store.op != RowOp::store || !stays_between_loops(stack, loop, readers)) continue;
+      if (store.op != RowOp::store || store.phase == RowPhase::checkpoint || !stays_between_loops(stack, loop, readers))
+        continue;
       shifted[stack].insert(shifted[stack].end(), readers[stack].begin(), readers[stack].end());
       make_private(*item.rows, store.transfer, shifted[stack]);
     }

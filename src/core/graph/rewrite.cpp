@@ -7,7 +7,7 @@
 #include "core/graph/op.hpp"
 #include "core/graph/rows.hpp"
 #include "core/messages/message.hpp"
-#include "gyre/core/ops.hpp"
+#include "core/ops/support.hpp"
 
 namespace gyre {
 
@@ -192,10 +192,17 @@ std::vector<Expr> without_lengths(const Node& node) {
   Expr lengths = loop.lengths;
   if (loop.steps) lengths = check_index(lengths, *loop.steps + 1, message("loop '", loop.name, "': a length"));
 
+  // An inner loop that takes all its steps in the outer loop's active rows, and none in the others, keeps that mask.
+  const std::vector<Expr>& choice = loop.lengths.node()->operands;
+  const bool is_choice = made_by(loop.lengths, op::select) && loop.steps && loop.steps->is_constant() &&
+                         choice[0].shape() == loop.lengths.shape() && is_filled_with(choice[2], 0) &&
+                         is_filled_with(choice[1], static_cast<double>(loop.steps->value()));
+  const Expr all_or_nothing = is_choice ? choice[0] : Expr();
+
   Rewriter rewriter(graph);
   OpenScope scope(graph, loop.name);
   Loop copy = rewriter.start_body(loop, scope);
-  const Expr active = scope.index() < lengths;
+  const Expr active = all_or_nothing.defined() ? all_or_nothing : scope.index() < lengths;
   if (loop.active.defined()) rewriter.bind(loop.active, active);
   const auto mask = [&](const Expr& x, bool per_row) { return per_row ? keep_active_rows(active, x, 0) : x; };
   for (const Loop::Carry& carry : loop.carries) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/graph/dim_terms.hpp"
 #include "core/ops/elementwise.hpp"
 #include "core/ops/support.hpp"
 
@@ -27,7 +28,18 @@ bool can_fail(const Node& node) {
   if (node.op != &op::slice && node.op != &op::pad) return node.op->traits.may_fail;
   // With constant sizes, the shape rule has checked the range.
   const Dim& size = node.operands[0].shape(static_cast<int>(node.attributes.ints[0]));
-  return !node.sizes.empty() || !size.is_constant();
+  if (node.sizes.empty() && size.is_constant()) return false;
+  const Dim& begin = node.attributes.dims[0];
+  const Dim& part = node.op == &op::slice ? node.attributes.dims[1] : size;
+  const Dim& whole = node.op == &op::slice ? size : node.attributes.dims[1];
+  // An input's size is never negative, and so neither is a sum of them.
+  const auto is_a_size = [](const Dim& dim) {
+    const auto is_plain = [](const DimTerms::Term& term) {
+      return term.factor > 0 && std::ranges::all_of(term.atoms, [](const Expr& x) { return made_by(x, op::symbol); });
+    };
+    return DimTerms::constant_of(dim) >= 0 && std::ranges::all_of(DimTerms::of(dim), is_plain);
+  };
+  return !is_a_size(begin) || !is_a_size(part) || !is_a_size(whole - begin - part);
 }
 
 }  // namespace gyre

@@ -91,7 +91,7 @@ StepFlow::Flow StepFlow::at(const Expr& x) const {
 }
 
 StepFlow::Flow StepFlow::seen_from(std::string_view layer, const Expr& x) const {
-  const Flow flow = at(x);
+  Flow flow = at(x);
   if (flow.kind != Kind::by_hand || is_within(layer, flow.source->layer)) return flow;
   if (x.rank() > 0 && is_steps(x.shape(0))) return {Kind::per_step};
   return {std::ranges::any_of(x.shape(), [&](const Dim& size) { return varies(size); }) ? Kind::mixed : Kind::summary,
@@ -165,7 +165,7 @@ StepFlow::Flow StepFlow::of_leaf(const Node& node) const {
 
 StepFlow::Flow StepFlow::of_op(const Node& node) const {
   if (is_padding_mask(node)) return with_step_axis(node, -1, 1);
-  const Flow mixed{Kind::mixed, &node};
+  Flow mixed{Kind::mixed, &node};
   Flow joined;
   std::vector<RowAxis> axes;
   for (const Expr& operand : node.operands) {

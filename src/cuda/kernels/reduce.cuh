@@ -1,10 +1,9 @@
-// Folds the middle axis of [outer, count, inner] by COMBINE from START, into [outer, gridDim.y, inner]. With `factors`,
-// of products. The order is fixed, so the same sizes give the same bits. Needs the type T.
+// Folds the middle axis of [outer, count, inner] by COMBINE from START, into [outer, gridDim.y, inner]. The order is
+// fixed, so the same sizes give the same bits. Needs the type T.
 struct Arguments {
   T* result;
   const T* terms;
-  const T* factors;
-  Index term_stride, factor_stride;
+  Index term_stride;
   Index outer, count, inner;
   // The threads of a block along the inner and the middle axis; both are powers of two.
   Index across, along;
@@ -22,16 +21,9 @@ extern "C" __global__ void __launch_bounds__(256) kernel(const Arguments p) {
   T total = START;
   if (is_inside) {
     const T* terms = p.terms + outer * p.count * p.term_stride + column;
-    const T* factors = p.factors + outer * p.count * p.factor_stride + column;
     const Index first = Index(blockIdx.y) * along + lane, step = Index(gridDim.y) * along;
-    if (p.factors == nullptr) {
 #pragma unroll 4
-      for (Index i = first; i < p.count; i += step) total = COMBINE(total, terms[i * p.term_stride]);
-    } else {
-#pragma unroll 4
-      for (Index i = first; i < p.count; i += step)
-        total = COMBINE(total, op_multiply(terms[i * p.term_stride], factors[i * p.factor_stride]));
-    }
+    for (Index i = first; i < p.count; i += step) total = COMBINE(total, terms[i * p.term_stride]);
   }
   for (unsigned half = along / 2; half > 0; half /= 2) {
     if (lane >= half && lane < 2 * half) partial[threadIdx.x] = total;

@@ -77,7 +77,7 @@ class RowWriter {
     const Dim& size = staged_.buffer(view).size;
     if (size == 1) return is_scalar(view);
     const RowView& extent = extent_of(instruction);
-    return team_.spread(extent) == Spread::units && view.height == 1 && view.width == extent.width &&
+    return team_.spread(extent) == Spread::units && is_one_line(view) && view.width == extent.width &&
            view.offset.is_constant() && view.offset.value() % team_.unit == 0 && size.is_constant() &&
            size.value() % team_.unit == 0 && team_.registers_for(size) <= 2 * max_early_loads;
   }
@@ -122,10 +122,14 @@ class RowWriter {
     }
   }
 
-  // One element of a view, by the `line`, `column` and register `r` of the surrounding loop.
+  // One element of a view, by the `outer` indices, `line`, `column` and register `r` of the surrounding loop.
 
   std::string offset_in_row(const RowView& view) {
-    return message(number(view.offset), view.height == 1 ? "" : " + line * " + number(view.line_stride),
+    std::string outer;
+    for (std::size_t axis = 0; axis < view.outer.size(); ++axis) {
+      if (view.outer[axis].size != 1) outer += message(" + outer", axis, " * ", number(view.outer[axis].stride));
+    }
+    return message(number(view.offset), outer, view.height == 1 ? "" : " + line * " + number(view.line_stride),
                    view.width == 1 ? "" : " + column");
   }
 
@@ -195,11 +199,22 @@ class RowWriter {
                      is_guarded ? message("  if (own >= ", team_.unit, ") continue;\n") : "", "  ", statement, "\n}\n");
     }
     const std::string width = number(extent.width);
-    if (extent.width == 0) return "";
-    return message("for (int e = first_lane; e < ", number(extent.height * extent.width),
-                   "; e += all_lanes) {\n  const int ",
-                   extent.height == 1 ? "column = e" : message("line = e / ", width, ", column = e % ", width), ";\n  ",
-                   statement, "\n}\n");
+    if (extent.count() == 0) return "";
+    return message(
+        "for (int e = first_lane; e < ", number(extent.count()), "; e += all_lanes) {\n  const int ",
+        is_one_line(extent) ? "column = e" : message(line_indices(extent, "e / " + width), ", column = e % ", width),
+        ";\n  ", statement, "\n}\n");
+  }
+
+  /// Declares `line` and the outer indices, from the position of a line among all.
+  std::string line_indices(const RowView& extent, std::string position) {
+    std::string indices = "line = " + position;
+    Dim size = extent.height;
+    for (std::size_t axis = extent.outer.size(); axis-- > 0; size = extent.outer[axis].size) {
+      position += " / " + number(size);
+      indices += message(" % ", number(size), ", outer", axis, " = ", position);
+    }
+    return indices;
   }
 
   std::string for_each(const RowView& extent, const std::string& statement, bool touches_memory = true) {
@@ -235,9 +250,7 @@ class RowWriter {
       return;
     const Spread spread = team_.spread(extent);
     if (spread != Spread::loop && !writes) code_.is_divisible = false;
-    accesses.push_back(
-        {view, writes, spread,
-         is_own && spread != Spread::scalar && view.height == extent.height && view.width == extent.width});
+    accesses.push_back({view, writes, spread, is_own && spread != Spread::scalar && view.shape() == extent.shape()});
   }
 
   /// The next step must not overtake what this one still reads or writes.
@@ -328,10 +341,6 @@ class RowWriter {
     for (const RowView& view : instruction.operands)
       operands.push_back(instruction.on_integers ? message("__float_as_int(", element(view), ")") : element(view));
     if (instruction.function == &op::cast) return operands[0];
-    if (instruction.first_function != nullptr) {
-      operands[0] = message("op_", instruction.first_function->name, "(", operands[0], ", ", operands[1], ")");
-      operands.erase(operands.begin() + 1);
-    }
     std::string call = message("op_", instruction.function->name, "(", operands[0]);
     for (std::size_t i = 1; i < operands.size(); ++i) call += ", " + operands[i];
     return call + ")";
@@ -342,10 +351,7 @@ class RowWriter {
     const std::string term = element(instruction.operands[0]);
     if (instruction.op == RowOp::line_max || instruction.op == RowOp::column_max)
       return {"float total = lowest<float>();", message("total = op_maximum(total, ", term, ");")};
-    const bool has_factor = instruction.operands.size() == 2;
-    return {"float total = 0;",
-            has_factor ? message("total = fmaf(", term, ", ", element(instruction.operands[1]), ", total);")
-                       : message("total += ", term, ";")};
+    return {"float total = 0;", message("total += ", term, ";")};
   }
 
   void write_line_reduction(const RowInstruction& instruction) {
@@ -353,10 +359,12 @@ class RowWriter {
     const auto [start, take] = fold(instruction);
     const char* is_max = instruction.op == RowOp::line_max ? "true" : "false";
     code_.is_divisible = false;
-    if (extent.height != 1) {
-      part_ += message("for (int line = lane / warp_lanes; line < ", number(extent.height),
-                       "; line += team_warps) {\n  ", start, "\n  for (int column = lane % warp_lanes; column < ",
-                       number(extent.width), "; column += warp_lanes) ", take, "\n  total = warp_total<", is_max,
+    if (!is_one_line(extent)) {
+      if (instruction.result.count() == 0) return;
+      part_ += message("for (int e = lane / warp_lanes; e < ", number(instruction.result.count()),
+                       "; e += team_warps) {\n  const int ", line_indices(extent, "e"), ";\n  ", start,
+                       "\n  for (int column = lane % warp_lanes; column < ", number(extent.width),
+                       "; column += warp_lanes) ", take, "\n  total = warp_total<", is_max,
                        ">(total);\n  if (lane % warp_lanes == 0) ", element(instruction.result), " = total;\n}\n");
       return;
     }
@@ -379,7 +387,7 @@ class RowWriter {
   void write(const RowInstruction& instruction) {
     const RowView& result = instruction.result;
     const RowView& extent = extent_of(instruction);
-    const bool is_own = !reduces_columns(instruction) && !(reduces_lines(instruction) && extent.height != 1);
+    const bool is_own = !reduces_columns(instruction) && !(reduces_lines(instruction) && !is_one_line(extent));
     const bool is_store = instruction.op == RowOp::store;
     std::vector<Access> accesses;
     bool touches_memory = instruction.transfer.tensor.defined() || is_in_memory(result);
@@ -388,7 +396,7 @@ class RowWriter {
       note_access(accesses, view, false, extent, is_own);
       touches_memory = touches_memory || is_in_memory(view);
     }
-    if (!is_store && !(reduces_lines(instruction) && extent.height == 1))
+    if (!is_store && !(reduces_lines(instruction) && is_one_line(extent)))
       note_access(accesses, result, true, extent, !reduces_lines(instruction));
     make_accesses(accesses);
 

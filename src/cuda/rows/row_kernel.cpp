@@ -71,7 +71,7 @@ RowKernel RowKernel::for_all_rows(const StagedRows& staged, const Stage& stage) 
   if (code.is_divisible && staged.plan->loop == nullptr) {
     for (const RowInstruction& instruction : stage.instructions) {
       const RowView& extent = extent_of(instruction);
-      if (team.spread(extent) == Spread::loop) kernel.divisible_extents.push_back(extent.height * extent.width);
+      if (team.spread(extent) == Spread::loop) kernel.divisible_extents.push_back(extent.count());
     }
   }
 

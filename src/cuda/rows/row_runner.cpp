@@ -253,32 +253,32 @@ void RowRunner::run_product(const RowInstruction& instruction, Steps steps) {
 
 void RowRunner::run_sum(const RowInstruction& instruction, Steps steps) {
   Bound& accumulator = buffers_[static_cast<std::size_t>(instruction.result.buffer)];
+  const std::int64_t count = execution_.size(instruction.result.count());
+  const std::int64_t size = execution_.size(plan_.buffer(instruction.result).size);
+  // One head's sum is only a part of the accumulator.
+  if (count < size && !std::exchange(accumulator.holds_sum, true))
+    zero_elements(gpu_, float32, accumulator.address, size);
   const bool adds = std::exchange(accumulator.holds_sum, true);
+  const Address sums = accumulator.address + word * execution_.size(instruction.result.offset);
   const std::int64_t height = execution_.size(instruction.result.height);
   const std::int64_t width = execution_.size(instruction.result.width);
   const std::vector<RowView>& operands = instruction.operands;
   const Matrix first = lines_of(operands[0], steps.first);
-  const Matrix second = operands.size() > 1 ? lines_of(operands[1], steps.first) : Matrix();
   if (instruction.op == RowOp::accumulate_outer) {
-    return multiply(gpu_, {.result = {accumulator.address, width},
+    return multiply(gpu_, {.result = {sums, width},
                            .a = {first.address, 1, first.row_stride},
-                           .b = second,
+                           .b = lines_of(operands[1], steps.first),
                            .rows = height,
                            .depth = steps.count * rows_ * execution_.size(operands[0].height),
                            .columns = width,
                            .adds = adds ? 1 : 0,
                            .precision = precision()});
   }
-  const auto row_stride = [&](const RowView& view) {
-    return buffers_[static_cast<std::size_t>(view.buffer)].row_stride;
-  };
   reduce(gpu_, {.count = steps.count * rows_,
-                .inner = height * width,
-                .result = accumulator.address,
+                .inner = count,
+                .result = sums,
                 .terms = first.address,
-                .term_stride = row_stride(operands[0]),
-                .factors = second.address,
-                .factor_stride = row_stride(operands.back()),
+                .term_stride = buffers_[static_cast<std::size_t>(operands[0].buffer)].row_stride,
                 .adds = adds});
 }
 

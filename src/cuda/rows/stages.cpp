@@ -75,9 +75,8 @@ class Stager {
   }
 
   RowView new_buffer(const RowView& like, Role role = Role::rows) {
-    const Dim size = like.height * like.width;
-    staged_.buffers.push_back({role, size, {}, 0, size});
-    return {static_cast<int>(staged_.buffers.size()) - 1, 0, like.height, like.width, like.width};
+    staged_.buffers.push_back({role, like.count(), {}, 0, like.count()});
+    return RowView::of(contiguous(static_cast<int>(staged_.buffers.size()) - 1, like.shape()));
   }
 
   RowView copied(const RowView& view, RowPhase phase, Role role = Role::rows) {
@@ -92,16 +91,31 @@ class Stager {
 
   void expand(RowInstruction instruction) {
     if (instruction.phase == RowPhase::setup) instruction.phase = RowPhase::before;
+    if (is_product(instruction) && !instruction.result.outer.empty()) return expand_heads(instruction);
     if (instruction.op == RowOp::product) return expand_product(std::move(instruction));
     if (is_sum(instruction)) {
       for (RowView& view : instruction.operands) {
-        const bool is_flat = view.height == 1 || view.line_stride == view.width;
-        const bool fits = instruction.op == RowOp::accumulate ? is_flat : is_evenly_strided(view);
+        const bool fits = instruction.op == RowOp::accumulate ? view.is_contiguous() : is_evenly_strided(view);
         if (!fits || staged_.buffer(view).role != Role::rows) view = copied(view, instruction.phase);
       }
       if (instruction.phase == RowPhase::inside) instruction.phase = RowPhase::after;
     }
     instructions_.push_back(std::move(instruction));
+  }
+
+  /// A product with weights for each head becomes one for each.
+  void expand_heads(const RowInstruction& product) {
+    for (std::int64_t head = 0; head < product.result.outer[0].size.value(); ++head) {
+      RowInstruction one = product;
+      for_each_view(one, [&](RowView& view) {
+        view.offset = view.offset + head * view.outer[0].stride;
+        view.outer.clear();
+      });
+      for (ProductWeights::Piece& piece : one.weights.pieces)
+        piece.offset = piece.offset + head * piece.depth * piece.columns;
+      one.weights.matrices = 1;
+      expand(std::move(one));
+    }
   }
 
   void expand_product(RowInstruction product) {

@@ -58,6 +58,7 @@ struct StagedRows {
 /// With `persistent`, all that is inside the steps is one kernel, products too.
 StagedRows stage_rows(const RowPlan& plan, bool persistent);
 
-inline bool is_scalar(const RowView& view) { return view.height == 1 && view.width == 1; }
+inline bool is_scalar(const RowView& view) { return view.count() == 1; }
+inline bool is_one_line(const RowView& view) { return view.count() == view.width; }
 
 }  // namespace gyre::cuda

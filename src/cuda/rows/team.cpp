@@ -20,7 +20,9 @@ constexpr double reduction_cycles = 150;
 
 std::int64_t elements_of(const RowView& view) {
   const auto size = [](const Dim& dim) { return dim.is_constant() ? dim.value() : guessed_size; };
-  return size(view.height) * size(view.width);
+  std::int64_t elements = 1;
+  for (const Dim& dim : view.shape()) elements *= size(dim);
+  return elements;
 }
 
 /// As few lanes as take the fewest iterations.
@@ -34,7 +36,7 @@ std::int64_t lanes_for(std::int64_t elements, std::int64_t limit) {
 Spread Team::spread(const RowView& extent) const {
   if (is_scalar(extent)) return Spread::scalar;
   const bool has_units =
-      extent.height == 1 && extent.width.is_constant() && extent.width != 0 && extent.width.value() % unit == 0;
+      is_one_line(extent) && extent.width.is_constant() && extent.width != 0 && extent.width.value() % unit == 0;
   return has_units && registers_for(extent.width) <= max_registers ? Spread::units : Spread::loop;
 }
 
@@ -43,7 +45,7 @@ Team Team::choose(const Stage& stage, std::int64_t max_lanes) {
   std::int64_t most_fitting = 0;
   for (const RowInstruction& candidate : stage.instructions) {
     const RowView& extent = extent_of(candidate);
-    if (extent.height != 1 || !extent.width.is_constant() || extent.width.value() < 2) continue;
+    if (!is_one_line(extent) || !extent.width.is_constant() || extent.width.value() < 2) continue;
     const Team team{extent.width.value(), lanes_for(extent.width.value(), max_lanes)};
     const std::int64_t fitting = std::ranges::count_if(
         stage.instructions, [&](const RowInstruction& i) { return team.spread(extent_of(i)) == Spread::units; });

@@ -34,17 +34,4 @@ struct Team {
   std::int64_t lanes = 1;
 };
 
-inline bool reduces_lines(const RowInstruction& instruction) {
-  return instruction.op == RowOp::line_sum || instruction.op == RowOp::line_max;
-}
-
-inline bool reduces_columns(const RowInstruction& instruction) {
-  return instruction.op == RowOp::column_sum || instruction.op == RowOp::column_max;
-}
-
-/// The view whose elements the threads share out.
-inline const RowView& extent_of(const RowInstruction& instruction) {
-  return reduces_lines(instruction) ? instruction.operands[0] : instruction.result;
-}
-
 }  // namespace gyre::cuda

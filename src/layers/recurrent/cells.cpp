@@ -128,21 +128,22 @@ SLSTM::SLSTM(const Options& options)
   for (const char* name : {"c", "n", "m"}) add_state(name);
 }
 
-/// Each gate's block is block-diagonal, and only those diagonal blocks are parameters.
-Expr SLSTM::mixing_weight(Graph& graph) {
-  const std::int64_t head_size = size() / heads_;
-  const Expr blocks = recurrent_weight("weight_hh", 4, head_size);
-  if (heads_ == 1) return blocks;
-  const Expr head_of_row = graph.iota(int64, 4 * size()) % size() / head_size;
-  const Expr head_of_column = graph.iota(int64, size()) / head_size;
-  const Expr tiled = concat(std::vector<Expr>(static_cast<std::size_t>(heads_), blocks));
-  return select(expand_dims(head_of_row, 1) == head_of_column, tiled, 0);
-}
-
 State SLSTM::step(const NeuralVariable& x, const State& state) {
+  const std::int64_t head_size = size() / heads_;
   const NeuralVariable from_input = linear(x, weight("weight_ih", {4 * size(), x.dim()}));
-  const NeuralVariable from_state = linear(state[0], mixing_weight(x.graph()));
-  const State gates = split(from_input + bias("bias_ih", {4 * size()}) + from_state, 4);
+  // Each gate's matrix is block-diagonal, and only those blocks are parameters: [gate, head, unit] by the head's units.
+  const Expr blocks = recurrent_weight("weight_hh", 4, head_size);
+  const NeuralVariable biased = from_input + bias("bias_ih", {4 * size()});
+  State gates;
+  if (heads_ == 1) {
+    gates = split(biased + linear(state[0], blocks), 4);
+  } else {
+    const Expr by_head = transpose(reshape(blocks, {4, heads_, head_size, head_size}), {1, 0, 2, 3});
+    const State from_state =
+        split(linear(split_heads(state[0], heads_), reshape(by_head, {heads_, 4 * head_size, head_size})), 4);
+    gates = split(biased, 4);
+    for (std::size_t i = 0; i < gates.size(); ++i) gates[i] = join_heads(split_heads(gates[i], heads_) + from_state[i]);
+  }
 
   const NeuralVariable& log_i = gates[0];
   const NeuralVariable log_f = exponential_forget_ ? gates[1] : -softplus(-gates[1]);

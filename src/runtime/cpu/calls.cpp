@@ -3,6 +3,7 @@
 #include "runtime/cpu/calls.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime/cpu/parallel.hpp"
 
@@ -34,6 +35,25 @@ void split_product(const Call& call, std::int64_t cursor, std::int64_t rows) {
   });
 }
 
+void repeat_along(Call call, std::span<const Repeat> axes, std::int64_t cursor, std::int64_t rows) {
+  const Repeat& axis = axes[0];
+  for (std::int64_t i = 0; i < axis.count; ++i) {
+    if (axes.size() == 1) {
+      call.repeated(call, cursor, rows);
+    } else {
+      repeat_along(call, axes.subspan(1), cursor, rows);
+    }
+    call.out.data += axis.out_stride;
+    for (std::size_t operand = 0; operand < call.in.size(); ++operand)
+      call.in[operand].data += axis.in_strides[operand];
+    call.weights += axis.weights_stride;
+  }
+}
+
+void repeat(const Call& call, std::int64_t cursor, std::int64_t rows) {
+  repeat_along(call, call.repeats, cursor, rows);
+}
+
 void wrap(Call& call, Kernel wrapper) {
   call.inner = call.kernel;
   call.kernel = wrapper;
@@ -58,25 +78,23 @@ class CallMaker {
   }
 
   Call make() {
-    const std::size_t of_products = inputs_ == 2 ? 1 : 0;
     switch (instruction_.op) {
       case RowOp::map:
-        return elementwise(kernels_.map(*instruction_.function, instruction_.first_function, instruction_.on_integers));
-
+        return elementwise(kernels_.map(*instruction_.function, instruction_.on_integers));
       case RowOp::copy:
         return elementwise(kernels_.copy);
       case RowOp::line_sum:
-        return over_lines(kernels_.line_sum[of_products], operands_[0].height, operands_[0].width);
+        return over_lines(kernels_.line_sum, operands_[0].height, operands_[0].width);
       case RowOp::line_max:
         return over_lines(kernels_.line_max, operands_[0].height, operands_[0].width);
       case RowOp::column_sum:
-        return over_height(of_products != 0 ? kernels_.weighted_column_sum : kernels_.column_sum[0]);
+        return over_height(kernels_.column_sum);
       case RowOp::column_max:
         return over_height(kernels_.column_max);
       case RowOp::product:
         return product();
       case RowOp::accumulate:
-        return accumulate(of_products);
+        return accumulate();
       case RowOp::accumulate_outer:
         return outer_product();
       case RowOp::load:
@@ -134,15 +152,12 @@ class CallMaker {
     return call_;
   }
 
-  Call accumulate(std::size_t of_products) {
-    const auto is_contiguous = [](const BoundView& view) {
-      return view.height == 1 || view.lines.stride == view.width;
-    };
-    if (!std::ranges::all_of(operands_, is_contiguous)) {
+  Call accumulate() {
+    if (operands_[0].height != 1 && operands_[0].lines.stride != operands_[0].width) {
       call_.in[inputs_++] = call_.out;
-      return elementwise(kernels_.map(op::add, of_products != 0 ? &op::multiply : nullptr, false));
+      return elementwise(kernels_.map(op::add, false));
     }
-    call_.kernel = kernels_.column_sum[of_products];
+    call_.kernel = kernels_.column_sum;
     call_.width = result_.height * result_.width;
     join_rows(1);
     return call_;
@@ -187,8 +202,11 @@ class CallMaker {
 }  // namespace
 
 Call make_call(const RowInstruction& instruction, const BoundView& result, std::span<const BoundView> operands,
-               const CallSettings& settings) {
-  return CallMaker(instruction, result, operands, settings).make();
+               std::span<const Repeat> repeats, const CallSettings& settings) {
+  Call call = CallMaker(instruction, result, operands, settings).make();
+  call.repeats = repeats;
+  if (!repeats.empty()) call.repeated = std::exchange(call.kernel, repeat);
+  return call;
 }
 
 void split_outer_product(const Call& call, std::int64_t cursor, std::int64_t rows) {

@@ -24,7 +24,7 @@ struct CallSettings {
 
 /// Chooses the kernel for an instruction and says how it walks its operands, which keep their positions.
 Call make_call(const RowInstruction& instruction, const BoundView& result, std::span<const BoundView> operands,
-               const CallSettings& settings);
+               std::span<const Repeat> repeats, const CallSettings& settings);
 
 /// A rough count of processor cycles, for deciding on threads.
 inline double product_cycles(std::int64_t lines, std::int64_t depth, std::int64_t columns) {

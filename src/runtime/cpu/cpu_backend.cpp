@@ -7,6 +7,7 @@
 #include "core/graph/graph_state.hpp"
 #include "core/ops/support.hpp"
 #include "runtime/backend.hpp"
+#include "runtime/cpu/codegen/element_code.hpp"
 #include "runtime/cpu/parallel.hpp"
 #include "runtime/cpu/task.hpp"
 
@@ -26,7 +27,9 @@ class CpuExecutable : public Executable {
   CpuExecutable(Program program, const CompileOptions& options)
       : threads(options.threads > 0 ? options.threads : default_threads()), profiles(options.profile) {
     const Passes& passes = options.passes;
-    program_ = optimise(std::move(program), passes);
+    const Target target{.blocks_for_caches = true,
+                        .fuses = passes.generate_code && generates_code() ? can_trace : nullptr};
+    program_ = optimise(std::move(program), passes, target);
     const std::size_t outputs = program_.results.size() - program_.updated.size();
     for (std::size_t i = 0; i < program_.results.size(); ++i) {
       const Expr& x = program_.results[i];
@@ -36,7 +39,8 @@ class CpuExecutable : public Executable {
         kept.push_back(x);
       }
     }
-    items = make_schedule(program_, kept, passes);
+    items = make_schedule(program_, kept, passes, target);
+    code = GeneratedCode(items);
     pack_constants(items);
   }
 
@@ -52,6 +56,7 @@ class CpuExecutable : public Executable {
   std::vector<Expr> kept;
   std::vector<ScheduleItem> items;
   std::map<WeightsKey, Tensor> packed_constants;
+  GeneratedCode code;
 
  private:
   void pack_constants(const std::vector<ScheduleItem>& within) {
@@ -77,7 +82,7 @@ class CpuWorkspace : public Workspace {
   explicit CpuWorkspace(const CpuExecutable& executable)
       : program_(executable.program()),
         context_{executable.row_kernels, executable.product_kernels, executable.threads, executable.packed_constants,
-                 executable.profiles},
+                 executable.code,        executable.profiles},
         slots_(context_.slots),
         tasks_(executable.items, context_),
         is_repeatable_(program_.updated.empty() && std::ranges::all_of(executable.items, is_repeatable)) {

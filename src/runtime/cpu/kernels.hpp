@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include "core/graph/op.hpp"
 
@@ -67,6 +68,14 @@ struct TensorSide {
   }
 };
 
+/// An outer axis of an instruction, along which its kernel is called again.
+struct Repeat {
+  std::int64_t count;
+  std::int64_t out_stride;
+  std::array<std::int64_t, 3> in_strides;
+  std::int64_t weights_stride;
+};
+
 struct Call;
 using Kernel = void (*)(const Call& call, std::int64_t cursor, std::int64_t rows);
 
@@ -92,7 +101,11 @@ struct Call {
   /// For a kernel that calls another.
   Kernel inner = nullptr;
   int threads = 1;
+  Kernel repeated = nullptr;
+  std::span<const Repeat> repeats;
   TensorSide tensor;
+  /// For generated code, in the place of `out` and `in`: the first line of each of its `GeneratedRegion::views`.
+  const Lines* views = nullptr;
 };
 
 struct MapKernels {
@@ -106,16 +119,14 @@ struct MapKernels {
 struct RowKernels {
   const char* target;
   /// See `RowInstruction`.
-  MapKernels (*map)(const Op& function, const Op* first_function, bool on_integers);
+  MapKernels (*map)(const Op& function, bool on_integers);
   MapKernels copy;
 
-  /// Each line to one number. The second of each pair takes the product of two operands.
-  std::array<Kernel, 2> line_sum;
+  /// Each line to one number.
+  Kernel line_sum;
   Kernel line_max;
   /// All lines to one.
-  std::array<Kernel, 2> column_sum;
-  /// The second operand has a factor for each line.
-  Kernel weighted_column_sum;
+  Kernel column_sum;
   Kernel column_max;
   Kernel load;
   Kernel store;
@@ -139,6 +150,10 @@ struct ProductKernels {
   Kernel outer_product;
 
   bool is_narrow(std::int64_t depth, std::int64_t columns) const { return 4 * columns <= lanes && depth >= lanes; }
+  std::int64_t padded(std::int64_t count) const { return (count + lanes - 1) / lanes * lanes; }
+  std::int64_t packed_size(std::int64_t depth, std::int64_t columns) const {
+    return is_narrow(depth, columns) ? padded(depth) * columns : depth * padded(columns);
+  }
 };
 
 const RowKernels& row_kernels();

@@ -7,10 +7,6 @@
 namespace gyre::cpu {
 namespace {
 
-std::int64_t round_up(std::int64_t count, std::int64_t multiple) {
-  return (count + multiple - 1) / multiple * multiple;
-}
-
 /// Four rows by four columns at a time, which compilers turn into shuffles.
 void copy_transposed(float* __restrict to, std::int64_t to_stride, const float* __restrict from,
                      std::int64_t from_stride, std::int64_t depth, std::int64_t columns) {
@@ -39,7 +35,10 @@ void copy_transposed(float* __restrict to, std::int64_t to_stride, const float* 
 }  // namespace
 
 PackedWeights::PackedWeights(const ProductWeights& weights, Slots& slots, const ProductKernels& kernels)
-    : kernels_(kernels), depth_(slots.size(weights.depth)), columns_(slots.size(weights.columns)) {
+    : kernels_(kernels),
+      depth_(slots.size(weights.depth)),
+      columns_(slots.size(weights.columns)),
+      matrices_(weights.matrices) {
   for (const ProductWeights::Piece& p : weights.pieces) {
     pieces_.push_back(
         {&slots[p.tensor],
@@ -71,20 +70,23 @@ void PackedWeights::pack(int threads) {
     piece.rectangle = {s.offset(), s.depth_stride(), s.column_stride(), s.depth_begin(),
                        s.depth(),  s.column_begin(), s.columns()};
   }
-  const bool narrow = kernels_.is_narrow(depth, columns);
-  const std::int64_t size =
-      narrow ? round_up(depth, kernels_.lanes) * columns : depth * round_up(columns, kernels_.lanes);
+  const std::int64_t size = kernels_.packed_size(depth, columns) * matrices_;
   TensorStorage::resize(packed_, float32, {&size, 1});
-  float* const out = elements<float>(packed_);
-  if (narrow) return pack_columns(0, columns, out, 1, round_up(depth, kernels_.lanes));
+  for (std::int64_t matrix = 0; matrix < matrices_; ++matrix) {
+    pack_matrix(elements<float>(packed_) + matrix * (size / matrices_), depth, columns, threads);
+    for (Piece& piece : pieces_) piece.rectangle.offset += depth * columns;
+  }
+}
 
+void PackedWeights::pack_matrix(float* out, std::int64_t depth, std::int64_t columns, int threads) const {
+  if (kernels_.is_narrow(depth, columns)) return pack_columns(0, columns, out, 1, kernels_.padded(depth));
   const std::int64_t panel = kernels_.panel_width;
-  const int parts = useful_threads(static_cast<double>(size) / 2, threads);
+  const int parts = useful_threads(static_cast<double>(depth * columns) / 2, threads);
   in_parallel(parts, [&](int part) {
     for (std::int64_t begin = part_begin(columns, part, parts, panel);
          begin < part_begin(columns, part + 1, parts, panel); begin += panel) {
       const std::int64_t end = std::min(columns, begin + panel);
-      const std::int64_t width = round_up(end - begin, kernels_.lanes);
+      const std::int64_t width = kernels_.padded(end - begin);
       if (width != end - begin) std::fill_n(out + begin * depth, width * depth, 0.0F);
       pack_columns(begin, end, out + begin * depth, width, 1);
     }

@@ -43,12 +43,14 @@ class PackedWeights {
   };
 
   void pack(int threads);
+  void pack_matrix(float* out, std::int64_t depth, std::int64_t columns, int threads) const;
   void pack_columns(std::int64_t begin, std::int64_t end, float* out, std::int64_t depth_stride,
                     std::int64_t column_stride) const;
 
   const ProductKernels& kernels_;
   Size depth_;
   Size columns_;
+  std::int64_t matrices_;
   std::vector<Piece> pieces_;
   Tensor packed_;
   bool is_packed_ = false;

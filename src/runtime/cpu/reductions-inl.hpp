@@ -17,12 +17,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace gyre::cpu::HWY_NAMESPACE {
 
-/// NaN in either gives NaN.
-template <class V>
-HWY_INLINE V larger_of(V a, V b) {
-  return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b);
-}
-
 template <bool OfProducts>
 HWY_INLINE Vector add_term(Vector sum, const float* a, const float* b, std::int64_t i) {
   const Floats d;
@@ -52,17 +46,11 @@ HWY_INLINE float sum_of_line(const float* a, const float* b, std::int64_t width)
   return hn::GetLane(hn::SumOfLanes(d, sum));
 }
 
-template <bool OfProducts>
-void line_sum(const Call& call, std::int64_t cursor, std::int64_t rows) {
+inline void line_sum(const Call& call, std::int64_t cursor, std::int64_t rows) {
   float* out = call.out.at(cursor);
-  const float* a = call.in[0].at(cursor);
-  const float* b = call.in[OfProducts ? 1 : 0].at(cursor);
-  for (std::int64_t line = rows * call.lines; line > 0; --line) {
-    *out = sum_of_line<OfProducts>(a, b, call.width);
-    out += call.out.stride;
-    a += call.in[0].stride;
-    b += call.in[OfProducts ? 1 : 0].stride;
-  }
+  const float* in = call.in[0].at(cursor);
+  for (std::int64_t line = rows * call.lines; line > 0; --line, out += call.out.stride, in += call.in[0].stride)
+    *out = sum_of_line<false>(in, in, call.width);
 }
 
 inline void line_max(const Call& call, std::int64_t cursor, std::int64_t rows) {
@@ -85,20 +73,16 @@ inline void line_max(const Call& call, std::int64_t cursor, std::int64_t rows) {
 }
 
 /// Sums `Count` vectors of columns from `column` on. The last may be cut short by the width.
-template <bool OfProducts, bool Weighted, int Count>
+template <int Count>
 HWY_INLINE void sum_columns(const Call& call, std::int64_t cursor, std::int64_t lines, std::int64_t column) {
   const Floats d;
   const float* a = call.in[0].at(cursor) + column;
-  const float* b = call.in[OfProducts ? 1 : 0].at(cursor) + (Weighted ? 0 : column);
   Vector accumulators[Count];
   HWY_UNROLL(4)
   for (int v = 0; v < Count; ++v) accumulators[v] = hn::Zero(d);
-  for (; lines > 0; --lines, a += call.in[0].stride, b += call.in[OfProducts ? 1 : 0].stride) {
+  for (; lines > 0; --lines, a += call.in[0].stride) {
     HWY_UNROLL(4)
-    for (int v = 0; v < Count; ++v) {
-      accumulators[v] = Weighted ? hn::MulAdd(load_overhanging(d, a + v * lanes), hn::Set(d, *b), accumulators[v])
-                                 : add_term<OfProducts>(accumulators[v], a, b, v * lanes);
-    }
+    for (int v = 0; v < Count; ++v) accumulators[v] = hn::Add(accumulators[v], load_overhanging(d, a + v * lanes));
   }
   float* out = call.out.at(cursor) + column;
   HWY_UNROLL(4)
@@ -112,20 +96,17 @@ HWY_INLINE void sum_columns(const Call& call, std::int64_t cursor, std::int64_t 
   }
 }
 
-template <bool OfProducts, bool Weighted = false>
-void column_sum(const Call& call, std::int64_t cursor, std::int64_t rows) {
+inline void column_sum(const Call& call, std::int64_t cursor, std::int64_t rows) {
   const std::int64_t lines = rows * call.lines;
-  if (call.width == 1 && call.in[0].stride == 1 && call.in[OfProducts ? 1 : 0].stride == 1) {
-    const float sum = sum_of_line<OfProducts>(call.in[0].at(cursor), call.in[OfProducts ? 1 : 0].at(cursor), lines);
+  if (call.width == 1 && call.in[0].stride == 1) {
+    const float sum = sum_of_line<false>(call.in[0].at(cursor), call.in[0].at(cursor), lines);
     *call.out.at(cursor) = call.overwrite ? sum : *call.out.at(cursor) + sum;
     return;
   }
   std::int64_t column = 0;
-  for (; column + 3 * lanes < call.width; column += 4 * lanes)
-    sum_columns<OfProducts, Weighted, 4>(call, cursor, lines, column);
-  for (; column + lanes < call.width; column += 2 * lanes)
-    sum_columns<OfProducts, Weighted, 2>(call, cursor, lines, column);
-  if (column < call.width) sum_columns<OfProducts, Weighted, 1>(call, cursor, lines, column);
+  for (; column + 3 * lanes < call.width; column += 4 * lanes) sum_columns<4>(call, cursor, lines, column);
+  for (; column + lanes < call.width; column += 2 * lanes) sum_columns<2>(call, cursor, lines, column);
+  if (column < call.width) sum_columns<1>(call, cursor, lines, column);
 }
 
 inline void column_max(const Call& call, std::int64_t cursor, std::int64_t rows) {

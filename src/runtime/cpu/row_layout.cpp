@@ -5,7 +5,7 @@
 //   tile     the rows of a chunk that go through one stage together; its buffers should fit in L1
 //
 // Buffers whose lifetimes do not overlap share memory. A thread's scratch memory holds, in this order: tile buffers,
-// chunk buffers, states, converted tensors, the packing area of outer products, and accumulators.
+// chunk buffers, history, states, converted tensors, the packing area of outer products, and accumulators.
 #include "runtime/cpu/row_layout.hpp"
 
 #include <algorithm>
@@ -74,12 +74,20 @@ std::int64_t floats_per_row(const std::vector<Lifetime>& lifetimes, const std::v
   return assign_offsets(lifetimes, sizes, 0, 0, offsets);
 }
 
-/// In order of first use. Tile buffers live from one instruction to another, and chunk buffers for whole stages.
-std::vector<Lifetime> lifetimes_of(const RowPlan& plan, Storage storage, std::size_t begin, std::size_t end) {
+/// In order of first use. Tile buffers live from one region or instruction to another, and chunk buffers for whole
+/// stages. The stepwise stages alternate, and so count as one; so does each phase, if threads go through it together.
+std::vector<Lifetime> lifetimes_of(const RowPlan& plan, Storage storage, std::size_t begin, std::size_t end,
+                                   bool has_crew = false) {
+  std::size_t time = 0;
   std::vector<Lifetime> lifetimes;
   for (std::size_t i = begin; i < end; ++i) {
     const RowInstruction& instruction = plan.instructions[i];
-    const std::size_t time = storage == Storage::tile ? i : static_cast<std::size_t>(instruction.stage);
+    const RowInstruction& previous = plan.instructions[i == begin ? i : i - 1];
+    const bool in_one_region = instruction.region >= 0 && instruction.region == previous.region;
+    const bool in_one_stage = instruction.stage == previous.stage ||
+                              (has_crew && instruction.phase == previous.phase) ||
+                              (is_stepwise(instruction.phase) && is_stepwise(previous.phase));
+    if (!(storage == Storage::tile ? in_one_region : in_one_stage)) ++time;
     const auto note = [&](const RowView& view) {
       if (plan.buffer(view).storage != storage) return;
       const auto buffer = static_cast<std::size_t>(view.buffer);
@@ -102,18 +110,19 @@ struct Cost {
 Cost cost_of(const RowPlan& plan, Slots& slots) {
   Cost cost;
   for (const RowInstruction& instruction : plan.instructions) {
-    const RowView& largest =
-        instruction.operands.empty() || instruction.op == RowOp::map ? instruction.result : instruction.operands[0];
-    const std::int64_t height = slots.size(largest.height)();
-    const std::int64_t width = slots.size(largest.width)();
-    if (instruction.op != RowOp::product && instruction.op != RowOp::accumulate_outer) {
-      cost.cycles_per_row += static_cast<double>(height * width) / elements_per_cycle;
+    const auto times = static_cast<double>(is_stepwise(instruction.phase) ? plan.groups : 1);
+    if (!is_product(instruction)) {
+      cost.cycles_per_row +=
+          times * static_cast<double>(slots.size(extent_of(instruction).count())()) / elements_per_cycle;
       continue;
     }
+    const RowView& operand = instruction.operands[0];
     const std::int64_t columns = slots.size(instruction.result.width)();
-    cost.cycles_per_row += product_cycles(height, width, columns);
-    cost.weights += width * columns;
-    if (plan.loop == nullptr || instruction.phase == RowPhase::inside) cost.step_weights += width * columns;
+    cost.cycles_per_row += times * product_cycles(1, slots.size(operand.count())(), columns);
+    std::int64_t weights = slots.size(operand.width)() * columns;
+    if (!operand.outer.empty()) weights *= operand.outer[0].size.value();
+    cost.weights += weights;
+    if (plan.loop == nullptr || instruction.phase == RowPhase::inside) cost.step_weights += weights;
   }
   return cost;
 }
@@ -123,18 +132,25 @@ std::int64_t min_chunk_rows(const Cost& cost) {
   return cost.weights > 0 ? min_chunk_rows_with_products : 1;
 }
 
-/// Threads either take their own rows, or work as a team on the columns of each product.
-void choose_threads(RowLayout& layout, const Cost& cost, int threads) {
+/// Threads take their own rows. With too few of those they take the groups of a row, or else work as a team on the
+/// columns of each product.
+void choose_threads(RowLayout& layout, const RowPlan& plan, const Cost& cost, int threads) {
   const double cycles = cost.cycles_per_row * static_cast<double>(layout.rows) * static_cast<double>(layout.steps);
   // With few rows each, threads would spend their time reading the same weights; it is better to share those out.
   const bool reads_too_much = layout.rows < min_rows_per_thread * threads && cost.step_weights > l2_floats;
-  const bool leaves_threads_idle = 2 * layout.rows <= threads && cost.step_weights > l2_floats / 4;
-  if (reads_too_much || leaves_threads_idle) {
+  const bool leaves_threads_idle = 2 * layout.rows <= threads;
+  if (leaves_threads_idle && plan.groups > 1 && layout.rows > 0) {
+    layout.parts = static_cast<int>(layout.rows);
+    // A crew meets three times in each chunk.
+    const std::int64_t useful = useful_threads(cycles / 8, threads) / layout.rows;
+    layout.crew = static_cast<int>(std::clamp<std::int64_t>(useful, 1, plan.groups));
+  } else if (reads_too_much || (leaves_threads_idle && cost.step_weights > l2_floats / 4)) {
     layout.team = threads;
   } else {
     layout.parts = static_cast<int>(std::clamp<std::int64_t>(layout.rows, 1, useful_threads(cycles, threads)));
   }
-  layout.part_rows = (layout.rows + layout.parts - 1) / layout.parts;
+  layout.rows_at_once = (layout.rows + layout.parts - 1) / layout.parts;
+  if (plan.prefers_single_rows) layout.rows_at_once = std::min<std::int64_t>(layout.rows_at_once, 1);
 }
 
 }  // namespace
@@ -144,17 +160,19 @@ RowLayout::RowLayout(const RowPlan& plan, Slots& slots, int threads)
   if (plan.loop != nullptr) steps = slots.size(plan.loop->attributes.dims[0])();
   for (const RowBuffer& buffer : plan.buffers) sizes.push_back(slots.size(buffer.size)());
   const Cost cost = cost_of(plan, slots);
-  choose_threads(*this, cost, threads);
+  choose_threads(*this, plan, cost, threads);
+  if (plan.has_phase(RowPhase::checkpoint)) interval = checkpoint_interval;
 
-  const std::vector<Lifetime> chunk_buffers = lifetimes_of(plan, Storage::chunk, 0, plan.instructions.size());
-  const std::int64_t all_rows = std::max<std::int64_t>(1, checked_count(Sizes{part_rows, steps}));
+  const std::vector<Lifetime> chunk_buffers = lifetimes_of(plan, Storage::chunk, 0, plan.instructions.size(), crew > 1);
+  const std::int64_t all_rows = std::max<std::int64_t>(1, checked_count(Sizes{rows_at_once, steps}));
   chunk_rows = all_rows;
   if (const std::int64_t row_size = floats_per_row(chunk_buffers, sizes); row_size > 0 || plan.loop != nullptr) {
-    // Chunks of equal size near the wanted one, each of whole steps.
-    const std::int64_t wanted = std::clamp<std::int64_t>(chunk_budget_floats / std::max<std::int64_t>(1, row_size),
-                                                         min_chunk_rows(cost), max_chunk_rows);
+    // Chunks of equal size near the wanted one, each of whole steps, or whole intervals of them.
+    const std::int64_t wanted =
+        crew * std::clamp<std::int64_t>(chunk_budget_floats / std::max<std::int64_t>(1, row_size), min_chunk_rows(cost),
+                                        max_chunk_rows);
     const std::int64_t chunks = std::max<std::int64_t>(1, (all_rows + wanted / 2) / wanted);
-    const std::int64_t step_rows = plan.loop != nullptr ? std::max<std::int64_t>(1, part_rows) : 1;
+    const std::int64_t step_rows = plan.loop != nullptr ? std::max<std::int64_t>(1, rows_at_once) * interval : 1;
     chunk_rows = ((all_rows + chunks - 1) / chunks + step_rows - 1) / step_rows * step_rows;
   }
 
@@ -164,20 +182,20 @@ RowLayout::RowLayout(const RowPlan& plan, Slots& slots, int threads)
     while (end < plan.instructions.size() && plan.instructions[end].stage == first.stage) ++end;
     Stage& stage = stages.emplace_back(Stage{begin, end, first.phase});
     const std::vector<Lifetime> tile_buffers = lifetimes_of(plan, Storage::tile, begin, end);
-    if (first.op == RowOp::product || first.op == RowOp::accumulate_outer) {
+    if (is_product(first)) {
       stage.tile_rows = chunk_rows;
     } else {
       std::int64_t widest = 1;
       for (std::size_t i = begin; i < end; ++i) {
         const RowView& view = plan.instructions[i].result;
-        widest = std::max(widest, slots.size(view.height)() * slots.size(view.width)());
+        widest = std::max(widest, slots.size(view.count())());
       }
       const std::int64_t fitting = tile_budget_floats / (floats_per_row(tile_buffers, sizes) + widest);
       const std::int64_t rounded = fitting > tile_rows_multiple ? fitting - fitting % tile_rows_multiple : fitting;
       stage.tile_rows = std::clamp<std::int64_t>(rounded, 1, chunk_rows);
     }
     if (first.phase != RowPhase::before && first.phase != RowPhase::after) {
-      stage.tile_rows = first.phase == RowPhase::setup ? 1 : std::max<std::int64_t>(1, part_rows);
+      stage.tile_rows = first.phase == RowPhase::setup ? 1 : std::max<std::int64_t>(1, rows_at_once);
     }
     top = std::max(top, assign_offsets(tile_buffers, sizes, stage.tile_rows, 0, offsets));
   }
@@ -189,7 +207,8 @@ RowLayout::RowLayout(const RowPlan& plan, Slots& slots, int threads)
         offsets[i] = std::exchange(top, top + with_cache_padding(sizes[i] * count));
     }
   };
-  append(Storage::state, part_rows);
+  append(Storage::history, rows_at_once * interval);
+  append(Storage::state, rows_at_once);
   append(Storage::converted, 1);
   outer_scratch_offset = top;
   if (std::ranges::count(plan.instructions, RowOp::accumulate_outer, &RowInstruction::op) > 0)

@@ -1,6 +1,7 @@
 // Runs a row program: lays it out for the current sizes, packs any weights that have changed, has a `RowWorker` on each
 // thread compute its rows, and adds up the workers' accumulators.
 #include <algorithm>
+#include <atomic>
 
 #include "core/graph/evaluate.hpp"
 #include "runtime/cpu/parallel.hpp"
@@ -14,7 +15,12 @@ class RowTask : public Task {
   RowTask(const RowPlan& plan, Context& context)
       : plan_(plan), context_(context), slots_(context.slots), weights_(plan.instructions.size()) {
     for (const Expr& size : sizes_used(plan)) sizes_.push_back({&slots_[size]});
-    for (const Expr& x : plan.results) results_.push_back({&slots_[x], x.dtype(), slots_.extents(x.shape())});
+    for (const Expr& x : plan.results) {
+      const bool has_checkpoints = std::ranges::any_of(plan.instructions, [&](const RowInstruction& store) {
+        return store.phase == RowPhase::checkpoint && store.transfer.tensor.is(x);
+      });
+      results_.push_back({&slots_[x], x.dtype(), slots_.extents(x.shape()), has_checkpoints});
+    }
     for (const RowAccumulator& accumulator : plan.accumulators) {
       accumulators_.push_back({&slots_[accumulator.result],
                                accumulator.initial.defined() ? &slots_[accumulator.initial] : nullptr,
@@ -34,9 +40,13 @@ class RowTask : public Task {
 
   void run() override {
     if (plan_.loop != nullptr) check_steps(loop_of(*plan_.loop), steps_(), given_lengths_);
-    for (Result& result : results_) slots_.prepare(*result.slot, result.dtype, result.shape());
+    for (Result& result : results_) {
+      const std::span<std::int64_t> shape = result.shape();
+      if (result.has_checkpoints) shape[0] = (shape[0] + checkpoint_interval - 1) / checkpoint_interval;
+      slots_.prepare(*result.slot, result.dtype, shape);
+    }
     lay_out_if_sizes_changed();
-    for (const std::unique_ptr<RowWorker>& worker : workers_) worker->prepare();
+    for (std::size_t i = 0; i < workers_.size(); ++i) workers_[i]->prepare(*workers_[i - i % layout_.crew]);
     {
       const Stopwatch stopwatch(packing_entry_);
       for (const auto& [instruction, matrix] : matrices_) weights_[instruction] = matrix->current(context_.threads);
@@ -59,6 +69,7 @@ class RowTask : public Task {
     Slot* slot;
     DType dtype;
     Extents shape;
+    bool has_checkpoints;
   };
 
   struct Accumulator {
@@ -71,7 +82,7 @@ class RowTask : public Task {
     if (plan_.loop != nullptr) {
       run_loop();
     } else {
-      in_parallel(layout_.parts, [&](int part) { workers_[static_cast<std::size_t>(part)]->run_block(weights_); });
+      on_all_workers([&](RowWorker& worker) { worker.run_block(weights_); });
     }
     if (!accumulators_.empty()) reduce_accumulators();
   }
@@ -86,13 +97,38 @@ class RowTask : public Task {
     if (!changed) return;
     workers_.clear();
     layout_ = RowLayout(plan_, slots_, context_.threads);
-    for (int part = 0; part < layout_.parts; ++part)
-      workers_.push_back(std::make_unique<RowWorker>(plan_, layout_, context_, part));
+    for (int number = 0; number < layout_.parts * layout_.crew; ++number)
+      workers_.push_back(std::make_unique<RowWorker>(plan_, layout_, context_, number));
+  }
+
+  template <class Work>
+  void on_all_workers(const Work& work) {
+    in_parallel(static_cast<int>(workers_.size()),
+                [&](int number) { work(*workers_[static_cast<std::size_t>(number)]); });
+  }
+
+  /// Each piece is a parallel region of its own. Barriers within one would hang if OpenMP granted fewer threads.
+  void run_crews() {
+    on_all_workers([&](RowWorker& worker) { worker.start_loop(weights_, batch_); });
+    for (;;) {
+      std::atomic<bool> has_steps = false;
+      on_all_workers([&](RowWorker& worker) {
+        if (worker.start_chunk()) has_steps = true;
+      });
+      if (!has_steps) break;
+      on_all_workers([](RowWorker& worker) { worker.run_steps(); });
+      on_all_workers([](RowWorker& worker) { worker.finish_chunk(); });
+    }
+    on_all_workers([](RowWorker& worker) { worker.finish_rows(); });
   }
 
   void run_loop() {
     batch_.arrange(layout_.rows, layout_.steps, given_lengths_, layout_.parts, context_.threads);
-    in_parallel(layout_.parts, [&](int part) { workers_[static_cast<std::size_t>(part)]->run_loop(weights_, batch_); });
+    if (layout_.crew == 1) {
+      on_all_workers([&](RowWorker& worker) { worker.run_loop(weights_, batch_); });
+    } else {
+      run_crews();
+    }
     slots_.prepare(*taken_, int64, {});
     *elements<std::int64_t>(taken_->tensor) = layout_.steps;
   }
@@ -101,7 +137,7 @@ class RowTask : public Task {
   void reduce_accumulators() {
     double cycles = 0;
     for (const Accumulator& accumulator : accumulators_)
-      cycles += static_cast<double>(accumulator.result->tensor.size() * layout_.parts) / 4;
+      cycles += static_cast<double>(accumulator.result->tensor.size() * std::ssize(workers_)) / 4;
     const int parts = useful_threads(cycles, context_.threads);
     in_parallel(parts, [&](int part) {
       for (const Accumulator& accumulator : accumulators_) {
@@ -123,7 +159,7 @@ class RowTask : public Task {
   const RowPlan& plan_;
   Context& context_;
   Slots& slots_;
-  Kernel add_ = context_.row_kernels.map(op::add, nullptr, false).vectors;
+  Kernel add_ = context_.row_kernels.map(op::add, false).vectors;
   std::vector<KnownSize> sizes_;
   std::vector<Result> results_;
   std::vector<Accumulator> accumulators_;

@@ -1,11 +1,13 @@
-// The interpreter of row programs. `bind` resolves each instruction to a `Call`, and a loop then runs as follows, with
-// no barrier between threads:
+// Runs a row program on one thread. A loop goes as follows, with no barrier between the threads that have different
+// rows:
 //
 //   start: load the initial states
 //   for each chunk of steps:
 //     before: hoisted work, tile by tile
-//     for each step of the chunk:
-//       inside: the recurrence, for the rows that are still active
+//     for each group, and each interval between checkpoints:
+//       checkpoint: store the large states, or in a gradient load them
+//       recompute: in a gradient, the forward steps of the interval
+//       inside: the recurrence, step by step, for the rows that are still active
 //     after: sunk work, tile by tile
 //   finish: store the final states
 //
@@ -16,7 +18,6 @@
 #include <cstring>
 #include <utility>
 
-#include "runtime/cpu/calls.hpp"
 #include "runtime/cpu/parallel.hpp"
 
 namespace gyre::cpu {
@@ -35,228 +36,215 @@ void prefetch(const Call& call, std::int64_t cursor, std::int64_t rows) {
 
 }  // namespace
 
-RowWorker::RowWorker(const RowPlan& plan, const RowLayout& layout, Context& context, int part)
-    : plan_(plan), layout_(layout), context_(context), part_(part) {
+RowWorker::RowWorker(const RowPlan& plan, const RowLayout& layout, Context& context, int number)
+    : plan_(plan), layout_(layout), context_(context), number_(number), calls_(plan, layout, context, number) {
   for (const RowAccumulator& accumulator : plan.accumulators)
     accumulators_.emplace_back(&context.slots[accumulator.result], accumulator.buffer);
-  if (plan.loop != nullptr) {
-    map_steps_.resize(static_cast<std::size_t>(layout.chunk_rows));
-    map_rows_.resize(map_steps_.size());
-    active_.resize(map_steps_.size());
-  }
-  // The threads do alike, so the first stands for all.
-  if (!context.profiles || part != 0) return;
-  for (const RowInstruction& instruction : plan.instructions) {
-    const std::string phase = plan.loop != nullptr ? message(to_string(instruction.phase), ": ") : "";
-    profile_.push_back(context.profile_entry(plan.layer, message(plan.name, ": ", phase, describe(instruction))));
-  }
+  if (plan.loop == nullptr) return;
+  map_steps_.resize(static_cast<std::size_t>(layout.chunk_rows));
+  map_rows_.resize(map_steps_.size());
+  steps_.reserve(map_steps_.size());
+  checkpoint_steps_.resize(static_cast<std::size_t>(layout.rows_at_once));
+  step_with_prefetches_.reserve(plan.instructions.size());
 }
 
-void RowWorker::prepare() {
+void RowWorker::prepare(const RowWorker& first_of_crew) {
   float* memory =
-      context_.scratch_for(part_, std::max<std::int64_t>(1, part_ == 0 ? layout_.memory_of_first : layout_.memory));
-  if (std::exchange(memory_, memory) != memory) bind();
-}
-
-void RowWorker::bind() {
-  calls_.resize(plan_.instructions.size());
-  step_with_prefetches_.reserve(calls_.size());
-  patches_.clear();
-  transfers_.clear();
-  for (const RowLayout::Stage& stage : layout_.stages) {
-    for (std::size_t i = stage.begin; i < stage.end; ++i) bind(plan_.instructions[i], calls_[i], stage.tile_rows);
-  }
-}
-
-void RowWorker::bind(const RowInstruction& instruction, Call& call, std::int64_t max_rows) {
-  Slots& slots = context_.slots;
-  const auto bound = [&](const RowView& view, Lines& lines) {
-    const auto index = static_cast<std::size_t>(view.buffer);
-    const RowBuffer& buffer = plan_.buffers[index];
-    const bool moves = buffer.storage == Storage::chunk || buffer.storage == Storage::tensor_rows;
-    const bool has_rows = moves || buffer.storage == Storage::tile || buffer.storage == Storage::state;
-    const std::int64_t row_stride = has_rows ? layout_.sizes[index] : 0;
-    const std::int64_t offset = slots.size(view.offset)();
-    const Slot* slot = buffer.tensor.defined() ? &slots[buffer.tensor] : nullptr;
-    for (const auto& [result, accumulator] : accumulators_)
-      slot = part_ == 0 && accumulator == view.buffer ? result : slot;
-    if (slot != nullptr) patches_.push_back({&lines, slot, offset, row_stride});
-    float* data = slot != nullptr ? nullptr : memory_ + layout_.offsets[index] + offset;
-    return BoundView{{data, moves ? row_stride : 0, row_stride, slots.size(view.line_stride)()},
-                     slots.size(view.height)(),
-                     slots.size(view.width)()};
-  };
-  const std::size_t count = instruction.operands.size();
-  std::array<BoundView, 3> operands;
-  for (std::size_t i = 0; i < count; ++i) operands[i] = bound(instruction.operands[i], call.in[i]);
-  // An accumulation may read its result as one more operand.
-  if (instruction.op == RowOp::accumulate) bound(instruction.result, call.in[count]);
-  const BoundView result = bound(instruction.result, call.out);
-  call = make_call(instruction, result, std::span(operands).first(count),
-                   {context_.row_kernels, context_.product_kernels, max_rows, layout_.team});
-  call.scratch = memory_ + layout_.outer_scratch_offset;
-
-  const Transfer& transfer = instruction.transfer;
-  if (!transfer.tensor.defined()) return;
-  call.tensor = {.is_boolean = transfer.tensor.dtype() == boolean,
-                 .step_stride = slots.size(transfer.step_stride)(),
-                 .row_stride = slots.size(transfer.row_stride)(),
-                 .line_stride = slots.size(transfer.line_stride)(),
-                 .column_stride = slots.size(transfer.column_stride)(),
-                 .stored_in_reverse = transfer.stored_in_reverse,
-                 .is_private = transfer.is_private,
-                 .map = &map_};
-  transfers_.push_back(
-      {&call.tensor, &slots[transfer.tensor], transfer.initial.defined() ? &slots[transfer.initial] : nullptr});
+      context_.scratch_for(number_, std::max<std::int64_t>(1, number_ == 0 ? layout_.memory_of_first : layout_.memory));
+  const bool has_moved = std::exchange(memory_, memory) != memory;
+  if (std::exchange(crew_memory_, first_of_crew.memory_) != first_of_crew.memory_ || has_moved)
+    calls_.bind({memory_, crew_memory_, &map_, &checkpoint_map_});
 }
 
 void RowWorker::start(std::span<const float* const> weights) {
-  for (std::size_t i = 0; i < calls_.size(); ++i) calls_[i].weights = weights[i];
-  for (const TransferPatch& patch : transfers_) {
-    patch.side->data = TensorStorage::data(patch.tensor->tensor);
-    if (patch.initial != nullptr) patch.side->initial = TensorStorage::data(patch.initial->tensor);
-  }
+  calls_.find_tensors(weights);
   for (const auto& [result, buffer] : accumulators_) {
     const auto index = static_cast<std::size_t>(buffer);
-    std::fill_n(part_ == 0 ? elements<float>(result->tensor) : memory_ + layout_.offsets[index], layout_.sizes[index],
+    std::fill_n(number_ == 0 ? elements<float>(result->tensor) : memory_ + layout_.offsets[index], layout_.sizes[index],
                 0.0F);
   }
   map_ = {};
-  run_phase(RowPhase::setup, 1);
+  run_phase(RowPhase::setup, 0, 1);
 }
 
-void RowWorker::point_at_rows(std::int64_t first_row) {
-  for (const Patch& patch : patches_)
-    patch.lines->data = elements<float>(patch.slot->tensor) + patch.offset + first_row * patch.row_stride;
-  map_.first_row = first_row;
-}
-
-void RowWorker::run_stage(const RowLayout::Stage& stage, std::int64_t cursor, std::int64_t rows) {
-  if (profile_.empty()) {
-    const Call* const end = calls_.data() + stage.end;
-    for (const Call* call = calls_.data() + stage.begin; call != end; ++call) call->kernel(*call, cursor, rows);
-    return;
-  }
-  for (std::size_t i = stage.begin; i < stage.end; ++i) {
-    const Stopwatch stopwatch(profile_[i]);
-    calls_[i].kernel(calls_[i], cursor, rows);
-  }
-}
-
-void RowWorker::run_phase(RowPhase phase, std::int64_t rows) {
-  for (const RowLayout::Stage& stage : layout_.stages) {
+void RowWorker::run_phase(RowPhase phase, std::int64_t begin, std::int64_t end) {
+  for (const RowCalls::Stage& stage : calls_.stages()) {
     if (stage.phase != phase) continue;
-    for (std::int64_t cursor = 0; cursor < rows; cursor += stage.tile_rows)
-      run_stage(stage, cursor, std::min(stage.tile_rows, rows - cursor));
+    for (std::int64_t cursor = begin; cursor < end; cursor += stage.tile_rows)
+      calls_.run(stage, cursor, std::min(stage.tile_rows, end - cursor));
   }
+}
+
+/// For its part of the chunk's rows.
+void RowWorker::run_share(RowPhase phase) {
+  const int member = number_ % layout_.crew;
+  run_phase(phase, chunk_rows_ * member / layout_.crew, chunk_rows_ * (member + 1) / layout_.crew);
 }
 
 void RowWorker::run_block(std::span<const float* const> weights) {
   start(weights);
-  const std::int64_t end = layout_.parts == 1 ? layout_.rows : part_begin(layout_.rows, part_ + 1, layout_.parts);
-  for (std::int64_t first = part_ == 0 ? 0 : part_begin(layout_.rows, part_, layout_.parts); first < end;
+  const std::int64_t end = layout_.parts == 1 ? layout_.rows : part_begin(layout_.rows, number_ + 1, layout_.parts);
+  for (std::int64_t first = number_ == 0 ? 0 : part_begin(layout_.rows, number_, layout_.parts); first < end;
        first += layout_.chunk_rows) {
-    point_at_rows(first);
-    run_phase(RowPhase::before, std::min(layout_.chunk_rows, end - first));
+    calls_.point_at_rows(first);
+    map_.first_row = first;
+    run_phase(RowPhase::before, 0, std::min(layout_.chunk_rows, end - first));
   }
 }
 
 /// Software prefetching. The loads and stores around the steps are bound by memory, which is idle during the steps. So
 /// prefetches for them are spread evenly among the calls of a step, where a step moves enough data to be worth a call,
 /// but not so much that the prefetches would stall it.
-void RowWorker::plan_prefetches(std::span<const std::int64_t> rows, bool has_contiguous_parts) {
+void RowWorker::plan_prefetches() {
   constexpr std::int64_t min_floats = 64;
   constexpr std::int64_t max_floats = 2048;
   step_with_prefetches_.clear();
-  const auto stage = std::ranges::find(layout_.stages, RowPhase::inside, &RowLayout::Stage::phase);
-  if (stage == layout_.stages.end() || !profile_.empty()) return;
-  const auto is_worth_prefetching = [&](std::size_t i) {
-    const TensorSide& side = calls_[i].tensor;
-    const std::int64_t floats = std::ssize(rows) * side.row_stride;
-    const bool is_contiguous = map_.end_row != 0 || (side.is_private && has_contiguous_parts);
-    return is_contiguous && side.step_stride > 0 && !side.is_boolean && floats >= min_floats && floats <= max_floats;
+  const auto stage = std::ranges::find(calls_.stages(), RowPhase::inside, &RowCalls::Stage::phase);
+  if (stage == calls_.stages().end() || calls_.is_timed()) return;
+  const auto is_worth_prefetching = [&](const Call& call) {
+    const TensorSide& side = call.tensor;
+    const std::int64_t floats = std::ssize(rows_) * side.row_stride;
+    const bool is_contiguous = map_.end_row != 0 || (side.is_private && batch_->has_contiguous_parts());
+    return side.map == &map_ && is_contiguous && side.step_stride > 0 && !side.is_boolean && floats >= min_floats &&
+           floats <= max_floats;
   };
-  std::size_t prefetches = 0;
-  for (std::size_t i = 0; i < calls_.size(); ++i) prefetches += is_worth_prefetching(i) ? 1 : 0;
+  const auto prefetches = static_cast<std::size_t>(std::ranges::count_if(calls_.calls(), is_worth_prefetching));
+  if (prefetches == 0 || plan_.groups > 1 || layout_.interval > 1) return;
   std::size_t inserted = 0;
-  std::size_t next = stage->begin;
-  for (std::size_t i = 0; i < calls_.size(); ++i) {
-    if (!is_worth_prefetching(i)) continue;
-    for (; (next - stage->begin) * prefetches < inserted * (stage->end - stage->begin); ++next)
-      step_with_prefetches_.push_back(calls_[next]);
+  std::size_t next = 0;
+  for (const Call& call : calls_.calls()) {
+    if (!is_worth_prefetching(call)) continue;
+    for (; next * prefetches < inserted * stage->calls.size(); ++next)
+      step_with_prefetches_.push_back(stage->calls[next]);
     step_with_prefetches_.push_back(
-        {.kernel = plan_.instructions[i].op == RowOp::load ? prefetch<true> : prefetch<false>,
-         .tensor = calls_[i].tensor});
+        {.kernel = calls_.instruction_of(call).op == RowOp::load ? prefetch<true> : prefetch<false>,
+         .tensor = call.tensor});
     ++inserted;
   }
-  for (; inserted > 0 && next < stage->end; ++next) step_with_prefetches_.push_back(calls_[next]);
-}
-
-void RowWorker::run_steps(std::span<const std::int64_t> active) {
-  const auto stage = std::ranges::find(layout_.stages, RowPhase::inside, &RowLayout::Stage::phase);
-  if (stage == layout_.stages.end()) return;
-  std::int64_t cursor = 0;
-  for (const std::int64_t rows : active) {
-    if (step_with_prefetches_.empty()) run_stage(*stage, cursor, rows);
-    for (const Call& call : step_with_prefetches_) call.kernel(call, cursor, rows);
-    cursor += rows;
-  }
+  for (; next < stage->calls.size(); ++next) step_with_prefetches_.push_back(stage->calls[next]);
 }
 
 void RowWorker::run_loop(std::span<const float* const> weights, const BatchRows& batch) {
-  const std::span<const std::int64_t> rows = batch.rows_of(part_);
-  const std::int64_t* lengths = batch.lengths();
-  const bool has_contiguous_parts = batch.has_contiguous_parts();
-  start(weights);
-  point_at_rows(0);
-  map_ = {map_steps_.data(), map_rows_.data(), 0, lengths, batch.private_rows()};
-  if (has_contiguous_parts && !batch.is_ragged() && !rows.empty()) map_.end_row = rows.back() + 1;
-  const auto for_each_row = [&](RowPhase phase) {
-    std::ranges::copy(rows, map_rows_.begin());
-    std::fill_n(map_steps_.begin(), rows.size(), 0);
-    run_phase(phase, std::ssize(rows));
-  };
-  for_each_row(RowPhase::start);
-  plan_prefetches(rows, has_contiguous_parts);
-
-  const bool reverse = loop_of(*plan_.loop).reverse;
-  const std::int64_t steps = rows.empty() ? 0 : lengths[rows[0]];
-  std::size_t active = reverse ? 0 : rows.size();
-  for (std::int64_t taken = 0; taken < steps;) {
-    // A chunk holds the rows that take part, step after step, and nothing of those that are finished.
-    std::size_t chunk_steps = 0;
-    std::size_t used = 0;
-    for (; taken < steps; ++taken) {
-      const std::int64_t step = reverse ? steps - 1 - taken : taken;
-      while (active < rows.size() && lengths[rows[active]] > step) ++active;
-      while (lengths[rows[active - 1]] <= step) --active;
-      if (used + active > map_rows_.size()) break;
-      for (std::size_t i = 0; i < active; ++i, ++used) {
-        map_steps_[used] = step;
-        map_rows_[used] = rows[i];
-      }
-      active_[chunk_steps++] = static_cast<std::int64_t>(active);
+  start_loop(weights, batch);
+  const std::span<const std::int64_t> all = batch.rows_of(number_);
+  for (std::size_t done = 0;;) {
+    while (start_chunk()) {
+      run_steps();
+      finish_chunk();
     }
-    map_.chunk_step = (reverse ? -1 : 1) * static_cast<std::int64_t>(chunk_steps);
-    run_phase(RowPhase::before, static_cast<std::int64_t>(used));
-    run_steps(std::span(active_).first(chunk_steps));
-    run_phase(RowPhase::after, static_cast<std::int64_t>(used));
+    finish_rows();
+    done += rows_.size();
+    if (done == all.size()) return;
+    start_rows(all.subspan(done));
   }
+}
+
+void RowWorker::start_loop(std::span<const float* const> weights, const BatchRows& batch) {
+  batch_ = &batch;
+  calls_.point_at_rows(0);
+  start(weights);
+  start_rows(batch.rows_of(number_ / layout_.crew));
+}
+
+/// With as many of `rows` as it takes at once.
+void RowWorker::start_rows(std::span<const std::int64_t> rows) {
+  rows_ = rows.first(std::min(rows.size(), static_cast<std::size_t>(layout_.rows_at_once)));
+  map_ = {map_steps_.data(), map_rows_.data(), 0, batch_->lengths(), batch_->private_rows()};
+  if (batch_->has_contiguous_parts() && !batch_->is_ragged() && !rows_.empty()) map_.end_row = rows_.back() + 1;
+  checkpoint_map_ = {checkpoint_steps_.data(), rows_.data()};
+  active_ = loop_of(*plan_.loop).reverse ? 0 : rows_.size();
+  taken_ = 0;
+  for_each_row(RowPhase::start);
+  plan_prefetches();
+}
+
+void RowWorker::for_each_row(RowPhase phase) {
+  if (!leads_crew()) return;
+  std::ranges::copy(rows_, map_rows_.begin());
+  std::fill_n(map_steps_.begin(), rows_.size(), 0);
+  run_phase(phase, 0, std::ssize(rows_));
+}
+
+/// A chunk holds the rows that take part, step after step, and nothing of those that are finished. It ends at a
+/// checkpoint, if there are any.
+bool RowWorker::start_chunk() {
+  const bool reverse = loop_of(*plan_.loop).reverse;
+  const std::int64_t* lengths = batch_->lengths();
+  const std::int64_t steps = rows_.empty() ? 0 : lengths[rows_[0]];
+  const std::int64_t interval = layout_.interval;
+  steps_.clear();
+  std::size_t used = 0;
+  for (; taken_ < steps; ++taken_) {
+    const std::int64_t step = reverse ? steps - 1 - taken_ : taken_;
+    while (active_ < rows_.size() && lengths[rows_[active_]] > step) ++active_;
+    while (lengths[rows_[active_ - 1]] <= step) --active_;
+    if (interval == 1
+            ? used + active_ > map_rows_.size()
+            : (step + (reverse ? 1 : 0)) % interval == 0 && used + interval * rows_.size() > map_rows_.size()) {
+      break;
+    }
+    steps_.push_back({static_cast<std::int64_t>(used), static_cast<std::int64_t>(active_)});
+    for (std::size_t i = 0; i < active_; ++i, ++used) {
+      map_steps_[used] = step;
+      map_rows_[used] = rows_[i];
+    }
+  }
+  chunk_rows_ = static_cast<std::int64_t>(used);
+  map_.chunk_step = (reverse ? -1 : 1) * std::ssize(steps_);
+  run_share(RowPhase::before);
+  return !steps_.empty();
+}
+
+void RowWorker::run_interval(const RowCalls::Stage& stage, std::span<const Step> steps) {
+  if (stage.phase == RowPhase::checkpoint) {
+    std::ranges::fill(checkpoint_steps_, map_steps_[steps[0].cursor] / layout_.interval);
+    calls_.point_at_history(stage.group, steps[0].cursor);
+    calls_.run(stage, 0, std::max(steps.front().rows, steps.back().rows));
+  } else if (stage.phase == RowPhase::recompute) {
+    for (auto step = steps.rbegin(); step != steps.rend(); ++step) calls_.run(stage, step->cursor, step->rows);
+  } else if (step_with_prefetches_.empty()) {
+    for (const Step& step : steps) calls_.run(stage, step.cursor, step.rows);
+  } else {
+    for (const Step& step : steps) {
+      for (const Call& call : step_with_prefetches_) call.kernel(call, step.cursor, step.rows);
+    }
+  }
+}
+
+void RowWorker::run_steps() {
+  const std::span<const RowCalls::Stage> all = calls_.stages();
+  auto first = std::ranges::find_if(all, [](const RowCalls::Stage& stage) { return is_stepwise(stage.phase); });
+  while (first != all.end()) {
+    const auto end =
+        std::find_if(first, all.end(), [&](const RowCalls::Stage& stage) { return stage.group != first->group; });
+    for (std::span<const Step> left = steps_; !left.empty();) {
+      const auto checkpoint_of = [&](const Step& step) { return map_steps_[step.cursor] / layout_.interval; };
+      std::size_t count = layout_.interval == 1 ? left.size() : 1;
+      while (count < left.size() && checkpoint_of(left[count]) == checkpoint_of(left[0])) ++count;
+      for (auto stage = first; stage != end; ++stage) run_interval(*stage, left.first(count));
+      left = left.subspan(count);
+    }
+    first = end;
+  }
+}
+
+void RowWorker::finish_rows() {
   for_each_row(RowPhase::finish);
-  clear_finished_rows(rows, lengths);
+  if (leads_crew()) clear_finished_rows();
 }
 
 /// Outputs are zero past a row's length. Private tensors are skipped, since nothing reads their padding.
-void RowWorker::clear_finished_rows(std::span<const std::int64_t> rows, const std::int64_t* lengths) {
-  if (rows.empty() || lengths[rows.back()] == layout_.steps) return;
-  for (std::size_t i = 0; i < calls_.size(); ++i) {
-    const RowInstruction& instruction = plan_.instructions[i];
+void RowWorker::clear_finished_rows() {
+  const std::int64_t* lengths = batch_->lengths();
+  if (rows_.empty() || lengths[rows_.back()] == layout_.steps) return;
+  for (const Call& call : calls_.calls()) {
+    const RowInstruction& instruction = calls_.instruction_of(call);
     if (instruction.op != RowOp::store || instruction.phase != RowPhase::after || instruction.transfer.is_private)
       continue;
     // With lengths, the rows are the first axis of a step's output, so each is contiguous.
-    const TensorSide& side = calls_[i].tensor;
+    const TensorSide& side = call.tensor;
     const std::int64_t element = side.is_boolean ? 1 : 4;
-    for (const std::int64_t row : rows) {
+    for (const std::int64_t row : rows_) {
       for (std::int64_t step = lengths[row]; step < layout_.steps; ++step) {
         std::memset(side.data + (step * side.step_stride + row * side.row_stride) * element, 0,
                     static_cast<std::size_t>(side.row_stride * element));

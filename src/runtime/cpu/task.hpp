@@ -7,6 +7,7 @@
 
 #include "compile/schedule.hpp"
 #include "gyre/runtime/function.hpp"
+#include "runtime/cpu/codegen/generated_code.hpp"
 #include "runtime/cpu/packing.hpp"
 
 namespace gyre::cpu {
@@ -18,6 +19,7 @@ struct Context {
   int threads;
   /// Matrices of constants, packed once for all workspaces.
   const std::map<WeightsKey, Tensor>& packed_constants;
+  const GeneratedCode& code;
   bool profiles;
 
   Slots slots;

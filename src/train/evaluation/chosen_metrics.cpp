@@ -23,9 +23,9 @@ void require_validation(const TrainOptions& settings, const Dataset& data) {
 std::vector<std::string> chosen_metrics(const TrainOptions& settings, const SavedModel& model, const Dataset& data) {
   if (!data.train || data.train->batches() == 0) fail<InputError>("There is no training data");
   require_validation(settings, data);
-  std::vector<std::string> available = metric_names(model, /*usual=*/false);
+  std::vector<std::string> available = metric_names(model, /*only_defaults=*/false);
   available.emplace_back("loss");
-  std::vector<std::string> chosen = settings.metrics.value_or(metric_names(model, /*usual=*/true));
+  std::vector<std::string> chosen = settings.metrics.value_or(metric_names(model, /*only_defaults=*/true));
   chosen.push_back(settings.best_metric);
   for (const std::string& name : chosen) {
     if (std::ranges::find(available, name) != available.end()) continue;

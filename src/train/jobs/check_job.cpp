@@ -2,6 +2,7 @@
 
 #include "core/messages/message.hpp"
 #include "data/table_split.hpp"
+#include "runtime/slow_loops.hpp"
 #include "train/evaluation/evaluator.hpp"
 #include "train/evaluation/score_warnings.hpp"
 #include "train/jobs/job_messages.hpp"
@@ -21,6 +22,12 @@ std::string describe_field(const Field& field) {
                  field.per_step() ? " per step\n" : " per example\n");
 }
 
+void warn_of_slow_loops(const Network& network, const Callbacks& callbacks) {
+  std::vector<Expr> inputs;
+  for (const Placeholder& input : network.inputs) inputs.push_back(input.value);
+  for (const std::string& text : slow_loops(compile(inputs, {network.loss.train()}))) warn(callbacks, text);
+}
+
 }  // namespace
 
 std::string run_check_job(const ConfigSource& source, const Registry& registry, const Callbacks& callbacks,
@@ -31,6 +38,7 @@ std::string run_check_job(const ConfigSource& source, const Registry& registry, 
   chosen_metrics(config.settings, run.model, run.data);
   for (const std::string& text : score_warnings(run.model, run.data, config.settings.best_metric))
     warn(callbacks, text);
+  warn_of_slow_loops(run.network, callbacks);
 
   Table splits{{"split", run.data.signature.text_unit.empty() ? "examples" : "tokens", "batches"}, {}};
   for (const auto& [name, split] :

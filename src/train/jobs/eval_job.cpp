@@ -88,7 +88,7 @@ std::string run_eval_job(const EvalJob& job, const Registry& registry, const Cal
   if (!names_data) give_data_type(model, job);
   check_decode_options(job.decoding, std::ranges::max(model.outputs, {}, &SavedModel::Output::decoding).decoding);
   announce_gpu(job.hardware.device, callbacks);
-  const Evaluator evaluator(model, metric_names(model, /*usual=*/false), job.hardware, job.decoding);
+  const Evaluator evaluator(model, metric_names(model, /*only_defaults=*/false), job.hardware, job.decoding);
   const std::shared_ptr<const Split> split =
       split_to_evaluate(job, model, names_data ? registry : with_builtin_readers(), callbacks);
   check_transcripts_fit(model, *split, callbacks.on_warning);

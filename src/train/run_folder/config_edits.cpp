@@ -33,7 +33,7 @@ void compare(const Json& before, const Json& after, const std::string& path, std
 }
 
 std::string short_text(const Json& value) {
-  const std::string text = value.is_null() ? "none" : value.dump();
+  std::string text = value.is_null() ? "none" : value.dump();
   if (text.size() <= 100 || value.is_string()) return text;
   return value.is_array() ? "[...]" : "{...}";
 }

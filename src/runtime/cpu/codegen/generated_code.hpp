@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "compile/schedule.hpp"
+#include "runtime/cpu/kernels.hpp"
+
+namespace gyre::cpu {
+
+/// Whether regions become machine code here. That takes Xbyak in the build, an x86-64 processor with AVX2 and FMA, and
+/// a system that lets a process execute what it wrote. GYRE_GENERATE_CODE=0 in the environment switches it off.
+bool generates_code();
+
+struct GeneratedRegion {
+  Kernel kernel = nullptr;
+  /// What `Call::views` must point at. `Call::lines` must be the height of the region's extent.
+  std::vector<RowView> views;
+};
+
+/// The machine code of all regions in a schedule. It depends on their widths and never on a length, so it is made once.
+class GeneratedCode {
+ public:
+  GeneratedCode() = default;
+  explicit GeneratedCode(const std::vector<ScheduleItem>& items);
+
+  const GeneratedRegion& starting_at(const RowInstruction& first) const { return regions_.at(&first); }
+
+ private:
+  std::map<const RowInstruction*, GeneratedRegion> regions_;
+  std::shared_ptr<void> memory_;
+};
+
+}  // namespace gyre::cpu

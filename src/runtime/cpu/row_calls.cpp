@@ -1,0 +1,167 @@
+#include "runtime/cpu/row_calls.hpp"
+
+#include <algorithm>
+
+#include "core/messages/message.hpp"
+
+namespace gyre::cpu {
+
+RowCalls::RowCalls(const RowPlan& plan, const RowLayout& layout, Context& context, int worker)
+    : plan_(plan), layout_(layout), context_(context), worker_(worker) {
+  // The threads do alike, so the first stands for all.
+  if (!context.profiles || worker != 0) return;
+  profile_.resize(plan.instructions.size());
+  for (std::size_t i = 0; i < plan.instructions.size(); i = region_end(plan, i)) {
+    const std::string phase = plan.loop != nullptr ? message(to_string(plan.instructions[i].phase), ": ") : "";
+    profile_[i] = context.profile_entry(plan.layer, message(plan.name, ": ", phase, describe(plan, i)));
+  }
+}
+
+void RowCalls::bind(const Places& places) {
+  places_ = places;
+  stages_.clear();
+  calls_.clear();
+  origins_.clear();
+  region_views_.clear();
+  repeats_.clear();
+  tensor_patches_.clear();
+  history_patches_.assign(static_cast<std::size_t>(plan_.groups), {});
+  // The patches point into the calls, which must therefore not move.
+  std::size_t most = 0;
+  for (const RowLayout::Stage& stage : layout_.stages)
+    most += (stage.end - stage.begin) * static_cast<std::size_t>(is_stepwise(stage.phase) ? plan_.groups : 1);
+  calls_.reserve(most);
+
+  const auto bind_stage = [&](const RowLayout::Stage& stage, std::int64_t group) {
+    const std::size_t first = calls_.size();
+    for (std::size_t i = stage.begin; i < stage.end; i = region_end(plan_, i)) {
+      if (plan_.instructions[i].region >= 0) {
+        bind_region(i, group);
+      } else {
+        bind_instruction(i, group, stage.tile_rows);
+      }
+    }
+    stages_.push_back({stage.phase, group, stage.tile_rows, std::span(calls_).subspan(first)});
+  };
+  for (const RowLayout::Stage& stage : layout_.stages) {
+    if (!is_stepwise(stage.phase)) bind_stage(stage, 0);
+  }
+  const int member = worker_ % layout_.crew;
+  for (std::int64_t group = plan_.groups * member / layout_.crew; group < plan_.groups * (member + 1) / layout_.crew;
+       ++group) {
+    for (const RowLayout::Stage& stage : layout_.stages) {
+      if (is_stepwise(stage.phase)) bind_stage(stage, group);
+    }
+  }
+}
+
+BoundView RowCalls::bind(const RowView& view, std::int64_t group, Lines& destination) {
+  Slots& slots = context_.slots;
+  const auto index = static_cast<std::size_t>(view.buffer);
+  const RowBuffer& buffer = plan_.buffers[index];
+  const std::int64_t row_stride = has_rows(buffer.storage) ? layout_.sizes[index] : 0;
+  const std::int64_t offset = slots.size(view.offset)() + group * view.group_stride;
+  const Slot* slot = buffer.tensor.defined() ? &slots[buffer.tensor] : nullptr;
+  for (const RowAccumulator& accumulator : plan_.accumulators) {
+    if (worker_ == 0 && accumulator.buffer == view.buffer) slot = &slots[accumulator.result];
+  }
+  const bool is_shared = buffer.storage == Storage::chunk || buffer.storage == Storage::state;
+  float* data =
+      slot != nullptr ? nullptr : (is_shared ? places_.shared : places_.own) + layout_.offsets[index] + offset;
+  if (slot != nullptr) tensor_patches_.push_back({&destination, slot, offset, row_stride});
+  if (buffer.storage == Storage::history)
+    history_patches_[static_cast<std::size_t>(group)].push_back({&destination, data});
+  return {{data, moves_with_chunk(buffer.storage) ? row_stride : 0, row_stride, slots.size(view.line_stride)()},
+          slots.size(view.height)(),
+          slots.size(view.width)()};
+}
+
+void RowCalls::bind_region(std::size_t first, std::int64_t group) {
+  const RowInstruction& instruction = plan_.instructions[first];
+  const GeneratedRegion& region = context_.code.starting_at(instruction);
+  std::vector<Lines>& views = region_views_.emplace_back(region.views.size());
+  for (std::size_t i = 0; i < views.size(); ++i) views[i] = bind(region.views[i], group, views[i]).lines;
+  calls_.push_back(
+      {.kernel = region.kernel, .lines = context_.slots.size(extent_of(instruction).height)(), .views = views.data()});
+  origins_.push_back({first});
+}
+
+std::span<const Repeat> RowCalls::repeats_of(const RowInstruction& instruction, std::int64_t matrix_size) {
+  if (instruction.result.outer.empty()) return {};
+  const auto stride = [&](const RowView& view, std::size_t axis) {
+    return context_.slots.size(view.outer[axis].stride)();
+  };
+  std::vector<Repeat>& repeats = repeats_.emplace_back();
+  for (std::size_t axis = 0; axis < instruction.result.outer.size(); ++axis) {
+    Repeat& repeat = repeats.emplace_back(Repeat{
+        context_.slots.size(instruction.result.outer[axis].size)(), stride(instruction.result, axis), {}, matrix_size});
+    for (std::size_t i = 0; i < instruction.operands.size(); ++i)
+      repeat.in_strides[i] = stride(instruction.operands[i], axis);
+    if (instruction.op == RowOp::accumulate) repeat.in_strides[1] = repeat.out_stride;
+  }
+  return repeats;
+}
+
+void RowCalls::bind_instruction(std::size_t position, std::int64_t group, std::int64_t max_rows) {
+  Slots& slots = context_.slots;
+  const RowInstruction& instruction = plan_.instructions[position];
+  Call& call = calls_.emplace_back();
+  Origin& origin = origins_.emplace_back(Origin{position});
+  const std::size_t count = instruction.operands.size();
+  std::array<BoundView, 3> operands;
+  for (std::size_t i = 0; i < count; ++i) operands[i] = bind(instruction.operands[i], group, call.in[i]);
+  // An accumulation may read its result as one more operand.
+  if (instruction.op == RowOp::accumulate) bind(instruction.result, group, call.in[count]);
+  const BoundView result = bind(instruction.result, group, call.out);
+
+  std::int64_t matrix_size = 0;
+  if (instruction.weights.matrices > 1) {
+    matrix_size = context_.product_kernels.packed_size(operands[0].width, result.width);
+    origin.offset = group * (instruction.weights.matrices / plan_.groups) * matrix_size;
+  }
+  call = make_call(instruction, result, std::span(operands).first(count), repeats_of(instruction, matrix_size),
+                   {context_.row_kernels, context_.product_kernels, max_rows, layout_.team});
+  call.scratch = places_.own + layout_.outer_scratch_offset;
+
+  const Transfer& transfer = instruction.transfer;
+  if (!transfer.tensor.defined()) return;
+  call.tensor = {.is_boolean = transfer.tensor.dtype() == boolean,
+                 .step_stride = slots.size(transfer.step_stride)(),
+                 .row_stride = slots.size(transfer.row_stride)(),
+                 .line_stride = slots.size(transfer.line_stride)(),
+                 .column_stride = slots.size(transfer.column_stride)(),
+                 .stored_in_reverse = transfer.stored_in_reverse,
+                 .is_private = transfer.is_private,
+                 .map = instruction.phase == RowPhase::checkpoint ? places_.checkpoints : places_.chunk};
+  origin = {position, group * instruction.result.group_stride, &slots[transfer.tensor],
+            transfer.initial.defined() ? &slots[transfer.initial] : nullptr};
+}
+
+void RowCalls::find_tensors(std::span<const float* const> weights) {
+  for (Call& call : calls_) {
+    const Origin& origin = origin_of(call);
+    if (weights[origin.instruction] != nullptr) call.weights = weights[origin.instruction] + origin.offset;
+    if (origin.tensor != nullptr)
+      call.tensor.data = TensorStorage::data(origin.tensor->tensor) + origin.offset * sizeof(float);
+    if (origin.initial != nullptr) call.tensor.initial = TensorStorage::data(origin.initial->tensor);
+  }
+}
+
+void RowCalls::point_at_rows(std::int64_t first_row) {
+  for (const TensorPatch& patch : tensor_patches_)
+    patch.lines->data = elements<float>(patch.slot->tensor) + patch.offset + first_row * patch.row_stride;
+}
+
+void RowCalls::point_at_history(std::int64_t group, std::int64_t cursor) {
+  for (const HistoryPatch& patch : history_patches_[static_cast<std::size_t>(group)])
+    patch.lines->data = patch.start - cursor * patch.lines->advance;
+}
+
+void RowCalls::run_timed(const Stage& stage, std::int64_t cursor, std::int64_t rows) const {
+  for (const Call& call : stage.calls) {
+    const Stopwatch stopwatch(profile_[origin_of(call).instruction]);
+    call.kernel(call, cursor, rows);
+  }
+}
+
+}  // namespace gyre::cpu

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "runtime/cpu/calls.hpp"
+#include "runtime/cpu/row_layout.hpp"
+#include "runtime/cpu/task.hpp"
+
+namespace gyre::cpu {
+
+/// A row program bound to one worker's memory: a `Call` for each region, and for each instruction outside them.
+class RowCalls {
+ public:
+  /// The calls of a stage. A stepwise one has them once for each of the worker's groups.
+  struct Stage {
+    RowPhase phase;
+    std::int64_t group;
+    std::int64_t tile_rows;
+    std::span<Call> calls;
+  };
+
+  /// Where the worker's buffers are, and the maps that its loads and stores follow.
+  struct Places {
+    float* own;
+    /// Its crew's, which has the states and the chunk.
+    float* shared;
+    const RowMap* chunk;
+    const RowMap* checkpoints;
+  };
+
+  RowCalls(const RowPlan& plan, const RowLayout& layout, Context& context, int worker);
+
+  void bind(const Places& places);
+  /// For each run: tensors and packed weights may have moved. `weights` has an entry for each instruction.
+  void find_tensors(std::span<const float* const> weights);
+  /// Has the buffers that are tensors with rows begin at this one.
+  void point_at_rows(std::int64_t first_row);
+  /// Has the history begin at this row of the chunk.
+  void point_at_history(std::int64_t group, std::int64_t cursor);
+
+  std::span<const Stage> stages() const { return stages_; }
+  std::span<const Call> calls() const { return calls_; }
+  const RowInstruction& instruction_of(const Call& call) const {
+    return plan_.instructions[origin_of(call).instruction];
+  }
+
+  void run(const Stage& stage, std::int64_t cursor, std::int64_t rows) const {
+    if (!profile_.empty()) return run_timed(stage, cursor, rows);
+    for (const Call& call : stage.calls) call.kernel(call, cursor, rows);
+  }
+  bool is_timed() const { return !profile_.empty(); }
+
+ private:
+  struct Origin {
+    std::size_t instruction;
+    /// In floats: from the first matrix of a product's weights, or from the start of a transfer's tensor.
+    std::int64_t offset = 0;
+    const Slot* tensor = nullptr;
+    const Slot* initial = nullptr;
+  };
+
+  /// An address in a tensor, which may lie elsewhere at each run.
+  struct TensorPatch {
+    Lines* lines;
+    const Slot* slot;
+    std::int64_t offset;
+    std::int64_t row_stride;
+  };
+
+  struct HistoryPatch {
+    Lines* lines;
+    float* start;
+  };
+
+  const Origin& origin_of(const Call& call) const { return origins_[static_cast<std::size_t>(&call - calls_.data())]; }
+  void run_timed(const Stage& stage, std::int64_t cursor, std::int64_t rows) const;
+  BoundView bind(const RowView& view, std::int64_t group, Lines& destination);
+  void bind_region(std::size_t first, std::int64_t group);
+  void bind_instruction(std::size_t position, std::int64_t group, std::int64_t max_rows);
+  std::span<const Repeat> repeats_of(const RowInstruction& instruction, std::int64_t matrix_size);
+
+  const RowPlan& plan_;
+  const RowLayout& layout_;
+  Context& context_;
+  int worker_;
+  Places places_{};
+
+  std::vector<Stage> stages_;
+  std::vector<Call> calls_;
+  std::vector<Origin> origins_;
+  /// What the calls point at.
+  std::deque<std::vector<Lines>> region_views_;
+  std::deque<std::vector<Repeat>> repeats_;
+  std::vector<TensorPatch> tensor_patches_;
+  /// For each group.
+  std::vector<std::vector<HistoryPatch>> history_patches_;
+  /// For each instruction, if profiling.
+  std::vector<ProfileEntry*> profile_;
+};
+
+}  // namespace gyre::cpu

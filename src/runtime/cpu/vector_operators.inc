@@ -1,0 +1,25 @@
+// The vector forms of the elementwise ops that are not in core/ops/elementwise.inc, in the manner of
+// vector_functions.inc. Before including this file, define `GYRE_OPERATOR(op, on_integers, arity, value)`.
+GYRE_OPERATOR(negate, false, 1, hn::Neg(a))
+GYRE_OPERATOR(abs, false, 1, hn::Abs(a))
+GYRE_OPERATOR(sign, false, 1, hn::IfThenElse(hn::Gt(hn::Abs(a), hn::Zero(d)), hn::CopySign(hn::Set(d, 1.0F), a), a))
+GYRE_OPERATOR(cast, false, 1, a)
+GYRE_OPERATOR(add, false, 2, hn::Add(a, b))
+GYRE_OPERATOR(subtract, false, 2, hn::Sub(a, b))
+GYRE_OPERATOR(multiply, false, 2, hn::Mul(a, b))
+GYRE_OPERATOR(divide, false, 2, hn::Div(a, b))
+GYRE_OPERATOR(maximum, false, 2, larger_of(a, b))
+GYRE_OPERATOR(minimum, false, 2, hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b))
+GYRE_OPERATOR(less, false, 2, as_flag(d, hn::Lt(a, b)))
+GYRE_OPERATOR(less_equal, false, 2, as_flag(d, hn::Le(a, b)))
+GYRE_OPERATOR(equal, false, 2, as_flag(d, hn::Eq(a, b)))
+GYRE_OPERATOR(logical_not, false, 1, hn::Sub(hn::Set(d, 1.0F), a))
+GYRE_OPERATOR(logical_and, false, 2, hn::Mul(a, b))
+GYRE_OPERATOR(logical_or, false, 2, larger_of(a, b))
+GYRE_OPERATOR(select, false, 3, hn::IfThenElse(hn::Eq(a, hn::Zero(d)), c, b))
+GYRE_OPERATOR(cast, true, 1, hn::ConvertTo(d, as_integers(d, a)))
+GYRE_OPERATOR(less, true, 2, as_flag(d, hn::Lt(as_integers(d, a), as_integers(d, b))))
+GYRE_OPERATOR(less_equal, true, 2, as_flag(d, hn::Not(hn::Lt(as_integers(d, b), as_integers(d, a)))))
+GYRE_OPERATOR(equal, true, 2, as_flag(d, hn::Eq(as_integers(d, a), as_integers(d, b))))
+
+#undef GYRE_OPERATOR
