@@ -80,8 +80,8 @@ const NeuralVariable& RecurrentLayer::argument(std::size_t number) const {
 
 void RecurrentLayer::check_arguments(std::size_t count) const {
   if (count < argument_names_.size()) {
-    fail("this cell needs ", in_quotes(argument_names_[count]), " as its input ", count + 2, "; name ",
-         argument_names_.size() + 1, " in \"inputs\"");
+    fail("this cell needs ", in_quotes(argument_names_[count]), " as its input ", count + 2, "; list ",
+         argument_names_.size() + 1, " layers or inputs of the data in the layer's \"inputs\"");
   }
   if (count > argument_names_.size()) fail("got ", count, " arguments for a cell with ", argument_names_.size());
 }
