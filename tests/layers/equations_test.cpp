@@ -238,6 +238,7 @@ TEST(Equations, FaultsOfShapesGiveTheirPlaceShapesAndRemedy) {
       {{"S = S", "return previous(x, 200) + previous(-x, 200)"}, {"at most 256"}},
       {{"S = S", "return dense('a', x, size=2^25)"}, {"to 16777216"}},
       {{"S = outer(range(2^13), range(2^13))", "return x"}, {"column 5", "2^24 elements"}},
+      {{"S = S", "T = outer(range(300), dense('a', x, size=300))", "return range(300) @ (T @ T)"}, {"2^24 products"}},
       {{"S = S", "return range(2^24) + 1 + 1 + 1 + 1"}, {"2^26 elements"}},
   };
   for (const auto& item : cases) {

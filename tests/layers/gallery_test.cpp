@@ -63,6 +63,12 @@ TEST_P(Gallery, IsShortAndEqualsItsClass) {
   in_config.bench.expect(in_config.results, expected, 2e-4);
 }
 
+TEST_P(Gallery, GetsTheFastForm) {
+  const GalleryRun run(make_from<Layer>(config), entry.inputs, float32);
+  const std::string schedule = compile(run.bench.inputs, run.results).schedule();
+  EXPECT_EQ(schedule.find("step by step"), std::string::npos) << entry.name << "\n" << schedule;
+}
+
 INSTANTIATE_TEST_SUITE_P(Cells, Gallery, ::testing::Range<std::size_t>(0, gallery::entries.size()));
 
 TEST(GalleryStarts, AreThoseOfThePapers) {

@@ -186,6 +186,11 @@ ValueShape product(const CellCall& call) {
   if (a.is_matrix()) result.sizes.push_back(a.sizes[0]);
   if (b.is_matrix()) result.sizes.push_back(b.sizes[1]);
   if (result.sizes.empty()) result.sizes = {1};
+  // Unless one matrix serves all examples and heads, every term of the sums is an element.
+  const bool is_shared = call.arguments[1].origin != Origin::varying && b.heads == 0;
+  if (result.is_matrix() && !is_shared && result.elements() * static_cast<double>(a.width()) > max_units)
+    refuse_pair(call, a, b,
+                "that takes over 2^24 products for one example, so multiply by a vector first, as in v @ S @ T");
   return result;
 }
 
