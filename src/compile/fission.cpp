@@ -27,7 +27,8 @@ const Node& build_loop(Graph& graph, Loop description) {
 
 }  // namespace
 
-Fission::Fission(const Node& node, const std::function<bool(const Expr&)>& is_first, const std::vector<Expr>& handed) {
+Fission::Fission(const Node& node, const std::function<bool(const Expr&)>& is_first, const std::vector<Expr>& handed,
+                 bool per_row) {
   const Loop& loop = loop_of(node);
   Graph& graph = node.output().graph();
   const ReopenedScope around(graph, node.scope);
@@ -46,10 +47,11 @@ Fission::Fission(const Node& node, const std::function<bool(const Expr&)>& is_fi
     (has_state(early) ? late : early).name += has_state(early) ? " (late part)" : " (early part)";
 
   const std::size_t own_outputs = early.outputs.size();
-  for (const Expr& x : handed) early.outputs.push_back({x});
-  const LoopResults from_first(build_loop(graph, early));
+  for (const Expr& x : handed) early.outputs.push_back({x, per_row});
+  first = &build_loop(graph, early);
+  const LoopResults from_first(*first);
   for (std::size_t i = 0; i < handed.size(); ++i)
-    late.sequences.push_back({from_first.stacks[own_outputs + i], handed[i]});
+    late.sequences.push_back({from_first.stacks[own_outputs + i], handed[i], per_row});
   second = &build_loop(graph, late);
   const LoopResults from_second(*second);
 

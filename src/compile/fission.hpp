@@ -11,8 +11,10 @@ namespace gyre {
 struct Fission {
   /// Builds both beside `node`. `is_first` tells of a carry's parameter or an output's value which loop gives it. The
   /// second computes whatever it needs beyond `handed`, and has the stop condition if there is one.
-  Fission(const Node& node, const std::function<bool(const Expr&)>& is_first, const std::vector<Expr>& handed);
+  Fission(const Node& node, const std::function<bool(const Expr&)>& is_first, const std::vector<Expr>& handed,
+          bool per_row = false);
 
+  const Node* first = nullptr;
   const Node* second = nullptr;
   /// In the order of the original loop's.
   std::vector<Expr> results;

@@ -29,6 +29,8 @@ bool merge_loops(Program& program);
 /// Drops what nothing reads of each loop, and what it reads or gives twice. Says whether another round could do more.
 bool tidy_loops(Program& program);
 
+/// Gives recurrences that have a product between them loops of their own.
+Program split_recurrences(const Program& program);
 /// Splits products and regroups sums in loops, so that as much as possible needs no carry.
 Program split_for_hoisting(const Program& program);
 /// Joins products in a loop that share an operand or are added up.

@@ -34,7 +34,7 @@ Program optimise(Program program, const Passes& passes, const Target& target) {
   };
   if (passes.fuse && unroll_inner_loops(program) && passes.simplify) program = simplify(std::move(program));
   program = prepare_row_loops(program, passes);
-  if (passes.hoist) program = clean(split_for_hoisting(program));
+  if (passes.hoist) program = clean(split_for_hoisting(passes.fuse ? split_recurrences(program) : std::move(program)));
   if (passes.merge_products) program = clean(merge_products(program));
   if (!passes.fuse) return program;
   // Rewriting may, rarely, have made a loop unfit again, and the loops that are split off are new.

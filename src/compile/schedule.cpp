@@ -38,6 +38,7 @@ class Scheduler {
     }
     if (passes_.plan_memory) trim_stored_sequences(items, results);
     for (ScheduleItem& item : items) finish(item);
+    order_private_tensors(items);
     find_last_uses(items, results, scope);
     return items;
   }
@@ -53,6 +54,7 @@ class Scheduler {
       if (passes_.plan_memory && target_.blocks_for_caches) reuse_states(plan);
       if (passes_.plan_memory && target_.blocks_for_caches) split_into_groups(plan);
       assign_stages(plan);
+      if (passes_.plan_memory && target_.blocks_for_caches) mark_transfers_in_place(plan);
       share_buffers_among_groups(plan);
       if (target_.fuses != nullptr) mark_regions(plan, target_);
       item.reads = values_read(plan);

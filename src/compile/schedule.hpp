@@ -31,6 +31,8 @@ std::vector<ScheduleItem> make_schedule(const Program& program, std::span<const 
 /// Between row loops: a state is stored once for each step, and what only such loops read is left to the back
 /// end to lay out.
 void trim_stored_sequences(std::vector<ScheduleItem>& items, std::span<const Expr> results);
+/// Sets `Transfer::is_row_major`, once the plans are complete.
+void order_private_tensors(std::vector<ScheduleItem>& items);
 
 std::string describe(const std::vector<ScheduleItem>& items, const std::string& indent = {});
 

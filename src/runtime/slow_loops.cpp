@@ -1,7 +1,5 @@
 #include "runtime/slow_loops.hpp"
 
-#include <algorithm>
-
 #include "compile/rows/loop_rows.hpp"
 #include "core/messages/message.hpp"
 
@@ -12,11 +10,8 @@ std::vector<std::string> slow_loops(const Function& function) {
   std::vector<std::string> found;
   if (results.empty()) return found;
   for (const Node* node : nodes_needed(results, root_scope(results[0].graph()))) {
-    if (node->op != &op::loop || loop_of(*node).branch) continue;
+    if (node->op != &op::loop) continue;
     const Loop& loop = loop_of(*node);
-    // A loop that was split off to draw masks or to count does little work.
-    if (std::ranges::none_of(loop.carries, [](const Loop::Carry& c) { return is_floating(c.parameter.dtype()); }))
-      continue;
     const auto [form, reason] = choose_form(loop);
     if (reason.empty()) continue;
     found.push_back(message("the loop '", loop.name, "' runs ",

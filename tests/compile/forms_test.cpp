@@ -129,6 +129,32 @@ TEST(Forms, ASolverWithAFixedNumberOfStepsIsWrittenOut) {
   }
 }
 
+TEST(Forms, AProductBetweenTwoRecurrencesLeavesTheSteps) {
+  for (const bool ragged : {false, true}) {
+    for (const bool reverse : {false, true}) {
+      Dense first(20);
+      Dense second(20);
+      const auto cell = [&](const Value& x) {
+        const auto step = [&](const std::vector<Value>& state, const Value& input) {
+          const Value u = first(input);
+          const Value h = tanh(0.5 * state[0] + second(sigmoid(u + state[1] * state[2])));
+          return Emit{std::vector<Value>{h, u, state[1]}, h};
+        };
+        const Value zeros(x.graph().zeros(float32, {x.train().shape(1), 20}));
+        return scan(step, std::vector<Value>(3, zeros), x, {.reverse = reverse}).outputs;
+      };
+      TrainingGraph model(cell, 7, ragged);
+      const Function function = compile(model.inputs, model.outputs, {.threads = 2});
+      SCOPED_TRACE(function.schedule());
+      for (const std::string& inside : insides(function.schedule())) EXPECT_EQ(count(inside, "product"), 0);
+      EXPECT_EQ(count(function.schedule(), "product [7, 20]"), 1);
+      EXPECT_EQ(count(function.schedule(), "product [20, 20]"), 2);
+      model.expect_agreement(function, 6, 5);
+      model.expect_agreement(function, 300, 12);
+    }
+  }
+}
+
 TEST(Forms, TheCtcLoopRunsRowByRow) {
   Graph graph;
   const Expr logits = graph.input("logits", float32, {"steps", "batch", 5});

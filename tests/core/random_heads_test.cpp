@@ -57,8 +57,11 @@ class RandomHeads {
     return all;
   }
 
-  Exprs with_gradients() const {
-    return flatten(std::pair{outputs, grad(summary(outputs), Exprs(inputs.begin(), inputs.end() - 1))});
+  /// `values`, and the gradients of a number that depends on each of their elements.
+  Exprs with_gradients(const Exprs& values) const {
+    Expr loss = sum(sin(0.1 * values[0] + 0.5));
+    for (std::size_t i = 1; i < values.size(); ++i) loss = loss + sum(sin(0.1 * values[i] + 0.5));
+    return flatten(std::pair{values, grad(10 * loss, Exprs(inputs.begin(), inputs.end() - 1))});
   }
 
   Exprs inputs;
@@ -157,7 +160,8 @@ TEST(RandomHeads, EveryPlanGivesTheReferencesValues) {
   for_each_seed(40, [](unsigned seed) {
     const bool is_simulated = tested_device().kind == Device::Kind::cuda;
     RandomHeads cell(seed, float32, is_simulated && seed % 2 == 0);
-    const Exprs outputs = seed % 8 == 7 ? with_derivatives(cell.inputs, cell.outputs) : cell.with_gradients();
+    Exprs outputs = cell.with_gradients(cell.outputs);
+    if (seed % 8 == 7) outputs = cell.with_gradients(outputs);
     const std::string schedule = compile(cell.inputs, outputs).schedule();
     SCOPED_TRACE(schedule);
     if (cell.inputs[1].shape(0) != 1) {

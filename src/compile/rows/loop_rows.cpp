@@ -214,12 +214,13 @@ std::string LoopRows::obstacle() const {
 LoopChoice choose_form(const Loop& loop) {
   const BodyFacts facts(loop);
   const LoopRows batched(loop, facts, true);
-  std::string mixing = batched.obstacle();
+  const std::string mixing = batched.obstacle();
   if (mixing.empty()) return {LoopForm::rows};
-  if (loop.lengths.defined()) return {LoopForm::step_by_step, std::move(mixing)};
-  std::string reason = LoopRows(loop, facts, false).obstacle();
-  if (!reason.empty()) return {LoopForm::step_by_step, std::move(reason)};
-  return {LoopForm::one_row, batched.exist() ? std::move(mixing) : std::string()};
+  LoopChoice choice{LoopForm::step_by_step, loop.lengths.defined() ? mixing : LoopRows(loop, facts, false).obstacle()};
+  if (choice.reason.empty()) choice = {LoopForm::one_row, batched.exist() ? mixing : ""};
+  const auto is_state = [](const Loop::Carry& carry) { return is_floating(carry.parameter.dtype()); };
+  if (loop.branch || std::ranges::none_of(loop.carries, is_state)) choice.reason.clear();
+  return choice;
 }
 
 }  // namespace gyre

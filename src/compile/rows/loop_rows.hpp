@@ -68,7 +68,8 @@ enum class LoopForm : std::uint8_t {
 
 struct LoopChoice {
   LoopForm form;
-  /// Why no faster form fits. Empty if there is none, as for a loop with no batch that runs as one row.
+  /// Why no faster form fits. Empty if there is none, as for a loop with no batch that runs as one row, and for
+  /// one that is no recurrence, such as those that are split off to draw masks.
   std::string reason;
 };
 

@@ -154,6 +154,25 @@ void reuse_states(RowPlan& plan) {
   }
 }
 
+void mark_transfers_in_place(RowPlan& plan) {
+  const BufferUses uses(plan);
+  std::vector<bool> is_taken(plan.buffers.size());
+  for (RowInstruction& instruction : plan.instructions) {
+    Transfer& transfer = instruction.transfer;
+    const RowView& view = instruction.result;
+    RowBuffer& buffer = plan.buffer(view);
+    // A tile's buffer would have to grow to a chunk's, which pays only where the tensor's layout is sure to fit.
+    const bool has_chunk = buffer.storage == Storage::chunk || (buffer.storage == Storage::tile && transfer.is_private);
+    if (!is_transfer(instruction) || !has_chunk || transfer.step_stride == 0 || transfer.tensor.dtype() == boolean ||
+        view.width != buffer.size || transfer.column_stride != 1 || is_taken[view.buffer] ||
+        (instruction.op == RowOp::load && uses.writers(view).size() != 1)) {
+      continue;
+    }
+    is_taken[view.buffer] = transfer.may_be_in_place = true;
+    buffer.storage = Storage::chunk;
+  }
+}
+
 void assign_stages(RowPlan& plan) {
   // A product wants many rows at once, and the work between products few enough to stay in L1.
   const auto stands_alone = [&](const RowInstruction& instruction) {

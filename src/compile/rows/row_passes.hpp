@@ -25,6 +25,9 @@ void split_into_groups(RowPlan& plan);
 /// After `assign_stages`: has the groups share the buffers that they use only while they run.
 void share_buffers_among_groups(RowPlan& plan);
 
+/// After `assign_stages`: marks the loads and stores of a loop that need not copy.
+void mark_transfers_in_place(RowPlan& plan);
+
 /// Marks the fused regions, in the order that the instructions have, and the buffers that stay within one.
 void mark_regions(RowPlan& plan, const Target& target);
 

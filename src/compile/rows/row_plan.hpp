@@ -71,6 +71,10 @@ struct Transfer {
   /// Only row loops with the same rows and steps use the tensor, and it holds whole rows. So the back end may order
   /// those as it likes, and nothing reads the finished ones.
   bool is_private = false;
+  /// For a private tensor: its loop takes one row at a time, so each row's steps had best lie together.
+  bool is_row_major = false;
+  /// The view is a whole buffer, which may simply be the tensor's own memory wherever that holds a chunk in one piece.
+  bool may_be_in_place = false;
 };
 
 enum class RowOp : std::uint8_t {

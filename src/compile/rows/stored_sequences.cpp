@@ -101,4 +101,17 @@ void trim_stored_sequences(std::vector<ScheduleItem>& items, std::span<const Exp
   }
 }
 
+void order_private_tensors(std::vector<ScheduleItem>& items) {
+  std::unordered_set<Expr> row_major;
+  for (ScheduleItem& item : items) {
+    if (!item.rows) continue;
+    for (RowInstruction& instruction : item.rows->instructions) {
+      Transfer& transfer = instruction.transfer;
+      if (!transfer.is_private) continue;
+      if (instruction.op == RowOp::store && item.rows->prefers_single_rows) row_major.insert(transfer.tensor);
+      transfer.is_row_major = row_major.contains(transfer.tensor);
+    }
+  }
+}
+
 }  // namespace gyre

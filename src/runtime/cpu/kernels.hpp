@@ -42,7 +42,10 @@ struct RowMap {
   /// For each row of the batch.
   const std::int64_t* lengths = nullptr;
   const PrivateRow* private_rows = nullptr;
-  /// If not 0, each step has all the rows from the chunk's first up to this one, side by side in every tensor.
+  /// Of the loop.
+  std::int64_t all_steps = 0;
+  /// If not 0, each step has all the rows from the chunk's first up to this one, side by side in every tensor that is
+  /// not row-major.
   std::int64_t end_row = 0;
   /// From a step of this chunk to the same step of the next.
   std::int64_t chunk_step = 0;
@@ -60,10 +63,14 @@ struct TensorSide {
   std::byte* initial = nullptr;
   bool stored_in_reverse = false;
   bool is_private = false;
+  bool is_row_major = false;
   const RowMap* map = nullptr;
+  /// Where the present chunk begins, if the tensor holds it in one piece and in the chunk's own order.
+  std::byte* chunk = nullptr;
 
   std::int64_t offset(std::int64_t step, std::int64_t row) const {
     if (!is_private) return step * step_stride + row * row_stride;
+    if (is_row_major) return (row * map->all_steps + step) * row_stride;
     return (map->private_rows[row].first + step * map->private_rows[row].step_stride) * row_stride;
   }
 };

@@ -5,6 +5,28 @@
 #include "core/messages/message.hpp"
 
 namespace gyre::cpu {
+namespace {
+
+/// Null unless the tensor holds the chunk in one piece.
+std::byte* find_chunk(const TensorSide& side, const RowCalls::Chunk& chunk) {
+  const std::int64_t rows = std::ssize(chunk.rows);
+  const bool are_adjacent =
+      !side.is_row_major && (side.is_private ? chunk.are_adjacent_in_private : chunk.are_adjacent);
+  if (rows == 0 || (rows > 1 && !are_adjacent)) return nullptr;
+  const std::int64_t row = chunk.rows[0];
+  std::int64_t step = chunk.lowest_step;
+  if (side.initial != nullptr) {
+    // The state before a row's first step is in another tensor.
+    if (side.stored_in_reverse ? chunk.highest_step == side.map->lengths[chunk.rows.back()] - 1 : step == 0)
+      return nullptr;
+    step += side.stored_in_reverse ? 1 : -1;
+  }
+  const std::int64_t offset = side.offset(step, row);
+  if (side.row_stride == 0 || side.offset(step + 1, row) - offset != rows * side.row_stride) return nullptr;
+  return side.data + offset * (side.is_boolean ? 1 : 4);
+}
+
+}  // namespace
 
 RowCalls::RowCalls(const RowPlan& plan, const RowLayout& layout, Context& context, int worker)
     : plan_(plan), layout_(layout), context_(context), worker_(worker) {
@@ -25,6 +47,8 @@ void RowCalls::bind(const Places& places) {
   region_views_.clear();
   repeats_.clear();
   tensor_patches_.clear();
+  transfers_.clear();
+  chunk_patches_.assign(plan_.buffers.size(), {});
   history_patches_.assign(static_cast<std::size_t>(plan_.groups), {});
   // The patches point into the calls, which must therefore not move.
   std::size_t most = 0;
@@ -70,7 +94,8 @@ BoundView RowCalls::bind(const RowView& view, std::int64_t group, Lines& destina
       slot != nullptr ? nullptr : (is_shared ? places_.shared : places_.own) + layout_.offsets[index] + offset;
   if (slot != nullptr) tensor_patches_.push_back({&destination, slot, offset, row_stride});
   if (buffer.storage == Storage::history)
-    history_patches_[static_cast<std::size_t>(group)].push_back({&destination, data});
+    history_patches_[static_cast<std::size_t>(group)].push_back({&destination, data - places_.own});
+  if (buffer.storage == Storage::chunk) chunk_patches_[index].push_back({&destination, offset});
   return {{data, moves_with_chunk(buffer.storage) ? row_stride : 0, row_stride, slots.size(view.line_stride)()},
           slots.size(view.height)(),
           slots.size(view.width)()};
@@ -132,9 +157,15 @@ void RowCalls::bind_instruction(std::size_t position, std::int64_t group, std::i
                  .column_stride = slots.size(transfer.column_stride)(),
                  .stored_in_reverse = transfer.stored_in_reverse,
                  .is_private = transfer.is_private,
+                 .is_row_major = transfer.is_row_major,
                  .map = instruction.phase == RowPhase::checkpoint ? places_.checkpoints : places_.chunk};
   origin = {position, group * instruction.result.group_stride, &slots[transfer.tensor],
             transfer.initial.defined() ? &slots[transfer.initial] : nullptr};
+  if (plan_.loop == nullptr || (instruction.phase != RowPhase::before && instruction.phase != RowPhase::after)) return;
+  // With one row, its stride is whatever lies between two steps.
+  if (plan_.rows == 1) call.tensor.row_stride = call.tensor.step_stride;
+  transfers_.push_back(
+      {&call, transfer.may_be_in_place ? &chunk_patches_[instruction.result.buffer] : nullptr, call.out.data});
 }
 
 void RowCalls::find_tensors(std::span<const float* const> weights) {
@@ -152,9 +183,20 @@ void RowCalls::point_at_rows(std::int64_t first_row) {
     patch.lines->data = elements<float>(patch.slot->tensor) + patch.offset + first_row * patch.row_stride;
 }
 
+void RowCalls::point_at_chunk(const Chunk& chunk) {
+  for (const auto& [call, patches, own] : transfers_) {
+    TensorSide& side = call->tensor;
+    side.chunk = find_chunk(side, chunk);
+    if (patches == nullptr) continue;
+    float* start =
+        side.chunk != nullptr && side.row_stride == call->out.row_stride ? reinterpret_cast<float*>(side.chunk) : own;
+    for (const BufferPatch& patch : *patches) patch.lines->data = start + patch.offset;
+  }
+}
+
 void RowCalls::point_at_history(std::int64_t group, std::int64_t cursor) {
-  for (const HistoryPatch& patch : history_patches_[static_cast<std::size_t>(group)])
-    patch.lines->data = patch.start - cursor * patch.lines->advance;
+  for (const BufferPatch& patch : history_patches_[static_cast<std::size_t>(group)])
+    patch.lines->data = places_.own + (patch.offset - cursor * patch.lines->advance);
 }
 
 void RowCalls::run_timed(const Stage& stage, std::int64_t cursor, std::int64_t rows) const {

@@ -29,6 +29,17 @@ class RowCalls {
     const RowMap* checkpoints;
   };
 
+  /// A chunk's rows go from its lowest step to its highest, whichever way the loop runs.
+  struct Chunk {
+    std::int64_t lowest_step = 0;
+    std::int64_t highest_step = 0;
+    /// The rows of the batch, if all take part in every step. Otherwise empty.
+    std::span<const std::int64_t> rows;
+    /// Whether those lie side by side at each step: in tensors of the given layout, and in private ones.
+    bool are_adjacent = false;
+    bool are_adjacent_in_private = false;
+  };
+
   RowCalls(const RowPlan& plan, const RowLayout& layout, Context& context, int worker);
 
   void bind(const Places& places);
@@ -36,6 +47,8 @@ class RowCalls {
   void find_tensors(std::span<const float* const> weights);
   /// Has the buffers that are tensors with rows begin at this one.
   void point_at_rows(std::int64_t first_row);
+  /// Finds the tensors that hold this chunk in one piece, and has the buffers that may be those tensors lie there.
+  void point_at_chunk(const Chunk& chunk);
   /// Has the history begin at this row of the chunk.
   void point_at_history(std::int64_t group, std::int64_t cursor);
 
@@ -68,9 +81,18 @@ class RowCalls {
     std::int64_t row_stride;
   };
 
-  struct HistoryPatch {
+  /// An address in a buffer that moves.
+  struct BufferPatch {
     Lines* lines;
-    float* start;
+    std::int64_t offset;
+  };
+
+  /// A load or a store of a chunk.
+  struct ChunkTransfer {
+    Call* call;
+    /// Of its buffer, if that may be in place: all that points into it, and its place otherwise.
+    const std::vector<BufferPatch>* patches;
+    float* own;
   };
 
   const Origin& origin_of(const Call& call) const { return origins_[static_cast<std::size_t>(&call - calls_.data())]; }
@@ -93,8 +115,10 @@ class RowCalls {
   std::deque<std::vector<Lines>> region_views_;
   std::deque<std::vector<Repeat>> repeats_;
   std::vector<TensorPatch> tensor_patches_;
-  /// For each group.
-  std::vector<std::vector<HistoryPatch>> history_patches_;
+  /// For each group, with offsets from the worker's memory; and for each buffer, with offsets from its start.
+  std::vector<std::vector<BufferPatch>> history_patches_;
+  std::vector<std::vector<BufferPatch>> chunk_patches_;
+  std::vector<ChunkTransfer> transfers_;
   /// For each instruction, if profiling.
   std::vector<ProfileEntry*> profile_;
 };

@@ -24,11 +24,13 @@ namespace gyre::cpu {
 
 namespace {
 
-/// Prefetches into L2 what a store will write at the end of this chunk, or a load will read in the next.
+/// Prefetches into L2 what a store will write at the end of this chunk, or what a load or a store in place needs in the
+/// next.
 template <bool Loads>
 void prefetch(const Call& call, std::int64_t cursor, std::int64_t rows) {
   const TensorSide& side = call.tensor;
-  const std::int64_t step = side.map->steps[cursor] + (Loads ? side.map->chunk_step : 0);
+  const bool is_for_next = Loads || side.chunk == reinterpret_cast<std::byte*>(call.out.data);
+  const std::int64_t step = side.map->steps[cursor] + (is_for_next ? side.map->chunk_step : 0);
   const float* first = reinterpret_cast<const float*>(side.data) + side.offset(step, side.map->rows[cursor]);
   for (std::int64_t i = 0; i < rows * side.row_stride; i += cache_line_floats)
     __builtin_prefetch(first + i, Loads ? 0 : 1, 2);
@@ -45,7 +47,8 @@ RowWorker::RowWorker(const RowPlan& plan, const RowLayout& layout, Context& cont
   map_rows_.resize(map_steps_.size());
   steps_.reserve(map_steps_.size());
   checkpoint_steps_.resize(static_cast<std::size_t>(layout.rows_at_once));
-  step_with_prefetches_.reserve(plan.instructions.size());
+  step_calls_.resize(static_cast<std::size_t>(plan.groups));
+  for (std::vector<StepCall>& calls : step_calls_) calls.reserve(plan.instructions.size());
 }
 
 void RowWorker::prepare(const RowWorker& first_of_crew) {
@@ -98,30 +101,33 @@ void RowWorker::run_block(std::span<const float* const> weights) {
 void RowWorker::plan_prefetches() {
   constexpr std::int64_t min_floats = 64;
   constexpr std::int64_t max_floats = 2048;
-  step_with_prefetches_.clear();
-  const auto stage = std::ranges::find(calls_.stages(), RowPhase::inside, &RowCalls::Stage::phase);
-  if (stage == calls_.stages().end() || calls_.is_timed()) return;
   const auto is_worth_prefetching = [&](const Call& call) {
     const TensorSide& side = call.tensor;
     const std::int64_t floats = std::ssize(rows_) * side.row_stride;
-    const bool is_contiguous = map_.end_row != 0 || (side.is_private && batch_->has_contiguous_parts());
-    return side.map == &map_ && is_contiguous && side.step_stride > 0 && !side.is_boolean && floats >= min_floats &&
-           floats <= max_floats;
+    const bool are_adjacent =
+        !side.is_row_major && (map_.end_row != 0 || (side.is_private && batch_->has_contiguous_parts()));
+    return side.map == &map_ && (are_adjacent || rows_.size() == 1) && side.step_stride > 0 && !side.is_boolean &&
+           floats >= min_floats && floats <= max_floats && layout_.crew == 1;
   };
-  const auto prefetches = static_cast<std::size_t>(std::ranges::count_if(calls_.calls(), is_worth_prefetching));
-  if (prefetches == 0 || plan_.groups > 1 || layout_.interval > 1) return;
-  std::size_t inserted = 0;
-  std::size_t next = 0;
-  for (const Call& call : calls_.calls()) {
-    if (!is_worth_prefetching(call)) continue;
-    for (; next * prefetches < inserted * stage->calls.size(); ++next)
-      step_with_prefetches_.push_back(stage->calls[next]);
-    step_with_prefetches_.push_back(
-        {.kernel = calls_.instruction_of(call).op == RowOp::load ? prefetch<true> : prefetch<false>,
-         .tensor = call.tensor});
-    ++inserted;
+  const auto all = static_cast<std::size_t>(std::ranges::count_if(calls_.calls(), is_worth_prefetching));
+  auto transfer = calls_.calls().begin();
+  for (const RowCalls::Stage& stage : calls_.stages()) {
+    if (stage.phase != RowPhase::inside) continue;
+    std::vector<StepCall>& step = step_calls_[stage.group];
+    const std::size_t prefetches = all * (stage.group + 1) / plan_.groups - all * stage.group / plan_.groups;
+    step.clear();
+    std::size_t next = 0;
+    const auto add_calls = [&](std::size_t end) {
+      for (; next < end; ++next) step.push_back({stage.calls[next].kernel, &stage.calls[next]});
+    };
+    for (std::size_t inserted = 0; inserted < prefetches; ++inserted, ++transfer) {
+      add_calls(stage.calls.size() * inserted / prefetches);
+      transfer = std::find_if(transfer, calls_.calls().end(), is_worth_prefetching);
+      step.push_back(
+          {calls_.instruction_of(*transfer).op == RowOp::load ? prefetch<true> : prefetch<false>, &*transfer});
+    }
+    add_calls(stage.calls.size());
   }
-  for (; next < stage->calls.size(); ++next) step_with_prefetches_.push_back(stage->calls[next]);
 }
 
 void RowWorker::run_loop(std::span<const float* const> weights, const BatchRows& batch) {
@@ -144,18 +150,18 @@ void RowWorker::start_loop(std::span<const float* const> weights, const BatchRow
   calls_.point_at_rows(0);
   start(weights);
   start_rows(batch.rows_of(number_ / layout_.crew));
+  plan_prefetches();
 }
 
 /// With as many of `rows` as it takes at once.
 void RowWorker::start_rows(std::span<const std::int64_t> rows) {
   rows_ = rows.first(std::min(rows.size(), static_cast<std::size_t>(layout_.rows_at_once)));
-  map_ = {map_steps_.data(), map_rows_.data(), 0, batch_->lengths(), batch_->private_rows()};
+  map_ = {map_steps_.data(), map_rows_.data(), 0, batch_->lengths(), batch_->private_rows(), layout_.steps};
   if (batch_->has_contiguous_parts() && !batch_->is_ragged() && !rows_.empty()) map_.end_row = rows_.back() + 1;
   checkpoint_map_ = {checkpoint_steps_.data(), rows_.data()};
   active_ = loop_of(*plan_.loop).reverse ? 0 : rows_.size();
   taken_ = 0;
   for_each_row(RowPhase::start);
-  plan_prefetches();
 }
 
 void RowWorker::for_each_row(RowPhase phase) {
@@ -184,29 +190,41 @@ bool RowWorker::start_chunk() {
       break;
     }
     steps_.push_back({static_cast<std::int64_t>(used), static_cast<std::int64_t>(active_)});
-    for (std::size_t i = 0; i < active_; ++i, ++used) {
-      map_steps_[used] = step;
-      map_rows_[used] = rows_[i];
+    used += active_;
+  }
+  if (steps_.empty()) return false;
+  chunk_rows_ = static_cast<std::int64_t>(used);
+  const std::int64_t count = std::ssize(steps_);
+  const std::int64_t lowest = reverse ? steps - taken_ : taken_ - count;
+  for (std::int64_t i = 0; i < count; ++i) {
+    Step& step = steps_[i];
+    if (reverse) step.cursor = chunk_rows_ - step.cursor - step.rows;
+    for (std::int64_t row = 0; row < step.rows; ++row) {
+      map_steps_[step.cursor + row] = lowest + (reverse ? count - 1 - i : i);
+      map_rows_[step.cursor + row] = rows_[row];
     }
   }
-  chunk_rows_ = static_cast<std::int64_t>(used);
-  map_.chunk_step = (reverse ? -1 : 1) * std::ssize(steps_);
+  map_.chunk_step = reverse ? -count : count;
+  const bool is_full = chunk_rows_ == count * std::ssize(rows_);
+  calls_.point_at_chunk({lowest, lowest + count - 1, rows_.first(is_full ? rows_.size() : 0), map_.end_row != 0,
+                         batch_->has_contiguous_parts()});
   run_share(RowPhase::before);
-  return !steps_.empty();
+  return true;
 }
 
 void RowWorker::run_interval(const RowCalls::Stage& stage, std::span<const Step> steps) {
   if (stage.phase == RowPhase::checkpoint) {
     std::ranges::fill(checkpoint_steps_, map_steps_[steps[0].cursor] / layout_.interval);
-    calls_.point_at_history(stage.group, steps[0].cursor);
+    calls_.point_at_history(stage.group, std::min(steps.front().cursor, steps.back().cursor));
     calls_.run(stage, 0, std::max(steps.front().rows, steps.back().rows));
   } else if (stage.phase == RowPhase::recompute) {
     for (auto step = steps.rbegin(); step != steps.rend(); ++step) calls_.run(stage, step->cursor, step->rows);
-  } else if (step_with_prefetches_.empty()) {
+  } else if (calls_.is_timed()) {
     for (const Step& step : steps) calls_.run(stage, step.cursor, step.rows);
   } else {
+    const std::span<const StepCall> calls = step_calls_[stage.group];
     for (const Step& step : steps) {
-      for (const Call& call : step_with_prefetches_) call.kernel(call, step.cursor, step.rows);
+      for (const auto& [kernel, call] : calls) kernel(*call, step.cursor, step.rows);
     }
   }
 }
@@ -218,9 +236,10 @@ void RowWorker::run_steps() {
     const auto end =
         std::find_if(first, all.end(), [&](const RowCalls::Stage& stage) { return stage.group != first->group; });
     for (std::span<const Step> left = steps_; !left.empty();) {
-      const auto checkpoint_of = [&](const Step& step) { return map_steps_[step.cursor] / layout_.interval; };
-      std::size_t count = layout_.interval == 1 ? left.size() : 1;
-      while (count < left.size() && checkpoint_of(left[count]) == checkpoint_of(left[0])) ++count;
+      const std::int64_t position = map_steps_[left[0].cursor] % layout_.interval;
+      const auto to_checkpoint =
+          static_cast<std::size_t>(map_.chunk_step < 0 ? position + 1 : layout_.interval - position);
+      const std::size_t count = layout_.interval == 1 ? left.size() : std::min(left.size(), to_checkpoint);
       for (auto stage = first; stage != end; ++stage) run_interval(*stage, left.first(count));
       left = left.subspan(count);
     }

@@ -46,6 +46,12 @@ class RowWorker {
     std::int64_t rows;
   };
 
+  /// Usually the call's own kernel, but for a load or a store one that prefetches.
+  struct StepCall {
+    Kernel kernel;
+    const Call* call;
+  };
+
   bool leads_crew() const { return number_ % layout_.crew == 0; }
   void start(std::span<const float* const> weights);
   void start_rows(std::span<const std::int64_t> rows);
@@ -63,8 +69,8 @@ class RowWorker {
   float* memory_ = nullptr;
   float* crew_memory_ = nullptr;
   RowCalls calls_;
-  /// The calls of a step with prefetches between them, if that pays.
-  std::vector<Call> step_with_prefetches_;
+  /// For each of its groups: the calls of a step, with prefetches between them if that pays.
+  std::vector<std::vector<StepCall>> step_calls_;
   std::vector<std::pair<const Slot*, int>> accumulators_;
 
   const BatchRows* batch_ = nullptr;

@@ -83,10 +83,14 @@ void transfer(const Call& call, std::int64_t cursor, std::int64_t rows) {
   float* words = call.out.at(cursor);
   if (map.steps == nullptr)
     return transfer_rows<Stores>(call, words, side.data, side.offset(0, map.first_row + cursor), rows);
+  if (side.chunk != nullptr) {
+    if (side.chunk == reinterpret_cast<std::byte*>(call.out.data)) return;
+    return transfer_rows<Stores>(call, words, side.chunk, cursor * side.row_stride, rows);
+  }
   for (const std::int64_t end = cursor + rows; cursor < end;) {
     const std::int64_t row = map.rows[cursor];
     const std::int64_t step = map.steps[cursor];
-    const std::int64_t count = map.end_row == 0 ? 1 : std::min(end - cursor, map.end_row - row);
+    const std::int64_t count = map.end_row == 0 || side.is_row_major ? 1 : std::min(end - cursor, map.end_row - row);
     // A state that is stored once is read from the previous step; see `Transfer::initial`.
     const bool reads_previous = !Stores && side.initial != nullptr;
     const bool is_initial = reads_previous && step == (side.stored_in_reverse ? map.lengths[row] - 1 : 0);
