@@ -13,7 +13,7 @@ using ZooPage = Commands;
 
 TEST_F(ZooPage, ItsBlocksLearn) {
   scratch.write("sums.jsonl", R"({"input": [1, -2, 3, 0], "target": [[1], [-1], [2], [2]]})");
-  for (const std::size_t block : {0U, 2U}) {
+  for (const std::size_t block : {0U, 2U, 3U}) {
     std::filesystem::remove_all("run");
     train(R"({"data": {"type": "jsonl", "train": "sums.jsonl"}, "loss": "mse",
               "train": {"epochs": 60, "optimizer": {"type": "adam", "learning_rate": 0.01}}, "model": )" +

@@ -9,8 +9,9 @@ namespace gyre::zoo {
 MLSTM::MLSTM(const Options& options)
     : ZooCell(options),
       heads_(options, size()),
-      gate_cap_(options.get("gate_cap", 15.0, "A tanh keeps the input and forget gates within this, before exp.",
-                            between(1, 80))),
+      gate_cap_(options.get("gate_cap", 15.0,
+                            "A tanh keeps the input and forget gates' logits within this. 1e9 is as good as no cap.",
+                            between(1, 1e9))),
       has_bias_(read_projection_bias(options)),
       epsilon_(read_epsilon(options, 1e-6)) {
   declare(
