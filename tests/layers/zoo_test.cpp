@@ -59,6 +59,36 @@ TEST(Zoo, LayersTakeTheOriginalsWeightsAndGiveTheirOutputsAndGradients) {
                                           "lif", "conv_lstm", "rms_norm", "multiply", "conv1d", "block"}));
 }
 
+// The fixtures are too small for the compiler to split a row into groups, or to recompute states for the gradient.
+TEST(Zoo, LargeStatesOnLongRowsAgreeWithTheReference) {
+  for (const char* config :
+       {R"({"type": "mamba", "size": 40})",
+        R"({"type": "mamba2", "size": 64, "heads": 4, "groups": 2, "state_size": 32})",
+        R"({"type": "mlstm", "size": 64, "heads": 2})", R"({"type": "gated_delta", "size": 64, "heads": 2})",
+        R"({"type": "rwkv7", "size": 64, "heads": 2})", R"({"type": "rg_lru", "size": 64, "heads": 2})"}) {
+    SCOPED_TRACE(config);
+    Bench bench;
+    std::mt19937 random(1);
+    const NeuralVariable x = bench.sequence(random_tensor(random, float32, {70, 3, 8}), {37, 70, 1});
+    const std::unique_ptr<Layer> layer = layer_from(config);
+    layer->set_initializers({.weights = init::uniform(-0.3, 0.3)});
+    const Expr output = clear_padding((*layer)(x)).train();
+    std::vector<Expr> sources{x.train()};
+    for (const Parameter& parameter : layer->parameters()) sources.push_back(parameter.variable.stored());
+    std::vector<Expr> results = grad(sum(sin(output + 1)), sources);
+    results.push_back(output);
+    for (Expr& result : results) result = result / max(abs(result));
+
+    const std::vector<Tensor> expected = bench.run(results);
+    const std::vector<Tensor> actual =
+        compile(bench.inputs, results, {.device = tested_device(), .threads = 2}).call(bench.arguments);
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      EXPECT_FALSE(std::isnan(expected[i].to_vector<double>()[0])) << "result " << i << " is all zeros";
+      EXPECT_TRUE(close(actual[i], expected[i], 1e-4)) << "result " << i;
+    }
+  }
+}
+
 /// The first values of a layer's parameters, for an input of width 3.
 class Started {
  public:
