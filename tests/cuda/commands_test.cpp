@@ -54,6 +54,37 @@ TEST_F(GpuCommands, TrainingGivesTheCpusModelAndCheckpointsMoveBothWays) {
   expect_refusal("eval run1 --tf32", "--device cuda");
 }
 
+TEST_F(GpuCommands, PenaltiesAndShownValuesAreTheCpus) {
+  scratch.write("rows.jsonl", R"({"input": [[1, 0], [2, 1], [0, 3]], "target": [[1], [2], [0]]}
+                                 {"input": [[4, 1]], "target": [[3]]})");
+  scratch.write("job.json", R"j({
+    "data": {"type": "jsonl", "train": "rows.jsonl", "valid": "rows.jsonl"},
+    "model": [{"type": "conv1d", "size": 4, "kernel": 2, "groups": 2, "padding": "causal"},
+              {"type": "cell", "name": "rnn", "size": 4, "heads": 2, "state": {"S": ["heads", 2, 2]}, "step": [
+                "k = split_heads(tanh(dense('k', x)))", "S = 0.5 * S + outer(k, k)", "return join_heads(S @ k)"]},
+              {"type": "penalty", "name": "small", "l2": 1}, "dense"],
+    "loss": "mse", "train": {"optimizer": {"type": "sgd", "learning_rate": 0.05}, "epochs": 3}})j");
+  const double expected = loss_after({""});
+  EXPECT_NEAR(loss_after({"--device cuda"}), expected, 1e-4);
+  EXPECT_GT(std::abs(loss_after({"--set model.small.l2=0"}) - expected), 0.01);
+
+  const auto shown = [&](const std::string& flags) {
+    const std::string text = succeed("predict run1 rows.jsonl --threads 1 --show rnn.k --show rnn.S " + flags);
+    std::vector<double> numbers;
+    const std::function<void(const Json&)> collect = [&](const Json& json) {
+      if (!json.is_array()) return numbers.push_back(json.as<double>());
+      for (const Json& item : json.items()) collect(item);
+    };
+    for (const std::string& line : lines(text)) {
+      for (const char* name : {"rnn.k", "rnn.S"}) collect(Json::parse(line).at(name));
+    }
+    return Tensor::of(numbers);
+  };
+  const Tensor on_the_gpu = shown("--device cuda");
+  EXPECT_EQ(on_the_gpu.size(), 4 * (4 + 8));
+  EXPECT_TRUE(close(on_the_gpu, shown("")));
+}
+
 TEST_F(GpuCommands, EachRankOfAMachineTakesItsOwnGpu) {
   NEEDS_SIMULATOR();
   struct SecondOfTwo : Cluster {

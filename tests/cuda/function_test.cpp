@@ -161,7 +161,8 @@ TEST(Gpu, Tf32IsUsedOnlyWhenAskedFor) {
   EXPECT_TRUE(close(squared(Device::cuda()), expected, 2e-5));
   const Tensor rounded = squared({.kind = Device::Kind::cuda, .tf32 = true});
   EXPECT_TRUE(close(rounded, expected, 2e-2));
-  EXPECT_FALSE(close(rounded, expected, 2e-5));
+  // The real cuBLAS is only allowed to round, while the simulated one always does.
+  EXPECT_TRUE(!Count::is_available() || !close(rounded, expected, 2e-5));
   expect_error([&] { squared({.tf32 = true}); }, {"only a GPU"});
   expect_error([&] { squared(Device::cuda(99)); }, {"no GPU 99"});
 }

@@ -5,16 +5,20 @@
 #include "cuda/gpu.hpp"
 #include "gyre/core/loops.hpp"
 #include "gyre/layers/layers.hpp"
+#include "gyre/layers/registry.hpp"
 #include "support/training_graph.hpp"
 
 namespace gyre::testing {
 namespace {
 
-/// Expects the right values for each of the sizes, and each of `forms` in the profile of both directions.
+/// Expects the right values for each of the sizes, and `form` in the profile of both directions.
 void expect_form(const TrainingGraph::Model& layer, bool ragged, const std::vector<Sizes>& sizes,
                  const std::string& form) {
   TrainingGraph model(layer, 3, ragged);
   const Function function = compile(model.inputs, model.outputs, {.device = Device::cuda(), .profile = true});
+  // Weights take all the registers that the layout thinks free, so ptxas may spill a few. More would mean that the
+  // estimate is far off, or that an array of registers has moved to memory.
+  const Setting spills("GYRE_SIMULATED_STACK_BYTES", "192");
   for (const Sizes& size : sizes) model.expect_agreement(function, size[0], size[1]);
   for (const bool backward : {false, true}) {
     std::string seen;
@@ -31,6 +35,12 @@ void expect_form(const Options& options, bool ragged, const std::vector<Sizes>& 
   expect_form([&](const NeuralVariable& x) { return cell(x); }, ragged, sizes, form);
 }
 
+void expect_form(const std::string& type, const Options& options, const Sizes& size, const std::string& form) {
+  SCOPED_TRACE(type);
+  const std::unique_ptr<Layer> cell = Registry().make<Layer>(type, options);
+  expect_form([&](const NeuralVariable& x) { return (*cell)(x); }, true, {size}, form);
+}
+
 TEST(GpuLoops, SmallCellsRunInOneBlockAtEverySize) {
   expect_form<LSTM>({{"size", 17}, {"bidirectional", true}}, true, {{3, 2}, {0, 4}, {5, 0}, {1, 1}, {12, 5}},
                     "1 row to a block");
@@ -43,6 +53,22 @@ TEST(GpuLoops, LargeCellsShareTheirWeightsInACluster) {
   expect_form<LSTM>({{"size", 200}, {"layer_norm", true}}, true, {{3, 20}}, "to a cluster of");
   expect_form<GRU>({{"size", 203}, {"reset", "before"}}, true, {{3, 3}}, "to a cluster of");
   expect_form<LSTM>({{"size", 512}}, false, {{2, 9}}, "to a cluster of 16");
+}
+
+// The benchmark's largest layouts, which have the fewest registers to spare.
+TEST(GpuLoops, TenRowsToAClusterFitTheRegisters) {
+  expect_form<LSTM>({{"size", 512}}, false, {{1, 64}}, "10 rows to a cluster of 16");
+}
+
+// `check_layer` tries every cell, but so small that a part of one warp computes a row.
+TEST(GpuLoops, SeveralWarpsShareAMatrixState) {
+  expect_form("gated_delta", {{"size", 24}, {"heads", 2}, {"value_size", 20}}, {3, 3}, "persistent");
+}
+
+TEST(GpuLoops, EachHeadHasItsOwnWeights) {
+  expect_form("slstm", {{"size", 72}, {"heads", 2}}, {3, 3}, "persistent");
+  const Setting setting("GYRE_CUDA_DEBUG", "no_persistent,short_chunks");
+  expect_form("slstm", {{"size", 72}, {"heads", 2}}, {4, 3}, "inside: product");
 }
 
 TEST(GpuLoops, AGraphRepeatsTheValuesOfItsPersistentKernels) {

@@ -15,6 +15,10 @@ void copy(void* to, const void* from, Word size) {
   size == 4 ? std::memcpy(to, from, 4) : size == 8 ? std::memcpy(to, from, 8) : std::memcpy(to, from, size);
 }
 
+void check_alignment(Word address, Word size) {
+  if (address & (size - 1)) throw Fault{"misaligned access of " + std::to_string(size) + " bytes at " + hex(address)};
+}
+
 void check_bounds(Word offset, Word size, Word limit, const char* space) {
   if (offset < limit && offset + size <= limit) return;
   throw Fault{"out of bounds: " + std::to_string(size) + " bytes at byte " +
@@ -26,10 +30,16 @@ void check_bounds(Word offset, Word size, Word limit, const char* space) {
 void Cluster::load(Thread& thread) {
   const Instruction& i = *thread.at;
   const Word size = i.type.bits / 8;
-  const char* bytes = locate(thread, thread.operand(i.elements), size * i.elements, nullptr);
+  const Word address = thread.operand(i.elements);
+  check_alignment(address, size * i.elements);
+  const char* bytes = i.used_bytes == ~0U ? locate(thread, address, size * i.elements, nullptr) : nullptr;
   for (int element = 0; element < i.elements; ++element) {
-    Word value = 0;
-    copy(&value, bytes + element * size, size);
+    Word value = ~Word{0};
+    if (bytes) {
+      copy(&value, bytes + element * size, size);
+    } else if (i.used_bytes >> element * size & ((1U << size) - 1)) {
+      copy(&value, locate(thread, address + element * size, size, nullptr), size);
+    }
     thread.registers[i.reg[element]] = i.type.extend(value);
   }
 }
@@ -68,7 +78,7 @@ Word Cluster::map_shared(const Thread& thread) const {
 // `stored` is what a store is about to write, and null for a load or an atomic.
 char* Cluster::locate(Thread& thread, Word address, Word size, const char* stored) {
   const Instruction& i = *thread.at;
-  if (address & (size - 1)) throw Fault{"misaligned access of " + std::to_string(size) + " bytes at " + hex(address)};
+  check_alignment(address, size);
   // Rounded, so that an address just below a window is blamed on that window.
   const Word window = i.space == Space::generic  ? (address + kShared / 2) & -kShared
                       : i.space == Space::global ? kGlobal

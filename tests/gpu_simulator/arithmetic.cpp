@@ -254,6 +254,9 @@ Word permute_bytes(Sources s) {
   return value;
 }
 
+// Of unsigned numbers: the two halves of the first source, times the two lowest bytes of the second.
+Word dot_product(Sources s) { return (s[1] & 0xffff) * (s[2] & 255) + (s[1] >> 16) * (s[2] >> 8 & 255) + s[3]; }
+
 Function bit_function(Opcode& op, Instruction& i) {
   const std::string_view name = op.name;
   if (name == "and") return integer([](Sources s) { return s[1] & s[2]; });
@@ -290,6 +293,9 @@ Function integer_function(Opcode& op, Instruction& i) {
     if (op.take("lo")) return integer([](Sources s) { return s.low() + s.raw(3); });
     if (op.take("hi")) return integer([](Sources s) { return s.high() + s.raw(3); });
     if (op.take("wide")) return integer([](Sources s) { return s[1] * s[2] + s.raw(3); });
+  }
+  if (name == "dp2a" && op.take("lo") && !i.type.is_signed && !i.source.is_signed) {
+    return integer([](Sources s) { return dot_product(s); });
   }
   if (name == "div") return integer([](Sources s) { return quotient(s); });
   if (name == "rem") return integer([](Sources s) { return s[1] - quotient(s) * s[2]; });

@@ -32,11 +32,6 @@ std::string& details() {
   return by_thread[&failure_code];
 }
 
-long long setting(const char* name, long long otherwise) {
-  const char* text = std::getenv(name);
-  return text ? std::atoll(text) : otherwise;
-}
-
 Word capacity() { return setting("GYRE_SIMULATED_MEGABYTES", 81559) << 20; }
 Word available() { return capacity() - std::min(capacity(), state.used[current_device()]); }
 
@@ -91,6 +86,11 @@ void check_still_pinned(const void* host, Word size) {
 }
 
 }  // namespace
+
+long long setting(const char* name, long long otherwise) {
+  const char* text = std::getenv(name);
+  return text ? std::atoll(text) : otherwise;
+}
 
 CUresult enter(const char* name, const std::function<void()>& body, CUresult on_fault) {
   const std::lock_guard guard(state.lock);

@@ -19,6 +19,9 @@ inline void require(bool condition, CUresult code, const char* message) {
   if (!condition) throw Refusal{code, message};
 }
 
+// A number from the environment.
+long long setting(const char* name, long long otherwise);
+
 // Runs an entry point under the one lock, and keeps the details of its failure for cuGetErrorString. A Fault gives
 // `on_fault`.
 CUresult enter(const char* name, const std::function<void()>& body, CUresult on_fault = CUDA_ERROR_INVALID_VALUE);

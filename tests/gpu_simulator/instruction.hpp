@@ -68,6 +68,8 @@ struct Instruction {
   bool flush = false, saturate = false, aligned = false, relaxed = false, read_only = false;
   std::uint32_t reg[kMostOperands] = {};
   std::uint32_t line = 0;
+  // Of a load, as a mask. The compiler may widen one over bytes that it then ignores.
+  std::uint32_t used_bytes = ~0U;
   Word constant[kMostOperands] = {};
   Function unrounded = nullptr;  // what `compute` calls under another rounding mode
 };

@@ -1,5 +1,6 @@
 // The driver's modules and launches.
 #include <cstring>
+#include <limits>
 
 #include "driver.hpp"
 #include "ptx.hpp"
@@ -9,6 +10,7 @@ using namespace gyre::simulator;
 struct CUfunc_st {
   Kernel kernel;
   Word most_dynamic_shared;
+  long long stack_bytes;
   bool large_clusters = false;
 };
 
@@ -29,6 +31,16 @@ CUfunc_st& checked(CUfunction handle) {
   require(function.kernel.module->device == current_device(), CUDA_ERROR_INVALID_HANDLE,
           "the function was loaded on another device");
   return function;
+}
+
+// A thread's local memory, which holds spilled registers and arrays that are indexed at run time. It is the largest
+// in ptxas's report, which follows the PTX.
+long long stack_bytes(const std::string& text) {
+  const std::string_view label = " bytes stack frame";
+  long long most = 0;
+  for (std::size_t at = text.find(label); at != std::string::npos; at = text.find(label, at + 1))
+    most = std::max(most, std::atoll(&text[text.rfind(' ', at - 1)]));
+  return most;
 }
 
 void check_extent(const Extent& extent, const Extent& limits, const char* what) {
@@ -57,6 +69,10 @@ Launch checked_launch(const CUlaunchConfig& config, const CUfunc_st& function) {
           "the block has more threads than the kernel's __launch_bounds__, or than 256 without them");
   require(launch.dynamic_shared_bytes <= function.most_dynamic_shared, CUDA_ERROR_INVALID_VALUE,
           "more shared memory than CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES allows");
+  if (function.stack_bytes > setting("GYRE_SIMULATED_STACK_BYTES", std::numeric_limits<int>::max())) {
+    throw Fault{"ptxas -v reports a stack frame of " + std::to_string(function.stack_bytes) +
+                " bytes, which is more than GYRE_SIMULATED_STACK_BYTES"};
+  }
   check_extent(launch.cluster, {16, 16, 16}, "cluster");
   require(volume(launch.cluster) <= (function.large_clusters ? 16 : 8), CUDA_ERROR_INVALID_CLUSTER_SIZE,
           "a cluster has at most 8 blocks, or 16 with CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED");
@@ -88,7 +104,7 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule handle, const char* 
     if (!known) {
       Kernel kernel = module.decode_kernel(name);
       const Word spare = kDefaultShared - std::min(kDefaultShared, kernel.shared_bytes);
-      known = functions.add({std::move(kernel), spare});
+      known = functions.add({std::move(kernel), spare, stack_bytes(module.text)});
     }
     *function = known;
   };

@@ -12,7 +12,7 @@ using Text = std::string_view;
 
 std::vector<Module::Token> tokenize(Text text) {
   std::vector<Module::Token> tokens;
-  std::uint32_t line = 1;
+  std::uint32_t line = 1, used_bytes = ~0U;
   for (std::size_t at = 0; at < text.size();) {
     std::size_t end = at;
     while (end < text.size()) {
@@ -25,13 +25,16 @@ std::vector<Module::Token> tokenize(Text text) {
       }
     }
     const Text word = text.substr(at, std::max<std::size_t>(end - at, 1));
+    if (constexpr Text pragma = ".pragma \"used_bytes_mask "; text.substr(at).starts_with(pragma))
+      used_bytes = std::strtoul(&text[at + pragma.size()], nullptr, 0);
     if (text.substr(at, 2) == "//" || word == ".version" || word == ".target" || word == ".address_size" ||
         word == ".pragma") {
       at = text.find('\n', at);
       continue;
     }
     line += word == "\n";
-    if (!std::isspace(static_cast<unsigned char>(word[0]))) tokens.push_back({word, line});
+    if (!std::isspace(static_cast<unsigned char>(word[0]))) tokens.push_back({word, line, used_bytes});
+    if (word == ";") used_bytes = ~0U;
     at += word.size();
   }
   return tokens;
@@ -250,7 +253,8 @@ class Body {
   }
 
   void read_instruction(Text opcode) {
-    Instruction i{.line = in_.module.tokens[in_.at - 1].line};
+    const Module::Token& first = in_.module.tokens[in_.at - 1];
+    Instruction i{.line = first.line, .used_bytes = first.used_bytes};
     if (opcode == "@") {
       i.skip_if = in_.take("!");
       i.guard = look_up(in_.next()).reg;

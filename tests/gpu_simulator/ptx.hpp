@@ -41,6 +41,7 @@ struct Module {
   struct Token {
     std::string_view text;
     std::uint32_t line;
+    std::uint32_t used_bytes;  // from a pragma before its statement
   };
 
   Module(const char* ptx, int owner);

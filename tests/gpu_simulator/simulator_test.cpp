@@ -182,12 +182,28 @@ TEST_F(Simulator, IntegersAgreeWithTheHostAndConversionsSaturate) {
             (std::vector<double>{-2, 0, -2, 0x1p31 - 1, 0x1p32 - 1, 0x1p63, 0, 0, -0x1p63}));
 }
 
+TEST_F(Simulator, CanRefuseKernelsThatSpill) {
+  setenv("GYRE_SIMULATED_STACK_BYTES", "128", 1);
+  // A block of 1,024 threads has 64 registers for each.
+  for (const int threads : {64, 1024}) {
+    compile("KERNEL __launch_bounds__(" + std::to_string(threads) + R"(, 1) hold(volatile int* x, int) {
+      int held[100];
+      _Pragma("unroll") for (int k = 0; k < 100; ++k) held[k] = x[k];
+      _Pragma("unroll") for (int k = 0; k < 100; ++k) x[k] = held[99 - k];
+    })");
+    const std::string error = run("hold", {1, 1}, upload(std::vector<int>(100)));
+    EXPECT_TRUE(threads == 64 ? error.empty() : error.find("stack frame") != std::string::npos) << error;
+  }
+  unsetenv("GYRE_SIMULATED_STACK_BYTES");
+}
+
 constexpr const char* kPrelude = R"(
   #define t int(threadIdx.x)
   #define other (blockIdx.x ^ 1)
   __shared__ int s[64];
   extern __shared__ float4 dynamic[];
-  __device__ void bar(int id, int count) { asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(count) : "memory"); }
+  #define dynamic_ints ((int*)dynamic)
+  __device__ void bar(int id, int count) { asm volatile("barrier.sync %0, %1;" ::"r"(id), "r"(count) : "memory"); }
   __device__ void arrive() { asm volatile("barrier.cluster.arrive.release.aligned;" ::: "memory"); }
   __device__ void relaxed() { asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory"); }
   __device__ void wait() { asm volatile("barrier.cluster.wait.acquire.aligned;" ::: "memory"); }
@@ -211,6 +227,11 @@ const Planted kPlanted[] = {
     {"of local memory", "int a[9]; for (int k = 0; k < 9; ++k) a[k] = x[64 + k]; x[t] = a[8 + 99 * bad];", 72},
     {"misaligned", "((int2*)x)[0] = *(int2*)(x + 2 + bad);", 2, {1, 1}},
     {"nobody wrote", "if (t >= bad) s[t] = 5; __syncthreads(); x[t] = s[63 - t];", 5},
+    {"nobody wrote",
+     "if (t < 3 - bad) dynamic_ints[t] = t + 1; __syncthreads(); x[t] = dynamic_ints[0] + dynamic_ints[1] + "
+     "dynamic_ints[2];",
+     6,
+     {.shared = 16}},
     {"race on shared", "s[t] = t; __syncwarp(); if (!bad) __syncthreads(); x[t] = s[t % 32 ^ 1];", 1},
     {"race on shared", "s[t] = t; __syncthreads(); x[t] = s[9]; if (!bad) __syncthreads(); s[t] = -1;", 9},
     {"race on shared", "s[t] = t; x[t] = __shfl_xor_sync(~0u, t, 2); if (!bad) __syncwarp(); x[t] += s[t ^ 1];", 3},
@@ -223,7 +244,10 @@ const Planted kPlanted[] = {
     {"deadlock", "if (!bad) arrive(); wait();", 0},
     {"multiple of 32", "bar(1, 64 - bad);", 0},
     {"still be in use", "bar(bad ? 1 : 1 + t / 32, 32);", 0},
-    {"diverges", "if (t < 32 - bad) { bar(1, 64); x[t] = 2; } else asm volatile(\"bar.sync 1, 64;\");", 2},
+    {"diverges",
+     R"(if (t < 64 - bad) { asm volatile("bar.sync 1;"); x[t] = 2; } else asm volatile("bar.sync 1, 64;");)", 2},
+    {"part of the block", R"(if (t < 32) { if (bad) asm volatile("bar.sync 1, 32;"); else bar(1, 32); })", 0},
+    {"part of the block", R"(if (t < 32 * bad) asm volatile("bar.sync 1;"); else asm volatile("bar.sync 1, 64;");)", 0},
     {"has exited", "if (t < 8 - bad) x[t] = __shfl_sync(0xff, t, 5, 8);", 5},
     {"lacks the calling lane", "if (t < 8 + bad) x[t] = __ballot_sync(0xff, t % 2);", 0xaa},
     {"its mask",

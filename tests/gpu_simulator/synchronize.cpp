@@ -125,6 +125,12 @@ void Cluster::arrive_at_block(const std::vector<Thread*>& team) {
     throw Fault{"the barrier count " + std::to_string(count) + " is not a positive multiple of 32"};
   }
   Barrier& barrier = block.barriers[id];
+  // Every thread of the block must execute an aligned barrier, and the very same one.
+  const Instruction* earlier = barrier.members.empty() ? first.at : barrier.members[0]->at;
+  if ((first.at->aligned && count != 0 && count < block_threads_) ||
+      ((first.at->aligned || earlier->aligned) && earlier != first.at)) {
+    throw Fault{"only a part of the block executes an aligned barrier"};
+  }
   if (barrier.warps == 0) barrier.count = count;
   for (Thread* member : team) {
     if (static_cast<std::uint32_t>(member->operand(0)) != id ||

@@ -10,7 +10,8 @@ INLINE void team_barrier() {
   if constexpr (lanes <= 32) {
     __syncwarp(team_mask());
   } else if constexpr (teams_share_block) {
-    asm volatile("bar.sync %0, %1;" ::"r"(threadIdx.x / lanes + 1), "n"(lanes) : "memory");
+    // Not bar.sync, which all of a block must execute together: a team whose row has ended skips its barriers.
+    asm volatile("barrier.sync %0, %1;" ::"r"(threadIdx.x / lanes + 1), "n"(lanes) : "memory");
   } else {
     __syncthreads();
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "compile/rows/row_plan.hpp"
 
 // On a GPU, a row program is a few stages, each of which takes all rows at once: cuBLAS products, sums over the rows,
@@ -59,6 +61,8 @@ struct StagedRows {
 StagedRows stage_rows(const RowPlan& plan, bool persistent);
 
 inline bool is_scalar(const RowView& view) { return view.count() == 1; }
-inline bool is_one_line(const RowView& view) { return view.count() == view.width; }
+inline bool is_one_line(const RowView& view) {
+  return view.height == 1 && std::ranges::all_of(view.outer, [](const ViewAxis& axis) { return axis.size == 1; });
+}
 
 }  // namespace gyre::cuda
