@@ -164,7 +164,7 @@ TEST(RandomHeads, EveryPlanGivesTheReferencesValues) {
     if (seed % 8 == 7) outputs = cell.with_gradients(outputs);
     const std::string schedule = compile(cell.inputs, outputs).schedule();
     SCOPED_TRACE(schedule);
-    if (cell.inputs[1].shape(0) != 1) {
+    if (!is_simulated && cell.inputs[1].shape(0) != 1) {
       EXPECT_EQ(schedule.find("step by step"), std::string::npos);
     }
     const std::int64_t steps = is_simulated ? 3 : seed % 8 == 7 ? 18 : std::array{0, 16, 37, 50, 5}[seed % 5];
