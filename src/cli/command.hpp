@@ -58,7 +58,7 @@ class Arguments {
   void add_flag(const std::string& name, bool& value, const std::string& help, const std::string& excludes = {});
 
   // The options that several commands share. They fill the context.
-  /// `--device`, `--tf32` and `--threads`.
+  /// `--device`, `--tf32`, `--blas` and `--threads`.
   void add_hardware(const std::string& default_threads = "as many as the process may");
   void add_plugin();
   void add_quiet();

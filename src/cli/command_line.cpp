@@ -92,6 +92,8 @@ int parse_and_run(int argc, const char* const* argv, CommandContext& context) {
   if (app.get_subcommands().empty()) fail<InputError>("a command is required\n\n", app.help());
   if (context.hardware.device.tf32 && context.hardware.device.kind != Device::Kind::cuda)
     fail<InputError>("--tf32 is for a GPU; add --device cuda");
+  if (context.hardware.device.blas && context.hardware.device.kind != Device::Kind::cpu)
+    fail<InputError>("--blas is for the CPU; leave it or --device out");
 
   for (const std::string& plugin : plugins) context.registry.load_plugin(plugin);
   return std::ranges::find(commands, app.get_subcommands().front()->get_name(), &CommandEntry::name)
@@ -135,6 +137,7 @@ void Arguments::add_hardware(const std::string& default_threads) {
       app_, "--device", "Where to compute; by default, cpu", {.choices = {"cpu", "cuda"}},
       [&device](const std::string& name) { device.kind = name == "cuda" ? Device::Kind::cuda : Device::Kind::cpu; });
   add_flag("--tf32", device.tf32, "Let a GPU round the factors of large products to 10 bits, which is faster");
+  add_flag("--blas", device.blas, "Have BLAS do the large products on the CPU, in the place of Gyre's own kernel");
   add_option(app_, "--threads", "How many threads to use; by default, " + default_threads, {.placeholder = "N"},
              [&threads = context_.hardware.threads](const std::string& text) {
                const auto count = parse_number<std::int64_t>("--threads", text);

@@ -46,12 +46,16 @@ Fission::Fission(const Node& node, const std::function<bool(const Expr&)>& is_fi
   if (!loop.name.ends_with(" part)"))
     (has_state(early) ? late : early).name += has_state(early) ? " (late part)" : " (early part)";
 
-  const std::size_t own_outputs = early.outputs.size();
-  for (const Expr& x : handed) early.outputs.push_back({x, per_row});
+  std::vector<std::size_t> positions;
+  for (const Expr& x : handed) {
+    const auto is_same = [&](const Loop::Output& output) { return output.value.is(x) && output.per_row == per_row; };
+    positions.push_back(std::ranges::find_if(early.outputs, is_same) - early.outputs.begin());
+    if (positions.back() == early.outputs.size()) early.outputs.push_back({x, per_row});
+  }
   first = &build_loop(graph, early);
   const LoopResults from_first(*first);
   for (std::size_t i = 0; i < handed.size(); ++i)
-    late.sequences.push_back({from_first.stacks[own_outputs + i], handed[i], per_row});
+    late.sequences.push_back({from_first.stacks[positions[i]], handed[i], per_row});
   second = &build_loop(graph, late);
   const LoopResults from_second(*second);
 

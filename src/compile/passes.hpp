@@ -14,8 +14,8 @@ struct RowInstruction;
 struct Target {
   /// Whether it runs checkpoints, recomputation and groups, which keep large states in a processor's caches.
   bool blocks_for_caches = false;
-  /// If it generates code for regions: whether one may hold this map.
-  bool (*fuses)(const RowInstruction& map) = nullptr;
+  /// If it generates code for regions: whether one may hold this map, or be this product.
+  bool (*fuses)(const RowInstruction& instruction) = nullptr;
 };
 
 constexpr std::int64_t max_unrolled_steps = 32;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/graph/tensor_storage.hpp"
 #include "core/messages/message.hpp"
 #include "model/model_state.hpp"
 #include "runtime/caller.hpp"
@@ -16,6 +17,9 @@ struct Stream::State {
   std::size_t input_size = 0;
   std::size_t output_size = 0;
   std::size_t state_bytes = 0;
+  /// Looked up once, since a tiny model's step takes no longer than that.
+  std::vector<std::span<std::byte>> input_memory;
+  std::vector<const Tensor*> output_tensors;
 
   std::span<std::byte> state(std::size_t index) { return caller.input_bytes(label_counts.size() + index); }
 };
@@ -40,6 +44,7 @@ Stream Model::stream() const {
       .caller = Caller(state_->step()), .outputs = outputs().size(), .states = state_->saved.state.size()});
   for (const Field& field : signature().inputs) {
     state->input_size += state->caller.input(state->label_counts.size()).size();
+    state->input_memory.push_back(state->caller.input_bytes(state->label_counts.size()));
     state->label_counts.push_back(field.labels.size());
   }
   for (std::size_t i = 0; i < state->states; ++i) {
@@ -48,7 +53,8 @@ Stream Model::stream() const {
   }
   // Only a first run allocates.
   state->caller.run();
-  for (std::size_t i = 0; i < state->outputs; ++i) state->output_size += state->caller.output(i).size();
+  for (std::size_t i = 0; i < state->outputs; ++i)
+    state->output_size += state->output_tensors.emplace_back(&state->caller.output(i))->size();
   Stream stream(std::move(state));
   stream.reset();
   return stream;
@@ -70,8 +76,8 @@ void Stream::step(std::span<const float> input, std::span<float> output) {
          input.size(), " and ", output.size());
   }
   for (std::size_t i = 0; i < state.label_counts.size(); ++i) {
-    std::byte* const memory = state.caller.input_bytes(i).data();
-    const std::span<const float> part = input.first(state.caller.input(i).size());
+    std::byte* const memory = state.input_memory[i].data();
+    const std::span<const float> part = input.first(state.input_memory[i].size() / sizeof(float));
     if (state.label_counts[i] == 0) {
       std::ranges::copy(std::as_bytes(part), memory);
     } else {
@@ -80,8 +86,8 @@ void Stream::step(std::span<const float> input, std::span<float> output) {
     input = input.subspan(part.size());
   }
   state.caller.run();
-  for (std::size_t i = 0; i < state.outputs; ++i) {
-    const std::span<const float> part = state.caller.output(i).values<float>();
+  for (const Tensor* tensor : state.output_tensors) {
+    const std::span<const float> part(elements<float>(*tensor), static_cast<std::size_t>(tensor->size()));
     if (part.size() > output.size()) fail("step: the model's output changed its size");
     std::ranges::copy(part, output.begin());
     output = output.subspan(part.size());

@@ -31,19 +31,19 @@ void Caller::feed_back(std::size_t output, std::size_t input) {
     fail("an output, ", source, ", cannot feed the input ", program.inputs[input]);
   while (source.node()->op->traits.view) source = source.node()->operands[0];
   const bool may_be_an_input = made_by(source, op::input) || made_by(source, op::loop);
-  feedback_.push_back({output, input, std::vector<std::byte>(may_be_an_input ? input_bytes(input).size() : 0)});
+  feedback_.push_back({&this->output(output), input_bytes(input),
+                       std::vector<std::byte>(may_be_an_input ? input_bytes(input).size() : 0)});
 }
 
 void Caller::run() { workspace_->run_in_place(inputs_); }
 
 void Caller::advance() {
   for (Feedback& link : feedback_) {
-    if (!link.held.empty()) copy_bytes(link.held.data(), TensorStorage::data(output(link.output)), link.held.size());
+    if (!link.held.empty()) copy_bytes(link.held.data(), TensorStorage::data(*link.output), link.held.size());
   }
-  for (const Feedback& link : feedback_) {
-    const std::span<std::byte> to = input_bytes(link.input);
-    copy_bytes(to.data(), link.held.empty() ? TensorStorage::data(output(link.output)) : link.held.data(), to.size());
-  }
+  for (const Feedback& link : feedback_)
+    copy_bytes(link.input.data(), link.held.empty() ? TensorStorage::data(*link.output) : link.held.data(),
+               link.input.size());
 }
 
 const Tensor& Caller::output(std::size_t index) const { return workspace_->output(index); }

@@ -36,8 +36,8 @@ class Caller {
   std::unique_ptr<Workspace> workspace_;
   std::vector<Tensor> inputs_;
   struct Feedback {
-    std::size_t output;
-    std::size_t input;
+    const Tensor* output;
+    std::span<std::byte> input;
     /// An output may be the very memory of another input, and then waits here until all are read.
     std::vector<std::byte> held;
   };

@@ -88,6 +88,7 @@ Function compile(const std::vector<Expr>& inputs, const std::vector<Expr>& outpu
   const Device& device = options.device;
   const bool on_gpu = device.kind == Device::Kind::cuda;
   if (!on_gpu && (device.index != 0 || device.tf32)) fail("compile: only a GPU has an `index` and `tf32`");
+  if (device.blas && device.kind != Device::Kind::cpu) fail("compile: only the CPU has `blas`");
   if (on_gpu && options.check_nan) fail("compile: `check_nan` runs op by op on the CPU, and so excludes a GPU");
   const bool op_by_op = device == Device::reference() || options.check_nan;
   if (op_by_op && options.profile)

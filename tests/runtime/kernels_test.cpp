@@ -41,6 +41,9 @@ class Kernels : public ::testing::TestWithParam<std::int64_t> {
                   1e-4);
   }
 
+  /// Code is generated only for constant widths.
+  static Axis axis(const char* name, std::int64_t size) { return GetParam() == generated ? Axis(size) : Axis(name); }
+
   Graph graph;
   std::mt19937 random{1};
 };
@@ -172,12 +175,13 @@ TEST_P(Kernels, ALargeAngleDoesNotChangeItsNeighbours) {
   }
 }
 
-TEST_P(Kernels, MapsAndReductionsAgreeAtEveryWidth) {
-  const Expr a = graph.input("a", float32, {"rows", "lines", "width"});
-  const Expr b = graph.input("b", float32, {"width"});
+/// The inputs and the outputs.
+std::pair<std::vector<Expr>, std::vector<Expr>> every_map_and_reduction(Graph& graph, const Axis& width) {
+  const Expr a = graph.input("a", float32, {"rows", "lines", width});
+  const Expr b = graph.input("b", float32, {width});
   const Expr c = graph.input("c", float32, {"rows", "lines", 1});
   const Expr i = graph.input("i", int32, {"rows", "lines", 1});
-  const Expr flags = graph.input("flags", boolean, {"rows", "lines", "width"});
+  const Expr flags = graph.input("flags", boolean, {"rows", "lines", width});
   const Expr column = graph.iota(int32, a.shape(2));
   const std::vector<Expr> outputs{-a,
                                   abs(a),
@@ -217,11 +221,17 @@ TEST_P(Kernels, MapsAndReductionsAgreeAtEveryWidth) {
                                   sum(b * b),
                                   softmax(a),
                                   concat(a, c, a)};
-  for (const std::int64_t width : {1, 3, 4, 8, 15, 16, 17, 33, 70}) {
+  return {{a, b, c, i, flags}, outputs};
+}
+
+TEST_P(Kernels, MapsAndReductionsAgreeAtEveryWidth) {
+  for (const std::int64_t width : {1, 2, 3, 4, 6, 8, 15, 16, 17, 33, 64, 70, 133}) {
+    Graph own;
+    const auto [inputs, outputs] = every_map_and_reduction(own, axis("width", width));
     for (const bool with_nan : {false, true}) {
       Tensor values = random_tensor(random, float32, {3, 2, width}, -0.9, 2);
       if (with_nan) values.mutable_values<float>()[2 * width - 1] = not_a_number;
-      expect_agreement({a, b, c, i, flags}, outputs,
+      expect_agreement(inputs, outputs,
                        {values, random_tensor(random, float32, {width}, 0.5, 2),
                         random_tensor(random, float32, {3, 2, 1}), random_tensor(random, int32, {3, 2, 1}, -2, 6),
                         random_tensor(random, int32, {3, 2, width}, 0, 2).cast(boolean)});
@@ -229,29 +239,46 @@ TEST_P(Kernels, MapsAndReductionsAgreeAtEveryWidth) {
   }
 }
 
-TEST_P(Kernels, ProductsAgreeAtEveryShape) {
-  const Expr x = graph.input("x", float32, {"rows", "depth"});
-  const Expr w = graph.input("w", float32, {"depth", "columns"});
-  const Expr b = graph.input("b", float32, {"columns"});
+/// Of a product of the given rows, depth and columns, and its gradients.
+void expect_right_product(const Sizes& s, const Axis& depth, const Axis& columns, const CompileOptions& options) {
+  Graph graph;
+  const Expr x = graph.input("x", float32, {"rows", depth});
+  const Expr w = graph.input("w", float32, {depth, columns});
+  const Expr b = graph.input("b", float32, {columns});
   const Expr y = matmul(x, w) + b;
   std::vector<Expr> outputs = grad(sin(y), {x, w, b});
   outputs.push_back(y);
-  const Function function = compile({x, w, b}, outputs, {.threads = 2});
-  const Function reference = compile({x, w, b}, outputs, {.device = Device::reference()});
+  std::mt19937 random(1);
+  const std::vector<Tensor> arguments{random_tensor(random, float32, {s[0], s[1]}),
+                                      random_tensor(random, float32, {s[1], s[2]}, -0.2, 0.2),
+                                      random_tensor(random, float32, {s[2]})};
+  const std::vector<Tensor> actual = compile({x, w, b}, outputs, options).call(arguments);
+  const std::vector<Tensor> expected = compile({x, w, b}, outputs, {.device = Device::reference()}).call(arguments);
+  for (std::size_t i = 0; i < actual.size(); ++i)
+    EXPECT_TRUE(close(actual[i], expected[i], 2e-4)) << s[0] << " " << s[1] << " " << s[2];
+}
+
+TEST(Blas, LargeProductsAgreeInBlocksAndInLoops) {
+  const CompileOptions options{.device = {.blas = true}, .threads = 2};
+  for (const Sizes& s : {Sizes{0, 200, 200}, {1, 600, 530}, {300, 530, 70}, {40, 260, 307}})
+    expect_right_product(s, s[1], s[2], options);
+  LSTM cell(Options{{"size", 100}, {"bidirectional", true}});
+  TrainingGraph model([&](const NeuralVariable& x) { return cell(x); }, 90, true);
+  const Function function = compile(model.inputs, model.outputs, options);
+  model.expect_agreement(function, 9, 5);
+  model.expect_agreement(function, 3, 1);
+  // Another kernel adds in another order.
+  EXPECT_FALSE(close(function.call(model.arguments(9, 5))[0],
+                     compile(model.inputs, model.outputs, {.threads = 1}).call(model.arguments(9, 5))[0], 0));
+}
+
+TEST_P(Kernels, ProductsAgreeAtEveryShape) {
   std::vector<Sizes> shapes{{0, 3, 4},     {3, 0, 4},      {3, 4, 0},   {1, 600, 530}, {300, 530, 3},
                             {270, 2, 300}, {210, 520, 70}, {2, 9, 150}, {40, 260, 307}};
   for (std::int64_t rows = 1; rows <= 13; ++rows) {
     for (const std::int64_t columns : {1, 4, 16, 23, 48, 64, 70}) shapes.push_back({rows, 5 * rows % 37 + 1, columns});
   }
-  for (const Sizes& s : shapes) {
-    const std::vector<Tensor> arguments{random_tensor(random, float32, {s[0], s[1]}),
-                                        random_tensor(random, float32, {s[1], s[2]}, -0.2, 0.2),
-                                        random_tensor(random, float32, {s[2]})};
-    const std::vector<Tensor> actual = function.call(arguments);
-    const std::vector<Tensor> expected = reference.call(arguments);
-    for (std::size_t i = 0; i < actual.size(); ++i)
-      EXPECT_TRUE(close(actual[i], expected[i], 2e-4)) << s[0] << " " << s[1] << " " << s[2];
-  }
+  for (const Sizes& s : shapes) expect_right_product(s, axis("depth", s[1]), axis("columns", s[2]), {.threads = 2});
 }
 
 TEST_P(Kernels, ARaggedLayerAgrees) {

@@ -18,6 +18,8 @@ struct Device {
   int index = 0;
   /// Lets a GPU round the factors of large float32 products to 10 bits, which is faster.
   bool tf32 = false;
+  /// Has the CPU give large float32 products to BLAS. It does so anyway on a processor with no fused multiply-add.
+  bool blas = false;
 
   friend bool operator==(const Device&, const Device&) = default;
 };

@@ -40,6 +40,14 @@ bool can_fuse(const RowPlan& plan, const RowInstruction& instruction, const Targ
   return fits;
 }
 
+bool is_region_of_its_own(const RowPlan& plan, const RowInstruction& product, const Target& target) {
+  bool fits = product.op == RowOp::product && target.fuses(product);
+  for_each_view(product, [&](const RowView& view) {
+    fits = fits && plan.buffer(view).size.is_constant() && plan.buffer(view).size.value() <= max_region_words;
+  });
+  return fits;
+}
+
 /// Whether `later` needs more of `earlier` than the element that both are at, or destroys what `earlier` still needs.
 bool must_wait_for(const RowInstruction& later, const RowInstruction& earlier) {
   const auto conflicts = [](const RowInstruction& writer, const RowInstruction& other) {
@@ -265,7 +273,7 @@ void mark_regions(RowPlan& plan, const Target& target) {
     for (end = first; end < all.size() && all[end].stage == all[first].stage; ++end) {
       if (!can_fuse(plan, all[end], target) || !region.add(all[end])) break;
     }
-    all[first].region = -1;
+    all[first].region = is_region_of_its_own(plan, all[first], target) ? static_cast<int>(first) : -1;
     for (std::size_t i = first; i < end; ++i)
       (all[i] = region.instructions()[i - first]).region = static_cast<int>(first);
   }

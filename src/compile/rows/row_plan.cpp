@@ -105,10 +105,13 @@ std::size_t region_end(const RowPlan& plan, std::size_t first) {
   return end;
 }
 
-std::string describe(const RowPlan& plan, std::size_t first) {
+std::string describe(const RowPlan& plan, std::size_t first, bool is_brief) {
   const RowInstruction& instruction = plan.instructions[first];
   std::string text = describe(instruction);
-  for (std::size_t i = first + 1; i < region_end(plan, first); ++i) text += "+" + describe(plan.instructions[i]);
+  const std::size_t end = region_end(plan, first);
+  const std::size_t skipped = is_brief && end - first > 4 ? end - first - 2 : 0;
+  if (skipped > 0) text += message("+", skipped, " more");
+  for (std::size_t i = first + 1 + skipped; i < end; ++i) text += "+" + describe(plan.instructions[i]);
   const RowView& extent = extent_of(instruction);
   const bool is_matrix = instruction.region >= 0 && extent.count() != extent.width;
   return is_matrix ? message(text, " ", extent.shape()) : text;

@@ -227,7 +227,7 @@ std::string_view to_string(RowPhase phase);
 std::string describe(const RowInstruction& instruction);
 /// Where the region that starts at `first` ends; `first + 1` for an instruction that is in none.
 std::size_t region_end(const RowPlan& plan, std::size_t first);
-/// That region, or that instruction.
-std::string describe(const RowPlan& plan, std::size_t first);
+/// That region, or that instruction. With `is_brief`, the middle of a long region is only counted.
+std::string describe(const RowPlan& plan, std::size_t first, bool is_brief = false);
 
 }  // namespace gyre

@@ -44,6 +44,19 @@ void plain_product(const ProductSizes& sizes, const double* a, const double* b, 
   multiply(sizes, a, b, out);
 }
 
+void strided_product(const ProductSizes& sizes, StridedMatrix a, StridedMatrix b, float* out, std::int64_t out_stride,
+                     bool adds) {
+  const auto narrow = [](std::int64_t size) { return static_cast<arma::blas_int>(size); };
+  const arma::blas_int rows = narrow(sizes.rows), depth = narrow(sizes.depth), columns = narrow(sizes.columns);
+  const arma::blas_int a_stride = std::max({narrow(a.stride), sizes.transpose_a ? rows : depth, arma::blas_int{1}});
+  const arma::blas_int b_stride = std::max({narrow(b.stride), sizes.transpose_b ? depth : columns, arma::blas_int{1}});
+  const arma::blas_int c_stride = std::max({narrow(out_stride), columns, arma::blas_int{1}});
+  const float one = 1;
+  const float kept = adds ? 1 : 0;
+  arma::blas::gemm(sizes.transpose_b ? "T" : "N", sizes.transpose_a ? "T" : "N", &columns, &rows, &depth, &one, b.data,
+                   &b_stride, a.data, &a_stride, &kept, out, &c_stride);
+}
+
 const char* blas_description() { return openblas_get_config(); }
 
 }  // namespace gyre

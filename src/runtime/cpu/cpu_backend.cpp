@@ -7,7 +7,6 @@
 #include "core/graph/graph_state.hpp"
 #include "core/ops/support.hpp"
 #include "runtime/backend.hpp"
-#include "runtime/cpu/codegen/element_code.hpp"
 #include "runtime/cpu/parallel.hpp"
 #include "runtime/cpu/task.hpp"
 
@@ -25,10 +24,12 @@ bool is_sparse_update(const Expr& value, const Variable& variable) {
 class CpuExecutable : public Executable {
  public:
   CpuExecutable(Program program, const CompileOptions& options)
-      : threads(options.threads > 0 ? options.threads : default_threads()), profiles(options.profile) {
+      : products{.large = options.device.blas || !has_tuned_products() ? blas_kernels() : product_kernels()},
+        threads(options.threads > 0 ? options.threads : default_threads()),
+        profiles(options.profile) {
     const Passes& passes = options.passes;
     const Target target{.blocks_for_caches = true,
-                        .fuses = passes.generate_code && generates_code() ? can_trace : nullptr};
+                        .fuses = passes.generate_code && generates_code() ? can_generate : nullptr};
     program_ = optimise(std::move(program), passes, target);
     const std::size_t outputs = program_.results.size() - program_.updated.size();
     for (std::size_t i = 0; i < program_.results.size(); ++i) {
@@ -49,7 +50,7 @@ class CpuExecutable : public Executable {
   std::unique_ptr<Workspace> make_workspace() const override;
 
   const RowKernels& row_kernels = cpu::row_kernels();
-  const ProductKernels& product_kernels = cpu::product_kernels();
+  ProductChoice products;
   int threads;
   bool profiles;
   /// The values that are needed when the schedule has run.
@@ -67,9 +68,10 @@ class CpuExecutable : public Executable {
         const ProductWeights& weights = instruction.weights;
         if (instruction.op != RowOp::product || !is_constant(weights)) continue;
         Slots slots;
-        PackedWeights packed(weights, slots, product_kernels);
+        const ProductKernels& kernels = products.for_instruction(*item.rows, instruction);
+        PackedWeights packed(weights, slots, kernels);
         packed.current(1);
-        packed_constants[key_of(weights)] = packed.packed();
+        packed_constants[key_of(weights, kernels)] = packed.packed();
       }
     }
   }
@@ -81,8 +83,8 @@ class CpuWorkspace : public Workspace {
  public:
   explicit CpuWorkspace(const CpuExecutable& executable)
       : program_(executable.program()),
-        context_{executable.row_kernels, executable.product_kernels, executable.threads, executable.packed_constants,
-                 executable.code,        executable.profiles},
+        context_{executable.row_kernels,      executable.products, executable.threads,
+                 executable.packed_constants, executable.code,     executable.profiles},
         slots_(context_.slots),
         tasks_(executable.items, context_),
         is_repeatable_(program_.updated.empty() && std::ranges::all_of(executable.items, is_repeatable)) {

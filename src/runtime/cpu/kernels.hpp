@@ -145,6 +145,9 @@ constexpr std::int64_t outer_column_block = 256;
 constexpr std::int64_t outer_row_block = 48;
 constexpr std::int64_t outer_scratch_size = outer_depth_block * (outer_column_block + outer_row_block) + 1024;
 
+/// Up to so many weights, a product may be generated code. Beyond, it may be a call of BLAS.
+constexpr std::int64_t max_small_weights = 1 << 15;
+
 struct ProductKernels {
   std::int64_t lanes;
   /// Weights are packed in panels of this many columns, row by row. The last is padded to a multiple of `lanes`.
@@ -155,6 +158,8 @@ struct ProductKernels {
   Kernel narrow_product;
   /// Adds the outer products of the lines of `in[0]` and `in[1]` to `out`, `[depth, width]`.
   Kernel outer_product;
+  /// They start threads of their own, and so must not be called from several.
+  bool has_threads = false;
 
   bool is_narrow(std::int64_t depth, std::int64_t columns) const { return 4 * columns <= lanes && depth >= lanes; }
   std::int64_t padded(std::int64_t count) const { return (count + lanes - 1) / lanes * lanes; }
@@ -165,5 +170,8 @@ struct ProductKernels {
 
 const RowKernels& row_kernels();
 const ProductKernels& product_kernels();
+const ProductKernels& blas_kernels();
+/// Whether the processor multiplies and adds vectors in one instruction, which `product_kernels` is tuned for.
+bool has_tuned_products();
 
 }  // namespace gyre::cpu

@@ -100,7 +100,7 @@ class NodeTask : public Task {
   ProfileEntry* entry_;
 };
 
-/// The gradient of a weight outside any loop, by Gyre's own GEMM.
+/// The gradient of a weight outside any loop.
 class OuterSumTask : public NodeTask {
  public:
   using NodeTask::NodeTask;
@@ -113,8 +113,10 @@ class OuterSumTask : public NodeTask {
     call.in[0] = {.data = elements<float>(e.operand(0)), .stride = call.depth};
     call.in[1] = {.data = elements<float>(e.operand(1)), .stride = call.width};
     const std::int64_t lines = e.operand(0).size() / call.depth;
-    call.inner = context_.product_kernels.outer_product;
-    call.threads = useful_threads(product_cycles(lines, call.depth, call.width), context_.threads);
+    const ProductKernels& kernels = context_.products.for_weights(e.result.size());
+    call.inner = kernels.outer_product;
+    call.threads =
+        kernels.has_threads ? 1 : useful_threads(product_cycles(lines, call.depth, call.width), context_.threads);
     call.scratch = context_.scratch_for(0, call.threads * outer_scratch_size);
     split_outer_product(call, 0, lines);
   }

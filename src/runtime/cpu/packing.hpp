@@ -61,11 +61,11 @@ inline bool is_constant(const ProductWeights& weights) {
                              [](const ProductWeights::Piece& piece) { return made_by(piece.tensor, op::constant); });
 }
 
-/// Names a matrix, as given or transposed.
-using WeightsKey = std::tuple<std::int64_t, int, bool>;
+/// Names a matrix, as given or transposed, and the width of its panels.
+using WeightsKey = std::tuple<std::int64_t, int, bool, std::int64_t>;
 
-inline WeightsKey key_of(const ProductWeights& weights) {
-  return {weights.matrix.node()->id, weights.matrix.output(), weights.transposed};
+inline WeightsKey key_of(const ProductWeights& weights, const ProductKernels& kernels) {
+  return {weights.matrix.node()->id, weights.matrix.output(), weights.transposed, kernels.panel_width};
 }
 
 }  // namespace gyre::cpu

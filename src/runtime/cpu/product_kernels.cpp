@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/cpu/caches.hpp"
 #include "runtime/cpu/kernels.hpp"
 #include "runtime/cpu/targets.hpp"
 
@@ -190,9 +191,9 @@ HWY_INLINE std::int64_t multiply_few_rows(const Call& call, std::int64_t cursor)
 void product(const Call& call, std::int64_t cursor, std::int64_t rows) {
   // A block of the inputs and one of the weights fit in L2 together.
   constexpr std::int64_t depth_block = 512;
-  constexpr std::int64_t input_block = 96 * 1024;
+  const std::int64_t input_block = caches().l2 * 3 / 4;
   // More floats than this are unlikely to be in cache, and are prefetched.
-  constexpr std::int64_t cached_floats = 48 * 1024;
+  const std::int64_t cached_floats = input_block / 2;
   const std::int64_t lines = rows * call.lines;
   const std::int64_t done = lines == 1   ? multiply_few_rows<1>(call, cursor)
                             : lines == 2 ? multiply_few_rows<2>(call, cursor)
@@ -350,6 +351,8 @@ void outer_product(const Call& call, std::int64_t cursor, std::int64_t rows) {
 
 }  // namespace
 
+bool has_multiply_add() { return HWY_NATIVE_FMA != 0; }
+
 const ProductKernels* product_kernel_table() {
   static constexpr ProductKernels table{lanes, panel_width, product, narrow_product, outer_product};
   return &table;
@@ -362,6 +365,9 @@ HWY_AFTER_NAMESPACE();
 namespace gyre::cpu {
 
 HWY_EXPORT(product_kernel_table);
+HWY_EXPORT(has_multiply_add);
+
+bool has_tuned_products() { return HWY_DYNAMIC_DISPATCH(has_multiply_add)(); }
 
 const ProductKernels& product_kernels() { return *HWY_DYNAMIC_DISPATCH(product_kernel_table)(); }
 

@@ -35,7 +35,7 @@ RowCalls::RowCalls(const RowPlan& plan, const RowLayout& layout, Context& contex
   profile_.resize(plan.instructions.size());
   for (std::size_t i = 0; i < plan.instructions.size(); i = region_end(plan, i)) {
     const std::string phase = plan.loop != nullptr ? message(to_string(plan.instructions[i].phase), ": ") : "";
-    profile_[i] = context.profile_entry(plan.layer, message(plan.name, ": ", phase, describe(plan, i)));
+    profile_[i] = context.profile_entry(plan.layer, message(plan.name, ": ", phase, describe(plan, i, true)));
   }
 }
 
@@ -104,11 +104,11 @@ BoundView RowCalls::bind(const RowView& view, std::int64_t group, Lines& destina
 void RowCalls::bind_region(std::size_t first, std::int64_t group) {
   const RowInstruction& instruction = plan_.instructions[first];
   const GeneratedRegion& region = context_.code.starting_at(instruction);
-  std::vector<Lines>& views = region_views_.emplace_back(region.views.size());
-  for (std::size_t i = 0; i < views.size(); ++i) views[i] = bind(region.views[i], group, views[i]).lines;
+  std::vector<Lines>& views = region_views_.emplace_back(region.views.size() + 1);
+  for (std::size_t i = 0; i < region.views.size(); ++i) views[i] = bind(region.views[i], group, views[i]).lines;
   calls_.push_back(
       {.kernel = region.kernel, .lines = context_.slots.size(extent_of(instruction).height)(), .views = views.data()});
-  origins_.push_back({first});
+  origins_.push_back({.instruction = first, .weights = is_product(instruction) ? &views.back() : nullptr});
 }
 
 std::span<const Repeat> RowCalls::repeats_of(const RowInstruction& instruction, std::int64_t matrix_size) {
@@ -139,13 +139,14 @@ void RowCalls::bind_instruction(std::size_t position, std::int64_t group, std::i
   if (instruction.op == RowOp::accumulate) bind(instruction.result, group, call.in[count]);
   const BoundView result = bind(instruction.result, group, call.out);
 
+  const ProductKernels& products = context_.products.for_instruction(plan_, instruction);
   std::int64_t matrix_size = 0;
   if (instruction.weights.matrices > 1) {
-    matrix_size = context_.product_kernels.packed_size(operands[0].width, result.width);
+    matrix_size = products.packed_size(operands[0].width, result.width);
     origin.offset = group * (instruction.weights.matrices / plan_.groups) * matrix_size;
   }
   call = make_call(instruction, result, std::span(operands).first(count), repeats_of(instruction, matrix_size),
-                   {context_.row_kernels, context_.product_kernels, max_rows, layout_.team});
+                   {context_.row_kernels, products, max_rows, layout_.team});
   call.scratch = places_.own + layout_.outer_scratch_offset;
 
   const Transfer& transfer = instruction.transfer;
@@ -172,6 +173,7 @@ void RowCalls::find_tensors(std::span<const float* const> weights) {
   for (Call& call : calls_) {
     const Origin& origin = origin_of(call);
     if (weights[origin.instruction] != nullptr) call.weights = weights[origin.instruction] + origin.offset;
+    if (origin.weights != nullptr) origin.weights->data = const_cast<float*>(call.weights);
     if (origin.tensor != nullptr)
       call.tensor.data = TensorStorage::data(origin.tensor->tensor) + origin.offset * sizeof(float);
     if (origin.initial != nullptr) call.tensor.initial = TensorStorage::data(origin.initial->tensor);

@@ -71,6 +71,8 @@ class RowCalls {
     std::int64_t offset = 0;
     const Slot* tensor = nullptr;
     const Slot* initial = nullptr;
+    /// Where generated code looks for a product's weights.
+    Lines* weights = nullptr;
   };
 
   /// An address in a tensor, which may lie elsewhere at each run.

@@ -11,18 +11,16 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/cpu/caches.hpp"
 #include "runtime/cpu/calls.hpp"
 #include "runtime/cpu/parallel.hpp"
 
 namespace gyre::cpu {
 namespace {
 
-/// The assumed size of L2: 1 MB.
-constexpr std::int64_t l2_floats = 256 * 1024;
-/// 24 KB, which leaves some of a 32 KB L1 for other data.
-constexpr std::int64_t tile_budget_floats = 6 * 1024;
-/// 384 KB, which leaves room in L2 for the weights.
-constexpr std::int64_t chunk_budget_floats = 96 * 1024;
+/// These leave some of each cache for other data, such as the weights.
+std::int64_t tile_budget_floats() { return caches().l1 * 3 / 4; }
+std::int64_t chunk_budget_floats() { return caches().l2 * 3 / 4; }
 
 constexpr std::int64_t max_chunk_rows = 1024;
 /// Enough rows for an efficient GEMM.
@@ -127,8 +125,10 @@ Cost cost_of(const RowPlan& plan, Slots& slots) {
   return cost;
 }
 
-std::int64_t min_chunk_rows(const Cost& cost) {
-  if (cost.weights > l2_floats / 2) return min_chunk_rows_with_large_weights;
+std::int64_t min_chunk_rows(const RowPlan& plan, const Cost& cost) {
+  // Each group of a matrix state passes over the chunk, which therefore had better stay in L2 itself.
+  if (cost.weights > caches().l2)
+    return plan.prefers_single_rows ? 2 * min_chunk_rows_with_products : min_chunk_rows_with_large_weights;
   return cost.weights > 0 ? min_chunk_rows_with_products : 1;
 }
 
@@ -137,14 +137,14 @@ std::int64_t min_chunk_rows(const Cost& cost) {
 void choose_threads(RowLayout& layout, const RowPlan& plan, const Cost& cost, int threads) {
   const double cycles = cost.cycles_per_row * static_cast<double>(layout.rows) * static_cast<double>(layout.steps);
   // With few rows each, threads would spend their time reading the same weights; it is better to share those out.
-  const bool reads_too_much = layout.rows < min_rows_per_thread * threads && cost.step_weights > l2_floats;
+  const bool reads_too_much = layout.rows < min_rows_per_thread * threads && cost.step_weights > 2 * caches().l2;
   const bool leaves_threads_idle = 2 * layout.rows <= threads;
   if (leaves_threads_idle && plan.groups > 1 && layout.rows > 0) {
     layout.parts = static_cast<int>(layout.rows);
     // A crew meets three times in each chunk.
     const std::int64_t useful = useful_threads(cycles / 8, threads) / layout.rows;
     layout.crew = static_cast<int>(std::clamp<std::int64_t>(useful, 1, plan.groups));
-  } else if (reads_too_much || (leaves_threads_idle && cost.step_weights > l2_floats / 4)) {
+  } else if (reads_too_much || (leaves_threads_idle && cost.step_weights > caches().l2 / 2)) {
     layout.team = threads;
   } else {
     layout.parts = static_cast<int>(std::clamp<std::int64_t>(layout.rows, 1, useful_threads(cycles, threads)));
@@ -169,8 +169,8 @@ RowLayout::RowLayout(const RowPlan& plan, Slots& slots, int threads)
   if (const std::int64_t row_size = floats_per_row(chunk_buffers, sizes); row_size > 0 || plan.loop != nullptr) {
     // Chunks of equal size near the wanted one, each of whole steps, or whole intervals of them.
     const std::int64_t wanted =
-        crew * std::clamp<std::int64_t>(chunk_budget_floats / std::max<std::int64_t>(1, row_size), min_chunk_rows(cost),
-                                        max_chunk_rows);
+        crew * std::clamp<std::int64_t>(chunk_budget_floats() / std::max<std::int64_t>(1, row_size),
+                                        min_chunk_rows(plan, cost), max_chunk_rows);
     const std::int64_t chunks = std::max<std::int64_t>(1, (all_rows + wanted / 2) / wanted);
     const std::int64_t step_rows = plan.loop != nullptr ? std::max<std::int64_t>(1, rows_at_once) * interval : 1;
     chunk_rows = ((all_rows + chunks - 1) / chunks + step_rows - 1) / step_rows * step_rows;
@@ -190,7 +190,7 @@ RowLayout::RowLayout(const RowPlan& plan, Slots& slots, int threads)
         const RowView& view = plan.instructions[i].result;
         widest = std::max(widest, slots.size(view.count())());
       }
-      const std::int64_t fitting = tile_budget_floats / (floats_per_row(tile_buffers, sizes) + widest);
+      const std::int64_t fitting = tile_budget_floats() / (floats_per_row(tile_buffers, sizes) + widest);
       const std::int64_t rounded = fitting > tile_rows_multiple ? fitting - fitting % tile_rows_multiple : fitting;
       stage.tile_rows = std::clamp<std::int64_t>(rounded, 1, chunk_rows);
     }

@@ -28,7 +28,8 @@ class RowTask : public Task {
     }
     for (std::size_t i = 0; i < plan.instructions.size(); ++i) {
       if (plan.instructions[i].op == RowOp::product)
-        matrices_.emplace_back(i, &context.packed(plan.instructions[i].weights));
+        matrices_.emplace_back(i, &context.packed(plan.instructions[i].weights,
+                                                  context.products.for_instruction(plan, plan.instructions[i])));
     }
     if (!matrices_.empty()) packing_entry_ = context.profile_entry(plan.layer, plan.name + ": packing weights");
     if (plan.loop == nullptr) return;
@@ -96,7 +97,10 @@ class RowTask : public Task {
     }
     if (!changed) return;
     workers_.clear();
-    layout_ = RowLayout(plan_, slots_, context_.threads);
+    const bool calls_threads = std::ranges::any_of(plan_.instructions, [&](const RowInstruction& instruction) {
+      return context_.products.for_instruction(plan_, instruction).has_threads;
+    });
+    layout_ = RowLayout(plan_, slots_, calls_threads ? 1 : context_.threads);
     for (int number = 0; number < layout_.parts * layout_.crew; ++number)
       workers_.push_back(std::make_unique<RowWorker>(plan_, layout_, context_, number));
   }

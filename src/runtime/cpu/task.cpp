@@ -16,8 +16,8 @@ float* Context::scratch_for(int part, std::int64_t floats) {
   return elements<float>(memory);
 }
 
-PackedWeights& Context::packed(const ProductWeights& matrix) {
-  const auto [entry, is_new] = weights.try_emplace(key_of(matrix), matrix, slots, product_kernels);
+PackedWeights& Context::packed(const ProductWeights& matrix, const ProductKernels& kernels) {
+  const auto [entry, is_new] = weights.try_emplace(key_of(matrix, kernels), matrix, slots, kernels);
   const auto constant = packed_constants.find(entry->first);
   if (is_new && constant != packed_constants.end()) entry->second.adopt(constant->second);
   return entry->second;

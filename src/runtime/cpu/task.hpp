@@ -12,10 +12,26 @@
 
 namespace gyre::cpu {
 
+/// Which kernels multiply by a matrix.
+struct ProductChoice {
+  const ProductKernels& usual = product_kernels();
+  /// For those that are not small.
+  const ProductKernels& large;
+
+  const ProductKernels& for_weights(const Dim& count) const {
+    return count.is_constant() && count.value() > max_small_weights ? large : usual;
+  }
+  /// A block of one row, such as a stream's step, keeps Gyre's own, which neither lock nor allocate.
+  const ProductKernels& for_instruction(const RowPlan& plan, const RowInstruction& product) const {
+    if (!is_product(product) || (plan.loop == nullptr && plan.rows == 1)) return usual;
+    return for_weights(product.operands[0].width * product.result.width);
+  }
+};
+
 /// What the tasks of one workspace share.
 struct Context {
   const RowKernels& row_kernels;
-  const ProductKernels& product_kernels;
+  const ProductChoice& products;
   int threads;
   /// Matrices of constants, packed once for all workspaces.
   const std::map<WeightsKey, Tensor>& packed_constants;
@@ -30,7 +46,7 @@ struct Context {
 
   /// At least `floats` of a thread's scratch memory. It moves only when it grows.
   float* scratch_for(int part, std::int64_t floats);
-  PackedWeights& packed(const ProductWeights& matrix);
+  PackedWeights& packed(const ProductWeights& matrix, const ProductKernels& kernels);
   /// Null unless profiling.
   ProfileEntry* profile_entry(std::string_view layer, const std::string& op);
 };

@@ -1,5 +1,22 @@
 #include "runtime/cpu/codegen/generated_code.hpp"
 
+#include "runtime/cpu/codegen/element_code.hpp"
+
+namespace gyre::cpu {
+
+bool can_generate(const RowInstruction& instruction) {
+  if (instruction.op == RowOp::map) return can_trace(instruction);
+  const ProductWeights& weights = instruction.weights;
+  const Dim size = weights.depth * weights.columns;
+  // With wider vectors, the kernel is the faster.
+  const ProductKernels& kernels = product_kernels();
+  return kernels.lanes == code_lanes && size.is_constant() && size != 0 && size.value() <= max_small_weights &&
+         instruction.result.count() == weights.columns &&
+         !kernels.is_narrow(weights.depth.value(), weights.columns.value());
+}
+
+}  // namespace gyre::cpu
+
 #ifdef GYRE_GENERATES_CODE
 
 #include <hwy/targets.h>
@@ -9,6 +26,7 @@
 #include <cstring>
 
 #include "core/messages/message.hpp"
+#include "runtime/cpu/codegen/product_code.hpp"
 #include "runtime/cpu/codegen/region_code.hpp"
 
 namespace gyre::cpu {
@@ -57,7 +75,8 @@ GeneratedCode::GeneratedCode(const std::vector<ScheduleItem>& items) {
   for_each_region(items, [&](const RowPlan& plan, std::span<const RowInstruction> region) {
     assembler.align(64);
     offsets[region.data()] = assembler.getSize();
-    regions_[region.data()].views = write_region(assembler, vectors, plan, region);
+    regions_[region.data()].views = is_product(region[0]) ? write_product(assembler, vectors, plan, region[0])
+                                                          : write_region(assembler, vectors, plan, region);
   });
   if (regions_.empty()) return;
   vectors.write_constants();

@@ -12,6 +12,9 @@ namespace gyre::cpu {
 /// a system that lets a process execute what it wrote. GYRE_GENERATE_CODE=0 in the environment switches it off.
 bool generates_code();
 
+/// Whether a map can be in a region, or a product can be one.
+bool can_generate(const RowInstruction& instruction);
+
 struct GeneratedRegion {
   Kernel kernel = nullptr;
   /// What `Call::views` must point at. `Call::lines` must be the height of the region's extent.

@@ -23,6 +23,8 @@ using Reduction = ElementCode::Reduction;
 /// Code with more instructions than this for each vector has long chains, such as those of `exp`. The processor cannot
 /// look far enough ahead to overlap them, so several vectors are interleaved.
 constexpr int max_shallow_instructions = 14;
+/// A few more than there are registers: a spill costs less than a wait.
+constexpr int max_interleaved_values = 20;
 
 struct RegionAxis {
   /// Nothing for a number of lines that is known only at run time.
@@ -216,10 +218,8 @@ class RegionWriter {
     while (block_vectors_ > 1 && columns * block_vectors_ + others + temporaries > vector_registers)
       block_vectors_ /= 2;
     int free = vector_registers - columns * block_vectors_ - others;
-    interleaved_ =
-        is_deep
-            ? static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp(free / temporaries, 1, block_vectors_))))
-            : 1;
+    const int most = std::clamp(max_interleaved_values / temporaries, 1, block_vectors_);
+    interleaved_ = is_deep ? static_cast<int>(std::bit_floor(static_cast<unsigned>(most))) : 1;
     free -= interleaved_ * temporaries;
     for (std::size_t i = 0; !lines_first_ && i < row_operands.size() && free >= block_vectors_;
          ++i, free -= block_vectors_)

@@ -94,10 +94,10 @@ class VectorCode {
   }
   int reserved(int number) { return add({.op = VectorOp::reserved, .immediate = static_cast<std::uint32_t>(number)}); }
   /// Computes `value` again into a reserved register, whose earlier value nothing may need afterwards.
-  void assign(int number, int value) {
+  int assign(int number, int value) {
     VectorInstruction instruction = (*this)[value];
     instruction.target = number;
-    add(instruction);
+    return add(instruction);
   }
 
   int size() const { return static_cast<int>(instructions_.size()); }

@@ -173,7 +173,8 @@ class VectorWriter::Allocator {
 
   /// A value that is needed again is fetched only if that leaves registers for others.
   bool stays_in_memory(int value) const {
-    return values_[value].reg < 0 && is_whole_in_memory(value) && (dies(value) || free_registers() < 3);
+    const int wanted = code_[value].op == VectorOp::load ? 2 : 3;
+    return values_[value].reg < 0 && is_whole_in_memory(value) && (dies(value) || free_registers() < wanted);
   }
 
   /// Frees the registers of the operands that are needed no more, and gives the result one.
