@@ -17,7 +17,7 @@ def main() -> None:
     rows = [line.split() for line in sys.stdin]
     ratios = {(row[0], row[1], row[2]): float(row[5]) / float(row[3]) for row in rows if row and row[0] in TITLES}
     unit = (BASE - TOP) / max(ratios.values())
-    parts = [text(LEFT, 24, "Speed-up over the fastest of PyTorch, JAX and ONNX Runtime", 'font-size="15"')]
+    parts = [text(LEFT, 24, "Speed-up over the fastest of PyTorch, JAX, ONNX Runtime and OpenVINO", 'font-size="15"')]
     x = LEFT
     for mode, title in TITLES.items():
         start = x

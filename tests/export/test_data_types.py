@@ -177,6 +177,6 @@ class DataTypes(Workspace):
     def test_every_type_of_data_is_here(self):
         choices = json.loads(self.gyre("schema").stdout)["$defs"]["data"]["anyOf"]
         registered = {choice["properties"]["type"]["const"] for choice in choices if "properties" in choice}
-        # The first four are the data of the layers' and the decoders' tests, or have its form.
-        tested = "jsonl tagged adding sequence_pairs text lines audio audio_pair csv numpy ts idx"
+        # The first five are the data of the layers' and the decoders' tests, or have its form.
+        tested = "jsonl tagged adding recall sequence_pairs text lines audio audio_pair csv numpy ts idx"
         self.assertEqual(registered, set(tested.split()))

@@ -5,7 +5,7 @@
 //
 //   name        Of the op in model files, of the function in ops.hpp, and of the function in a config's cell.
 //   reference   C++ on scalars. A unary function is computed in double precision and rounded once.
-//   vector      Highway, on float vectors with the tag `d`. runtime/cpu/vector_math-inl.hpp has the longer ones, and
+//   vector      Highway, on float vectors with the tag `d`. runtime/cpu/kernels/vector_math-inl.hpp has the longer ones, and
 //               `by_lane`, which calls a scalar function for each element.
 //   C float,    C99. With a '#' for each operand in order, it is written in place. Without, it is a function of `a` and
 //   C double    `b`, and may use them several times. Names that start with "$_" are in exchange/c/helpers.cpp.

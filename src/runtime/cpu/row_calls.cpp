@@ -101,6 +101,18 @@ BoundView RowCalls::bind(const RowView& view, std::int64_t group, Lines& destina
           slots.size(view.width)()};
 }
 
+/// Of each of a product's packed matrices, if it has several.
+std::int64_t RowCalls::matrix_size(const RowInstruction& instruction) const {
+  const ProductWeights& weights = instruction.weights;
+  if (weights.matrices == 1) return 0;
+  return context_.products.for_instruction(plan_, instruction)
+      .packed_size(context_.slots.size(weights.depth)(), context_.slots.size(weights.columns)());
+}
+
+std::int64_t RowCalls::weights_offset(const RowInstruction& instruction, std::int64_t group) const {
+  return group * (instruction.weights.matrices / plan_.groups) * matrix_size(instruction);
+}
+
 void RowCalls::bind_region(std::size_t first, std::int64_t group) {
   const RowInstruction& instruction = plan_.instructions[first];
   const GeneratedRegion& region = context_.code.starting_at(instruction);
@@ -108,18 +120,22 @@ void RowCalls::bind_region(std::size_t first, std::int64_t group) {
   for (std::size_t i = 0; i < region.views.size(); ++i) views[i] = bind(region.views[i], group, views[i]).lines;
   calls_.push_back(
       {.kernel = region.kernel, .lines = context_.slots.size(extent_of(instruction).height)(), .views = views.data()});
-  origins_.push_back({.instruction = first, .weights = is_product(instruction) ? &views.back() : nullptr});
+  origins_.push_back({.instruction = first,
+                      .offset = weights_offset(instruction, group),
+                      .weights = is_product(instruction) ? &views.back() : nullptr});
 }
 
-std::span<const Repeat> RowCalls::repeats_of(const RowInstruction& instruction, std::int64_t matrix_size) {
+std::span<const Repeat> RowCalls::repeats_of(const RowInstruction& instruction) {
   if (instruction.result.outer.empty()) return {};
   const auto stride = [&](const RowView& view, std::size_t axis) {
     return context_.slots.size(view.outer[axis].stride)();
   };
   std::vector<Repeat>& repeats = repeats_.emplace_back();
   for (std::size_t axis = 0; axis < instruction.result.outer.size(); ++axis) {
-    Repeat& repeat = repeats.emplace_back(Repeat{
-        context_.slots.size(instruction.result.outer[axis].size)(), stride(instruction.result, axis), {}, matrix_size});
+    Repeat& repeat = repeats.emplace_back(Repeat{context_.slots.size(instruction.result.outer[axis].size)(),
+                                                 stride(instruction.result, axis),
+                                                 {},
+                                                 matrix_size(instruction)});
     for (std::size_t i = 0; i < instruction.operands.size(); ++i)
       repeat.in_strides[i] = stride(instruction.operands[i], axis);
     if (instruction.op == RowOp::accumulate) repeat.in_strides[1] = repeat.out_stride;
@@ -140,12 +156,8 @@ void RowCalls::bind_instruction(std::size_t position, std::int64_t group, std::i
   const BoundView result = bind(instruction.result, group, call.out);
 
   const ProductKernels& products = context_.products.for_instruction(plan_, instruction);
-  std::int64_t matrix_size = 0;
-  if (instruction.weights.matrices > 1) {
-    matrix_size = products.packed_size(operands[0].width, result.width);
-    origin.offset = group * (instruction.weights.matrices / plan_.groups) * matrix_size;
-  }
-  call = make_call(instruction, result, std::span(operands).first(count), repeats_of(instruction, matrix_size),
+  origin.offset = weights_offset(instruction, group);
+  call = make_call(instruction, result, std::span(operands).first(count), repeats_of(instruction),
                    {context_.row_kernels, products, max_rows, layout_.team});
   call.scratch = places_.own + layout_.outer_scratch_offset;
 

@@ -102,7 +102,9 @@ class RowCalls {
   BoundView bind(const RowView& view, std::int64_t group, Lines& destination);
   void bind_region(std::size_t first, std::int64_t group);
   void bind_instruction(std::size_t position, std::int64_t group, std::int64_t max_rows);
-  std::span<const Repeat> repeats_of(const RowInstruction& instruction, std::int64_t matrix_size);
+  std::span<const Repeat> repeats_of(const RowInstruction& instruction);
+  std::int64_t matrix_size(const RowInstruction& instruction) const;
+  std::int64_t weights_offset(const RowInstruction& instruction, std::int64_t group) const;
 
   const RowPlan& plan_;
   const RowLayout& layout_;

@@ -22,7 +22,7 @@ Traced limit(FloatTag d, Traced x, float low, float high) {
   return hn::Min(hn::Set(d, high), hn::Max(hn::Set(d, low), x));
 }
 
-#include "runtime/cpu/vector_functions.inc"
+#include "runtime/cpu/kernels/vector_functions.inc"
 
 // These call into Highway's library of functions or the C library, and so stay with their kernels.
 Traced log(FloatTag /*d*/, Traced /*x*/) { return {}; }
@@ -44,7 +44,7 @@ int trace(VectorCode& code, const RowInstruction& map, std::array<int, 3> operan
   if (map.function == &op::name && map.on_integers == (integers)) return (form).value;
 #define GYRE_OP(name, arity, reference, simd, ...) GYRE_OPERATOR(name, false, arity, simd)
 #include "core/ops/elementwise.inc"
-#include "runtime/cpu/vector_operators.inc"
+#include "runtime/cpu/kernels/vector_operators.inc"
   return -1;
 }
 

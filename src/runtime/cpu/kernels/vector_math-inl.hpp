@@ -1,9 +1,9 @@
 // Compiled once for each vector target, so it has Highway's include guard and not `#pragma once`.
-#if defined(GYRE_RUNTIME_CPU_VECTOR_MATH_INL_HPP) == defined(HWY_TARGET_TOGGLE)
-#ifdef GYRE_RUNTIME_CPU_VECTOR_MATH_INL_HPP
-#undef GYRE_RUNTIME_CPU_VECTOR_MATH_INL_HPP
+#if defined(GYRE_RUNTIME_CPU_KERNELS_VECTOR_MATH_INL_HPP) == defined(HWY_TARGET_TOGGLE)
+#ifdef GYRE_RUNTIME_CPU_KERNELS_VECTOR_MATH_INL_HPP
+#undef GYRE_RUNTIME_CPU_KERNELS_VECTOR_MATH_INL_HPP
 #else
-#define GYRE_RUNTIME_CPU_VECTOR_MATH_INL_HPP
+#define GYRE_RUNTIME_CPU_KERNELS_VECTOR_MATH_INL_HPP
 #endif
 
 #include <hwy/contrib/math/math-inl.h>
@@ -66,7 +66,7 @@ HWY_INLINE hn::Vec<D> limit(D d, hn::Vec<D> x, float low, float high) {
 #endif
 }
 
-#include "runtime/cpu/vector_functions.inc"
+#include "runtime/cpu/kernels/vector_functions.inc"
 
 /// Calls a scalar function for each element: for functions, or arguments, too rare to be worth a vector form.
 template <class D>

@@ -1,16 +1,16 @@
 // Compiled once for each vector target, so it has Highway's include guard and not `#pragma once`.
-#if defined(GYRE_RUNTIME_CPU_REDUCTIONS_INL_HPP) == defined(HWY_TARGET_TOGGLE)
-#ifdef GYRE_RUNTIME_CPU_REDUCTIONS_INL_HPP
-#undef GYRE_RUNTIME_CPU_REDUCTIONS_INL_HPP
+#if defined(GYRE_RUNTIME_CPU_KERNELS_REDUCTIONS_INL_HPP) == defined(HWY_TARGET_TOGGLE)
+#ifdef GYRE_RUNTIME_CPU_KERNELS_REDUCTIONS_INL_HPP
+#undef GYRE_RUNTIME_CPU_KERNELS_REDUCTIONS_INL_HPP
 #else
-#define GYRE_RUNTIME_CPU_REDUCTIONS_INL_HPP
+#define GYRE_RUNTIME_CPU_KERNELS_REDUCTIONS_INL_HPP
 #endif
 
 #include <algorithm>
 #include <limits>
 
 #include "runtime/cpu/kernels.hpp"
-#include "runtime/cpu/vector_math-inl.hpp"
+#include "runtime/cpu/kernels/vector_math-inl.hpp"
 
 // Sums and maxima along the lines of a row, or down its columns. Sums keep several accumulators, to hide the latency of
 // an addition.

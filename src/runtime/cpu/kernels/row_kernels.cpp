@@ -7,11 +7,11 @@
 #include "runtime/cpu/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "runtime/cpu/row_kernels.cpp"
+#define HWY_TARGET_INCLUDE "runtime/cpu/kernels/row_kernels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "runtime/cpu/reductions-inl.hpp"
-#include "runtime/cpu/transfers-inl.hpp"
+#include "runtime/cpu/kernels/reductions-inl.hpp"
+#include "runtime/cpu/kernels/transfers-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace gyre::cpu::HWY_NAMESPACE {
@@ -33,7 +33,7 @@ struct VectorForm;
 #define GYRE_OP(name, arity, reference, simd, ...) GYRE_FORM(name, false, arity, simd)
 #include "core/ops/elementwise.inc"
 #define GYRE_OPERATOR GYRE_FORM
-#include "runtime/cpu/vector_operators.inc"
+#include "runtime/cpu/kernels/vector_operators.inc"
 #undef GYRE_FORM
 
 /// One operand's current line.
@@ -104,7 +104,7 @@ MapKernels find_map(const Op& function, bool on_integers) {
 #define GYRE_OP(name, ...) {&op::name, false, kernels_of<VectorForm<op::name, false>>},
 #include "core/ops/elementwise.inc"
 #define GYRE_OPERATOR(name, integers, ...) {&op::name, integers, kernels_of<VectorForm<op::name, integers>>},
-#include "runtime/cpu/vector_operators.inc"
+#include "runtime/cpu/kernels/vector_operators.inc"
   };
   for (const Entry& entry : table) {
     if (entry.function == &function && entry.on_integers == on_integers) return entry.kernels;

@@ -14,11 +14,11 @@
 #include "runtime/cpu/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "runtime/cpu/product_kernels.cpp"
+#define HWY_TARGET_INCLUDE "runtime/cpu/kernels/product_kernels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "runtime/cpu/reductions-inl.hpp"
-#include "runtime/cpu/transfers-inl.hpp"
+#include "runtime/cpu/kernels/reductions-inl.hpp"
+#include "runtime/cpu/kernels/transfers-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace gyre::cpu::HWY_NAMESPACE {

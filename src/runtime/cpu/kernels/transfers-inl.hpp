@@ -1,9 +1,9 @@
 // Compiled once for each vector target, so it has Highway's include guard and not `#pragma once`.
-#if defined(GYRE_RUNTIME_CPU_TRANSFERS_INL_HPP) == defined(HWY_TARGET_TOGGLE)
-#ifdef GYRE_RUNTIME_CPU_TRANSFERS_INL_HPP
-#undef GYRE_RUNTIME_CPU_TRANSFERS_INL_HPP
+#if defined(GYRE_RUNTIME_CPU_KERNELS_TRANSFERS_INL_HPP) == defined(HWY_TARGET_TOGGLE)
+#ifdef GYRE_RUNTIME_CPU_KERNELS_TRANSFERS_INL_HPP
+#undef GYRE_RUNTIME_CPU_KERNELS_TRANSFERS_INL_HPP
 #else
-#define GYRE_RUNTIME_CPU_TRANSFERS_INL_HPP
+#define GYRE_RUNTIME_CPU_KERNELS_TRANSFERS_INL_HPP
 #endif
 
 #include <algorithm>
@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "runtime/cpu/kernels.hpp"
-#include "runtime/cpu/vector_math-inl.hpp"
+#include "runtime/cpu/kernels/vector_math-inl.hpp"
 
 // Loads and stores: copies between a tensor and a row program's buffer. A chunk holds only the rows that are active at
 // each of its steps, so a load gathers and a store scatters, as the `RowMap` says.
