@@ -5,6 +5,7 @@
 #include "compile/schedule_text.hpp"
 #include "gyre/core/loops.hpp"
 #include "gyre/layers/layers.hpp"
+#include "gyre/layers/zoo.hpp"
 #include "runtime/cpu/codegen/generated_code.hpp"
 #include "runtime/slow_loops.hpp"
 #include "support/training_graph.hpp"
@@ -85,6 +86,16 @@ TEST(Heads, OneLongRowIsSharedAmongThreadsInBothDirections) {
     const Function function = compile(model.inputs, model.outputs, {.threads = threads});
     model.expect_agreement(function, 150, 1);
     model.expect_agreement(function, 20, 3);
+  }
+}
+
+TEST(Heads, ZoneoutKeepsTheFastFormBesideAGradientThatNeedsNoState) {
+  for (const bool ragged : {false, true}) {
+    zoo::MLSTM cell(Options{{"size", 6}, {"heads", 2}, {"zoneout", 0.2}});
+    TrainingGraph model([&](const Value& x) { return cell(x); }, 3, ragged);
+    const Function function = compile(model.inputs, model.outputs);
+    EXPECT_EQ(slow_loops(function), std::vector<std::string>());
+    model.expect_agreement(function, 6, 5);
   }
 }
 

@@ -202,7 +202,11 @@ std::string LoopRows::obstacle() const {
   if (culprit != nullptr) return explain(*culprit);
   const char* remedy = "; give it the batch as its first axis";
   for (std::size_t i = 0; i < loop_.carries.size(); ++i) {
-    if (!keeps_rows(i)) return message("the state ", loop_.carries[i].parameter, " is not one for each row", remedy);
+    if (keeps_rows(i)) continue;
+    const Expr& x = loop_.carries[i].parameter;
+    if (is_accumulator(i))
+      return message("the sum ", x, " has a term that no row of the batch gives; add that outside the loop");
+    return message("the state ", x, " is not one for each row", remedy);
   }
   for (const Loop::Output& output : loop_.outputs) {
     if (!has_rows(output.value, range(output)) || (loop_.lengths.defined() && !output.per_row))

@@ -64,10 +64,13 @@ class EarlyWork {
       }
     }
     const auto is_late = [&](const Expr& x) { return needs_state.contains(x.node()); };
+    // The others are sums over the rows, which go straight to accumulators.
+    const std::vector<Node*> needed = rows_.nodes();
+    const std::unordered_set<const Node*> of_each_row(needed.begin(), needed.end());
     for (const Node* node : loop_.nodes) {
       if (std::ranges::any_of(node->operands, is_late) || std::ranges::any_of(node->sizes, is_late)) {
         needs_state.insert(node);
-      } else if (!rows_.can_compute(*node) && !only_feeds_an_accumulator(*node)) {
+      } else if (of_each_row.contains(node) && !rows_.can_compute(*node)) {
         wanted.push_back(node->output());
       }
     }
@@ -77,14 +80,6 @@ class EarlyWork {
     for (const Loop::Sequence& sequence : loop_.sequences) early_.erase(sequence.parameter.node());
     early_.erase(loop_.active.node());
     return true;
-  }
-
-  bool only_feeds_an_accumulator(const Node& node) const {
-    Expr x = node.output();
-    while (made_by(x, op::reshape)) x = x.node()->operands[0];
-    return rows_.axis(x) == rows_summed &&
-           facts_.phase(facts_.users(node.output()).empty() ? x : facts_.users(node.output())[0]->output()) ==
-               Phase::after;
   }
 
   const Node& node_;
