@@ -1,4 +1,4 @@
-"""Writes matrix_values.json: the outputs and gradients of bench/matrix_peers.py's equations. Run it by hand, with torch."""
+"""Writes matrix_values.json: the outputs and gradients of the equations in bench/matrix_peers.py. It needs torch."""
 
 import json
 import math
