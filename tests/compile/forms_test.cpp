@@ -13,6 +13,8 @@
 namespace gyre::testing {
 namespace {
 
+using Exprs = std::vector<Expr>;
+using Tensors = std::vector<Tensor>;
 using Value = NeuralVariable;
 enum class Spelling : std::uint8_t { sums, products, flat };
 
@@ -97,6 +99,45 @@ TEST(Heads, ZoneoutKeepsTheFastFormBesideAGradientThatNeedsNoState) {
     EXPECT_EQ(slow_loops(function), std::vector<std::string>());
     model.expect_agreement(function, 6, 5);
   }
+}
+
+/// Compares generated and interpreted code with the reference back end, on random arguments of these shapes.
+void expect_groups_agree(const Exprs& inputs, const Exprs& outputs, const std::vector<Sizes>& shapes) {
+  std::mt19937 random(1);
+  Tensors arguments;
+  for (const Sizes& shape : shapes) arguments.push_back(random_tensor(random, float32, shape, -0.9, 0.9));
+  const Tensors expected = compile(inputs, outputs, {.device = Device::reference()}).call(arguments);
+  for (const bool generated : {true, false}) {
+    CompileOptions options;
+    options.passes.generate_code = generated;
+    const Function function = compile(inputs, outputs, options);
+    SCOPED_TRACE(function.schedule());
+    EXPECT_GT(count(function.schedule(), " groups"), 0);
+    const Tensors actual = function.call(arguments);
+    for (std::size_t i = 0; i < actual.size(); ++i) EXPECT_TRUE(close(actual[i], expected[i], 1e-3)) << "output " << i;
+  }
+}
+
+TEST(Heads, GroupsOfAMiddleAxisWriteTheirOwnSums) {
+  Graph graph;
+  const Expr x = graph.input("x", float32, {"steps", "batch", 8, 8, 64});
+  const Expr start = graph.input("start", float32, {"batch", 8, 8, 64});
+  const auto step = [](const Expr& state, const Expr& element) {
+    return Emit{state + element, Exprs{sum(state, {3}), sum(state, {1}), max(state, {3})}};
+  };
+  const auto [last, sums] = scan(step, start, x);
+  expect_groups_agree({x, start}, sums, {{5, 3, 8, 8, 64}, {3, 8, 8, 64}});
+}
+
+TEST(Heads, GroupsOfChannelsAddToTheirOwnColumnsOfAGradient) {
+  Graph graph;
+  const Expr x = graph.input("x", float32, {"steps", "batch", 1, 64});
+  const Expr start = graph.input("start", float32, {"batch", 16, 64});
+  const Expr decay = graph.input("decay", float32, {16, 64});
+  const auto step = [&](const Expr& state, const Expr& element) { return Emit{state * decay + element, element}; };
+  const auto [last, unused] = scan(step, start, x);
+  expect_groups_agree({x, start, decay}, grad(sum(last * last), Exprs{decay, x}),
+                      {{5, 3, 1, 64}, {3, 16, 64}, {16, 64}});
 }
 
 TEST(Heads, BlockDiagonalWeightsCostOnlyTheirBlocks) {

@@ -23,7 +23,7 @@ class RandomHeads {
     inputs.push_back(graph_.input("lengths", int32, {batch}));
 
     const bool is_flat = one_in(3);
-    const Dim rows = start.shape(0);
+    const Dim& rows = start.shape(0);
     const auto stored = [&](const Expr& matrix) { return is_flat ? reshape(matrix, {rows, -1}) : matrix; };
     const auto step = [&](const Exprs& state, const Expr& element) {
       const Exprs halves{slice(element, 1, 0, 2 * heads_ * keys_),

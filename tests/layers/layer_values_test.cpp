@@ -111,7 +111,7 @@ TEST_F(LayerValuesTest, OnlyTheBranchTakenCounts) {
     return [&, name, factor] {
       add_penalty(owner, factor * first);
       name_value(owner, name, factor * first);
-      return first;
+      return x[0].with_lengths({});
     };
   };
   cond(sum(first) > 0, branch("taken", 2), branch("other", 100));

@@ -153,7 +153,8 @@ class CallMaker {
   }
 
   Call accumulate() {
-    if (operands_[0].height != 1 && operands_[0].lines.stride != operands_[0].width) {
+    const auto has_gaps = [](const BoundView& view) { return view.height != 1 && view.lines.stride != view.width; };
+    if (has_gaps(operands_[0]) || has_gaps(result_)) {
       call_.in[inputs_++] = call_.out;
       return elementwise(kernels_.map(op::add, false));
     }

@@ -374,13 +374,16 @@ class RegionWriter {
     VectorCode end;
     for (int i = 0; i < scratch_lines_; ++i) {
       const Reduction& reduction = element_.line_reductions[i];
-      for (std::int64_t first = 0; first < height; first += code_lanes) {
+      // Other groups' sums may lie between those of two lines, and then each needs a store of its own.
+      const std::int64_t stride = lines().strides[reduction.view];
+      const std::int64_t per_store = stride == 1 ? code_lanes : 1;
+      for (std::int64_t first = 0; first < height; first += per_store) {
         std::vector<int> parts;
-        for (std::int64_t line = first; line < std::min(height, first + code_lanes); ++line)
+        for (std::int64_t line = first; line < std::min(height, first + per_store); ++line)
           parts.push_back(end.load(scratch(line, i)));
         const VectorAddress& sums = addresses_[reduction.view];
         end.store(reduce_lanes(end, reduction.is_sum, parts),
-                  {sums.pointer, sums.offset + first, static_cast<int>(parts.size())});
+                  {sums.pointer, sums.offset + first * stride, static_cast<int>(parts.size())});
       }
     }
     loops_->write(end, 0);
