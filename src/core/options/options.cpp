@@ -191,7 +191,9 @@ Options describe(const DeclareOptions& declare, std::deque<FamilyDescription>& f
 }
 
 void count_typed_elements(const Options& options, std::string_view name, std::size_t count) {
-  if ((*OptionsState::of(options).typed_elements += count) > max_typed_elements)
+  auto& total = *OptionsState::of(options).typed_elements;
+  total += count;
+  if (total > max_typed_elements)
     options.fail(name, message("a config may list ", max_typed_elements, " layers and losses at most"));
 }
 

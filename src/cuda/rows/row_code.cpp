@@ -387,7 +387,7 @@ class RowWriter {
   void write(const RowInstruction& instruction) {
     const RowView& result = instruction.result;
     const RowView& extent = extent_of(instruction);
-    const bool is_own = !reduces_columns(instruction) && !(reduces_lines(instruction) && !is_one_line(extent));
+    const bool is_own = !reduces_columns(instruction) && (!reduces_lines(instruction) || is_one_line(extent));
     const bool is_store = instruction.op == RowOp::store;
     std::vector<Access> accesses;
     bool touches_memory = instruction.transfer.tensor.defined() || is_in_memory(result);
