@@ -3,7 +3,7 @@
 
 #include "gyre/core/loops.hpp"
 #include "gyre/layers/layers.hpp"
-#include "runtime/threads.hpp"
+#include "runtime/quota.hpp"
 #include "support/scratch.hpp"
 #include "support/training_graph.hpp"
 
@@ -142,6 +142,19 @@ TEST(Threads, TheLowestQuotaOfAnyEnclosingGroupCounts) {
   EXPECT_EQ(quota("4:cpu,cpuacct:/docker/abc\n"), std::nullopt);
   root.write("cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
   EXPECT_EQ(quota("4:cpu,cpuacct:/docker/abc\n"), 1);
+}
+
+TEST(Threads, TheQuotaIsFoundInCentOs7sLayout) {
+  const Scratch root;
+  std::filesystem::create_directories(root.path("cpu,cpuacct/slurm/job_7"));
+  root.write("cpu,cpuacct/slurm/job_7/cpu.cfs_period_us", "100000\n");
+  root.write("cpu,cpuacct/slurm/job_7/cpu.cfs_quota_us", "600000\n");
+  const auto quota = [&](const char* membership) {
+    return container_quota(root.write("membership", membership), root.folder());
+  };
+  EXPECT_EQ(quota("5:cpuset:/\n4:cpuacct,cpu:/slurm/job_7\n"), 6);
+  EXPECT_EQ(quota("4:cpuacct,cpu:/docker/abc/slurm/job_7\n"), 6) << "a container that sees its own group at the top";
+  EXPECT_EQ(quota("5:cpuset:/slurm/job_7\n4:cpuacct,cpu:/\n"), std::nullopt);
 }
 
 }  // namespace
