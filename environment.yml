@@ -4,7 +4,6 @@ channels:
   - conda-forge
 dependencies:
   - clangxx
-  - llvm-openmp
   - cmake >=3.25
   - ninja
   - pkg-config

@@ -32,7 +32,7 @@ target_compile_features(gyre_inference_static INTERFACE cxx_std_20)
 target_include_directories(gyre_inference_static INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                            $<INSTALL_INTERFACE:include>)
 target_link_libraries(gyre_inference_static INTERFACE ${ARMADILLO_LIBRARIES} ${BLAS_LIBRARIES} ${HWY_LIBRARY}
-                                                      ${OpenMP_CXX_LIBRARIES} ${ZLIB_LIBRARIES} ${CMAKE_DL_LIBS})
+                                                      ${CMAKE_THREAD_LIBS_INIT} ${ZLIB_LIBRARIES} ${CMAKE_DL_LIBS})
 # A host may load several plug-ins with different versions of Gyre, so none may export its symbols.
 target_link_options(gyre_inference_static INTERFACE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,libgyre_inference_static.a>)
 set_target_properties(gyre_inference_static PROPERTIES EXPORT_NAME inference_static LINKER_LANGUAGE CXX)

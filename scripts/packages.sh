@@ -7,10 +7,10 @@ build_packages=(g++ cmake ninja-build pkg-config "${library_packages[@]}")
 # The assembler for generated code exists only for x86.
 [[ $(uname -m) != x86_64 ]] || build_packages+=(libxbyak-dev)
 test_packages=(git python3-venv libopenmpi-dev openmpi-bin clang-19 libnewlib-dev dpkg-dev file graphviz)
-sanitizer_packages=(clang-19 libclang-rt-19-dev libomp-19-dev python3)
+sanitizer_packages=(clang-19 libclang-rt-19-dev python3)
 arm_packages=(g++-aarch64-linux-gnu qemu-user cmake ninja-build pkg-config)
 demo_packages=(fortunes fortunes-min)
-lint_packages=(git python3-venv clang-format-19 clang-tidy-19 libomp-19-dev)
+lint_packages=(git python3-venv clang-format-19 clang-tidy-19)
 
 # Installs those of its arguments that are missing. Without apt it only names them.
 install_packages() {

@@ -13,7 +13,7 @@ if [[ ! -f $root/unpacked ]]; then
   apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Dir::State="$root/apt"
     -o Dir::State::status="$root/apt/status" -o Dir::Cache="$root/apt" -o Debug::NoLocking=true)
   "${apt[@]}" update
-  "${apt[@]}" install --yes --download-only --no-install-recommends libgomp1 "${library_packages[@]}"
+  "${apt[@]}" install --yes --download-only --no-install-recommends "${library_packages[@]}"
   for package in "$root"/apt/archives/*.deb; do dpkg-deb --extract "$package" "$root"; done
   # Absolute links would lead out of the folder, and those to the BLAS are made only by installing.
   find "$root" -lname '/*' | while read -r link; do ln -sfn "$root$(readlink "$link")" "$link"; done

@@ -1,4 +1,4 @@
-gyre_library(runtime PUBLIC gyre_core PRIVATE gyre_compile OpenMP::OpenMP_CXX hwy::hwy ${CMAKE_DL_LIBS})
+gyre_library(runtime PUBLIC gyre_core PRIVATE gyre_compile Threads::Threads hwy::hwy ${CMAKE_DL_LIBS})
 
 if(GYRE_WITH_XBYAK AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   find_path(XBYAK_INCLUDE_DIR xbyak/xbyak.h)

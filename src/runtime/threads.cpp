@@ -1,6 +1,8 @@
-#include <omp.h>
+#include <sched.h>
 
 #include <algorithm>
+#include <array>
+#include <cstdlib>
 
 #include "gyre/runtime/function.hpp"
 #include "runtime/quota.hpp"
@@ -9,9 +11,15 @@ namespace gyre {
 
 int default_threads() {
   static const std::optional<int> quota = container_quota();
-  // OpenMP's default follows the affinity mask and OMP_NUM_THREADS.
-  const int allowed = std::min(omp_get_max_threads(), omp_get_num_procs());
-  return std::min(allowed, quota.value_or(allowed));
+  // One set holds only 1,024 processors.
+  std::array<cpu_set_t, 8> allowed{};
+  sched_getaffinity(0, sizeof(allowed), allowed.data());
+  int threads = std::max(1, CPU_COUNT_S(sizeof(allowed), allowed.data()));
+  // Schedulers and users limit all numerical libraries with this variable.
+  const char* limit = std::getenv("OMP_NUM_THREADS");
+  if (const long given = limit == nullptr ? 0 : std::strtol(limit, nullptr, 10); given > 0 && given < threads)
+    threads = static_cast<int>(given);
+  return std::min(threads, quota.value_or(threads));
 }
 
 }  // namespace gyre

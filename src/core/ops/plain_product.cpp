@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <armadillo>
 
+#include "core/ops/denormals.hpp"
+
 extern "C" char* openblas_get_config();
 
 namespace gyre {
@@ -15,6 +17,7 @@ void multiply(const ProductSizes& s, const T* a, const T* b, T* out) {
     std::fill_n(out, s.rows * s.columns, T{0});
     return;
   }
+  const KeepDenormals keep;
   const auto borrow = [](const T* data, std::int64_t rows, std::int64_t columns, bool transposed) {
     if (transposed) std::swap(rows, columns);
     return arma::Mat<T>(const_cast<T*>(data), static_cast<arma::uword>(columns), static_cast<arma::uword>(rows), false,
@@ -53,6 +56,7 @@ void strided_product(const ProductSizes& sizes, StridedMatrix a, StridedMatrix b
   const arma::blas_int c_stride = std::max({narrow(out_stride), columns, arma::blas_int{1}});
   const float one = 1;
   const float kept = adds ? 1 : 0;
+  const KeepDenormals keep;
   arma::blas::gemm(sizes.transpose_b ? "T" : "N", sizes.transpose_a ? "T" : "N", &columns, &rows, &depth, &one, b.data,
                    &b_stride, a.data, &a_stride, &kept, out, &c_stride);
 }

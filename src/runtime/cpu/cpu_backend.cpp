@@ -5,6 +5,7 @@
 
 #include "core/graph/evaluate.hpp"
 #include "core/graph/graph_state.hpp"
+#include "core/ops/denormals.hpp"
 #include "core/ops/support.hpp"
 #include "runtime/backend.hpp"
 #include "runtime/cpu/parallel.hpp"
