@@ -14,5 +14,6 @@ std::shared_ptr<Command> make_export_command();
 std::shared_ptr<Command> make_import_command();
 std::shared_ptr<Command> make_schema_command();
 std::shared_ptr<Command> make_report_command();
+std::shared_ptr<Command> make_ensemble_command();
 
 }  // namespace gyre

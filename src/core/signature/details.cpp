@@ -6,6 +6,7 @@
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
 #include "core/signature/calendar_details.hpp"
+#include "core/signature/decision_details.hpp"
 
 namespace gyre {
 namespace {
@@ -136,6 +137,27 @@ LabelDetails LabelDetails::read(const Signature& signature) {
 
 void LabelDetails::write(Signature& signature) const {
   if (!unquoted.empty()) signature.details["unquoted_labels"] = unquoted;
+}
+
+DecisionDetails DecisionDetails::read(const Signature& signature) {
+  const auto parse = [](const Json& json) {
+    DecisionDetails decisions;
+    for (const std::string& output : json.keys()) {
+      Decision& decision = decisions.outputs[output];
+      decision.positive = static_cast<std::int32_t>(integer_between(json.at(output).at("positive"), 0, 1, "positive"));
+      if (const Json* threshold = json.at(output).find("threshold")) decision.threshold = threshold->as_number();
+    }
+    return decisions;
+  };
+  return read_detail(signature, "class_decisions", parse).value_or(DecisionDetails());
+}
+
+void DecisionDetails::write(Signature& signature) const {
+  for (const auto& [output, decision] : outputs) {
+    Json json{{"positive", decision.positive}};
+    if (decision.threshold) json["threshold"] = *decision.threshold;
+    signature.details["class_decisions"][output] = json;
+  }
 }
 
 TableNotation::TableNotation(Json json) : json_(std::move(json)) {

@@ -20,6 +20,7 @@ bool LayerList::Entry::has(const char* option, const Json& value) const {
 }
 
 LayerList::LayerList(const SavedModel& model, std::string format) : model_(model), format_(std::move(format)) {
+  if (model.config.find("members") != nullptr) refuse("it is an ensemble, and the format holds one chain of layers");
   if (model.config.find("model") == nullptr) refuse("it was trained from C++, so its file does not list its layers");
   if (model.signature.inputs.size() != 1 || model.signature.targets.size() != 1 || model.outputs.size() != 1)
     refuse("it has several inputs or outputs");

@@ -1,0 +1,56 @@
+#include "train/experiments/ensemble_job.hpp"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "core/messages/message.hpp"
+#include "core/signature/details.hpp"
+#include "core/signature/float64_fields.hpp"
+#include "model/file/float64_model.hpp"
+#include "train/experiments/ensemble.hpp"
+#include "train/jobs/job_messages.hpp"
+
+namespace gyre {
+namespace {
+
+std::vector<EnsembleMember> load_members(const EnsembleJob& job, SavedModel (*load)(const std::string&)) {
+  std::vector<EnsembleMember> members;
+  for (const std::string& path : job.members) members.push_back({path, load(path)});
+  return members;
+}
+
+void warn_of_members(const std::vector<EnsembleMember>& members, const Callbacks& callbacks) {
+  const EnsembleMember& first = members[0];
+  if (!first.model.measures.empty() && !has_ensemble_loss(first.model))
+    warn(callbacks, "an ensemble cannot compute this loss, so eval will give only its other scores");
+  const SplitChecksumDetails splits = SplitChecksumDetails::read(first.model.signature);
+  for (std::size_t i = 1; i < members.size(); ++i) {
+    const SplitChecksumDetails own = SplitChecksumDetails::read(members[i].model.signature);
+    if ((splits.valid && own.valid != splits.valid) || (splits.test && own.test && own.test != splits.test)) {
+      warn(callbacks,
+           message(members[i].source, " has other splits than ", first.source, ", or other batches of them. ",
+                   "The ensemble takes the latter's, so its scores may be on examples that training saw"));
+    }
+    for (std::size_t j = 0; j < i; ++j) {
+      std::error_code missing;
+      if (!std::filesystem::equivalent(model_file_at(members[i].source), model_file_at(members[j].source), missing))
+        continue;
+      warn(callbacks, message(members[i].source, " is named more than once, and counts each time"));
+      break;
+    }
+  }
+}
+
+}  // namespace
+
+void run_ensemble_job(const EnsembleJob& job, const Registry& /*registry*/, const Callbacks& callbacks) {
+  if (job.members.size() < 2)
+    fail<InputError>("an ensemble needs two models or more; train another, such as with --set seed=2");
+  const std::vector<EnsembleMember> members = load_members(job, load_float64_model);
+  const SavedModel ensemble = average_models(members);
+  warn_of_members(members, callbacks);
+  if (!has_float64(ensemble.signature)) return save_model(job.output, ensemble);
+  save_model(job.output, average_models(load_members(job, load_model)), ensemble);
+}
+
+}  // namespace gyre
