@@ -9,6 +9,7 @@
 #include <cmath>
 
 #include "cli/command.hpp"
+#include "cli/progress.hpp"
 #include "cli/version.hpp"
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
@@ -159,6 +160,7 @@ int run_command_line(int argc, const char* const* argv, Registry registry) {
   const CommandLog::Scope log_scope;
   try {
     const SignalHandlers signals = SignalHandlers::removing_partial_files();
+    TaskProgress progress;
     CommandContext context{.registry = with_builtin_readers(std::move(registry))};
     return parse_and_run(argc, argv, context);
   } catch (const InputError& error) {

@@ -1,8 +1,6 @@
 #include "data/batch.hpp"
 
 #include <algorithm>
-#include <numeric>
-#include <random>
 
 #include "core/messages/message.hpp"
 
@@ -35,16 +33,6 @@ Batch take_rows(const Batch& batch, const Signature& signature, std::int64_t beg
     result[name] = std::move(part);
   }
   return result;
-}
-
-std::vector<std::int64_t> shuffled_order(std::int64_t count, std::uint64_t seed, std::int64_t epoch) {
-  std::vector<std::int64_t> order(static_cast<std::size_t>(count));
-  std::iota(order.begin(), order.end(), 0);
-  std::seed_seq words{seed, seed >> 32U, static_cast<std::uint64_t>(epoch)};
-  std::mt19937_64 random(words);
-  // The standard fixes the engine's numbers, but not what std::shuffle does with them.
-  for (std::size_t left = order.size(); left > 1; --left) std::swap(order[left - 1], order[random() % left]);
-  return order;
 }
 
 }  // namespace gyre

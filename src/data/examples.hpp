@@ -5,23 +5,24 @@
 #include <string>
 #include <vector>
 
+#include "data/storage/archive.hpp"
 #include "gyre/data/reader.hpp"
 
 namespace gyre {
 
-/// Independent examples in memory. The fields that have steps share one axis, unless a column has its own.
+/// Independent examples. The fields that have steps share one axis, unless a column has its own.
 struct Examples {
   /// One field's values, example after example, in the vector that suits it.
   struct Column {
     Field field;
     bool is_target = false;
-    std::vector<float> numbers;
-    std::vector<std::int32_t> labels;
+    LargeVector<float> numbers;
+    LargeVector<std::int32_t> labels;
     /// If not empty, replaces the examples' `first_steps`.
-    std::vector<std::int64_t> first_steps;
+    LargeVector<std::int64_t> first_steps;
     /// Whether `exact` holds the numbers, and batches are float64.
     bool is_float64 = false;
-    std::vector<double> exact;
+    LargeVector<double> exact;
 
     void add_number(double value) {
       if (is_float64) {
@@ -36,6 +37,7 @@ struct Examples {
     std::int64_t row_size() const;
   };
 
+  Examples() = default;
   Examples(const Signature& signature, Reader::Purpose purpose);
 
   std::int64_t size() const { return std::ssize(first_steps) - 1; }
@@ -44,10 +46,13 @@ struct Examples {
 
   std::vector<Column> columns;
   /// For each example and for the end, the number of steps before it.
-  std::vector<std::int64_t> first_steps = {0};
+  LargeVector<std::int64_t> first_steps = {0};
   /// Where each example is from, such as "clips.tsv:12". May be empty.
   std::vector<std::string> locations;
 };
+
+void transfer(Archive& archive, Examples::Column& column);
+void transfer(Archive& archive, Examples& examples);
 
 /// With all fields of numbers as float64, to read the examples that `fit_scaler` then takes.
 Signature with_all_float64(Signature signature);

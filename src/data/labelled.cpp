@@ -10,16 +10,16 @@
 
 namespace gyre {
 
-std::vector<std::size_t> share_of_each_class(std::span<const std::string_view> labels, const SplitFiles& files,
+LargeVector<std::size_t> share_of_each_class(std::span<const std::string_view> labels, const SplitFiles& files,
                                              SplitFiles::Part part) {
   std::map<std::string_view, double> sizes;
   for (const std::string_view label : labels) ++sizes[label];
   std::map<std::string_view, double> seen;
-  std::vector<std::pair<double, std::size_t>> by_progress;
-  for (std::size_t i = 0; i < labels.size(); ++i) by_progress.emplace_back(seen[labels[i]]++ / sizes[labels[i]], i);
+  LargeVector<std::pair<double, std::size_t>> by_progress;
+  for (std::size_t i = 0; i < labels.size(); ++i) by_progress.push_back({seen[labels[i]]++ / sizes[labels[i]], i});
   std::ranges::sort(by_progress);
   const auto [begin, end] = files.range(part, labels.size(), "examples");
-  std::vector<std::size_t> chosen;
+  LargeVector<std::size_t> chosen;
   for (std::size_t i = begin; i < end; ++i) chosen.push_back(by_progress[i].second);
   std::ranges::sort(chosen);
   return chosen;

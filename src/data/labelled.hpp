@@ -21,7 +21,7 @@ std::vector<Labelled> share_of_each_class(const std::vector<Labelled>& all, cons
                                           SplitFiles::Part part);
 
 /// The same as positions, in order, among items that have these labels.
-std::vector<std::size_t> share_of_each_class(std::span<const std::string_view> labels, const SplitFiles& files,
+LargeVector<std::size_t> share_of_each_class(std::span<const std::string_view> labels, const SplitFiles& files,
                                              SplitFiles::Part part);
 
 /// The target whose classes are the labels of the training items: by value if all are whole numbers, else by bytes.

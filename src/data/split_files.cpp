@@ -8,6 +8,7 @@
 
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
+#include "data/warn.hpp"
 
 namespace gyre {
 namespace {
@@ -83,6 +84,12 @@ std::vector<SplitShares::Part> SplitShares::parts(const DataContext& context) co
   return result;
 }
 
+std::set<SplitShares::Part> SplitShares::origins(const DataContext& context) const {
+  std::set<Part> result;
+  for (const Part part : parts(context)) result.insert(origin(part));
+  return result;
+}
+
 std::vector<std::string> required_matches(const Options& options, std::string_view key, const std::string& pattern,
                                           const DataContext& context) {
   std::vector<std::string> found = pattern == "-" ? std::vector{pattern} : matches(context.data_dir, pattern);
@@ -119,6 +126,14 @@ std::vector<std::string> SplitFiles::paths(Part part, const DataContext& context
   }
   warn_of_other_letter_case(patterns_[part], result, context);
   return result;
+}
+
+std::vector<std::string> SplitFiles::all_paths(const DataContext& context) const {
+  DataContext quiet = context;
+  quiet.warn = ignore_warning;
+  std::vector<std::string> all;
+  for (const Part part : origins(context)) std::ranges::move(paths(part, quiet), std::back_inserter(all));
+  return all;
 }
 
 SplitShares::Range SplitShares::range(Part part, std::size_t count, const std::string& noun) const {

@@ -3,9 +3,11 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "data/storage/archive.hpp"
 #include "gyre/data/reader.hpp"
 
 namespace gyre {
@@ -18,6 +20,16 @@ std::vector<std::string> required_matches(const Options& options, std::string_vi
 /// stand for.
 void warn_of_other_letter_case(const std::vector<std::string>& patterns, const std::vector<std::string>& taken,
                                const DataContext& context);
+
+/// What a reader makes of its files, before that is cut into batches. It is what a cache holds.
+template <class Contents>
+struct EncodedParts {
+  Signature signature;
+  /// By `SplitShares::Part`.
+  std::array<std::optional<Contents>, 3> parts;
+
+  friend void transfer(Archive& archive, EncodedParts& encoded) { archive(encoded.signature, encoded.parts); }
+};
 
 /// A reader's option "split".
 class SplitShares {
@@ -42,21 +54,40 @@ class SplitShares {
 
   /// Those that the config has and the context asks for, in order.
   std::vector<Part> parts(const DataContext& context) const;
+  /// Their origins, each once.
+  std::set<Part> origins(const DataContext& context) const;
 
-  /// Calls `read(origin, signature, fits)` once for each origin, and `split(contents, part, signature, fits)` for each
+  /// Calls `read(origin, signature, fits)` once for each origin, and `encode(contents, part, signature, fits)` for each
   /// part. With `fits`, they are to fill in the signature.
-  template <class Read, class MakeSplit>
-  Dataset load_parts(const DataContext& context, const Read& read, const MakeSplit& split) const {
-    Dataset dataset;
-    if (context.fitted != nullptr) dataset.signature = *context.fitted;
-    std::array<std::optional<decltype(read(train, dataset.signature, true))>, 3> contents;
+  template <class Read, class Encode>
+  auto encode_parts(const DataContext& context, const Read& read, const Encode& encode) const {
+    Signature signature = context.fitted != nullptr ? *context.fitted : Signature();
+    std::array<std::optional<decltype(read(train, signature, true))>, 3> contents;
+    EncodedParts<decltype(encode(*contents[0], train, signature, true))> encoded;
     for (const Part part : parts(context)) {
       const bool fits = part == train && context.fitted == nullptr;
       auto& own = contents[origin(part)];
-      if (!own) own.emplace(read(origin(part), dataset.signature, fits));
-      slot(dataset, part) = split(*own, part, dataset.signature, fits);
+      if (!own) own.emplace(read(origin(part), signature, fits));
+      encoded.parts[part] = encode(*own, part, signature, fits);
+    }
+    encoded.signature = std::move(signature);
+    return encoded;
+  }
+
+  /// Calls `split(contents, part)` for each part.
+  template <class Contents, class MakeSplit>
+  static Dataset dataset_of(EncodedParts<Contents> encoded, const MakeSplit& split) {
+    Dataset dataset{std::move(encoded.signature)};
+    for (const Part part : {train, valid, test}) {
+      if (auto& contents = encoded.parts[part]) slot(dataset, part) = split(std::move(*contents), part);
     }
     return dataset;
+  }
+
+  /// For a reader with no cache, whose `encode` gives the split itself.
+  template <class Read, class MakeSplit>
+  Dataset load_parts(const DataContext& context, const Read& read, const MakeSplit& split) const {
+    return dataset_of(encode_parts(context, read, split), [](auto made, Part /*part*/) { return made; });
   }
 
   static bool is_wanted(Part part, const DataContext& context);
@@ -77,6 +108,9 @@ class SplitFiles : public SplitShares {
 
   /// With globs expanded, each in order of name. Throws if one matches nothing.
   std::vector<std::string> paths(Part part, const DataContext& context) const;
+
+  /// Those of all the parts that the context asks for, with no warnings.
+  std::vector<std::string> all_paths(const DataContext& context) const;
 
   /// `load_parts`, with `read(paths)`.
   template <class Read, class MakeSplit>

@@ -3,12 +3,15 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <memory>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #include "core/messages/message.hpp"
+#include "io/progress_task.hpp"
 
 namespace gyre {
 namespace {
@@ -43,7 +46,10 @@ void read_pieces(const std::string& path, const std::function<void(std::string_v
   };
   const auto buffer = std::make_unique_for_overwrite<char[]>(piece_size);
   std::size_t total = 0;
+  z_off_t reported = 0;
   while (const std::size_t count = read_piece(file.get(), buffer.get(), path)) {
+    const z_off_t offset = std::max(gzoffset(file.get()), reported);
+    ProgressTask::advance(static_cast<std::uint64_t>(offset - std::exchange(reported, offset)));
     total += waiting.emplace_back(buffer.get(), count).size();
     if (gzdirect(file.get()) != 0 || total / max_growth <= static_cast<std::size_t>(gzoffset(file.get()))) {
       hand_over();

@@ -6,6 +6,7 @@
 #include <limits>
 #include <utility>
 
+#include "core/graph/tensor_storage.hpp"
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
 #include "io/safetensors.hpp"
@@ -64,37 +65,37 @@ Value converted(Stored stored) {
   }
 }
 
+/// Where the element at a row-major position is in Fortran order, in which the first axis runs fastest.
+std::int64_t fortran_position(const Sizes& shape, std::int64_t position) {
+  std::int64_t stored = 0;
+  for (std::size_t axis = shape.size(); axis-- > 0; position /= shape[axis])
+    stored = stored * shape[axis] + position % shape[axis];
+  return stored;
+}
+
 template <class Stored, class Value>
-Tensor decode(const Header& header, std::string_view data) {
+ArrayView decode(const Header& header, std::string_view data) {
   double bytes = sizeof(Stored);
   for (const std::int64_t size : header.shape) bytes *= static_cast<double>(size);
   if (bytes != static_cast<double>(data.size()))
     fail<InputError>("the shape ", header.shape, " does not fit the ", data.size(), " bytes of data; is it cut short?");
-  Tensor result = Tensor::zeros(dtype_of<Value>, header.shape);
-  const std::span<Value> out = result.mutable_values<Value>();
-  const Sizes& shape = header.shape;
-  Sizes strides(shape.size(), 1);
-  for (std::size_t axis = shape.size(); axis-- > 1 && !out.empty();) strides[axis - 1] = strides[axis] * shape[axis];
-  Sizes index(shape.size());
-  std::int64_t position = 0;
-  for (std::size_t i = 0; i < out.size(); ++i) {
-    std::array<char, sizeof(Stored)> element{};
-    std::memcpy(element.data(), data.data() + i * sizeof(Stored), sizeof(Stored));
-    if (header.type[0] == '>') std::ranges::reverse(element);
-    out[header.fortran_order ? position : i] = converted<Stored, Value>(std::bit_cast<Stored>(element));
-    // In Fortran order, the first axis runs fastest.
-    for (std::size_t axis = 0; header.fortran_order && axis < shape.size(); ++axis) {
-      position += strides[axis];
-      if (++index[axis] < shape[axis]) break;
-      position -= strides[axis] * std::exchange(index[axis], 0);
+  const auto read = [header, data](std::int64_t first, std::int64_t count) {
+    Tensor result = Tensor::zeros(dtype_of<Value>, {count});
+    for (Value& value : result.mutable_values<Value>()) {
+      const std::int64_t position = header.fortran_order ? fortran_position(header.shape, first++) : first++;
+      std::array<char, sizeof(Stored)> element{};
+      std::memcpy(element.data(), data.data() + position * sizeof(Stored), sizeof(Stored));
+      if (header.type[0] == '>') std::ranges::reverse(element);
+      value = converted<Stored, Value>(std::bit_cast<Stored>(element));
     }
-  }
-  return result;
+    return result;
+  };
+  return {dtype_of<Value>, header.shape, read};
 }
 
 struct StoredType {
   std::string_view code;
-  Tensor (*read)(const Header&, std::string_view);
+  ArrayView (*read)(const Header&, std::string_view);
 };
 
 constexpr std::array<StoredType, 12> stored_types{{{"f2", decode<std::uint16_t, float>},
@@ -110,7 +111,7 @@ constexpr std::array<StoredType, 12> stored_types{{{"f2", decode<std::uint16_t, 
                                                    {"i8", decode<std::int64_t, std::int64_t>},
                                                    {"u8", decode<std::uint64_t, std::int64_t>}}};
 
-Tensor parse(std::string_view bytes) {
+ArrayView parse(std::string_view bytes) {
   constexpr std::size_t length_at = 8;
   if (!bytes.starts_with(magic) || bytes.size() < length_at + 4) fail<InputError>("this is not a .npy file");
   const int version = static_cast<unsigned char>(bytes[magic.size()]);
@@ -128,14 +129,45 @@ Tensor parse(std::string_view bytes) {
                    header.type.ends_with('O') ? ", as pickled objects are never loaded" : "");
 }
 
-}  // namespace
-
-Tensor parse_npy(std::string_view bytes, const std::string& source) {
+template <class Action>
+auto naming_source(const std::string& source, const Action& action) {
   try {
-    return parse(bytes);
+    return action();
   } catch (const Error& error) {
     fail<InputError>(source, ": ", error.what());
   }
+}
+
+}  // namespace
+
+ArrayView::ArrayView(DType dtype, Sizes shape, Read read)
+    : dtype_(dtype), shape_(std::move(shape)), size_(checked_count(shape_)), read_(std::move(read)) {}
+
+ArrayView::ArrayView(const Tensor& tensor)
+    : ArrayView(tensor.dtype(), tensor.shape(), [tensor](std::int64_t first, std::int64_t count) {
+        Tensor part = Tensor::zeros(tensor.dtype(), {count});
+        std::ranges::copy(tensor.bytes().subspan(first * size_of(tensor.dtype()), part.bytes().size()),
+                          part.mutable_bytes().begin());
+        return part;
+      }) {}
+
+void ArrayView::for_each_part(std::int64_t unit, const std::function<void(const Tensor&)>& take) const {
+  const std::int64_t most = std::max<std::int64_t>((1 << 16) / unit, 1) * unit;
+  for (std::int64_t first = 0; first < size_; first += most) take(part(first, std::min(most, size_ - first)));
+}
+
+ArrayView view_npy(std::string_view bytes, const std::string& source) {
+  const ArrayView array = naming_source(source, [&] { return parse(bytes); });
+  return {array.dtype(), array.shape(), [array, source](std::int64_t first, std::int64_t count) {
+            return naming_source(source, [&] { return array.part(first, count); });
+          }};
+}
+
+Tensor parse_npy(std::string_view bytes, const std::string& source) {
+  return naming_source(source, [&] {
+    const ArrayView array = parse(bytes);
+    return array.part(0, array.size()).reshaped(array.shape());
+  });
 }
 
 std::string npy_bytes(const Tensor& tensor) {

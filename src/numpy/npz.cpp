@@ -4,6 +4,8 @@
 #include <array>
 #include <deque>
 #include <memory>
+#include <set>
+#include <utility>
 
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
@@ -28,29 +30,43 @@ Archive open_archive(const Source& source, int flags) {
   return archive;
 }
 
-std::string unpack(const Archive& archive, const zip_stat_t& entry, const std::string& place) {
+void unpack(const Archive& archive, const zip_stat_t& entry, const std::string& place,
+            const std::function<void(std::string_view)>& take) {
   const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(zip_fopen_index(archive.get(), entry.index, 0),
                                                                zip_fclose);
   if (!file) fail<InputError>(place, ": ", zip_strerror(archive.get()));
   // Memory grows with what is really there, and only a read past the end tests the checksum.
-  std::string bytes;
+  std::uint64_t size = 0;
   std::array<char, 1 << 14> piece{};
   zip_int64_t count = 0;
-  while (bytes.size() <= entry.size && (count = zip_fread(file.get(), piece.data(), piece.size())) > 0)
-    bytes.append(piece.data(), static_cast<std::size_t>(count));
-  if (count != 0 || bytes.size() != entry.size) fail<InputError>(place, ": the array is damaged");
-  return bytes;
+  while (size <= entry.size && (count = zip_fread(file.get(), piece.data(), piece.size())) > 0) {
+    take({piece.data(), static_cast<std::size_t>(count)});
+    size += static_cast<std::uint64_t>(count);
+  }
+  if (count != 0 || size != entry.size) fail<InputError>(place, ": the array is damaged");
 }
 
 }  // namespace
 
 std::map<std::string, Tensor> read_npz(const std::string& path, const std::function<bool(const std::string&)>& wanted) {
-  const std::string bytes = read_file(path);
+  std::map<std::string, Tensor> arrays;
+  std::string bytes;
+  unpack_npz(
+      read_file(path), path, wanted, [&](std::string_view piece) { bytes += piece; },
+      [&](const std::string& name) {
+        arrays[name] = parse_npy(std::exchange(bytes, {}), message(path, ": ", in_quotes(name)));
+      });
+  return arrays;
+}
+
+void unpack_npz(std::string_view bytes, const std::string& path, const std::function<bool(const std::string&)>& wanted,
+                const std::function<void(std::string_view piece)>& take,
+                const std::function<void(const std::string& name)>& end) {
   const Source source(zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr), zip_source_free);
   const Archive archive = open_archive(source, ZIP_RDONLY);
   if (!archive || bytes.empty()) fail<InputError>(path, ": this is not a .npz file, or it is cut short");
   std::uint64_t allowance = std::max(freely_unpacked_bytes, max_growth * bytes.size());
-  std::map<std::string, Tensor> arrays;
+  std::set<std::string> names;
   for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
     zip_stat_t entry{};
     if (zip_stat_index(archive.get(), index, 0, &entry) != 0) fail<InputError>(path, ": ", zip_strerror(archive.get()));
@@ -64,10 +80,10 @@ std::map<std::string, Tensor> read_npz(const std::string& path, const std::funct
     }
     allowance -= entry.size;
     const std::string place = message(path, ": ", in_quotes(name));
-    if (!arrays.emplace(name, parse_npy(unpack(archive, entry, place), place)).second)
-      fail<InputError>(place, " is in the file twice");
+    if (!names.insert(name).second) fail<InputError>(place, " is in the file twice");
+    unpack(archive, entry, place, take);
+    end(name);
   }
-  return arrays;
 }
 
 void write_npz(const std::string& path, const std::map<std::string, Tensor>& arrays) {

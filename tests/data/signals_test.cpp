@@ -169,7 +169,7 @@ TEST(LogMelFrames, AgreeWithTheDefinitionInFloat64) {
   constexpr int window = 100, size = 128, hop = 40, bands = 10;
   constexpr double turn = 2 * std::numbers::pi;
   const std::vector<float> samples = noise(230, 1);
-  const std::vector<float> frames = LogMel({8000, window, hop, bands, 100, 3800}).frames(samples);
+  const LargeVector<float> frames = LogMel({8000, window, hop, bands, 100, 3800}).frames(samples);
   ASSERT_EQ(frames.size(), 5 * bands);
   const auto edge = [](int i) { return 800 * std::pow(4500.0 / 800, i / (bands + 1.0)) - 700; };
   for (int frame = 0; frame < 5; ++frame) {

@@ -11,7 +11,8 @@ namespace {
 
 /// An IDX file of unsigned bytes.
 struct IdxFile {
-  IdxFile(const std::string& path, const char* content, std::size_t rank) : bytes(read_unpacked(path)) {
+  IdxFile(const std::string& path, const char* content, std::size_t rank)
+      : file(read_unpacked(path)), bytes(view_of(file)) {
     if (!bytes.starts_with(std::string{0, 0, 8, static_cast<char>(rank)}))
       fail<InputError>(path, ": is not an IDX file of ", content, ", in unsigned bytes");
     const std::size_t header = 4 + 4 * rank;
@@ -24,14 +25,15 @@ struct IdxFile {
     }
     if (size == 0 || static_cast<double>(header) + size != static_cast<double>(bytes.size()))
       fail<InputError>(path, ": its ", bytes.size(), " bytes do not hold the shape ", shape, "; is it cut short?");
-    bytes.erase(0, header);
+    bytes.remove_prefix(header);
   }
 
   std::span<const unsigned char> values() const {
     return {reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size()};
   }
 
-  std::string bytes;
+  LargeVector<char> file;
+  std::string_view bytes;
   Sizes shape;
 };
 
@@ -51,6 +53,11 @@ class IdxReader final : public SequenceReader {
                           one_of({"row", "pixel", "image"}))) {}
 
  private:
+  std::vector<std::string> files_beside(const std::string& path) const override {
+    return with_word_replaced(path, "images", "labels").empty() ? std::vector<std::string>()
+                                                                : std::vector{labels_path(path)};
+  }
+
   Sequences read_file(const Request& request) const override {
     const IdxFile images(request.path, "grey images", 3);
     const std::int64_t height = images.shape[1];
@@ -60,7 +67,7 @@ class IdxReader final : public SequenceReader {
     result.input = {.name = "input",
                     .steps = unit_ == "image" ? "" : "steps",
                     .shape = unit_ == "image" ? Sizes{1, height, width} : Sizes{unit_ == "row" ? width : 1}};
-    result.values.assign(images.values().begin(), images.values().end());
+    result.values.append(images.values());
     const std::int64_t steps = unit_ == "image" ? 1 : unit_ == "row" ? height : height * width;
     for (std::int64_t i = 1; i <= images.shape[0]; ++i) result.first_steps.push_back(i * steps);
     if (!request.needs_targets) return result;

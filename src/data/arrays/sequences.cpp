@@ -15,11 +15,12 @@
 #include "data/labelled.hpp"
 #include "data/missing.hpp"
 #include "data/scaler.hpp"
+#include "data/storage/cache.hpp"
 
 namespace gyre {
 namespace {
 
-using Chosen = std::vector<std::pair<const Sequences*, std::size_t>>;
+using Chosen = LargeVector<std::pair<const Sequences*, std::size_t>>;
 
 bool is_nan(double value) { return std::isnan(value); }
 
@@ -187,7 +188,8 @@ void Sequences::add_label(const std::string& name) {
 }
 
 SequenceReader::SequenceReader(const Options& options, bool of_images)
-    : files_(options),
+    : options_(options),
+      files_(options),
       of_images_(of_images),
       missing_(of_images ? "error" : missing_option(options)),
       scale_(scale_option(options, "standard")),
@@ -195,6 +197,18 @@ SequenceReader::SequenceReader(const Options& options, bool of_images)
       shuffle_(options.get("shuffle", true, "Whether training takes the examples in a new order in each epoch.")) {}
 
 Dataset SequenceReader::load_with(const DataContext& context, bool allows_float64) const {
+  const std::vector<std::string> paths = files_.all_paths(context);
+  CacheKey key(options_, {"batch_size", "shuffle"}, paths);
+  for (const std::string& path : paths) std::ranges::move(files_beside(path), std::back_inserter(key.sources));
+  key.settings["allows_float64"] = allows_float64;
+  const auto make = [&](const DataContext& given) { return examples_of(given, allows_float64); };
+  return SplitFiles::dataset_of(cached(key, context, make), [&](Examples examples, SplitFiles::Part part) {
+    const bool shuffles = shuffle_ && part == SplitFiles::train;
+    return batched(std::move(examples), batch_size_, shuffles ? std::optional(context.seed) : std::nullopt);
+  });
+}
+
+EncodedParts<Examples> SequenceReader::examples_of(const DataContext& context, bool allows_float64) const {
   const auto read_files = [&](SplitFiles::Part origin, const Signature& signature, bool fits) {
     const auto labels = fits ? context.takes_labels("target") : signature.targets.at(0).is_label();
     std::vector<Sequences> files;
@@ -202,7 +216,8 @@ Dataset SequenceReader::load_with(const DataContext& context, bool allows_float6
       files.push_back(read_file({path, origin, true, labels}));
     return files;
   };
-  const auto split = [&](const std::vector<Sequences>& files, SplitFiles::Part part, Signature& signature, bool fits) {
+  const auto encode_part = [&](const std::vector<Sequences>& files, SplitFiles::Part part, Signature& signature,
+                               bool fits) {
     const Chosen chosen = share(files, part);
     if (fits) signature = signature_of(chosen, missing_ == "mean" || missing_ == "previous");
     const auto first_encoding = [&] {
@@ -221,10 +236,9 @@ Dataset SequenceReader::load_with(const DataContext& context, bool allows_float6
       examples = encode(chosen, signature, Purpose::evaluate);
       fit_scaler(signature.inputs[0], examples.columns[0].exact, scale_, allows_float64, context);
     }
-    const bool shuffles = shuffle_ && part == SplitFiles::train;
-    return batched(std::move(examples), batch_size_, shuffles ? std::optional(context.seed) : std::nullopt);
+    return examples;
   };
-  return files_.load_parts(context, read_files, split);
+  return files_.encode_parts(context, read_files, encode_part);
 }
 
 std::shared_ptr<const Split> SequenceReader::read(const std::string& path, Purpose purpose,
@@ -232,18 +246,18 @@ std::shared_ptr<const Split> SequenceReader::read(const std::string& path, Purpo
   const Sequences file =
       read_file({path, SplitFiles::test, purpose == Purpose::evaluate, context.fitted->targets.at(0).is_label()});
   Chosen all;
-  for (std::size_t example = 0; example < file.size(); ++example) all.emplace_back(&file, example);
+  for (std::size_t example = 0; example < file.size(); ++example) all.push_back({&file, example});
   return batched(encode(all, *context.fitted, purpose), batch_size_);
 }
 
 Chosen SequenceReader::share(const std::vector<Sequences>& files, SplitFiles::Part part) const {
   Chosen all;
-  std::vector<std::string_view> labels;
+  LargeVector<std::string_view> labels;
   for (const Sequences& file : files) {
     const bool by_class = file.target.shape.empty() && !file.target.per_step();
     for (std::size_t i = 0; i < file.size(); ++i) {
-      all.emplace_back(&file, i);
-      labels.emplace_back();
+      all.push_back({&file, i});
+      labels.push_back({});
       if (by_class && !is_nan(file.targets[i])) labels.back() = file.classes[static_cast<std::size_t>(file.targets[i])];
     }
   }

@@ -25,16 +25,16 @@ struct Sequences {
 
   std::string path;
   /// Of each example, in a file of text.
-  std::vector<std::int64_t> lines;
+  LargeVector<std::int64_t> lines;
   /// Without labels or scalers. If the input has no steps, each example is held as one.
   Field input{.name = "input", .ragged = true};
   Field target{.name = "target", .steps = ""};
-  std::vector<std::int64_t> first_steps = {0};
+  LargeVector<std::int64_t> first_steps = {0};
   /// One of the two holds the inputs: `exact` if the file has more digits than float32.
-  std::vector<float> values;
-  std::vector<double> exact;
+  LargeVector<float> values;
+  LargeVector<double> exact;
   /// If the target has no shape, positions in `classes`.
-  std::vector<double> targets;
+  LargeVector<double> targets;
   std::vector<std::string> classes;
 
  private:
@@ -60,15 +60,19 @@ class SequenceReader : public Float64Reader {
   SequenceReader(const Options& options, bool of_images);
 
   virtual Sequences read_file(const Request& request) const = 0;
+  /// The other files that `read_file` reads for a path, such as that of its targets.
+  virtual std::vector<std::string> files_beside(const std::string& /*path*/) const { return {}; }
 
  private:
   /// Some examples of some files.
-  using Chosen = std::vector<std::pair<const Sequences*, std::size_t>>;
+  using Chosen = LargeVector<std::pair<const Sequences*, std::size_t>>;
 
+  EncodedParts<Examples> examples_of(const DataContext& context, bool allows_float64) const;
   Chosen share(const std::vector<Sequences>& files, SplitFiles::Part part) const;
   Examples encode(const Chosen& chosen, const Signature& signature, Purpose purpose) const;
   void fit_scalers(Signature& signature, Examples& examples, bool allows_float64, const DataContext& context) const;
 
+  Options options_;
   SplitFiles files_;
   bool of_images_;
   std::string missing_;

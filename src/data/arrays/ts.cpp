@@ -214,11 +214,11 @@ class TsReader final : public SequenceReader {
 
  private:
   Sequences read_file(const Request& request) const override {
-    const std::string text = read_text(request.path);
+    const LargeVector<char> text = read_large_text(request.path);
     TsParser parser(request.path, request.needs_targets, request.labels);
     std::int64_t number = 0;
     try {
-      for (const std::string_view line : lines_of(text)) parser.take(trimmed(line), ++number);
+      for (const std::string_view line : lines_of(view_of(text))) parser.take(trimmed(line), ++number);
     } catch (const InputError& error) {
       fail<InputError>(request.path, ':', number, ": ", error.what());
     }

@@ -13,6 +13,7 @@
 #include "data/files/text_decoder.hpp"
 #include "data/readers.hpp"
 #include "data/scaler.hpp"
+#include "data/storage/cache.hpp"
 #include "data/transcripts.hpp"
 #include "data/words.hpp"
 
@@ -23,7 +24,8 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view label_mark = "{label}";
 
-bool has_extension(const fs::path& path, std::initializer_list<std::string_view> extensions) {
+bool names_list(const fs::path& path) {
+  constexpr std::array<std::string_view, 4> extensions{".csv", ".tsv", ".txt", ".gz"};
   return std::ranges::count(extensions, lower_case(path.extension().string())) > 0;
 }
 
@@ -103,9 +105,44 @@ class AudioReader : public Reader {
   }
 
   Dataset load(const DataContext& context) const override {
+    const CacheKey key(options_, {"batch_size", "bucket"}, all_files(context));
+    const auto make = [&](const DataContext& given) { return examples_of(given); };
+    return SplitFiles::dataset_of(cached(key, context, make), [&](Examples examples, SplitFiles::Part part) {
+      return part == SplitFiles::train ? batching_.shuffled(std::move(examples), context.seed)
+                                       : batching_.in_order(std::move(examples));
+    });
+  }
+
+  std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,
+                                    const DataContext& context) const override {
+    const std::vector<Labelled> items =
+        recordings(fs::is_directory(path) ? sounds_in(path) : std::vector{path},
+                   purpose == Purpose::predict ? &context.fitted->targets.at(0).labels : nullptr, context);
+    return batching_.in_order(encode(items, *context.fitted, purpose, context));
+  }
+
+ private:
+  /// The recordings, and the lists and transcripts that label them.
+  std::vector<std::string> all_files(DataContext context) const {
+    context.warn = ignore_warning;
+    const std::vector<std::string> named = files_.all_paths(context);
+    std::vector<std::string> files;
+    for (const std::string& path : named) {
+      files.push_back(path);
+      if (!names_list(path) && label_ == "text_file") files.push_back(transcript_beside(path));
+      if (!names_list(path)) continue;
+      for (Labelled& item : recordings({path}, nullptr, context)) files.push_back(std::move(item.item));
+    }
+    return files;
+  }
+
+  EncodedParts<Examples> examples_of(const DataContext& context) const {
     std::set<fs::path> trained_on;
-    const auto read_files = [&](const std::vector<std::string>& paths) { return recordings(paths, nullptr, context); };
-    const auto split = [&](const std::vector<Labelled>& all, SplitFiles::Part part, Signature& signature, bool fits) {
+    const auto read_files = [&](SplitFiles::Part origin, const Signature& /*signature*/, bool /*fits*/) {
+      return recordings(files_.paths(origin, context), nullptr, context);
+    };
+    const auto encode_part = [&](const std::vector<Labelled>& all, SplitFiles::Part part, Signature& signature,
+                                 bool fits) {
       const std::vector<Labelled> items = share_of(all, part);
       if (fits) signature = signature_for(items, context);
       Examples examples = encode(items, signature, Purpose::evaluate, context);
@@ -119,27 +156,17 @@ class AudioReader : public Reader {
           break;
         }
       }
-      return part == SplitFiles::train ? batching_.shuffled(std::move(examples), context.seed)
-                                       : batching_.in_order(std::move(examples));
+      return examples;
     };
-    return files_.load(context, read_files, split);
+    return files_.encode_parts(context, read_files, encode_part);
   }
 
-  std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,
-                                    const DataContext& context) const override {
-    const std::vector<Labelled> items =
-        recordings(fs::is_directory(path) ? sounds_in(path) : std::vector{path},
-                   purpose == Purpose::predict ? &context.fitted->targets.at(0).labels : nullptr, context);
-    return batching_.in_order(encode(items, *context.fitted, purpose, context));
-  }
-
- private:
   /// Each path is a sound file or a list of them. `predicts` is as for `read_labelled_list`.
   std::vector<Labelled> recordings(const std::vector<std::string>& paths, const std::vector<std::string>* predicts,
                                    const DataContext& context) const {
     std::vector<Labelled> items;
     for (const std::string& path : paths) {
-      if (!has_extension(path, {".csv", ".tsv", ".txt", ".gz"})) {
+      if (!names_list(path)) {
         items.push_back({path, predicts != nullptr ? "" : composed(label_of(path, context)), path});
         continue;
       }
@@ -228,12 +255,11 @@ class AudioReader : public Reader {
     } else if (purpose == Purpose::evaluate) {
       examples.columns.back().labels = class_numbers(items, signature.targets.at(0));
     }
-    std::vector<float>& numbers = examples.columns[0].numbers;
     for (const Labelled& item : items) {
       const Sound sound = read_sound(item.item, context.warn);
       require_sample_rate(sound, item.item, sample_rate, "the first training file");
-      const std::vector<float> frames = log_mel.frames(sound.mono());
-      numbers.insert(numbers.end(), frames.begin(), frames.end());
+      const LargeVector<float> frames = log_mel.frames(sound.mono());
+      examples.columns[0].numbers.append(frames);
       examples.end_example(std::ssize(frames) / bands_);
     }
     return examples;

@@ -10,6 +10,7 @@
 #include "data/files/text_file.hpp"
 #include "data/readers.hpp"
 #include "data/split_files.hpp"
+#include "data/storage/cache.hpp"
 #include "data/words.hpp"
 
 namespace gyre {
@@ -80,32 +81,20 @@ class AudioPairReader : public Reader {
                           options)) {}
 
   Dataset load(const DataContext& context) const override {
-    const auto read_recordings = [&](SplitShares::Part origin, Signature& signature, bool fits) {
-      if (fits) signature = fit(context);
-      DataContext for_model = context;
-      for_model.fitted = &signature;
-      Delays delays = delays_of(signature);
-      std::vector<SoundPair> recordings = read_pairs(entries_[origin], for_model, delays);
-      if (fits) AudioPairDetails{.delays = delays}.write(signature);
-      return recordings;
-    };
-    const auto split = [&](const std::vector<SoundPair>& recordings, SplitShares::Part part,
-                           const Signature& /*signature*/, bool /*fits*/) {
-      std::vector<SoundPair> pairs;
-      for (const SoundPair& whole : recordings) {
-        const auto range = shares_.range(part, whole.input.frames(), "samples");
-        const auto begin = static_cast<std::int64_t>(range.begin);
-        const auto end = static_cast<std::int64_t>(range.end);
-        pairs.push_back({excerpt(whole.input, begin, end), excerpt(whole.target, begin, end)});
-      }
-      require_more_than_warm_up(pairs, entries_[shares_.origin(part)],
-                                message("the ", SplitShares::names[part], " split"));
-      return part == SplitShares::train ? training_split(pairs, context.seed)
-                                        : row_for_each_pair(pairs, steps_, warm_up_, /*with_lengths=*/false);
-    };
     if (entries_[SplitShares::train].empty())
       options_.fail("train", R"(is required, such as [{"input": "dry.wav", "target": "wet.wav"}])");
-    return shares_.load_parts(context, read_recordings, split);
+    CacheKey key(options_, {"steps", "batch_size"}, {});
+    for (const SplitShares::Part origin : shares_.origins(context)) {
+      for (const PairEntry& entry : entries_[origin]) {
+        key.sources.push_back(located(entry, "input", entry.input, context));
+        key.sources.push_back(located(entry, "target", entry.target, context));
+      }
+    }
+    const auto make = [&](const DataContext& given) { return rings_of(given); };
+    return SplitShares::dataset_of(cached(key, context, make), [&](SoundRing ring, SplitShares::Part part) {
+      return part == SplitShares::train ? training_split(std::move(ring), context.seed)
+                                        : row_for_each_pair(std::move(ring), steps_, warm_up_, /*with_lengths=*/false);
+    });
   }
 
   std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,
@@ -123,11 +112,35 @@ class AudioPairReader : public Reader {
     beside.data_dir = fs::path(path).parent_path().string();
     Delays delays = delays_of(*context.fitted);
     const std::vector<SoundPair> pairs = read_pairs(entries, beside, delays);
-    require_more_than_warm_up(pairs, entries, "scoring");
-    return row_for_each_pair(pairs, steps_, warm_up_, context.fitted->inputs.at(0).ragged);
+    SoundRing ring;
+    for (std::size_t i = 0; i < pairs.size(); ++i)
+      add_to(ring, pairs[i], {0, static_cast<std::size_t>(pairs[i].input.frames())}, entries[i], "scoring");
+    return row_for_each_pair(std::move(ring), steps_, warm_up_, context.fitted->inputs.at(0).ragged);
   }
 
  private:
+  EncodedParts<SoundRing> rings_of(const DataContext& context) const {
+    const auto read_recordings = [&](SplitShares::Part origin, Signature& signature, bool fits) {
+      if (fits) signature = fit(context);
+      DataContext for_model = context;
+      for_model.fitted = &signature;
+      Delays delays = delays_of(signature);
+      std::vector<SoundPair> recordings = read_pairs(entries_[origin], for_model, delays);
+      if (fits) AudioPairDetails{.delays = delays}.write(signature);
+      return recordings;
+    };
+    const auto join = [&](const std::vector<SoundPair>& recordings, SplitShares::Part part,
+                          const Signature& /*signature*/, bool /*fits*/) {
+      SoundRing ring;
+      for (std::size_t i = 0; i < recordings.size(); ++i) {
+        add_to(ring, recordings[i], shares_.range(part, recordings[i].input.frames(), "samples"),
+               entries_[shares_.origin(part)][i], message("the ", SplitShares::names[part], " split"));
+      }
+      return ring;
+    };
+    return shares_.encode_parts(context, read_recordings, join);
+  }
+
   static std::string located(const PairEntry& entry, const char* key, const std::string& name,
                              const DataContext& context) {
     std::string path = (fs::path(context.data_dir) / name).string();
@@ -236,23 +249,24 @@ class AudioPairReader : public Reader {
     return delay.value_or(0);
   }
 
-  void require_more_than_warm_up(const std::vector<SoundPair>& pairs, const std::vector<PairEntry>& entries,
-                                 const std::string& use) const {
-    for (std::size_t i = 0; i < pairs.size(); ++i) {
-      if (pairs[i].input.frames() > warm_up_) continue;
-      entries[i].options.fail({}, message("has ", pairs[i].input.frames(), " samples for ", use,
-                                          ", and \"warm_up\" takes ", warm_up_, "; lower that, or record more"));
+  void add_to(SoundRing& ring, const SoundPair& pair, SplitShares::Range range, const PairEntry& entry,
+              const std::string& use) const {
+    const auto begin = static_cast<std::int64_t>(range.begin);
+    const auto end = static_cast<std::int64_t>(range.end);
+    if (end - begin <= warm_up_) {
+      entry.options.fail({}, message("has ", end - begin, " samples for ", use, ", and \"warm_up\" takes ", warm_up_,
+                                     "; lower that, or record more"));
     }
+    ring.add(pair, begin, end, warm_up_);
   }
 
-  std::shared_ptr<const Split> training_split(const std::vector<SoundPair>& pairs, std::uint64_t seed) const {
-    std::int64_t frames = 0;
-    for (const SoundPair& pair : pairs) frames += pair.input.frames();
+  std::shared_ptr<const Split> training_split(SoundRing ring, std::uint64_t seed) const {
+    const std::int64_t frames = ring.joined.input.frames();
     if (frames / batch_size_ <= warm_up_) {
       options_.fail("batch_size", message(frames, " training samples in ", batch_size_,
                                           " rows leave nothing after a \"warm_up\" of ", warm_up_, "; lower either"));
     }
-    return rows_around_pairs(pairs, steps_, warm_up_, batch_size_, seed);
+    return rows_around_pairs(std::move(ring), steps_, warm_up_, batch_size_, seed);
   }
 
   Options options_;

@@ -52,9 +52,9 @@ Sound with_controls(const Sound& sound, const std::string& path, const Controls&
   Sound result{sound.sample_rate, context.fitted->inputs.at(0).width(), {}};
   require_channels(sound, path, result.channels - std::ssize(values));
   result.samples.reserve(sound.frames() * result.channels);
-  for (auto frame = sound.samples.begin(); frame != sound.samples.end(); frame += sound.channels) {
-    result.samples.insert(result.samples.end(), frame, frame + sound.channels);
-    result.samples.insert(result.samples.end(), values.begin(), values.end());
+  for (std::int64_t frame = 0; frame < sound.frames(); ++frame) {
+    result.samples.append(sound.samples.slice(frame * sound.channels, sound.channels));
+    result.samples.append(values);
   }
   return result;
 }

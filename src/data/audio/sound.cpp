@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "core/messages/message.hpp"
+#include "data/files/text_file.hpp"
 #include "io/files.hpp"
 
 namespace gyre {
@@ -26,13 +27,13 @@ class MemoryFile {
  public:
   using Handle = std::unique_ptr<SNDFILE, int (*)(SNDFILE*)>;
 
-  explicit MemoryFile(std::string bytes = {}) : bytes_(std::move(bytes)) {}
+  explicit MemoryFile(LargeVector<char> bytes = {}) : bytes_(std::move(bytes)) {}
 
   Handle open(int mode, SF_INFO& info) {
     SF_VIRTUAL_IO io{length, seek, read, write, tell};
     return {sf_open_virtual(&io, mode, &info, this), sf_close};
   }
-  const std::string& bytes() const { return bytes_; }
+  std::string_view bytes() const { return view_of(bytes_); }
 
   /// The frames that libsndfile would count if the file were so long. It takes the header's count if that fits.
   sf_count_t frames_at_length(sf_count_t pretended) {
@@ -72,7 +73,7 @@ class MemoryFile {
     return count;
   }
 
-  std::string bytes_;
+  LargeVector<char> bytes_;
   sf_count_t position_ = 0;
   sf_count_t pretended_length_ = 0;
 };
@@ -123,15 +124,20 @@ bool is_cut_short(MemoryFile& memory, SNDFILE* file, const SF_INFO& info, sf_cou
 
 }  // namespace
 
-std::vector<float> Sound::mono() const {
-  std::vector<float> result(frames());
+LargeVector<float> Sound::mono() const {
+  LargeVector<float> result(frames());
   for (std::int64_t i = 0; i < std::ssize(samples); ++i) result[i / channels] += samples[i];
   for (float& sample : result) sample /= static_cast<float>(channels);
   return result;
 }
 
+void transfer(Archive& archive, Sound& sound) {
+  auto& [sample_rate, channels, samples] = sound;
+  archive(sample_rate, channels, samples);
+}
+
 Sound read_sound(const std::string& path, const Warn& warn) {
-  MemoryFile memory(read_file(path));
+  MemoryFile memory(read_large_file(path));
   SF_INFO info{};
   const MemoryFile::Handle file = memory.open(SFM_READ, info);
   if (!file) fail<InputError>(path, ": cannot be read as sound: ", sf_strerror(nullptr), " Save it as WAV or FLAC.");
@@ -142,7 +148,7 @@ Sound read_sound(const std::string& path, const Warn& warn) {
   // The header's count of frames is not trusted with an allocation.
   std::vector<float> piece(std::size_t{4096} * info.channels);
   while (const sf_count_t count = sf_read_float(file.get(), piece.data(), std::ssize(piece))) {
-    sound.samples.insert(sound.samples.end(), piece.begin(), piece.begin() + count);
+    sound.samples.append(std::span(piece).first(count));
     if (sf_error(file.get()) != SF_ERR_NO_ERROR) break;
     if (sound.samples.size() > std::max(freely_decoded_samples, max_samples_per_byte * memory.bytes().size())) {
       fail<InputError>(path, ": holds more than ", max_samples_per_byte,
@@ -151,7 +157,7 @@ Sound read_sound(const std::string& path, const Warn& warn) {
   }
   if (sf_error(file.get()) != SF_ERR_NO_ERROR) fail<InputError>(path, ": is damaged: ", sf_strerror(file.get()));
   if (sound.samples.empty()) fail<InputError>(path, ": holds no samples");
-  const auto bad = std::ranges::find_if(sound.samples, [](float sample) { return !std::isfinite(sample); });
+  const auto* const bad = std::ranges::find_if(sound.samples, [](float sample) { return !std::isfinite(sample); });
   if (bad != sound.samples.end()) {
     fail<InputError>(path, ": sample ", (bad - sound.samples.begin()) / sound.channels, " is not a finite number");
   }

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "data/storage/archive.hpp"
 #include "data/warn.hpp"
 
 namespace gyre {
@@ -17,12 +18,14 @@ struct Sound {
   std::int64_t sample_rate = 0;
   std::int64_t channels = 0;
   /// Frame after frame. Full scale is 1.
-  std::vector<float> samples;
+  LargeVector<float> samples;
 
   std::int64_t frames() const { return std::ssize(samples) / channels; }
   /// The mean of the channels.
-  std::vector<float> mono() const;
+  LargeVector<float> mono() const;
 };
+
+void transfer(Archive& archive, Sound& sound);
 
 /// Any format of libsndfile. Throws `InputError` for a file with no samples, or with one that is not finite.
 /// Warns of one that is cut short.

@@ -126,10 +126,10 @@ bool LogMel::has_empty_band() const {
   return std::ranges::any_of(bands_, [](const Band& band) { return band.weights.empty(); });
 }
 
-std::vector<float> LogMel::frames(std::span<const float> samples) const {
+LargeVector<float> LogMel::frames(std::span<const float> samples) const {
   const std::int64_t beyond_first = std::max<std::int64_t>(0, std::ssize(samples) - settings_.window);
   const std::int64_t count = 1 + (beyond_first + settings_.hop - 1) / settings_.hop;
-  std::vector<float> rows;
+  LargeVector<float> rows;
   rows.reserve(count * settings_.bands);
   ShortTimeTransform transform(samples, window_, {transform_size_, 0, settings_.hop, count});
   for (std::int64_t frame = 0; frame < count; ++frame) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/signature/details.hpp"
+#include "data/storage/large_vector.hpp"
 
 namespace gyre {
 
@@ -28,7 +29,7 @@ class LogMel {
   /// Whether some band is so narrow that it holds no frequency of the transform.
   bool has_empty_band() const;
   /// A row of `bands` numbers for each frame. Frames start at sample 0, and zeros fill the last.
-  std::vector<float> frames(std::span<const float> samples) const;
+  LargeVector<float> frames(std::span<const float> samples) const;
   /// All that another program needs to compute the same frames.
   LogMelDetails details() const;
 

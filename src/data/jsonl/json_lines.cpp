@@ -95,7 +95,9 @@ class ColumnWriter {
 JsonLines::JsonLines(std::vector<std::string> paths) : paths_(std::move(paths)) {
   for (const std::string& path : paths_) {
     std::int64_t number = 0;
-    for (const std::string_view text : lines_of(texts_.emplace_back(read_text(path)))) {
+    for (std::string_view rest = view_of(texts_.emplace_back(read_large_text(path))); !rest.empty();) {
+      const std::string_view text = rest.substr(0, rest.find('\n'));
+      rest.remove_prefix(std::min(text.size() + 1, rest.size()));
       ++number;
       if (text.find_first_not_of(" \t") != std::string_view::npos) lines_.push_back({text, &path, number});
     }

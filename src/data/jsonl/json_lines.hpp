@@ -33,8 +33,8 @@ class JsonLines {
 
  private:
   std::vector<std::string> paths_;
-  std::deque<std::string> texts_;
-  std::vector<Line> lines_;
+  std::deque<LargeVector<char>> texts_;
+  LargeVector<Line> lines_;
 };
 
 /// The label that a string, a boolean or a whole number stands for.

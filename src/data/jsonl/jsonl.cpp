@@ -10,6 +10,7 @@
 #include "data/readers.hpp"
 #include "data/scaler.hpp"
 #include "data/split_files.hpp"
+#include "data/storage/cache.hpp"
 #include "data/transcripts.hpp"
 #include "io/tokens.hpp"
 
@@ -103,18 +104,13 @@ class JsonlReader : public Float64Reader {
   }
 
   Dataset load_with(const DataContext& context, bool allows_float64) const override {
-    const auto read_files = [&](const std::vector<std::string>& paths) { return std::make_unique<JsonLines>(paths); };
-    const auto split = [&](const std::unique_ptr<JsonLines>& all, SplitFiles::Part part, Signature& signature,
-                           bool fits) {
-      const auto [begin, end] = files_.range(part, all->lines().size(), "examples");
-      const std::span<const JsonLines::Line> lines = all->lines().subspan(begin, end - begin);
-      if (fits) signature = infer_signature(lines, context);
-      Examples examples = labelled_examples(lines, fits ? with_all_float64(signature) : signature, context);
-      if (fits) fit_scalers(signature, examples, allows_float64, context);
+    CacheKey key(options_, {"batch_size", "shuffle"}, files_.all_paths(context));
+    key.settings["allows_float64"] = allows_float64;
+    const auto make = [&](const DataContext& given) { return examples_of(given, allows_float64); };
+    return SplitFiles::dataset_of(cached(key, context, make), [&](Examples examples, SplitFiles::Part part) {
       const bool shuffles = shuffle_ && part == SplitFiles::train;
       return batched(std::move(examples), batch_size_, shuffles ? std::optional(context.seed) : std::nullopt);
-    };
-    return files_.load(context, read_files, split);
+    });
   }
 
   std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,
@@ -127,6 +123,22 @@ class JsonlReader : public Float64Reader {
   }
 
  private:
+  EncodedParts<Examples> examples_of(const DataContext& context, bool allows_float64) const {
+    const auto read_files = [&](SplitFiles::Part origin, const Signature& /*signature*/, bool /*fits*/) {
+      return std::make_unique<JsonLines>(files_.paths(origin, context));
+    };
+    const auto encode = [&](const std::unique_ptr<JsonLines>& all, SplitFiles::Part part, Signature& signature,
+                            bool fits) {
+      const auto [begin, end] = files_.range(part, all->lines().size(), "examples");
+      const std::span<const JsonLines::Line> lines = all->lines().subspan(begin, end - begin);
+      if (fits) signature = infer_signature(lines, context);
+      Examples examples = labelled_examples(lines, fits ? with_all_float64(signature) : signature, context);
+      if (fits) fit_scalers(signature, examples, allows_float64, context);
+      return examples;
+    };
+    return files_.encode_parts(context, read_files, encode);
+  }
+
   Examples labelled_examples(std::span<const JsonLines::Line> lines, const Signature& signature,
                              const DataContext& context) const {
     if (!target_unit_) return read_examples(lines, signature, Purpose::evaluate);

@@ -19,14 +19,14 @@ class AddingReader final : public MadeUpReader {
   }
 
   void add_example(Examples& examples, Draws& draws) const override {
-    std::vector<float>& inputs = examples.columns[0].numbers;
+    LargeVector<float>& inputs = examples.columns[0].numbers;
     const std::int64_t first = draws.below(steps() / 2);
     const std::int64_t second = steps() / 2 + draws.below(steps() - steps() / 2);
     float total = 0;
     for (std::int64_t step = 0; step < steps(); ++step) {
       const float value = static_cast<float>(draws.below(1 << 24)) * 0x1p-24F;
       const float mark = step == first || step == second ? 1 : 0;
-      inputs.insert(inputs.end(), {value, mark});
+      inputs.append(std::array{value, mark});
       total += mark * value;
     }
     examples.columns[1].numbers.push_back(total);

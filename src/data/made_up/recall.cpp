@@ -45,8 +45,8 @@ class RecallReader final : public MadeUpReader {
 
   void add_example(Examples& examples, Draws& draws) const override {
     const std::int64_t pairs = steps() / 3;
-    std::vector<std::int32_t>& tokens = examples.columns[0].labels;
-    std::vector<std::int32_t>& targets = examples.columns[1].labels;
+    LargeVector<std::int32_t>& tokens = examples.columns[0].labels;
+    LargeVector<std::int32_t>& targets = examples.columns[1].labels;
     std::vector<std::int32_t> keys(keys_);
     std::iota(keys.begin(), keys.end(), 0);
     draw_to_front(keys, pairs, draws);
@@ -55,9 +55,9 @@ class RecallReader final : public MadeUpReader {
     std::vector<std::int32_t> value_of(keys_);
     for (const std::int32_t key : keys) {
       value_of[key] = static_cast<std::int32_t>(draws.below(values_));
-      tokens.insert(tokens.end(), {key, keys_ + value_of[key]});
+      tokens.append(std::array{key, keys_ + value_of[key]});
     }
-    targets.insert(targets.end(), 2 * pairs, Field::missing_label);
+    targets.resize(targets.size() + 2 * pairs, Field::missing_label);
     draw_to_front(keys, pairs, draws);
     for (const std::int32_t key : keys) {
       tokens.push_back(key);

@@ -1,7 +1,6 @@
 #include "data/table/account.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <filesystem>
 
 #include "core/messages/message.hpp"
@@ -35,11 +34,12 @@ std::string describe_times(const DataTable& table) {
       table.calendars.size() > 1 ? message(" (the commonest of ", table.calendars.size(), " calendars)") : "");
 }
 
-std::string describe_missing(const DataTable& table) {
+std::string describe_missing(const PreparedTable& data) {
   std::int64_t count = 0;
   std::vector<std::string> names;
-  for (const DataTable::Column& column : table.columns) {
-    const auto missing = std::ranges::count_if(column.values, [](double value) { return std::isnan(value); });
+  for (std::size_t i = 0; i < data.table.columns.size(); ++i) {
+    const DataTable::Column& column = data.table.columns[i];
+    const std::int64_t missing = data.missing_counts[i];
     if (column.unread || missing == 0) continue;
     count += missing;
     names.push_back(column.name);
@@ -78,9 +78,8 @@ std::string summary_of(const PreparedTable& data, const TableOptions& options) {
   add(data.holidays, "holiday", "");
   add(data.gaps, "gap", "");
   add(table.notes, "line", " without data");
-  text += describe_missing(table);
-  if (const auto unused = std::ranges::count(data.parts, no_part); unused > 0)
-    text += message("; ", counted(unused, "row"), " after the split's end");
+  text += describe_missing(data);
+  if (data.unused_rows > 0) text += message("; ", counted(data.unused_rows, "row"), " after the split's end");
   if (!table.unused_columns.empty()) text += "; not used: " + first_names(table.unused_columns);
   return text;
 }

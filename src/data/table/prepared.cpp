@@ -48,6 +48,9 @@ PreparedTable::PreparedTable(DataTable from, RowParts row_parts, const TableOpti
   encode_texts(options, context);
   find_runs(options, find_missing(options), context);
   fill(options);
+  for (const DataTable::Column& column : table.columns)
+    missing_counts.push_back(std::ranges::count_if(column.values, is_nan));
+  unused_rows = std::ranges::count(parts, no_part);
 }
 
 /// For a table that the model was not fitted to.
@@ -80,7 +83,7 @@ void PreparedTable::adopt_calendars(const DataContext& context) {
   }
 }
 
-const std::vector<double>& PreparedTable::filled(const std::string& name) const {
+const LargeVector<double>& PreparedTable::filled(const std::string& name) const {
   const auto found = filled_.find(name);
   return found != filled_.end() ? found->second : table.column(name).values;
 }
@@ -129,7 +132,7 @@ std::vector<bool> PreparedTable::find_missing(const TableOptions& options) const
     const std::int64_t observed_end = inputs_end(series, options);
     for (const std::vector<std::string>* names : {&fit.inputs, &options.statics, &options.known}) {
       for (const std::string& name : *names) {
-        const std::vector<double>& values = table.column(name).values;
+        const LargeVector<double>& values = table.column(name).values;
         for (std::int64_t row = series.begin; row < (names == &options.known ? series.end : observed_end); ++row) {
           if (!is_nan(values[row])) continue;
           if (options.missing == "drop") {
@@ -184,13 +187,13 @@ std::vector<bool> PreparedTable::find_gaps(const TableOptions& options, const Da
 void PreparedTable::find_runs(const TableOptions& options, const std::vector<bool>& dropped,
                               const DataContext& context) {
   const bool whole_series = options.steps == 0;
-  const std::vector<double>* labels = options.label.empty() ? nullptr : &table.column(options.label).values;
+  const LargeVector<double>* labels = options.label.empty() ? nullptr : &table.column(options.label).values;
   const auto label_changes = [&](std::int64_t row) {
     return labels != nullptr && (*labels)[row] != (*labels)[row - 1] &&
            !(is_nan((*labels)[row]) && is_nan((*labels)[row - 1]));
   };
   const auto dropped_count = std::count(dropped.begin(), dropped.end(), true);
-  std::vector<std::uint32_t> kept;
+  LargeVector<std::uint32_t> kept;
   std::int64_t count = 0;
   const std::vector<bool> after_gap = find_gaps(options, context);
   std::string first_dropped;
@@ -223,11 +226,11 @@ void PreparedTable::find_runs(const TableOptions& options, const std::vector<boo
 
 void PreparedTable::fill(const TableOptions& options) {
   for (const ColumnFit& column : fit.columns) {
-    const std::vector<double>& values = table.column(column.name).values;
+    const LargeVector<double>& values = table.column(column.name).values;
     const bool is_input = find_name(fit.inputs, column.name) >= 0 || find_name(options.known, column.name) >= 0 ||
                           find_name(options.statics, column.name) >= 0;
     if (!is_input || std::ranges::none_of(values, is_nan)) continue;
-    std::vector<double>& result = filled_[column.name] = values;
+    LargeVector<double>& result = filled_[column.name] = values;
     const double neutral = column.values.empty() ? column.mean : -1;
     for (const DataTable::Series& series : table.series) {
       for (std::int64_t row = series.begin; row < series.end; ++row) {

@@ -10,7 +10,7 @@
 namespace gyre {
 
 /// Which split each row of a table belongs to: a `SplitFiles::Part`, or `no_part` for a row that is left out.
-using RowParts = std::vector<std::uint8_t>;
+using RowParts = LargeVector<std::uint8_t>;
 constexpr std::uint8_t no_part = 3;
 
 RowParts split_rows(const DataTable& table, const TableOptions& options);
@@ -24,6 +24,8 @@ struct TableFit : TableDetails {
   }
 };
 
+void transfer(Archive& archive, TableFit& fit);
+
 /// A table whose text has the fitted positions, and whose missing inputs are dealt with.
 struct PreparedTable {
   /// An unbroken run of rows, which a window may span. A gap in time, a dropped row or a change of label ends it. Rows
@@ -35,11 +37,12 @@ struct PreparedTable {
     std::int64_t end = 0;
   };
 
+  PreparedTable() = default;
   PreparedTable(DataTable from, RowParts row_parts, const TableOptions& options, TableFit fitted,
                 const DataContext& context);
 
   /// An input column with nothing missing.
-  const std::vector<double>& filled(const std::string& name) const;
+  const LargeVector<double>& filled(const std::string& name) const;
 
   /// A row's number in its series, from 0, with dropped rows counted.
   std::int64_t position(const DataTable::Series& series, std::int64_t row) const {
@@ -49,11 +52,16 @@ struct PreparedTable {
   DataTable table;
   RowParts parts;
   TableFit fit;
-  std::vector<Run> runs;
+  LargeVector<Run> runs;
   Occurrences gaps;
   Occurrences holidays;
+  /// The missing values of each column, and the rows in no part. They are kept so that start-up reads no row.
+  std::vector<std::int64_t> missing_counts;
+  std::int64_t unused_rows = 0;
 
  private:
+  friend void transfer(Archive& archive, PreparedTable& data);
+
   void adopt_calendars(const DataContext& context);
   void encode_texts(const TableOptions& options, const DataContext& context);
   /// Where a series' observations end. To forecast, a file may go on with rows that hold only what is known in advance.
@@ -65,9 +73,9 @@ struct PreparedTable {
   void find_runs(const TableOptions& options, const std::vector<bool>& dropped, const DataContext& context);
   void fill(const TableOptions& options);
 
-  std::map<std::string, std::vector<double>> filled_;
+  std::map<std::string, LargeVector<double>> filled_;
   /// Empty unless rows were dropped.
-  std::vector<std::int64_t> positions_;
+  LargeVector<std::int64_t> positions_;
 };
 
 /// Gives each row of a series the one value that a static column has in it.

@@ -25,6 +25,7 @@
 #include "data/readers.hpp"
 #include "data/scaler.hpp"
 #include "data/split_files.hpp"
+#include "data/storage/cache.hpp"
 #include "data/table/account.hpp"
 #include "data/table/cells.hpp"
 #include "data/table/windows.hpp"
@@ -87,9 +88,8 @@ class CsvReader final : public Float64Reader {
       const bool is_cut = part == SplitFiles::train || !options_.cuts[part - 1].is_null();
       if ((!is_cut && options_.patterns[part].empty()) || !SplitFiles::is_wanted(part, context)) continue;
       if (is_cut && !training)
-        training = prepare(paths(SplitFiles::train, context), fit, true, Purpose::evaluate, allows_float64, context);
-      const auto data =
-          is_cut ? training : prepare(paths(part, context), fit, false, Purpose::evaluate, allows_float64, context);
+        training = prepare_cached(paths(SplitFiles::train, context), fit, true, allows_float64, context);
+      const auto data = is_cut ? training : prepare_cached(paths(part, context), fit, false, allows_float64, context);
       const auto seed = part == SplitFiles::train ? std::optional(context.seed) : std::nullopt;
       const auto& split = SplitFiles::slot(dataset, part) =
           table_windows(data, options_, is_cut ? part : 0, Purpose::evaluate, allows_float64, seed);
@@ -108,7 +108,9 @@ class CsvReader final : public Float64Reader {
                                     const DataContext& context) const override {
     std::optional<TableFit> fit = TableFit::read(*context.fitted);
     const bool allows_float64 = has_float64(*context.fitted);
-    const auto data = prepare(tables_at(path), fit, false, purpose, allows_float64, context);
+    const auto data =
+        std::make_shared<const PreparedTable>(prepare(tables_at(path), fit, false, purpose, allows_float64, context));
+    warn_of_short_runs(*data, options_, purpose, context.warn);
     std::shared_ptr<const Split> split = table_windows(data, options_, 0, purpose, allows_float64);
     if (split->examples() == 0) fail<InputError>(path, ": has ", data->table.rows(), " rows", why_no_examples());
     const PreparedTable::Run& last = data->runs.back();
@@ -211,7 +213,7 @@ class CsvReader final : public Float64Reader {
 
   ColumnFit fit_column(const DataTable::Column& column, const RowParts& parts, bool allows_float64,
                        const DataContext& context) const {
-    std::vector<double> values;
+    LargeVector<double> values;
     values.reserve(parts.size());
     for (std::size_t row = 0; row < parts.size(); ++row) {
       if (parts[row] == SplitFiles::train && !std::isnan(column.values[row])) values.push_back(column.values[row]);
@@ -245,9 +247,22 @@ class CsvReader final : public Float64Reader {
     return fit;
   }
 
-  /// Fits, if `fit` is empty.
-  std::shared_ptr<const PreparedTable> prepare(Names files, std::optional<TableFit>& fit, bool splits, Purpose purpose,
-                                               bool allows_float64, const DataContext& context) const {
+  std::shared_ptr<const PreparedTable> prepare_cached(const Names& files, std::optional<TableFit>& fit, bool splits,
+                                                      bool allows_float64, const DataContext& context) const {
+    CacheKey key(options_.options, {"steps", "stride", "batch_size", "shuffle"}, files);
+    key.settings["reading"] = std::vector<Json>{options_.steps == 0, fit.has_value(), splits, allows_float64};
+    key.other_inputs = hash_of([&](Archive& archive) { archive(fit); });
+    auto data = std::make_shared<const PreparedTable>(cached(key, context, [&](const DataContext& given) {
+      return prepare(files, fit, splits, Purpose::evaluate, allows_float64, given);
+    }));
+    fit = data->fit;
+    warn_of_short_runs(*data, options_, Purpose::evaluate, context.warn);
+    return data;
+  }
+
+  /// Fits, if `fit` is empty. A cache holds the result, so it may depend on no option that `prepare_cached` leaves out.
+  PreparedTable prepare(Names files, std::optional<TableFit>& fit, bool splits, Purpose purpose, bool allows_float64,
+                        const DataContext& context) const {
     Names inputs;
     const auto choose = [&](const Names& header) {
       inputs = fit ? fit->inputs : chosen_inputs(header);
@@ -275,9 +290,7 @@ class CsvReader final : public Float64Reader {
       for (const std::string& name : modelled_columns(inputs))
         fit->columns.push_back(fit_column(table.column(name), parts, allows_float64, context));
     }
-    auto data = std::make_shared<PreparedTable>(std::move(table), std::move(parts), options_, *fit, context);
-    warn_of_short_runs(*data, options_, purpose, context.warn);
-    return data;
+    return {std::move(table), std::move(parts), options_, *fit, context};
   }
 
   TableOptions options_;

@@ -14,10 +14,10 @@ namespace gyre {
 namespace {
 
 /// A number for each row's series, in the order of their first rows. Empty if no column names them.
-std::vector<std::uint32_t> series_numbers(const DataTable& table, const TableOptions& options) {
-  std::vector<std::uint32_t> numbers(options.series.empty() ? 0 : table.lines.size());
+LargeVector<std::uint32_t> series_numbers(const DataTable& table, const TableOptions& options) {
+  LargeVector<std::uint32_t> numbers(options.series.empty() ? 0 : table.lines.size());
   for (const std::string& name : options.series) {
-    const std::vector<double>& codes = table.column(name).values;
+    const LargeVector<double>& codes = table.column(name).values;
     std::map<std::pair<std::uint32_t, double>, std::uint32_t> known;
     for (std::size_t row = 0; row < numbers.size(); ++row) {
       const double code = std::isnan(codes[row]) ? -1 : codes[row];
@@ -25,6 +25,28 @@ std::vector<std::uint32_t> series_numbers(const DataTable& table, const TableOpt
     }
   }
   return numbers;
+}
+
+/// By series and time, and else as they are. They count up from the first. Dealing them out to their series reads and
+/// writes in order, which a table on disk needs, and mostly leaves nothing to sort.
+void sort_rows(std::span<std::uint32_t> rows, const LargeVector<std::uint32_t>& numbers,
+               const LargeVector<double>& times) {
+  const std::uint32_t first = rows[0];
+  const auto number = [&](std::size_t i) { return numbers.empty() ? 0 : numbers[first + i]; };
+  // For each series its size, then its start, and at last its end.
+  std::map<std::uint32_t, std::size_t> places;
+  for (std::size_t i = 0; i < rows.size(); ++i) ++places[number(i)];
+  std::size_t begin = 0;
+  for (auto& [series, place] : places) place = std::exchange(begin, begin + place);
+  for (std::size_t i = 0; i < rows.size(); ++i) rows[places[number(i)]++] = first + static_cast<std::uint32_t>(i);
+  if (times.empty()) return;
+  const auto key = [&](std::uint32_t row) { return std::pair(times[row], row); };
+  begin = 0;
+  for (const auto& [series, end] : places) {
+    const std::span<std::uint32_t> own = rows.subspan(begin, end - begin);
+    if (!std::ranges::is_sorted(own, {}, key)) std::ranges::sort(own, {}, key);
+    begin = end;
+  }
 }
 
 /// Some of several columns may be blank, as the province of a small country is.
@@ -60,18 +82,18 @@ double median_interval(const DataTable& table) {
 }  // namespace
 
 void sort_into_series(DataTable& table, const TableOptions& options, const Warn& warn) {
-  const std::vector<std::uint32_t> numbers = series_numbers(table, options);
+  const LargeVector<std::uint32_t> numbers = series_numbers(table, options);
   const auto key = [&](std::uint32_t row) {
     return std::pair(numbers.empty() ? 0 : numbers[row], table.times.empty() ? 0 : table.times[row]);
   };
   const auto before = [&](std::uint32_t a, std::uint32_t b) { return key(a) < key(b); };
-  std::vector<std::uint32_t> order(table.lines.size());
+  LargeVector<std::uint32_t> order(table.lines.size());
   std::iota(order.begin(), order.end(), 0);
   std::int64_t kept = 0;
   std::string first_duplicate;
   for (const DataTable::Series& file : std::exchange(table.series, {})) {
-    const std::span rows = std::span(order).subspan(file.begin, file.end - file.begin);
-    if (!std::ranges::is_sorted(rows, before)) std::ranges::stable_sort(rows, before);
+    const std::span<std::uint32_t> rows = std::span(order).subspan(file.begin, file.end - file.begin);
+    if (!std::ranges::is_sorted(rows, before)) sort_rows(rows, numbers, table.times);
     const std::int64_t first = kept;
     for (const std::uint32_t row : rows) {
       if (kept == first || key(order[kept - 1]).first != key(row).first) {
@@ -108,7 +130,7 @@ void find_calendars(DataTable& table, double step, std::vector<CalendarRule> kno
   if (!table.has_dates() || !(step >= 1)) return;
   std::vector<Timeline> timelines;
   for (const DataTable::Series& series : table.series) {
-    const auto part = [&]<class T>(const std::vector<T>& all) {
+    const auto part = [&]<class T>(const LargeVector<T>& all) {
       return all.empty() ? std::span<const T>() : std::span(all).subspan(series.begin, series.end - series.begin);
     };
     timelines.push_back({part(table.times), part(table.offsets)});

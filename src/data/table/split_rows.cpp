@@ -71,9 +71,16 @@ void split_each_series(const DataTable& table, const TableOptions& options, RowP
 
 /// All series are cut at the same moments, so that none is trained on another's future.
 void split_at_times(const DataTable& table, const TableOptions& options, RowParts& parts) {
-  std::vector<double> times = table.times;
-  std::ranges::sort(times);
-  times.erase(std::unique(times.begin(), times.end()), times.end());
+  // Series mostly share their times, so that the distinct ones are far fewer than the rows.
+  LargeVector<double> times;
+  std::size_t distinct = 0;
+  for (const DataTable::Series& series : table.series) {
+    times.append(table.times.slice(series.begin, series.end - series.begin));
+    if (times.size() < 2 * distinct && &series != &table.series.back()) continue;
+    std::ranges::sort(times);
+    distinct = std::unique(times.begin(), times.end()) - times.begin();
+    times.resize(distinct);
+  }
   const std::int64_t count = std::ssize(times);
   const auto positions =
       borders(options, count, [&](std::size_t cut) { return locate(table, options, cut, times, count); });

@@ -83,6 +83,7 @@ class FileReader {
 
   void add(Cells cells, std::int64_t line) {
     if (line >= std::numeric_limits<std::uint32_t>::max()) fail<InputError>("the file has too many lines");
+    if (table_.rows() >= std::numeric_limits<std::uint32_t>::max()) fail<InputError>("the table has too many rows");
     if (time_) time_->add(cells, line);
     for (std::size_t i = 0; i < positions_.size(); ++i) {
       const double value =
@@ -271,9 +272,9 @@ std::string DataTable::time_text(const Series& of, std::int64_t row, std::int64_
   return styles[of.file].text(ahead == 0 ? moment(row) : calendars[of.calendar].after(moment(row), ahead));
 }
 
-void DataTable::select_rows(const std::vector<std::uint32_t>& kept) {
-  const auto select = [&]<class T>(std::vector<T>& values) {
-    std::vector<T> chosen(kept.size());
+void DataTable::select_rows(const LargeVector<std::uint32_t>& kept) {
+  const auto select = [&]<class T>(LargeVector<T>& values) {
+    LargeVector<T> chosen(kept.size());
     std::ranges::transform(kept, chosen.begin(), [&](std::uint32_t row) { return values[row]; });
     values = std::move(chosen);
   };

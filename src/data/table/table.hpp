@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/signature/details.hpp"
+#include "data/storage/large_vector.hpp"
 #include "data/table/options.hpp"
 #include "data/time/calendar.hpp"
 #include "data/time/style.hpp"
@@ -27,7 +28,7 @@ struct DataTable {
     /// Whether it is taken as missing throughout, as are the targets of a prediction.
     bool unread = false;
     /// NaN is missing. For text, positions in `texts`.
-    std::vector<double> values;
+    LargeVector<double> values;
     std::vector<std::string> texts;
   };
 
@@ -48,20 +49,20 @@ struct DataTable {
   std::string location(const Series& of, std::int64_t row) const;
   /// Whether the times are dates or times of day, and not plain numbers.
   bool has_dates() const { return !styles.empty() && styles[0].kind != Time::Kind::number; }
-  Moment moment(std::int64_t row) const { return Timeline{times, offsets}[row]; }
+  Moment moment(std::int64_t row) const { return {times[row], offsets.empty() ? 0 : 60 * offsets[row]}; }
   /// As its file writes times: that of a row, or of the one that the series' calendar puts `ahead` rows later.
   std::string time_text(const Series& of, std::int64_t row, std::int64_t ahead = 0) const;
   /// Keeps these rows, in this order. The series are left to the caller.
-  void select_rows(const std::vector<std::uint32_t>& kept);
+  void select_rows(const LargeVector<std::uint32_t>& kept);
 
   std::vector<std::string> paths;
   std::vector<Column> columns;
   std::vector<Series> series;
   /// Empty without a time column.
-  std::vector<double> times;
+  LargeVector<double> times;
   /// In minutes east of UTC. Empty unless the times have zones.
-  std::vector<std::int16_t> offsets;
-  std::vector<std::uint32_t> lines;
+  LargeVector<std::int16_t> offsets;
+  LargeVector<std::uint32_t> lines;
   /// For each file, if there are times.
   std::vector<TimeStyle> styles;
   /// The usual time between two rows of these files.

@@ -51,7 +51,7 @@ class TimeColumn {
   /// By `Time::Order`.
   std::array<FirstCell, 4> orders_;
   /// For each row with an ambiguous date, what to add to it if the month comes first.
-  std::vector<std::int16_t> days_to_other_;
+  LargeVector<std::int16_t> days_to_other_;
   bool has_short_years_ = false;
 };
 

@@ -16,12 +16,13 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <ranges>
 #include <utility>
 
 #include "core/messages/message.hpp"
 #include "core/signature/details.hpp"
 #include "core/signature/float64_fields.hpp"
-#include "data/batch.hpp"
+#include "data/row_source.hpp"
 #include "data/table/account.hpp"
 #include "data/table/cells.hpp"
 #include "data/table_split.hpp"
@@ -50,7 +51,7 @@ std::vector<std::pair<std::string, std::int64_t>> input_sources(const TableOptio
   return sources;
 }
 
-class TableWindows final : public TableSplit {
+class TableWindows final : public TableSplit, public RowSource {
  public:
   TableWindows(std::shared_ptr<const PreparedTable> data, TableOptions options, std::uint8_t part,
                Reader::Purpose purpose, bool allows_float64, std::optional<std::uint64_t> seed)
@@ -60,17 +61,18 @@ class TableWindows final : public TableSplit {
         predicts_(purpose == Reader::Purpose::predict),
         streams_(options_.carry_state && !predicts_),
         seed_(seed) {
-    std::vector<std::reference_wrapper<const PreparedTable::Run>> runs(data_->runs.begin(), data_->runs.end());
+    LargeVector<std::reference_wrapper<const PreparedTable::Run>> runs(data_->runs.begin(), data_->runs.end());
     // By name, so that training does not depend on the order of a file's rows.
     const auto name = [&](const PreparedTable::Run& run) -> const auto& {
       return data_->table.series[run.series].name;
     };
     if (seed_) std::ranges::stable_sort(runs, {}, name);
     for (const PreparedTable::Run& run : runs) {
-      const auto parts = std::span(data_->parts).subspan(run.begin, run.end - run.begin);
-      const auto own = std::ranges::equal_range(parts, part);
-      if (!own.empty())
-        add_windows(run, run.begin + (own.begin() - parts.begin()), run.begin + (own.end() - parts.begin()));
+      const auto own = std::views::iota(run.begin, run.end);
+      const auto part_of = [&](std::int64_t row) { return data_->parts[row]; };
+      const std::int64_t from = *std::ranges::lower_bound(own, part, {}, part_of);
+      const std::int64_t to = *std::ranges::upper_bound(own, part, {}, part_of);
+      if (from < to) add_windows(run, from, to);
     }
     if (streams_ && seed_) cut_into_streams();
     for (const Span& span : spans_) longest_ = std::max(longest_, span.length);
@@ -82,21 +84,45 @@ class TableWindows final : public TableSplit {
                     : (count_ + options_.batch_size - 1) / options_.batch_size;
   }
 
-  Batch batch(std::int64_t epoch, std::int64_t index) const override {
-    const std::vector<Window> windows = windows_of(epoch, index);
-    Batch result{{"input", is_float64(signature_, "input") ? inputs<double>(windows) : inputs<float>(windows)}};
+  Batch batch(std::int64_t epoch, std::int64_t index) const override { return all_rows(epoch, index); }
+
+  std::vector<std::int64_t> row_steps(std::int64_t epoch, std::int64_t index) const override {
+    std::vector<std::int64_t> steps;
+    for (const Window& window : windows_of(epoch, index)) steps.push_back(window.length);
+    return steps;
+  }
+
+  Steps steps() const override {
+    double total = 0;
+    for (const Span& span : spans_) total += static_cast<double>(span.length);
+    return {longest_, total / static_cast<double>(spans_.size())};
+  }
+
+  std::uint32_t checksum() const override {
+    std::uint32_t sum = checksum_of(0, data_->table.times, data_->parts, data_->runs);
+    for (const DataTable::Column& column : data_->table.columns) sum = checksum_of(sum, column.values);
+    return sum;
+  }
+
+  Batch rows(std::int64_t epoch, std::int64_t index, const Rows& wanted) const override {
+    const std::vector<Window> all = windows_of(epoch, index);
+    const std::vector<Window> windows(all.begin() + wanted.begin, all.begin() + wanted.end);
+    const std::int64_t steps = most_steps(wanted.trimmed ? windows : all);
+    Batch result{
+        {"input", is_float64(signature_, "input") ? inputs<double>(windows, steps) : inputs<float>(windows, steps)}};
     if (is_ragged(options_)) {
       std::vector<std::int32_t> lengths;
       for (const Window& window : windows) lengths.push_back(static_cast<std::int32_t>(window.length));
       result["lengths"] = Tensor::of(lengths);
     }
-    if (!predicts_) result["target"] = targets(windows, false);
+    if (!predicts_) result["target"] = targets(windows, steps, false);
     return result;
   }
 
   std::optional<Tensor> baseline(std::int64_t index) const override {
     if (options_.horizon == 0) return {};
-    return targets(windows_of(0, index), true);
+    const std::vector<Window> windows = windows_of(0, index);
+    return targets(windows, most_steps(windows), true);
   }
 
   std::string summary() const override { return summary_of(*data_, options_); }
@@ -209,9 +235,8 @@ class TableWindows final : public TableSplit {
       return windows;
     }
     const bool shuffles = seed_ && options_.shuffle;
-    if (shuffles && std::exchange(order_epoch_, epoch) != epoch) order_ = shuffled_order(count_, *seed_, epoch);
     for (std::int64_t i = index * options_.batch_size; i < std::min(count_, (index + 1) * options_.batch_size); ++i)
-      windows.push_back(window_at(shuffles ? order_[i] : i));
+      windows.push_back(window_at(shuffles ? shuffled(count_, *seed_, epoch, i) : i));
     return windows;
   }
 
@@ -222,32 +247,33 @@ class TableWindows final : public TableSplit {
   /// `[steps, batch, channels]`, padded with zeros. A number takes one channel, a category is one-hot, and a calendar
   /// cycle takes a sine and a cosine.
   template <class T>
-  Tensor inputs(const std::vector<Window>& windows) const {
+  Tensor inputs(const std::vector<Window>& windows, std::int64_t steps) const {
     const std::int64_t rows = std::ssize(windows);
     const std::int64_t width = signature_.inputs[0].width();
-    Tensor result = Tensor::zeros(dtype_of<T>, {most_steps(windows), rows, width});
+    Tensor result = Tensor::zeros(dtype_of<T>, {steps, rows, width});
     T* channel = result.mutable_values<T>().data();
-    const auto write = [&](std::int64_t channels, const auto& put) {
+    const auto write = [&](const LargeVector<double>& column, std::int64_t ahead, std::int64_t channels,
+                           const auto& put) {
       for (std::int64_t b = 0; b < rows; ++b) {
+        const std::span<const double> values = column.slice(windows[b].begin + ahead, windows[b].length);
         for (std::int64_t step = 0; step < windows[b].length; ++step)
-          put(channel + (step * rows + b) * width, windows[b].begin + step);
+          put(channel + (step * rows + b) * width, values[step]);
       }
       channel += channels;
     };
     for (const auto& [name, ahead] : input_sources(options_, data_->fit)) {
-      const double* values = data_->filled(name).data() + ahead;
       if (const std::int64_t classes = std::ssize(data_->fit.column(name).values); classes == 0) {
-        write(1, [&](T* out, std::int64_t row) { *out = static_cast<T>(values[row]); });
+        write(data_->filled(name), ahead, 1, [&](T* out, double value) { *out = static_cast<T>(value); });
       } else {
-        write(classes, [&](T* out, std::int64_t row) {
-          if (values[row] >= 0) out[static_cast<std::size_t>(values[row])] = 1;
+        write(data_->filled(name), ahead, classes, [&](T* out, double value) {
+          if (value >= 0) out[static_cast<std::size_t>(value)] = 1;
         });
       }
     }
     for (const std::string& name : options_.calendar) {
       const int cycle = find_name(calendar_cycles(), name);
-      write(2, [&](T* out, std::int64_t row) {
-        const auto angle = static_cast<float>(calendar_angle(data_->table.times[row], cycle));
+      write(data_->table.times, 0, 2, [&](T* out, double time) {
+        const auto angle = static_cast<float>(calendar_angle(time, cycle));
         out[0] = std::sin(angle);
         out[1] = std::cos(angle);
       });
@@ -256,9 +282,11 @@ class TableWindows final : public TableSplit {
   }
 
   /// For each row, the last value of a target that was present by then, or else the training mean.
-  const std::vector<double>& last_known(const std::string& name) const {
-    const auto [entry, is_new] = last_known_.try_emplace(name, data_->table.column(name).values);
-    std::vector<double>& values = entry->second;
+  const LargeVector<double>& last_known(const std::string& name) const {
+    const DataTable::Column& column = data_->table.column(name);
+    if (data_->missing_counts[&column - data_->table.columns.data()] == 0) return column.values;
+    const auto [entry, is_new] = last_known_.try_emplace(name, column.values);
+    LargeVector<double>& values = entry->second;
     for (std::size_t i = 0; is_new && i < data_->table.series.size(); ++i) {
       const DataTable::Series& series = data_->table.series[i];
       for (std::int64_t row = series.begin; row < series.end; ++row) {
@@ -270,26 +298,26 @@ class TableWindows final : public TableSplit {
 
   /// Padding is marked as missing, so the loss leaves it out. With `repeat_last`, gives the baseline's forecast
   /// instead.
-  Tensor targets(const std::vector<Window>& windows, bool repeat_last) const {
-    return is_float64(signature_, "target") ? targets_as<double>(windows, repeat_last)
-                                            : targets_as<float>(windows, repeat_last);
+  Tensor targets(const std::vector<Window>& windows, std::int64_t steps, bool repeat_last) const {
+    return is_float64(signature_, "target") ? targets_as<double>(windows, steps, repeat_last)
+                                            : targets_as<float>(windows, steps, repeat_last);
   }
 
   template <class T>
-  Tensor targets_as(const std::vector<Window>& windows, bool repeat_last) const {
+  Tensor targets_as(const std::vector<Window>& windows, std::int64_t steps, bool repeat_last) const {
     const Field& field = signature_.targets[0];
     const std::vector<std::string> names = target_names(options_);
     const std::int64_t rows = std::ssize(windows);
     const std::int64_t width = field.is_label() ? 1 : field.width();
     Sizes shape = field.shape;
     shape.insert(shape.begin(), rows);
-    if (field.per_step()) shape.insert(shape.begin(), most_steps(windows));
+    if (field.per_step()) shape.insert(shape.begin(), steps);
     Tensor result = Tensor::full(dtype_of<T>, shape, std::numeric_limits<double>::quiet_NaN());
     const std::span<T> out = result.mutable_values<T>();
     for (std::int64_t i = 0; i < width; ++i) {
       const std::string& name = names[i % names.size()];
       const std::int64_t ahead = repeat_last || options_.horizon == 0 ? 0 : 1 + i / std::ssize(names);
-      const std::vector<double>& values = repeat_last ? last_known(name) : data_->table.column(name).values;
+      const LargeVector<double>& values = repeat_last ? last_known(name) : data_->table.column(name).values;
       for (std::int64_t b = 0; b < rows; ++b) {
         const std::int64_t first = field.per_step() ? 0 : windows[b].length - 1;
         for (std::int64_t step = first; step < windows[b].length; ++step)
@@ -308,12 +336,10 @@ class TableWindows final : public TableSplit {
   bool streams_;
   /// Only the training split has one.
   std::optional<std::uint64_t> seed_;
-  std::vector<Span> spans_;
+  LargeVector<Span> spans_;
   std::int64_t count_ = 0;
   std::int64_t longest_ = 0;
-  mutable std::int64_t order_epoch_ = -1;
-  mutable std::vector<std::int64_t> order_;
-  mutable std::map<std::string, std::vector<double>> last_known_;
+  mutable std::map<std::string, LargeVector<double>> last_known_;
 };
 
 void add_channel(Field& field, const std::string& name, double offset = 0, double scale = 1) {

@@ -172,7 +172,7 @@ class TaggedReader : public Reader {
     Examples examples = inputs_.encode(words_in(sentences), signature, purpose);
     if (purpose == Purpose::predict) return examples;
     const Vocabulary tags(signature.targets.at(0).labels);
-    std::vector<std::int32_t>& numbers = examples.columns.back().labels;
+    LargeVector<std::int32_t>& numbers = examples.columns.back().labels;
     std::int64_t unknown = 0;
     std::string first;
     for (const TaggedSentence& sentence : sentences) {

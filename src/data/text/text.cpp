@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <deque>
 #include <optional>
 #include <unordered_map>
@@ -9,7 +10,10 @@
 #include "data/files/text_file.hpp"
 #include "data/known_form.hpp"
 #include "data/readers.hpp"
+#include "data/row_source.hpp"
 #include "data/split_files.hpp"
+#include "data/storage/cache.hpp"
+#include "data/text/token_ids.hpp"
 #include "io/tokens.hpp"
 
 namespace gyre {
@@ -18,32 +22,47 @@ namespace {
 using Ids = std::vector<std::int32_t>;
 
 /// The text cut into equal streams that run side by side. The few tokens that are left over are not used.
-class StreamSplit : public Split {
+class StreamSplit : public Split, public RowSource {
  public:
-  StreamSplit(Ids tokens, std::int64_t streams, std::int64_t steps)
-      : tokens_(std::move(tokens)), streams_(streams), steps_(steps), length_(std::ssize(tokens_) / streams) {}
+  StreamSplit(TokenIds tokens, std::int64_t streams, std::int64_t steps)
+      : tokens_(std::move(tokens)), streams_(streams), steps_(steps), length_(tokens_.size() / streams) {}
 
-  std::int64_t examples() const override { return std::ssize(tokens_); }
+  std::int64_t examples() const override { return tokens_.size(); }
   std::int64_t batches() const override { return (length_ - 1 + steps_ - 1) / steps_; }
+  Batch batch(std::int64_t epoch, std::int64_t index) const override { return all_rows(epoch, index); }
 
-  Batch batch(std::int64_t /*epoch*/, std::int64_t index) const override {
-    if (index < 0 || index >= batches()) fail("there is no batch ", index, " among ", batches());
-    const std::int64_t begin = index * steps_;
-    const std::int64_t steps = std::min(steps_, length_ - 1 - begin);
-    return {{"input", window(begin, steps)}, {"target", window(begin + 1, steps)}};
+  std::vector<std::int64_t> row_steps(std::int64_t /*epoch*/, std::int64_t index) const override {
+    return std::vector(streams_, steps_in(index));
   }
+
+  Batch rows(std::int64_t /*epoch*/, std::int64_t index, const Rows& wanted) const override {
+    const std::int64_t steps = steps_in(index);
+    const std::int64_t count = wanted.end - wanted.begin;
+    Tensor input = Tensor::zeros(int32, {steps, count});
+    Tensor target = Tensor::zeros(int32, {steps, count});
+    const std::span<std::int32_t> inputs = input.mutable_values<std::int32_t>();
+    const std::span<std::int32_t> targets = target.mutable_values<std::int32_t>();
+    Ids window(steps + 1);
+    for (std::int64_t row = 0; row < count; ++row) {
+      tokens_.read((wanted.begin + row) * length_ + index * steps_, window);
+      for (std::int64_t step = 0; step < steps; ++step) {
+        inputs[step * count + row] = window[step];
+        targets[step * count + row] = window[step + 1];
+      }
+    }
+    return {{"input", input}, {"target", target}};
+  }
+
+  Steps steps() const override { return {steps_, static_cast<double>(steps_)}; }
+  std::uint32_t checksum() const override { return tokens_.checksum(); }
 
  private:
-  Tensor window(std::int64_t begin, std::int64_t steps) const {
-    Tensor result = Tensor::zeros(int32, {steps, streams_});
-    std::int32_t* out = result.mutable_values<std::int32_t>().data();
-    for (std::int64_t step = begin; step < begin + steps; ++step) {
-      for (std::int64_t stream = 0; stream < streams_; ++stream) *out++ = tokens_[stream * length_ + step];
-    }
-    return result;
+  std::int64_t steps_in(std::int64_t index) const {
+    if (index < 0 || index >= batches()) fail("there is no batch ", index, " among ", batches());
+    return std::min(steps_, length_ - 1 - index * steps_);
   }
 
-  Ids tokens_;
+  TokenIds tokens_;
   std::int64_t streams_;
   std::int64_t steps_;
   std::int64_t length_;
@@ -58,23 +77,24 @@ class Dictionary {
     std::int64_t line = 0;
   };
 
-  explicit Dictionary(std::string unit) : unit_(std::move(unit)) {}
+  explicit Dictionary(std::string unit) : unit_(std::move(unit)), by_word_(unit_ == "word") { ascii_ids_.fill(-1); }
 
   /// From here on, lines are respelt for this vocabulary.
   void follow(const std::vector<std::string>& labels) { known_form_.emplace(labels, unit_); }
 
-  Ids read(const std::vector<std::string>& paths) {
-    Ids ids;
+  TokenIds read(const std::vector<std::string>& paths) {
+    TokenIds all;
     for (const std::string& path : paths) {
       files_.push_back(path);
-      const std::string text = read_text(path);
-      std::int64_t line = 0;
-      for (const std::string_view content : lines_of(text)) {
-        add(known_form_ ? (*known_form_)(content) : std::string(content), ++line, ids);
-        if (unit_ == "word" || content.data() + content.size() < text.data() + text.size()) add("\n", line, ids);
-      }
+      line_ = 1;
+      bool within_line = false;
+      read_text_pieces(path, [&](std::string_view piece) {
+        if (!piece.empty()) within_line = !piece.ends_with('\n');
+        all.append(ids_of(piece));
+      });
+      if (by_word_ && within_line) all.append(ids_of("\n"));
     }
-    return ids;
+    return all;
   }
 
   const std::deque<Entry>& entries() const { return entries_; }
@@ -83,39 +103,86 @@ class Dictionary {
   }
 
  private:
-  void add(std::string_view text, std::int64_t line, Ids& ids) {
-    for_each_token(text, unit_, [&](std::string_view token) {
-      auto found = ids_.find(token);
-      if (found == ids_.end()) {
-        entries_.push_back({std::string(token), files_.size() - 1, line});
-        found = ids_.emplace(entries_.back().token, static_cast<std::int32_t>(entries_.size() - 1)).first;
+  Ids ids_of(std::string_view text) {
+    Ids ids;
+    ids.reserve(text.size());
+    while (!text.empty()) {
+      const std::string_view line = text.substr(0, text.find('\n'));
+      add(known_form_ ? std::string_view((*known_form_)(line)) : line, ids);
+      if (line.size() == text.size()) break;
+      add("\n", ids);
+      ++line_;
+      text.remove_prefix(line.size() + 1);
+    }
+    return ids;
+  }
+
+  void add(std::string_view text, Ids& ids) {
+    if (by_word_) return for_each_token(text, unit_, [&](std::string_view token) { ids.push_back(id_of(token)); });
+    for (std::size_t offset = 0; offset < text.size();) {
+      const std::size_t begin = offset;
+      if (const auto byte = static_cast<unsigned char>(text[offset]); byte < ascii_ids_.size()) {
+        if (ascii_ids_[byte] < 0) ascii_ids_[byte] = id_of(text.substr(begin, 1));
+        ids.push_back(ascii_ids_[byte]);
+        ++offset;
+      } else {
+        std::size_t end = offset;
+        next_code_point(text, end);
+        ids.push_back(id_of(text.substr(begin, end - begin)));
+        offset = end;
       }
-      ids.push_back(found->second);
-    });
+    }
+  }
+
+  std::int32_t id_of(std::string_view token) {
+    if (const auto found = ids_.find(token); found != ids_.end()) return found->second;
+    entries_.push_back({std::string(token), files_.size() - 1, line_});
+    return ids_[entries_.back().token] = static_cast<std::int32_t>(entries_.size() - 1);
   }
 
   std::string unit_;
+  bool by_word_;
   std::optional<KnownForm> known_form_;
   std::vector<std::string> files_;
   std::deque<Entry> entries_;
   std::unordered_map<std::string_view, std::int32_t> ids_;
+  /// The same for single characters, with no hashing; -1 until one is met.
+  std::array<std::int32_t, 128> ascii_ids_{};
+  std::int64_t line_ = 0;
+};
+
+/// Some of the tokens that were read, by the dictionary's numbers.
+struct RawTokens {
+  const TokenIds& all;
+  SplitFiles::Range range;
+
+  void for_each_piece(const std::function<void(std::span<std::int32_t>)>& take) const {
+    all.for_each_piece(static_cast<std::int64_t>(range.begin), static_cast<std::int64_t>(range.end), take);
+  }
 };
 
 /// From the dictionary's numbers to the vocabulary's.
-Ids encode(std::span<const std::int32_t> raw, const Dictionary& dictionary, const Vocabulary& vocabulary,
-           const DataContext& context) {
+TokenIds encode(const RawTokens& raw, const Dictionary& dictionary, const Vocabulary& vocabulary,
+                const DataContext& context) {
   Ids positions;
   for (const Dictionary::Entry& entry : dictionary.entries()) positions.push_back(vocabulary.find(entry.token));
-  Ids result;
-  result.reserve(raw.size());
-  for (const std::int32_t id : raw) {
-    if (positions[id] >= 0) result.push_back(positions[id]);
-  }
-  if (result.size() < raw.size()) {
-    const std::int32_t first = *std::ranges::find_if(raw, [&](std::int32_t id) { return positions[id] < 0; });
-    context.warn(message(dictionary.first_location(first), ": ", in_quotes(dictionary.entries()[first].token),
-                         " is not in the training text; ", raw.size() - result.size(),
-                         " such characters are left out"));
+  TokenIds result;
+  std::int32_t first_unknown = -1;
+  raw.for_each_piece([&](std::span<std::int32_t> piece) {
+    std::size_t known = 0;
+    for (const std::int32_t id : piece) {
+      if (const std::int32_t position = positions[id]; position >= 0) {
+        piece[known++] = position;
+      } else if (first_unknown < 0) {
+        first_unknown = id;
+      }
+    }
+    result.append(piece.first(known));
+  });
+  if (first_unknown >= 0) {
+    context.warn(message(dictionary.first_location(first_unknown), ": ",
+                         in_quotes(dictionary.entries()[first_unknown].token), " is not in the training text; ",
+                         raw.range.end - raw.range.begin - result.size(), " such characters are left out"));
   }
   return result;
 }
@@ -136,20 +203,13 @@ class TextReader : public Reader {
             "vocabulary_size", "Keeps this many tokens at most: the commonest, and `<unk>`.", at_least(2))) {}
 
   Dataset load(const DataContext& context) const override {
-    Dictionary dictionary(unit_);
-    const auto read_files = [&](SplitFiles::Part origin, const Signature& signature, bool /*fits*/) {
-      if (origin != SplitFiles::train) dictionary.follow(signature.inputs.at(0).labels);
-      return dictionary.read(files_.paths(origin, context));
-    };
-    const auto split = [&](std::span<const std::int32_t> all, SplitFiles::Part part, Signature& signature, bool fits) {
-      const auto [begin, end] = files_.range(part, all.size(), "tokens");
-      const std::span<const std::int32_t> raw = all.subspan(begin, end - begin);
-      if (fits) signature = fit(raw, dictionary);
-      Ids tokens = encode(raw, dictionary, Vocabulary(signature.inputs.at(0).labels), context);
+    const CacheKey key(options_, {"steps", "batch_size"}, files_.all_paths(context));
+    const auto split = [&](TokenIds tokens, SplitFiles::Part part) {
       return part == SplitFiles::train ? training_split(std::move(tokens))
                                        : evaluation_split(std::move(tokens), options_.place(SplitFiles::names[part]));
     };
-    return files_.load_parts(context, read_files, split);
+    return SplitFiles::dataset_of(cached(key, context, [&](const DataContext& given) { return tokens_of(given); }),
+                                  split);
   }
 
   std::shared_ptr<const Split> read(const std::string& path, Purpose purpose,
@@ -158,25 +218,41 @@ class TextReader : public Reader {
     if (purpose == Purpose::evaluate) {
       Dictionary dictionary(unit_);
       dictionary.follow(context.fitted->inputs.at(0).labels);
-      const Ids raw = dictionary.read({path});
-      return evaluation_split(encode(raw, dictionary, vocabulary, context), path);
+      const TokenIds raw = dictionary.read({path});
+      return evaluation_split(encode({raw, {0, static_cast<std::size_t>(raw.size())}}, dictionary, vocabulary, context),
+                              path);
     }
     Examples examples(*context.fitted, purpose);
     const KnownForm known_form(context.fitted->inputs.at(0).labels, unit_);
     const std::string text = read_example_lines(path, context.warn);
     for (const std::string_view line : lines_of(text)) {
       const Ids ids = vocabulary.encode(known_form(line), unit_, message(path, ':', examples.size() + 1));
-      Ids& all = examples.columns[0].labels;
-      all.insert(all.end(), ids.begin(), ids.end());
+      examples.columns[0].labels.append(ids);
       examples.end_example(std::ssize(ids));
     }
     return batched(std::move(examples), 1);
   }
 
  private:
-  Signature fit(std::span<const std::int32_t> raw, const Dictionary& dictionary) const {
+  EncodedParts<TokenIds> tokens_of(const DataContext& context) const {
+    Dictionary dictionary(unit_);
+    const auto read_files = [&](SplitFiles::Part origin, const Signature& signature, bool /*fits*/) {
+      if (origin != SplitFiles::train) dictionary.follow(signature.inputs.at(0).labels);
+      return dictionary.read(files_.paths(origin, context));
+    };
+    const auto encode_part = [&](const TokenIds& all, SplitFiles::Part part, Signature& signature, bool fits) {
+      const RawTokens raw{all, files_.range(part, all.size(), "tokens")};
+      if (fits) signature = fit(raw, dictionary);
+      return encode(raw, dictionary, Vocabulary(signature.inputs.at(0).labels), context);
+    };
+    return files_.encode_parts(context, read_files, encode_part);
+  }
+
+  Signature fit(const RawTokens& raw, const Dictionary& dictionary) const {
     std::vector<std::int64_t> counts(dictionary.entries().size());
-    for (const std::int32_t id : raw) ++counts[id];
+    raw.for_each_piece([&](std::span<const std::int32_t> piece) {
+      for (const std::int32_t id : piece) ++counts[id];
+    });
     bool needs_unknown = unit_ == "word";
     std::vector<std::pair<std::int64_t, std::string_view>> ranked;
     for (std::size_t id = 0; id < counts.size(); ++id) {
@@ -200,19 +276,19 @@ class TextReader : public Reader {
             .text_unit = unit_};
   }
 
-  std::shared_ptr<const Split> training_split(Ids tokens) const {
-    if (std::ssize(tokens) < 2 * batch_size_) {
+  std::shared_ptr<const Split> training_split(TokenIds tokens) const {
+    if (tokens.size() < 2 * batch_size_) {
       options_.fail("batch_size",
                     message("the training text has ", tokens.size(), " tokens, too few for ", batch_size_, " streams"));
     }
     return std::make_shared<StreamSplit>(std::move(tokens), batch_size_, steps_);
   }
 
-  std::shared_ptr<const Split> evaluation_split(Ids tokens, const std::string& location) const {
+  std::shared_ptr<const Split> evaluation_split(TokenIds tokens, const std::string& location) const {
     if (tokens.size() < 2)
       fail<InputError>(location, ": the text needs at least two known tokens, and has ", tokens.size());
     // Each stream starts without context, so a short text gets few of them.
-    const std::int64_t streams = std::clamp<std::int64_t>(std::ssize(tokens) / (steps_ + 1), 1, batch_size_);
+    const std::int64_t streams = std::clamp<std::int64_t>(tokens.size() / (steps_ + 1), 1, batch_size_);
     return std::make_shared<StreamSplit>(std::move(tokens), streams, steps_);
   }
 

@@ -92,7 +92,7 @@ Examples TokenInputs::encode(const std::vector<Sentence>& sentences, const Signa
     fail<InputError>(R"(the model has no input for "characters")");
   const Vocabulary alphabet(signature.inputs[1].labels);
   const std::int64_t width = signature.inputs[1].shape.at(0);
-  std::vector<std::int32_t>& spelt = examples.columns[1].labels;
+  LargeVector<std::int32_t>& spelt = examples.columns[1].labels;
   for (const Sentence& sentence : sentences) {
     for (const std::string& word : sentence) {
       std::vector<std::string_view> characters = characters_of(word);

@@ -11,6 +11,8 @@
 
 namespace gyre {
 
+class Archive;
+
 /// When the rows of a series come, by its own clock.
 class Calendar {
  public:
@@ -42,6 +44,8 @@ class Calendar {
   static CalendarRule monday_to_friday();
 
  private:
+  friend void transfer(Archive& archive, Calendar& calendar);
+
   /// The time between two rows of a session.
   double unit() const { return goes_by_days(step_) ? day_seconds : step_; }
   double next_in_sessions(double local) const;

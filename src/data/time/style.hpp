@@ -9,6 +9,8 @@
 
 namespace gyre {
 
+class Archive;
+
 /// How a file writes its times, so that others can be written alike.
 class TimeStyle {
  public:
@@ -25,6 +27,8 @@ class TimeStyle {
   bool shows_midnight = false;
 
  private:
+  friend void transfer(Archive& archive, TimeStyle& style);
+
   /// Empty if that is not possible.
   std::string like_the_file(Moment moment) const;
   std::string without_leading_zeros(std::string_view text) const;

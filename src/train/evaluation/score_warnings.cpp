@@ -8,6 +8,7 @@
 #include "core/messages/suggest.hpp"
 #include "core/options/plugin_types.hpp"
 #include "core/signature/float64_fields.hpp"
+#include "data/batch_parts.hpp"
 #include "train/report/html.hpp"
 #include "train/report/wording.hpp"
 
@@ -18,21 +19,33 @@ using Texts = std::vector<std::string>;
 
 /// What one split has of one target, by class or by column.
 struct TargetCounts {
-  TargetCounts(const Field& target, const Split& split)
+  /// A warning needs no more once every class is found, or every column varies. Of the classes of a large training
+  /// split, it needs only the common ones.
+  enum class Extent : std::uint8_t { all, for_warning, of_training };
+
+  TargetCounts(const Field& target, const Split& split, const Signature& signature, Extent extent = Extent::for_warning)
       : counts(target.width()),
         low(counts.size(), std::numeric_limits<double>::infinity()),
         high(counts.size(), -std::numeric_limits<double>::infinity()) {
-    for (std::int64_t index = 0; index < split.batches(); ++index) {
-      const auto values = split.batch(0, index).at(target.name).to_vector<double>();
-      for (std::size_t i = 0; i < values.size(); ++i) {
-        const double value = values[i];
-        if (std::isnan(value) || (target.is_label() && (value < 0 || value >= static_cast<double>(counts.size()))))
-          continue;
-        const std::size_t position = target.is_label() ? static_cast<std::size_t>(value) : i % counts.size();
-        ++counts[position];
-        low[position] = std::min(low[position], value);
-        high[position] = std::max(high[position], value);
-      }
+    constexpr std::int64_t sampled_batches = 1000;
+    const bool samples = extent == Extent::of_training && is_large(split, signature);
+    std::int64_t seen = 0;
+    for_each_part(split, signature, [&](const Batch& batch) {
+      add(batch.at(target.name).to_vector<double>(), target.is_label());
+      if (samples && (!target.is_label() || (++seen >= sampled_batches && present() > 1))) return false;
+      return extent == Extent::all ||
+             !(target.is_label() ? present() == std::ssize(counts) : std::ranges::equal(low, high, std::less()));
+    });
+  }
+
+  void add(const std::vector<double>& values, bool are_labels) {
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      const double value = values[i];
+      if (std::isnan(value) || (are_labels && (value < 0 || value >= static_cast<double>(counts.size())))) continue;
+      const std::size_t position = are_labels ? static_cast<std::size_t>(value) : i % counts.size();
+      ++counts[position];
+      low[position] = std::min(low[position], value);
+      high[position] = std::max(high[position], value);
     }
   }
 
@@ -147,15 +160,16 @@ bool predicts_classes(const SavedModel& model, const SavedModel::Output& output)
 Texts score_warnings(const SavedModel& model, const Dataset& data, const std::string& best_metric) {
   Texts warnings = quantile_warnings(model);
   for (const Field* target : scored_targets(model)) {
-    const TargetCounts training(*target, *data.train);
+    const TargetCounts training(*target, *data.train, data.signature, TargetCounts::Extent::of_training);
     if (target->is_label() && training.present() == 1)
       add_warning(warnings, *target, training, &training, "the training split");
     if (data.valid) {
-      const TargetCounts valid(*target, *data.valid);
+      const TargetCounts valid(*target, *data.valid, data.signature);
       require_value(model, *target, valid, best_metric);
       add_warning(warnings, *target, valid, &training, "the validation split");
     }
-    if (data.test) add_warning(warnings, *target, TargetCounts(*target, *data.test), &training, "the test split");
+    if (data.test)
+      add_warning(warnings, *target, TargetCounts(*target, *data.test, data.signature), &training, "the test split");
   }
   return warnings;
 }
@@ -163,7 +177,7 @@ Texts score_warnings(const SavedModel& model, const Dataset& data, const std::st
 Texts score_warnings(const SavedModel& model, const Split& split, const std::string& title) {
   Texts warnings = quantile_warnings(model);
   for (const Field* target : scored_targets(model))
-    add_warning(warnings, *target, TargetCounts(*target, split), nullptr, title);
+    add_warning(warnings, *target, TargetCounts(*target, split, model.signature), nullptr, title);
   return warnings;
 }
 
@@ -179,7 +193,7 @@ std::string describe_classes(const SavedModel& model, const Dataset& data) {
          {std::pair{"train", data.train}, std::pair{"valid", data.valid}, std::pair{"test", data.test}}) {
       if (!split) continue;
       table.header.emplace_back(name);
-      const TargetCounts own(*target, *split);
+      const TargetCounts own(*target, *split, data.signature, TargetCounts::Extent::all);
       for (std::size_t i = 0; i < table.rows.size(); ++i) table.rows[i].push_back(grouped(own.counts[i]));
     }
     text += table.text();

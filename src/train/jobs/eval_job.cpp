@@ -72,7 +72,8 @@ std::shared_ptr<const Split> split_to_evaluate(const EvalJob& job, const SavedMo
   }
   const SplitChecksumDetails checksums = SplitChecksumDetails::read(model.signature);
   const std::optional<std::string>& trained_with = context.only_split == "test" ? checksums.test : checksums.valid;
-  if (trained_with && *trained_with != split_checksum(*split)) {
+  if (trained_with) follow_checksum(*split, *trained_with);
+  if (trained_with && *trained_with != split_checksum(*split, model.signature)) {
     warn(callbacks, message("the data is not what the model was trained on: its ", context.only_split,
                             " split has changed, and may hold examples that training saw; restore the data, or name a "
                             "file of unseen examples"));

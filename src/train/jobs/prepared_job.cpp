@@ -15,27 +15,35 @@
 namespace gyre {
 namespace {
 
+Dataset for_resumed_run(Dataset data, const std::string& resumed) {
+  for (const std::shared_ptr<const Split>& split : {data.train, data.valid}) {
+    if (split) follow_checksum(*split, resumed);
+  }
+  return data;
+}
+
 Dataset load_data(const JobConfig& config, const Registry& registry, const Callbacks& callbacks,
                   const std::string& resumed) {
   DataContext context = data_context(config.data_dir, config.seed, callbacks);
   context.takes_labels = [&](const std::string& target) { return config.network.takes_labels(target); };
   const std::unique_ptr<Reader> reader = registry.make<Reader>(config.data);
   const auto* exact = dynamic_cast<const Float64Reader*>(reader.get());
-  const Dataset as_read = exact != nullptr ? exact->load_with(context, /*allows_float64=*/true) : reader->load(context);
+  const Dataset as_read = for_resumed_run(
+      exact != nullptr ? exact->load_with(context, /*allows_float64=*/true) : reader->load(context), resumed);
   Dataset data = as_read;
   data.signature = with_window_scalers(as_read.signature, config.filled());
   const bool is_plain = !has_float64(data.signature) && data.signature.to_json() == as_read.signature.to_json();
   if (resumed.empty() || is_plain || !data.train || data_checksum(data) == resumed) return data;
   // A run that began in float32, or with the reader's own scalers, goes on so.
-  return has_float64(as_read.signature) ? reader->load(context) : as_read;
+  return has_float64(as_read.signature) ? for_resumed_run(reader->load(context), resumed) : as_read;
 }
 
 /// The model keeps these, so that `eval` can tell whether its data has changed.
 Signature with_split_checksums(const Dataset& data) {
   Signature signature = data.signature;
   SplitChecksumDetails checksums;
-  if (data.valid) checksums.valid = split_checksum(*data.valid);
-  if (data.test) checksums.test = split_checksum(*data.test);
+  if (data.valid) checksums.valid = split_checksum(*data.valid, signature);
+  if (data.test) checksums.test = split_checksum(*data.test, signature);
   checksums.write(signature);
   return signature;
 }

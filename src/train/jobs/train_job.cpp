@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "core/messages/message.hpp"
+#include "data/storage/budget.hpp"
 #include "data/table_split.hpp"
 #include "io/files.hpp"
 #include "runtime/cuda_module.hpp"
@@ -53,6 +54,7 @@ TrainJobResult run_train_job(const TrainJob& job, const Registry& registry, Clus
   std::string resumed =
       resumes && cluster.leads() ? data_of_checkpoint(path_in(result.folder, run_file::checkpoint)) : "";
   cluster.broadcast(resumed);
+  const SharedMachine machine(cluster.local_size());
   const PreparedJob run(config, registry, callbacks, resumed);
   if (callbacks.on_note) std::ranges::for_each(table_summaries(run.data), std::cref(callbacks.on_note));
   std::vector<Function> functions;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/messages/message.hpp"
+#include "data/batch_parts.hpp"
 #include "data/examples.hpp"
 #include "gyre/runtime/function.hpp"
 #include "train/evaluation/decoders.hpp"
@@ -34,18 +35,25 @@ void check_output(const SavedModel& model, const SavedModel::Output& output, con
   const Function steps_of = compile(expressions_of(model.inputs), {lengths}, {.threads = 1});
   std::vector<std::string> problems;
   std::int64_t usable = 0;
-  for (std::int64_t index = 0; index < split.batches(); ++index) {
-    const Batch batch = split.batch(0, index);
-    const auto steps = steps_of.call(arguments_of(batch, model.inputs))[0].to_vector<std::int64_t>();
-    std::int64_t row = 0;
-    for (const std::vector<std::int32_t>& tokens : target_tokens(batch, *model.signature.find(output.target))) {
-      if (steps_needed(tokens) > steps[row]) {
-        problems.push_back(message(location_of(split, index, row), ": the transcript needs ", steps_needed(tokens),
-                                   " steps, and the model's output has ", steps[row]));
-      } else if (std::ranges::all_of(tokens, [](std::int32_t token) { return token >= 0; })) {
-        ++usable;
+  // Of a large split, a sample shows whether the frames are too long.
+  constexpr std::int64_t sampled_batches = 200;
+  const std::int64_t batches =
+      is_large(split, model.signature) ? std::min(sampled_batches, split.batches()) : split.batches();
+  std::int64_t checked = 0;
+  for (std::int64_t index = 0; index < split.batches() && (index < batches || usable == 0); ++index) {
+    for (const auto& [first_row, batch] : share_of_batch(split, model.signature, 0, index).parts) {
+      const auto steps = steps_of.call(arguments_of(batch, model.inputs))[0].to_vector<std::int64_t>();
+      std::int64_t row = 0;
+      for (const std::vector<std::int32_t>& tokens : target_tokens(batch, *model.signature.find(output.target))) {
+        if (steps_needed(tokens) > steps[row]) {
+          problems.push_back(message(location_of(split, index, first_row + row), ": the transcript needs ",
+                                     steps_needed(tokens), " steps, and the model's output has ", steps[row]));
+        } else if (std::ranges::all_of(tokens, [](std::int32_t token) { return token >= 0; })) {
+          ++usable;
+        }
+        ++row;
       }
-      ++row;
+      checked += row;
     }
   }
   // Training is shuffled. Shorter messages come first, so that line 9 is before line 10.
@@ -59,7 +67,7 @@ void check_output(const SavedModel& model, const SavedModel::Output& output, con
     warn(problems[i] + ", so it adds nothing to the loss or the gradient");
   }
   if (warn && problems.size() > max_warnings) {
-    warn(message(problems.size() - max_warnings, " more of these ", split.examples(),
+    warn(message(problems.size() - max_warnings, " more of these ", checked,
                  " examples are too short for their transcripts"));
   }
 }

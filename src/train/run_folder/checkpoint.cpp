@@ -1,9 +1,9 @@
 #include "train/run_folder/checkpoint.hpp"
 
-#include <zlib.h>
-
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
+#include "data/batch_parts.hpp"
+#include "data/row_source.hpp"
 #include "io/safetensors.hpp"
 
 namespace gyre {
@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::string_view carried_prefix = "carried/";
 constexpr std::string_view best_prefix = "best/";
+constexpr std::string_view summary_mark = "-s";
 
 void add_with_prefix(Weights& all, std::string_view prefix, const Weights& part) {
   for (const auto& [name, tensor] : part) all[message(prefix, name)] = tensor;
@@ -26,20 +27,32 @@ Weights take_with_prefix(Weights& all, std::string_view prefix) {
 }
 
 struct Digest {
-  uLong value = 0;
+  std::uint32_t value = 0;
+  bool is_summary = false;
 
-  void add(std::span<const std::byte> bytes) {
-    // Given no bytes, zlib would start anew.
-    if (!bytes.empty()) value = crc32_z(value, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+  void add(std::span<const std::byte> bytes) { value = checksum_of(bytes, value); }
+
+  void add(const Batch& batch) {
+    for (const auto& [name, tensor] : batch) {
+      add(std::as_bytes(std::span(tensor.shape())));
+      add(tensor.bytes());
+    }
   }
 
-  void add(const Split& split) {
-    for (std::int64_t index = 0; index < split.batches(); ++index) {
-      for (const auto& [name, tensor] : split.batch(0, index)) {
-        add(std::as_bytes(std::span(tensor.shape())));
-        add(tensor.bytes());
-      }
+  void add(const Split& split, const Signature& signature) {
+    const auto* source = dynamic_cast<const RowSource*>(&split);
+    if (source == nullptr || source->is_treated_as_small() ||
+        !(is_large(split, signature) || may_need_parts(split, signature))) {
+      for (std::int64_t index = 0; index < split.batches(); ++index) add(split.batch(0, index));
+      return;
     }
+    is_summary = true;
+    add(Tensor::of<std::int64_t>({source->checksum(), split.examples()}).bytes());
+    for (const BatchPart& part : share_of_batch(split, signature, 0, 0).parts) add(part.batch);
+  }
+
+  std::string text(const Split& split) const {
+    return message(split.batches(), '-', value, is_summary ? summary_mark : "");
   }
 };
 
@@ -94,15 +107,20 @@ std::string data_checksum(const Dataset& data) {
         digest.add(Tensor::of(*scaler).cast(float32).bytes());
     }
   }
-  digest.add(*data.train);
-  if (data.valid) digest.add(*data.valid);
-  return message(data.train->batches(), '-', digest.value);
+  digest.add(*data.train, data.signature);
+  if (data.valid) digest.add(*data.valid, data.signature);
+  return digest.text(*data.train);
 }
 
-std::string split_checksum(const Split& split) {
+std::string split_checksum(const Split& split, const Signature& signature) {
   Digest digest;
-  digest.add(split);
-  return message(split.batches(), '-', digest.value);
+  digest.add(split, signature);
+  return digest.text(split);
+}
+
+void follow_checksum(const Split& split, const std::string& earlier) {
+  const auto* source = dynamic_cast<const RowSource*>(&split);
+  if (source != nullptr && !earlier.empty() && !earlier.ends_with(summary_mark)) source->treat_as_small();
 }
 
 }  // namespace gyre

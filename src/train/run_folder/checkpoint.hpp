@@ -29,9 +29,12 @@ void write_checkpoint(const std::string& path, const Checkpoint& checkpoint);
 Checkpoint parse_checkpoint(std::string_view bytes, const std::string& source);
 
 /// Covers the labels, the scalers, and the batches of the first epoch of training and of validation. It is a part of
-/// the format: a build that computes another for the same data cannot resume older runs.
+/// the format: a build that computes another for the same data cannot resume older runs. Of a split that is
+/// large or very ragged, it covers the first batch and the values that the others are cut from, and ends in "-s".
 std::string data_checksum(const Dataset& data);
 /// Of the batches of one split. Model files keep it, so it is a part of their format.
-std::string split_checksum(const Split& split);
+std::string split_checksum(const Split& split, const Signature& signature);
+/// If an `earlier` checksum covers whole batches, has the split go on so, whatever its size.
+void follow_checksum(const Split& split, const std::string& earlier);
 
 }  // namespace gyre
