@@ -74,6 +74,8 @@ int run(int argc, char** argv) {
   app.add_flag("--ragged", settings.ragged, "Spread the rows' lengths evenly from 1 to the number of steps");
   app.add_flag("--impulse", settings.impulse, "One step of noise, then silence, with the biases at zero");
   app.add_flag("--profile", settings.profile, "Print the schedule and where the time goes");
+  app.add_flag("--estimate", settings.estimates, "Print what a call would cost if each of --threads had a core")
+      ->excludes("--profile", "--blas", "--device", "--seconds");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -83,6 +85,11 @@ int run(int argc, char** argv) {
   if (device == "cuda") settings.device.kind = gyre::Device::Kind::cuda;
   if (device == "cuda" ? std::ranges::count(modes, "step") > 0 : settings.device.tf32) {
     std::cerr << "gyre-bench: --tf32 needs --device cuda, and the mode 'step' needs the CPU\n";
+    return 2;
+  }
+
+  if (settings.estimates && std::ranges::count(modes, "step") > 0) {
+    std::cerr << "gyre-bench: --estimate is for the modes 'train' and 'infer'\n";
     return 2;
   }
 

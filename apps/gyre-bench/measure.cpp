@@ -19,6 +19,7 @@
 #include "gyre/runtime/function.hpp"
 #include "gyre/train/trainer.hpp"
 #include "matrix_cells.hpp"
+#include "runtime/estimate.hpp"
 
 namespace gyre::bench {
 namespace {
@@ -110,9 +111,11 @@ Json measure_function(const Workload& w, const Settings& settings) {
   Updates kept;
   for (std::size_t i = 0; on_gpu && i < outputs.size(); ++i)
     kept.push_back({graph.carried_state("result " + std::to_string(i), float32, outputs[i].shape()), outputs[i]});
-  const Function function =
-      compile(inputs, on_gpu ? std::vector<Expr>() : outputs,
-              {.updates = kept, .device = settings.device, .threads = settings.threads, .profile = settings.profile});
+  const Function function = compile(inputs, on_gpu ? std::vector<Expr>() : outputs,
+                                    {.updates = kept,
+                                     .device = settings.device,
+                                     .threads = settings.threads,
+                                     .profile = settings.profile || settings.estimates});
   const double compile_ms = ms_since(start);
 
   const auto arguments_for = [&](std::int64_t steps) {
@@ -135,14 +138,21 @@ Json measure_function(const Workload& w, const Settings& settings) {
       require_agreement(actual[i], expected[i], settings.device.tf32 ? 5e-2 : 1e-3);
   }
   const std::vector<Tensor> arguments = arguments_for(w.steps);
-  Json figures = time_runs(
-      [&] {
-        // As after an optimizer's step, so that the weights are packed again.
-        for (std::size_t i = 0; !on_gpu && w.mode == "train" && i < parameters.size(); ++i)
-          parameters[i].variable.set(parameters[i].variable.value());
-        function.call(arguments);
-      },
-      settings.seconds);
+  const auto run = [&] {
+    // As after an optimizer's step, so that the weights are packed again.
+    for (std::size_t i = 0; !on_gpu && w.mode == "train" && i < parameters.size(); ++i)
+      parameters[i].variable.set(parameters[i].variable.value());
+    function.call(arguments);
+  };
+  if (settings.estimates) {
+    run();
+    const Estimate estimate = estimate_of_last_call(function);
+    return {{"work_mcycles", rounded(estimate.work / 1e6)},
+            {"path_mcycles", rounded(estimate.path / 1e6)},
+            {"barriers", std::round(estimate.barriers)},
+            {"megabytes_moved", rounded(estimate.bytes / 1e6)}};
+  }
+  Json figures = time_runs(run, settings.seconds);
   if (settings.profile) print_profile(function);
   figures["compile_ms"] = rounded(compile_ms);
   figures["megabytes"] = rounded(resident_megabytes() - memory_at_start);

@@ -28,6 +28,8 @@ struct Settings {
   /// One step of noise, then silence, and no biases to keep the state from decaying.
   bool impulse = false;
   bool profile = false;
+  /// Gives the cost model's figures instead of times.
+  bool estimates = false;
 };
 
 /// Checks the workload's results against the reference back end, and then times it. Gives "ms" and its companions.

@@ -16,6 +16,8 @@ struct Target {
   bool blocks_for_caches = false;
   /// If it generates code for regions: whether one may hold this map, or be this product.
   bool (*fuses)(const RowInstruction& instruction) = nullptr;
+  /// Whether it can run independent loops at the same time.
+  bool overlaps_loops = false;
 };
 
 constexpr std::int64_t max_unrolled_steps = 32;

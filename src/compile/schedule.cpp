@@ -39,7 +39,9 @@ class Scheduler {
     if (passes_.plan_memory) trim_stored_sequences(items, results);
     for (ScheduleItem& item : items) finish(item);
     order_private_tensors(items);
-    find_last_uses(items, results, scope);
+    drop_unread(items, results);
+    if (target_.overlaps_loops) gather_independent_loops(items);
+    if (passes_.plan_memory) find_last_uses(items, results, scope);
     return items;
   }
 
@@ -76,21 +78,28 @@ class Scheduler {
     }
   }
 
-  /// Liveness analysis. Also drops the items whose results nothing reads.
-  void find_last_uses(std::vector<ScheduleItem>& items, std::span<const Expr> results, const Scope* scope) const {
+  static void drop_unread(std::vector<ScheduleItem>& items, std::span<const Expr> results) {
     std::unordered_set<Expr> needed(results.begin(), results.end());
     std::vector<ScheduleItem> kept;
     for (; !items.empty(); items.pop_back()) {
       ScheduleItem& item = items.back();
       if (std::ranges::none_of(item.writes, [&](const Expr& x) { return needed.contains(x); })) continue;
-      for (const auto* values : {&item.writes, &item.reads}) {
-        for (const Expr& x : *values) {
-          if (needed.insert(x).second && x.node()->scope == scope && passes_.plan_memory) item.last_uses.push_back(x);
-        }
-      }
+      needed.insert(item.reads.begin(), item.reads.end());
       kept.push_back(std::move(item));
     }
     items.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
+  }
+
+  /// Liveness analysis.
+  static void find_last_uses(std::vector<ScheduleItem>& items, std::span<const Expr> results, const Scope* scope) {
+    std::unordered_set<Expr> needed(results.begin(), results.end());
+    for (auto item = items.rbegin(); item != items.rend(); ++item) {
+      for (const auto* values : {&item->writes, &item->reads}) {
+        for (const Expr& x : *values) {
+          if (needed.insert(x).second && x.node()->scope == scope) item->last_uses.push_back(x);
+        }
+      }
+    }
   }
 
   const Program& program_;
@@ -103,7 +112,8 @@ std::string describe_reason(const ScheduleItem& item) { return item.reason.empty
 std::string describe_rows(const ScheduleItem& item, const std::string& indent) {
   const RowPlan& plan = *item.rows;
   std::string text = message(indent, plan.name, ", ", plan.rows, plan.rows == 1 ? " row" : " rows",
-                             plan.groups > 1 ? message(" of ", plan.groups, " groups") : "", describe_reason(item));
+                             plan.groups > 1 ? message(" of ", plan.groups, " groups") : "",
+                             item.is_beside_previous ? ", independent of the last" : "", describe_reason(item));
   std::optional<RowPhase> phase;
   for (std::size_t i = 0; i < plan.instructions.size(); i = region_end(plan, i)) {
     const RowInstruction& instruction = plan.instructions[i];

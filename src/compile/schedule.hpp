@@ -17,6 +17,8 @@ struct ScheduleItem {
   std::vector<ScheduleItem> body;
   /// For a loop: why it has no faster form.
   std::string reason;
+  /// A row loop that may run at the same time as the item before it, and as all that that one may.
+  bool is_beside_previous = false;
 
   std::vector<Expr> reads;
   std::vector<Expr> writes;
@@ -33,6 +35,9 @@ std::vector<ScheduleItem> make_schedule(const Program& program, std::span<const 
 void trim_stored_sequences(std::vector<ScheduleItem>& items, std::span<const Expr> results);
 /// Sets `Transfer::is_row_major`, once the plans are complete.
 void order_private_tensors(std::vector<ScheduleItem>& items);
+
+/// Brings row loops that do not depend on one another together, and sets `is_beside_previous`.
+void gather_independent_loops(std::vector<ScheduleItem>& items);
 
 std::string describe(const std::vector<ScheduleItem>& items, const std::string& indent = {});
 

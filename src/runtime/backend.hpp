@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "compile/program.hpp"
+#include "runtime/estimate.hpp"
 #include "runtime/next_inputs.hpp"
 
 namespace gyre {
@@ -28,6 +29,8 @@ class Workspace {
   /// Valid until the next run.
   virtual const Tensor& output(std::size_t index) const = 0;
   virtual std::vector<ProfileEntry> profile() const { return {}; }
+  /// Of the latest run, if it was profiled.
+  virtual Estimate estimate() const { return {}; }
 };
 
 /// A program that a back end has made ready to run. It does not change, so threads can share it.

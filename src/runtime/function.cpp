@@ -78,6 +78,12 @@ std::vector<ProfileEntry> Function::profile() const {
   return entries;
 }
 
+Estimate estimate_of_last_call(const Function& function) {
+  FunctionState& state = FunctionState::of(function);
+  const std::scoped_lock lock(state.mutex);
+  return state.idle.empty() ? Estimate() : state.idle.back()->estimate();
+}
+
 Function compile(const std::vector<Expr>& inputs, const std::vector<Expr>& outputs, const CompileOptions& options) {
   constexpr int max_threads = 1024;
   if (options.threads < 0 || options.threads > max_threads) {

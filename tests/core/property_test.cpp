@@ -1,6 +1,7 @@
 #include <array>
 
 #include "core/random_loops.hpp"
+#include "support/grids.hpp"
 
 namespace gyre::testing {
 namespace {
@@ -43,6 +44,17 @@ TEST(RandomLoops, NoPassChangesAValue) {
       outputs = flatten(std::pair{outputs, grad(summary(outputs), Exprs(inputs.begin(), inputs.begin() + 5))});
     }
     expect_agreement(inputs, outputs, program.arguments(), 2e-3, with_each_pass_off());
+  });
+}
+
+TEST(RandomLoops, EveryGridOfThreadsGivesTheReferencesValues) {
+  for_each_seed(20, [](unsigned seed) {
+    RandomLoops program(seed + 2000000, float32, std::array{5, 17, 70}[seed % 3]);
+    const Exprs& inputs = program.inputs();
+    const Exprs outputs = flatten(
+        std::pair{program.outputs(), grad(summary(program.outputs()), Exprs(inputs.begin(), inputs.begin() + 5))});
+    const Tensors arguments = program.arguments(seed % 3 != 2 && loops_of(program.outputs()).size() <= 2);
+    for_each_grid([&](const Configuration& way) { expect_agreement(inputs, outputs, arguments, 2e-3, {way}); });
   });
 }
 

@@ -2,6 +2,7 @@
 // code.
 #include "core/checks.hpp"
 #include "gyre/core/heads.hpp"
+#include "support/grids.hpp"
 
 namespace gyre::testing {
 namespace {
@@ -140,7 +141,7 @@ class RandomHeads {
 
 std::vector<Configuration> ways_to_run() {
   std::vector<Configuration> all;
-  for (const int threads : {1, 2, 8})
+  for (const int threads : {1, 8})
     all.push_back({"on " + std::to_string(threads) + " threads", {.device = tested_device(), .threads = threads}});
   all.push_back({"interpreted", {.device = tested_device(), .threads = 3, .passes = {.generate_code = false}}});
   all.push_back(
@@ -170,7 +171,7 @@ TEST(RandomHeads, EveryPlanGivesTheReferencesValues) {
     const std::int64_t steps = is_simulated ? 3 : seed % 8 == 7 ? 18 : std::array{0, 16, 37, 50, 5}[seed % 5];
     const Tensors arguments = cell.arguments(steps, 1 + seed % 3);
     const Tensors expected = compile(cell.inputs, outputs, {.device = Device::reference()}).call(arguments);
-    for (const Configuration& way : ways_to_run()) {
+    const auto check = [&](const Configuration& way) {
       const Tensors actual = compile(cell.inputs, outputs, way.options).call(arguments);
       for (std::size_t i = 0; i < expected.size(); ++i) {
         // A gradient is a sum of terms that may cancel, so its error goes with the largest.
@@ -178,7 +179,9 @@ TEST(RandomHeads, EveryPlanGivesTheReferencesValues) {
         for (const float value : expected[i].values<float>()) largest = std::max<double>(largest, std::abs(value));
         ASSERT_TRUE(close(actual[i], expected[i], 1e-4 * largest)) << "output " << i << ", " << way.name;
       }
-    }
+    };
+    std::ranges::for_each(ways_to_run(), check);
+    for_each_grid(check);
   });
 }
 

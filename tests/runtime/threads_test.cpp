@@ -8,6 +8,8 @@
 
 #include "gyre/layers/layers.hpp"
 #include "runtime/cpu/parallel.hpp"
+#include "runtime/estimate.hpp"
+#include "support/grids.hpp"
 #include "support/training_graph.hpp"
 
 namespace gyre::testing {
@@ -96,6 +98,56 @@ TEST(Pool, AForkedChildHasThreadsOfItsOwn) {
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
   EXPECT_TRUE(sum.is_right());
+}
+
+TEST(Grid, OneToSixtyFourThreadsAgree) {
+  for (const bool ragged : {false, true}) {
+    LSTM cell(Options{{"size", 272}, {"bidirectional", true}});
+    Dense head(600);
+    TrainingGraph model([&](const NeuralVariable& x) { return head(cell(x)); }, 130, ragged);
+    const std::vector<Tensor> arguments = model.arguments(6, 13);
+    const std::vector<Tensor> expected =
+        compile(model.inputs, model.outputs, {.device = Device::reference()}).call(arguments);
+    for (const int threads : {1, 2, 3, 5, 8, 17, 32, 64}) {
+      const std::vector<Tensor> actual = compile(model.inputs, model.outputs, {.threads = threads}).call(arguments);
+      for (std::size_t i = 0; i < actual.size(); ++i)
+        EXPECT_TRUE(close(actual[i], expected[i], 1e-3)) << "output " << i << " on " << threads << " threads";
+    }
+  }
+}
+
+TEST(Grid, TeamsTakeRaggedRowsThroughManyChunks) {
+  GRU cell(Options{{"size", 40}, {"layers", 2}, {"dropout", 0.2}});
+  Dense head(50);
+  TrainingGraph model([&](const NeuralVariable& x) { return softmax(head(cell(x))); }, 7, true);
+  for_each_grid([&](const Configuration& way) {
+    SCOPED_TRACE(way.name);
+    const Function function = compile(model.inputs, model.outputs, way.options);
+    for (const Sizes& s : std::vector<Sizes>{{260, 11}, {3, 1}, {0, 2}, {9, 4}})
+      model.expect_agreement(function, s[0], s[1]);
+  });
+}
+
+Estimate estimate_for(const TrainingGraph& model, int threads, std::int64_t steps, std::int64_t batch) {
+  const Function function = compile(model.inputs, model.outputs, {.threads = threads, .profile = true});
+  function.call(model.arguments(steps, batch));
+  return estimate_of_last_call(function);
+}
+
+TEST(Grid, MoreThreadsThanRowsStillShortenTheCriticalPath) {
+  LSTM cell(512);
+  const TrainingGraph model([&](const NeuralVariable& x) { return cell(x); }, 64, false);
+  const Estimate eight = estimate_for(model, 8, 20, 8);
+  const Estimate thirty_two = estimate_for(model, 32, 20, 8);
+  EXPECT_LT(thirty_two.path, 0.6 * eight.path);
+  EXPECT_EQ(thirty_two.work, eight.work);
+}
+
+TEST(Grid, TheDirectionsOfOneRowRunAtOnce) {
+  GRU cell(Options{{"size", 32}, {"bidirectional", true}});
+  TrainingGraph model([&](const NeuralVariable& x) { return cell(x); }, 4, false);
+  EXPECT_LT(estimate_for(model, 2, 500, 1).path, 0.7 * estimate_for(model, 1, 500, 1).path);
+  model.expect_agreement(compile(model.inputs, model.outputs, {.threads = 2}), 500, 1);
 }
 
 }  // namespace

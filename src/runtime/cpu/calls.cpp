@@ -10,9 +10,6 @@
 namespace gyre::cpu {
 namespace {
 
-/// A multiple of every target's panel width.
-constexpr std::int64_t column_grain = 64;
-
 /// For operands whose lines are not evenly spaced across rows.
 void row_by_row(const Call& call, std::int64_t cursor, std::int64_t rows) {
   Call one = call;
@@ -25,9 +22,9 @@ void row_by_row(const Call& call, std::int64_t cursor, std::int64_t rows) {
 
 void split_product(const Call& call, std::int64_t cursor, std::int64_t rows) {
   in_parallel(call.threads, [&](int part) {
-    const std::int64_t begin = part_begin(call.width, part, call.threads, column_grain);
+    const std::int64_t begin = part_begin(call.width, part, call.threads, call.panel_width);
     Call own = call;
-    own.width = part_begin(call.width, part + 1, call.threads, column_grain) - begin;
+    own.width = part_begin(call.width, part + 1, call.threads, call.panel_width) - begin;
     own.weights += begin * call.depth;
     own.out.data += begin;
     if (own.in[1].data != nullptr) own.in[1].data += begin;
@@ -164,18 +161,13 @@ class CallMaker {
     return call_;
   }
 
-  int team_for(std::int64_t height) const {
-    return useful_threads(
-        product_cycles(std::max<std::int64_t>(2, settings_.max_rows * height), call_.depth, call_.width) * 3,
-        settings_.team);
-  }
-
   Call product() {
     const ProductKernels& kernels = settings_.product_kernels;
     call_.depth = operands_[0].width;
     const bool narrow = kernels.is_narrow(call_.depth, call_.width);
     over_lines(narrow ? kernels.narrow_product : kernels.product, result_.height, result_.width);
-    call_.threads = call_.kernel == kernels.product ? team_for(result_.height) : 1;
+    call_.threads = call_.kernel == kernels.product ? settings_.column_threads : 1;
+    call_.panel_width = kernels.panel_width;
     if (call_.threads > 1) wrap(call_, split_product);
     return call_;
   }
@@ -185,7 +177,7 @@ class CallMaker {
     call_.depth = result_.height;
     if (!join_rows(operands_[0].height, false)) {
       wrap(call_, row_by_row);
-    } else if (call_.threads = team_for(operands_[0].height); call_.threads > 1) {
+    } else if (call_.threads = settings_.column_threads; call_.threads > 1) {
       wrap(call_, split_outer_product);
     }
     return call_;

@@ -18,20 +18,13 @@ struct CallSettings {
   const ProductKernels& product_kernels;
   /// The most rows that the call is given at once.
   std::int64_t max_rows;
-  /// The threads that may share one product.
-  int team;
+  /// The threads that are to divide a product's columns, if its operands allow that.
+  int column_threads;
 };
 
 /// Chooses the kernel for an instruction and says how it walks its operands, which keep their positions.
 Call make_call(const RowInstruction& instruction, const BoundView& result, std::span<const BoundView> operands,
                std::span<const Repeat> repeats, const CallSettings& settings);
-
-/// A rough count of processor cycles, for deciding on threads.
-inline double product_cycles(std::int64_t lines, std::int64_t depth, std::int64_t columns) {
-  constexpr double multiply_adds_per_cycle = 16;
-  return static_cast<double>(lines) * static_cast<double>(depth) * static_cast<double>(columns) /
-         multiply_adds_per_cycle;
-}
 
 /// Runs `call.inner` on `call.threads` parts of the result, each with its own piece of `call.scratch`.
 void split_outer_product(const Call& call, std::int64_t cursor, std::int64_t rows);

@@ -30,7 +30,8 @@ class CpuExecutable : public Executable {
         profiles(options.profile) {
     const Passes& passes = options.passes;
     const Target target{.blocks_for_caches = true,
-                        .fuses = passes.generate_code && generates_code() ? can_generate : nullptr};
+                        .fuses = passes.generate_code && generates_code() ? can_generate : nullptr,
+                        .overlaps_loops = threads > 1};
     program_ = optimise(std::move(program), passes, target);
     const std::size_t outputs = program_.results.size() - program_.updated.size();
     for (std::size_t i = 0; i < program_.results.size(); ++i) {
@@ -127,6 +128,7 @@ class CpuWorkspace : public Workspace {
   void run(std::span<const Tensor> inputs) override {
     const FlushDenormals flush;
     for (Slot* slot : kept_) slots_.release(*slot);
+    context_.estimate = {};
     bind(inputs);
     tasks_.run();
     if (!program_.updated.empty()) apply_updates();
@@ -148,6 +150,7 @@ class CpuWorkspace : public Workspace {
   const Tensor& output(std::size_t index) const override { return outputs_[index]->tensor; }
 
   std::vector<ProfileEntry> profile() const override { return {context_.profile.begin(), context_.profile.end()}; }
+  Estimate estimate() const override { return context_.estimate; }
 
  private:
   struct Input {

@@ -108,6 +108,9 @@ struct Call {
   /// For a kernel that calls another.
   Kernel inner = nullptr;
   int threads = 1;
+  std::int64_t panel_width = 1;
+  /// A team's leader makes this call for all the rows, and the team divides its columns.
+  bool is_split = false;
   Kernel repeated = nullptr;
   std::span<const Repeat> repeats;
   TensorSide tensor;

@@ -76,7 +76,13 @@ class NodeTask : public Task {
   }
 
  protected:
-  virtual void evaluate(const Evaluation& evaluation) { node_.op->evaluate(evaluation); }
+  virtual void evaluate(const Evaluation& evaluation) {
+    node_.op->evaluate(evaluation);
+    if (!node_.op->traits.view) note_cost(static_cast<double>(evaluation.result.size()), 1);
+  }
+  void note_cost(double cycles, int threads) {
+    if (context_.profiles) context_.estimate += evenly_shared(cycles, 0, threads);
+  }
 
   Context& context_;
 
@@ -119,6 +125,7 @@ class OuterSumTask : public NodeTask {
         kernels.has_threads ? 1 : useful_threads(product_cycles(lines, call.depth, call.width), context_.threads);
     call.scratch = context_.scratch_for(0, call.threads * outer_scratch_size);
     split_outer_product(call, 0, lines);
+    note_cost(product_cycles(lines, call.depth, call.width), call.threads);
   }
 };
 
@@ -134,6 +141,7 @@ class DivisibleTask : public NodeTask {
     // Rough costs: a random draw is arithmetic, and the other ops only move elements.
     const double cycles = &op == &op::uniform ? 8 * moved : moved / 3;
     const int parts = useful_threads(cycles, context_.threads);
+    note_cost(cycles, parts);
     if (parts == 1) return op.evaluate(e);
     // Every share checks the same operands, so the first speaks for all.
     std::exception_ptr failure;

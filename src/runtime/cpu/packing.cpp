@@ -52,12 +52,16 @@ void PackedWeights::adopt(const Tensor& packed) {
   is_packed_ = true;
 }
 
-const float* PackedWeights::current(int threads) {
+const float* PackedWeights::current(int threads, Estimate* cost) {
   for (Piece& piece : pieces_) {
     is_packed_ = is_packed_ && piece.stamp == piece.source->stamp;
     piece.stamp = piece.source->stamp;
   }
-  if (!is_packed_) pack(threads);
+  if (!is_packed_) {
+    pack(threads);
+    const auto floats = static_cast<double>(packed_.size());
+    if (cost != nullptr) *cost += evenly_shared(0, 8 * floats, useful_threads(floats / 2, threads));
+  }
   is_packed_ = true;
   return elements<float>(packed_);
 }

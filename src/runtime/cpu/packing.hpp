@@ -6,6 +6,7 @@
 #include "compile/rows/row_plan.hpp"
 #include "runtime/cpu/kernels.hpp"
 #include "runtime/cpu/slots.hpp"
+#include "runtime/estimate.hpp"
 
 namespace gyre::cpu {
 
@@ -20,8 +21,8 @@ class PackedWeights {
  public:
   PackedWeights(const ProductWeights& weights, Slots& slots, const ProductKernels& kernels);
 
-  /// Packs again if a tensor that the matrix is made of may have changed.
-  const float* current(int threads);
+  /// Packs again if a tensor that the matrix is made of may have changed, and then adds to `cost`.
+  const float* current(int threads, Estimate* cost = nullptr);
   /// The memory, which copies of this object share until they pack again.
   const Tensor& packed() const { return packed_; }
   void adopt(const Tensor& packed);

@@ -3,13 +3,9 @@
 #include <algorithm>
 #include <cstdint>
 
-namespace gyre::cpu {
+#include "runtime/cpu/cost_model.hpp"
 
-/// How many threads pay for themselves on work of about so many processor cycles.
-inline int useful_threads(double cycles, int threads) {
-  constexpr double min_cycles_per_thread = 12000;
-  return static_cast<int>(std::clamp(cycles / min_cycles_per_thread, 1.0, static_cast<double>(threads)));
-}
+namespace gyre::cpu {
 
 /// Where part `part` of `parts` begins, if parts begin at multiples of `grain`.
 inline std::int64_t part_begin(std::int64_t count, std::int64_t part, std::int64_t parts, std::int64_t grain = 1) {

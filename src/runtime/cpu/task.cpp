@@ -1,11 +1,23 @@
 #include "runtime/cpu/task.hpp"
 
 #include <algorithm>
+#include <functional>
 
 namespace gyre::cpu {
 namespace {
 
 bool is_released(const Expr& x) { return !made_by(x, op::constant) && !is_integer_scalar(x); }
+
+/// Stands for a loop that runs together with an earlier one.
+class DoneByEarlierTask : public Task {
+ public:
+  void run() override {}
+};
+
+std::unique_ptr<Task> make_task(const ScheduleItem& item, Context& context) {
+  if (item.rows) return make_row_task(*item.rows, context);
+  return item.node->op == &op::loop ? make_loop_task(item, context) : make_node_task(item, context);
+}
 
 }  // namespace
 
@@ -43,15 +55,18 @@ bool may_take(const ScheduleItem& item, const Expr& x) {
 }
 
 TaskList::TaskList(const std::vector<ScheduleItem>& items, Context& context) : slots_(context.slots) {
-  for (const ScheduleItem& item : items) {
-    Entry& entry = entries_.emplace_back();
-    if (item.rows) {
-      entry.task = make_row_task(*item.rows, context);
-    } else {
-      entry.task = item.node->op == &op::loop ? make_loop_task(item, context) : make_node_task(item, context);
-    }
-    for (const Expr& x : item.last_uses) {
-      if (is_released(x)) entry.released.push_back(&slots_[x]);
+  for (auto first = items.begin(), end = first; first != items.end(); first = end) {
+    end = std::find_if_not(first + 1, items.end(), std::mem_fn(&ScheduleItem::is_beside_previous));
+    for (auto item = first; item != end; ++item) {
+      Entry& entry = entries_.emplace_back();
+      if (item == first) {
+        entry.task = end - first > 1 ? make_independent_loops({first, end}, context) : make_task(*first, context);
+      } else {
+        entry.task = std::make_unique<DoneByEarlierTask>();
+      }
+      for (const Expr& x : item->last_uses) {
+        if (is_released(x)) entry.released.push_back(&slots_[x]);
+      }
     }
   }
 }

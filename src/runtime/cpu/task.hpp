@@ -9,6 +9,7 @@
 #include "gyre/runtime/function.hpp"
 #include "runtime/cpu/codegen/generated_code.hpp"
 #include "runtime/cpu/packing.hpp"
+#include "runtime/estimate.hpp"
 
 namespace gyre::cpu {
 
@@ -41,6 +42,8 @@ struct Context {
   Slots slots;
   std::map<WeightsKey, PackedWeights> weights;
   std::deque<ProfileEntry> profile;
+  /// Of the latest run, if profiling.
+  Estimate estimate;
   /// Each thread's memory for whichever task is running.
   std::vector<Tensor> scratch;
 
@@ -122,5 +125,7 @@ bool may_take(const ScheduleItem& item, const Expr& x);
 std::unique_ptr<Task> make_node_task(const ScheduleItem& item, Context& context);
 std::unique_ptr<Task> make_loop_task(const ScheduleItem& item, Context& context);
 std::unique_ptr<Task> make_row_task(const RowPlan& plan, Context& context);
+/// For items that `ScheduleItem::is_beside_previous` joins.
+std::unique_ptr<Task> make_independent_loops(std::span<const ScheduleItem> items, Context& context);
 
 }  // namespace gyre::cpu

@@ -1,4 +1,4 @@
-#include "runtime/cpu/batch_rows.hpp"
+#include "runtime/cpu/rows/batch_rows.hpp"
 
 #include <algorithm>
 #include <numeric>

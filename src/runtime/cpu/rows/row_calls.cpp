@@ -1,6 +1,7 @@
-#include "runtime/cpu/row_calls.hpp"
+#include "runtime/cpu/rows/row_calls.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/messages/message.hpp"
 
@@ -28,10 +29,13 @@ std::byte* find_chunk(const TensorSide& side, const RowCalls::Chunk& chunk) {
 
 }  // namespace
 
-RowCalls::RowCalls(const RowPlan& plan, const RowLayout& layout, Context& context, int worker)
-    : plan_(plan), layout_(layout), context_(context), worker_(worker) {
+RowCalls::RowCalls(const RowPlan& plan, const RowLayout& layout, Context& context, int part, int member)
+    : plan_(plan), layout_(layout), context_(context), part_(part), member_(member) {
+  if (layout.interval > 1) checkpoint_steps_.resize(static_cast<std::size_t>(layout.rows_at_once));
+  if (part + member > 0) return;
+  for (const RowAccumulator& sum : plan.accumulators) accumulated_.push_back(&context.slots[sum.result]);
   // The threads do alike, so the first stands for all.
-  if (!context.profiles || worker != 0) return;
+  if (!context.profiles) return;
   profile_.resize(plan.instructions.size());
   for (std::size_t i = 0; i < plan.instructions.size(); i = region_end(plan, i)) {
     const std::string phase = plan.loop != nullptr ? message(to_string(plan.instructions[i].phase), ": ") : "";
@@ -40,7 +44,7 @@ RowCalls::RowCalls(const RowPlan& plan, const RowLayout& layout, Context& contex
 }
 
 void RowCalls::bind(const Places& places) {
-  places_ = places;
+  if (std::exchange(places_, places) == places) return;
   stages_.clear();
   calls_.clear();
   origins_.clear();
@@ -70,31 +74,37 @@ void RowCalls::bind(const Places& places) {
   for (const RowLayout::Stage& stage : layout_.stages) {
     if (!is_stepwise(stage.phase)) bind_stage(stage, 0);
   }
-  const int member = worker_ % layout_.crew;
-  for (std::int64_t group = plan_.groups * member / layout_.crew; group < plan_.groups * (member + 1) / layout_.crew;
-       ++group) {
+  const auto first_group = [&](int member) { return plan_.groups * member / layout_.grid.team; };
+  const bool has_all = !layout_.grid.shares_groups;
+  for (std::int64_t group = has_all ? 0 : first_group(member_);
+       group < (has_all ? plan_.groups : first_group(member_ + 1)); ++group) {
     for (const RowLayout::Stage& stage : layout_.stages) {
       if (is_stepwise(stage.phase)) bind_stage(stage, group);
     }
   }
 }
 
-BoundView RowCalls::bind(const RowView& view, std::int64_t group, Lines& destination) {
+BoundView RowCalls::bind(const RowView& view, RowPhase phase, std::int64_t group, Lines& destination) {
   Slots& slots = context_.slots;
   const auto index = static_cast<std::size_t>(view.buffer);
   const RowBuffer& buffer = plan_.buffers[index];
   const std::int64_t row_stride = has_rows(buffer.storage) ? layout_.sizes[index] : 0;
-  const std::int64_t offset = slots.size(view.offset)() + group * view.group_stride;
+  std::int64_t offset = slots.size(view.offset)() + group * view.group_stride;
+  // The cursor finds the member's rows in the other buffers.
+  if (is_stepwise(phase) && !moves_with_chunk(buffer.storage) && !layout_.grid.shares_groups)
+    offset += layout_.first_step_row(member_) * row_stride;
   const Slot* slot = buffer.tensor.defined() ? &slots[buffer.tensor] : nullptr;
   for (const RowAccumulator& accumulator : plan_.accumulators) {
-    if (worker_ == 0 && accumulator.buffer == view.buffer) slot = &slots[accumulator.result];
+    if (part_ + member_ == 0 && accumulator.buffer == view.buffer) slot = &slots[accumulator.result];
   }
-  const bool is_shared = buffer.storage == Storage::chunk || buffer.storage == Storage::state;
-  float* data =
-      slot != nullptr ? nullptr : (is_shared ? places_.shared : places_.own) + layout_.offsets[index] + offset;
+  float* memory = places_.shared;
+  if (buffer.storage == Storage::accumulator && layout_.is_per_member[index]) memory = places_.own;
+  if (buffer.storage == Storage::tile || buffer.storage == Storage::history)
+    memory = is_stepwise(phase) ? step_memory() : places_.own;
+  float* data = slot != nullptr ? nullptr : memory + layout_.offsets[index] + offset;
   if (slot != nullptr) tensor_patches_.push_back({&destination, slot, offset, row_stride});
   if (buffer.storage == Storage::history)
-    history_patches_[static_cast<std::size_t>(group)].push_back({&destination, data - places_.own});
+    history_patches_[static_cast<std::size_t>(group)].push_back({&destination, data - memory});
   if (buffer.storage == Storage::chunk) chunk_patches_[index].push_back({&destination, offset});
   return {{data, moves_with_chunk(buffer.storage) ? row_stride : 0, row_stride, slots.size(view.line_stride)()},
           slots.size(view.height)(),
@@ -117,7 +127,8 @@ void RowCalls::bind_region(std::size_t first, std::int64_t group) {
   const RowInstruction& instruction = plan_.instructions[first];
   const GeneratedRegion& region = context_.code.starting_at(instruction);
   std::vector<Lines>& views = region_views_.emplace_back(region.views.size() + 1);
-  for (std::size_t i = 0; i < region.views.size(); ++i) views[i] = bind(region.views[i], group, views[i]).lines;
+  for (std::size_t i = 0; i < region.views.size(); ++i)
+    views[i] = bind(region.views[i], instruction.phase, group, views[i]).lines;
   calls_.push_back(
       {.kernel = region.kernel, .lines = context_.slots.size(extent_of(instruction).height)(), .views = views.data()});
   origins_.push_back({.instruction = first,
@@ -150,16 +161,19 @@ void RowCalls::bind_instruction(std::size_t position, std::int64_t group, std::i
   Origin& origin = origins_.emplace_back(Origin{position});
   const std::size_t count = instruction.operands.size();
   std::array<BoundView, 3> operands;
-  for (std::size_t i = 0; i < count; ++i) operands[i] = bind(instruction.operands[i], group, call.in[i]);
+  for (std::size_t i = 0; i < count; ++i)
+    operands[i] = bind(instruction.operands[i], instruction.phase, group, call.in[i]);
   // An accumulation may read its result as one more operand.
-  if (instruction.op == RowOp::accumulate) bind(instruction.result, group, call.in[count]);
-  const BoundView result = bind(instruction.result, group, call.out);
+  if (instruction.op == RowOp::accumulate) bind(instruction.result, instruction.phase, group, call.in[count]);
+  const BoundView result = bind(instruction.result, instruction.phase, group, call.out);
 
   const ProductKernels& products = context_.products.for_instruction(plan_, instruction);
   origin.offset = weights_offset(instruction, group);
   call = make_call(instruction, result, std::span(operands).first(count), repeats_of(instruction),
-                   {context_.row_kernels, products, max_rows, layout_.team});
-  call.scratch = places_.own + layout_.outer_scratch_offset;
+                   {context_.row_kernels, products, max_rows, std::max(1, layout_.column_threads[position])});
+  call.is_split = layout_.column_threads[position] > 0;
+  call.scratch =
+      call.is_split ? places_.shared + layout_.team_scratch_offset : places_.own + layout_.outer_scratch_offset;
 
   const Transfer& transfer = instruction.transfer;
   if (!transfer.tensor.defined()) return;
@@ -171,7 +185,7 @@ void RowCalls::bind_instruction(std::size_t position, std::int64_t group, std::i
                  .stored_in_reverse = transfer.stored_in_reverse,
                  .is_private = transfer.is_private,
                  .is_row_major = transfer.is_row_major,
-                 .map = instruction.phase == RowPhase::checkpoint ? places_.checkpoints : places_.chunk};
+                 .map = instruction.phase == RowPhase::checkpoint ? &checkpoint_map_ : places_.chunk};
   origin = {position, group * instruction.result.group_stride, &slots[transfer.tensor],
             transfer.initial.defined() ? &slots[transfer.initial] : nullptr};
   if (plan_.loop == nullptr || (instruction.phase != RowPhase::before && instruction.phase != RowPhase::after)) return;
@@ -208,13 +222,22 @@ void RowCalls::point_at_chunk(const Chunk& chunk) {
   }
 }
 
-void RowCalls::point_at_history(std::int64_t group, std::int64_t cursor) {
+void RowCalls::point_at_interval(std::int64_t group, std::int64_t checkpoint, std::int64_t cursor,
+                                 const std::int64_t* rows) {
+  std::ranges::fill(checkpoint_steps_, checkpoint);
+  checkpoint_map_ = {checkpoint_steps_.data(), rows};
   for (const BufferPatch& patch : history_patches_[static_cast<std::size_t>(group)])
-    patch.lines->data = places_.own + (patch.offset - cursor * patch.lines->advance);
+    patch.lines->data = step_memory() + (patch.offset - cursor * patch.lines->advance);
 }
 
-void RowCalls::run_timed(const Stage& stage, std::int64_t cursor, std::int64_t rows) const {
-  for (const Call& call : stage.calls) {
+float* RowCalls::accumulator(const RowAccumulator& sum) const {
+  const auto buffer = static_cast<std::size_t>(sum.buffer);
+  if (!accumulated_.empty()) return elements<float>(accumulated_[&sum - plan_.accumulators.data()]->tensor);
+  return member_ == 0 || layout_.is_per_member[buffer] ? places_.own + layout_.offsets[buffer] : nullptr;
+}
+
+void RowCalls::run_timed(std::span<const Call> calls, std::int64_t cursor, std::int64_t rows) const {
+  for (const Call& call : calls) {
     const Stopwatch stopwatch(profile_[origin_of(call).instruction]);
     call.kernel(call, cursor, rows);
   }

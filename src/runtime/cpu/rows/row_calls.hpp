@@ -4,15 +4,15 @@
 #include <vector>
 
 #include "runtime/cpu/calls.hpp"
-#include "runtime/cpu/row_layout.hpp"
+#include "runtime/cpu/rows/row_layout.hpp"
 #include "runtime/cpu/task.hpp"
 
 namespace gyre::cpu {
 
-/// A row program bound to one worker's memory: a `Call` for each region, and for each instruction outside them.
+/// A row program bound to one thread's memory: a `Call` for each region, and for each instruction outside them.
 class RowCalls {
  public:
-  /// The calls of a stage. A stepwise one has them once for each of the worker's groups.
+  /// The calls of a stage. A stepwise one has them once for each of the thread's groups.
   struct Stage {
     RowPhase phase;
     std::int64_t group;
@@ -20,13 +20,14 @@ class RowCalls {
     std::span<Call> calls;
   };
 
-  /// Where the worker's buffers are, and the maps that its loads and stores follow.
+  /// Where the thread's buffers are, and the map that its loads and stores follow.
   struct Places {
-    float* own;
-    /// Its crew's, which has the states and the chunk.
-    float* shared;
-    const RowMap* chunk;
-    const RowMap* checkpoints;
+    float* own = nullptr;
+    /// Its leader's, which has the states and the chunk.
+    float* shared = nullptr;
+    const RowMap* chunk = nullptr;
+
+    bool operator==(const Places&) const = default;
   };
 
   /// A chunk's rows go from its lowest step to its highest, whichever way the loop runs.
@@ -40,8 +41,9 @@ class RowCalls {
     bool are_adjacent_in_private = false;
   };
 
-  RowCalls(const RowPlan& plan, const RowLayout& layout, Context& context, int worker);
+  RowCalls(const RowPlan& plan, const RowLayout& layout, Context& context, int part, int member);
 
+  /// Makes the calls anew, if the places have changed.
   void bind(const Places& places);
   /// For each run: tensors and packed weights may have moved. `weights` has an entry for each instruction.
   void find_tensors(std::span<const float* const> weights);
@@ -49,8 +51,10 @@ class RowCalls {
   void point_at_rows(std::int64_t first_row);
   /// Finds the tensors that hold this chunk in one piece, and has the buffers that may be those tensors lie there.
   void point_at_chunk(const Chunk& chunk);
-  /// Has the history begin at this row of the chunk.
-  void point_at_history(std::int64_t group, std::int64_t cursor);
+  /// For the interval from this checkpoint, whose history begins at row `cursor` of the chunk.
+  void point_at_interval(std::int64_t group, std::int64_t checkpoint, std::int64_t cursor, const std::int64_t* rows);
+  /// The thread's copy of an accumulator, or null if it has none.
+  float* accumulator(const RowAccumulator& sum) const;
 
   std::span<const Stage> stages() const { return stages_; }
   std::span<const Call> calls() const { return calls_; }
@@ -58,9 +62,9 @@ class RowCalls {
     return plan_.instructions[origin_of(call).instruction];
   }
 
-  void run(const Stage& stage, std::int64_t cursor, std::int64_t rows) const {
-    if (!profile_.empty()) return run_timed(stage, cursor, rows);
-    for (const Call& call : stage.calls) call.kernel(call, cursor, rows);
+  void run(std::span<const Call> calls, std::int64_t cursor, std::int64_t rows) const {
+    if (!profile_.empty()) return run_timed(calls, cursor, rows);
+    for (const Call& call : calls) call.kernel(call, cursor, rows);
   }
   bool is_timed() const { return !profile_.empty(); }
 
@@ -98,8 +102,10 @@ class RowCalls {
   };
 
   const Origin& origin_of(const Call& call) const { return origins_[static_cast<std::size_t>(&call - calls_.data())]; }
-  void run_timed(const Stage& stage, std::int64_t cursor, std::int64_t rows) const;
-  BoundView bind(const RowView& view, std::int64_t group, Lines& destination);
+  void run_timed(std::span<const Call> calls, std::int64_t cursor, std::int64_t rows) const;
+  BoundView bind(const RowView& view, RowPhase phase, std::int64_t group, Lines& destination);
+  /// Has the buffers of the steps, which a team shares unless each member has its own groups.
+  float* step_memory() const { return layout_.grid.shares_groups ? places_.own : places_.shared; }
   void bind_region(std::size_t first, std::int64_t group);
   void bind_instruction(std::size_t position, std::int64_t group, std::int64_t max_rows);
   std::span<const Repeat> repeats_of(const RowInstruction& instruction);
@@ -109,8 +115,13 @@ class RowCalls {
   const RowPlan& plan_;
   const RowLayout& layout_;
   Context& context_;
-  int worker_;
-  Places places_{};
+  int part_;
+  int member_;
+  Places places_;
+  std::vector<Slot*> accumulated_;
+  /// Its steps are the numbers of checkpoints.
+  RowMap checkpoint_map_;
+  std::vector<std::int64_t> checkpoint_steps_;
 
   std::vector<Stage> stages_;
   std::vector<Call> calls_;
@@ -119,7 +130,7 @@ class RowCalls {
   std::deque<std::vector<Lines>> region_views_;
   std::deque<std::vector<Repeat>> repeats_;
   std::vector<TensorPatch> tensor_patches_;
-  /// For each group, with offsets from the worker's memory; and for each buffer, with offsets from its start.
+  /// For each group, with offsets from `step_memory`; and for each buffer, with offsets from its start.
   std::vector<std::vector<BufferPatch>> history_patches_;
   std::vector<std::vector<BufferPatch>> chunk_patches_;
   std::vector<ChunkTransfer> transfers_;
