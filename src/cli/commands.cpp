@@ -11,7 +11,7 @@ std::vector<CommandEntry> all_commands() {
       {"predict", "Write a trained model's outputs for a file, as JSON Lines", make_predict_command()},
       {"generate", "Sample text from a language model", make_generate_command()},
       {"export", "Write a trained model in another tool's format", make_export_command()},
-      {"import", "Make a model file from RTNeural's or GuitarML's JSON", make_import_command()},
+      {"import", "Make a model file from ONNX, or from RTNeural's or GuitarML's JSON", make_import_command()},
       {"report", "Compare runs", make_report_command()},
       {"ensemble", "Join trained models into one that gives their mean", make_ensemble_command()},
       {"schema", "Print every option of a config", make_schema_command()},

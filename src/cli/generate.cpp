@@ -1,8 +1,10 @@
 #include <algorithm>
+#include "model/file/saved_model.hpp"
 
 #include "cli/commands.hpp"
 #include "cli/model_arguments.hpp"
 #include "cli/predict/predict_sequences.hpp"
+#include "core/messages/message.hpp"
 #include "data/known_form.hpp"
 #include "gyre/model/model.hpp"
 
@@ -27,6 +29,7 @@ class Generate : public Command {
     context.require_cpu("generate");
     options_.seed = static_cast<std::uint64_t>(seed_);
     const Model model = Model::load(model_, {.threads = std::max(1, context.hardware.threads)});
+    if (model.outputs().empty()) fail<InputError>(model_, ": ", why_only_by_name());
     options_.prompt = KnownForm(model.signature().inputs.at(0).labels, model.signature().text_unit)(options_.prompt);
     CommandContext::print(options_.prompt + model.generate(options_) + '\n');
     return 0;

@@ -1,6 +1,8 @@
+#include "exchange/onnx_import/import.hpp"
 #include "cli/commands.hpp"
 #include "cli/model_arguments.hpp"
 #include "core/messages/message.hpp"
+#include "data/words.hpp"
 #include "exchange/audio/formats.hpp"
 #include "train/saved_network.hpp"
 #include "train/weights.hpp"
@@ -11,14 +13,22 @@ namespace {
 class Import : public Command {
  public:
   void declare(Arguments& arguments) override {
-    arguments.add("FILE", file_, "A model in RTNeural's or GuitarML's JSON, or a state dict as JSON",
+    arguments.add("FILE", file_, "An .onnx file, a model in RTNeural's or GuitarML's JSON, or a state dict as JSON",
                   {.required = true});
     arguments.add("-o,--output", output_, "The model file to write", {.required = true, .placeholder = "MODEL"});
+    arguments.add("--shape", onnx_.shapes, "For ONNX: the sizes of an input's axes; a word keeps one free",
+                  {.placeholder = "INPUT=1,576"});
+    arguments.add("--constant", onnx_.constants, "For ONNX: a value that takes the place of an input",
+                  {.placeholder = "INPUT=16000"});
+    arguments.add("--state", onnx_.states, "For ONNX: makes a stream, in which that output is that input's next value",
+                  {.placeholder = "INPUT=OUTPUT"});
     arguments.add_quiet();
   }
 
   int run(const CommandContext& context) override {
     check_output_path(output_, {file_});
+    const bool has_onnx_flag = !onnx_.shapes.empty() || !onnx_.constants.empty() || !onnx_.states.empty();
+    if (lower_case(file_).ends_with(".onnx") || has_onnx_flag) return run_onnx(context);
     const ImportedModel imported = import_audio_model(file_);
     const Options root(Json{{"model", imported.layers}, {"loss", "mse"}}, file_);
     const Registry builtins;
@@ -36,8 +46,20 @@ class Import : public Command {
   }
 
  private:
+  int run_onnx(const CommandContext& context) const {
+    const OnnxImport imported = import_onnx(file_, onnx_);
+    save_model(output_, imported.model);
+    for (const std::string& warning : imported.warnings) CommandContext::warn(warning);
+    std::int64_t count = 0;
+    for (const Variable& weight : imported.model.weights) count += weight.value().size();
+    context.note(message("wrote a model of ", count, " weights to ", output_));
+    for (const std::string& note : imported.notes) context.note(note);
+    return 0;
+  }
+
   std::string file_;
   std::string output_;
+  OnnxImportOptions onnx_;
 };
 
 }  // namespace

@@ -35,6 +35,7 @@ Model::State::State(SavedModel model, const ModelOptions& options)
 }
 
 const Predictor& Model::State::predictor() {
+  if (saved.outputs.empty()) fail<InputError>(why_only_by_name());
   if (saved.decoder) fail<InputError>("the model writes its output a token at a time; use decode");
   const std::scoped_lock lock(mutex_);
   if (!predictor_) predictor_ = compile_predictor(saved, hardware);
@@ -54,8 +55,14 @@ const CompiledDecoder& Model::State::decoder() {
   return *decoder_;
 }
 
+const NamedRunner& Model::State::named_runner() {
+  const std::scoped_lock lock(mutex_);
+  if (!named_runner_) named_runner_.emplace(saved, hardware);
+  return *named_runner_;
+}
+
 Model Model::load(const std::filesystem::path& path, const ModelOptions& options) {
-  return Model(std::make_shared<State>(load_model(path.string()), options));
+  return Model(std::make_shared<State>(load_any_model(path.string()), options));
 }
 
 Model Model::from_bytes(std::span<const std::byte> bytes, const ModelOptions& options) {
@@ -82,7 +89,13 @@ std::map<std::string, Tensor> Model::predict(const std::map<std::string, Tensor>
   return results;
 }
 
+std::map<std::string, Tensor> Model::run(const std::map<std::string, Tensor>& inputs) const {
+  if (state_->saved.named_call.empty() || state_->named_runner().are_sequences(inputs)) return predict(inputs);
+  return state_->named_runner().run(inputs);
+}
+
 Tensor Model::predict(const Tensor& input) const {
+  if (outputs().empty()) fail<InputError>(why_only_by_name());
   if (signature().inputs.size() != 1 || outputs().size() != 1)
     fail("predict: the model has several inputs or outputs; give its inputs by name");
   return predict(std::map<std::string, Tensor>{{signature().inputs[0].name, input}}).at(outputs()[0].name);

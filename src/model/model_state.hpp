@@ -6,6 +6,7 @@
 #include "gyre/model/model.hpp"
 #include "model/compile_model.hpp"
 #include "model/decoding/compiled_decoder.hpp"
+#include "model/named_runner.hpp"
 
 namespace gyre {
 
@@ -20,12 +21,14 @@ struct Model::State {
   const Predictor& predictor();
   const Function& step();
   const CompiledDecoder& decoder();
+  const NamedRunner& named_runner();
 
  private:
   std::mutex mutex_;
   std::optional<Predictor> predictor_;
   std::optional<Function> step_;
   std::optional<CompiledDecoder> decoder_;
+  std::optional<NamedRunner> named_runner_;
 };
 
 /// `inputs` with the lengths of ragged ones that were given without them. Throws for a missing or unknown name.

@@ -69,6 +69,9 @@ class Model {
   std::map<std::string, Tensor> predict(const std::map<std::string, Tensor>& inputs) const;
   /// For a model with one input and one output, on full rows.
   Tensor predict(const Tensor& input) const;
+  /// For a model that was imported from ONNX, one call of its graph, with that file's names, types and axes. A state
+  /// that is left out is zeros. For any other model, `predict`.
+  std::map<std::string, Tensor> run(const std::map<std::string, Tensor>& inputs) const;
 
   /// For a model that writes sequences: each row's hypotheses, the best first. `inputs` are as for `predict`.
   std::vector<std::vector<Hypothesis>> decode(const std::map<std::string, Tensor>& inputs,

@@ -110,6 +110,7 @@ class Predict : public Command {
     }
     check_output_path(output_, {file_, model_file_at(model_)});
     const Model model = load({.threads = context.hardware.threads, .device = context.hardware.device});
+    if (model.outputs().empty()) fail<InputError>(model_, ": ", why_only_by_name());
     sequences_.check(model);
     const ShownValues shown = shown_values(model, context);
     if (!model.outputs()[0].decoding.empty()) {

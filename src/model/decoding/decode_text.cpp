@@ -73,6 +73,7 @@ std::map<std::string, Tensor> batch_of(std::span<const std::vector<std::int32_t>
 /// Calls `take` with each batch of sources, and with the position of its first.
 void for_each_batch(std::span<const std::string> sources, const Signature& signature,
                     const std::function<void(const std::map<std::string, Tensor>&, std::size_t)>& take) {
+  if (signature.inputs.empty()) fail<InputError>(why_only_by_name());
   const TokenRows rows = tokens_of(sources, signature, signature.inputs[0], "source");
   if (const auto empty = std::ranges::find(rows, TokenRows::value_type()); empty != rows.end()) {
     fail<InputError>("source ", empty - rows.begin() + 1, " is empty");

@@ -55,6 +55,7 @@ TensorFile to_file(const SavedModel& model) {
                    {"roles", roles.dump()},
                    {"graph", graph_to_json(results).dump()}};
   if (!model.shown.empty()) file.metadata["shown"] = model.shown;
+  if (!model.named_call.empty()) file.metadata["named_call"] = model.named_call;
   return file;
 }
 
@@ -92,7 +93,9 @@ void read_roles(const Json& roles, const std::vector<Expr>& results, SavedModel&
     if (const Json* decoding = output.find("decoding")) model.outputs.back().decoding = decoding->as_string();
     check_output(model.outputs.back(), model);
   }
-  if (model.outputs.empty() || model.signature.inputs.empty()) fail("it has no input or no output");
+  const bool only_by_name = !model.named_call.empty() && model.outputs.empty() && model.signature.inputs.empty() &&
+                            !model.causal && model.signature.text_unit.empty() && roles.find("decoder") == nullptr;
+  if (!only_by_name && (model.outputs.empty() || model.signature.inputs.empty())) fail("it has no input or no output");
   if (const Json* decoder = roles.find("decoder")) model.decoder = decoder_from_json(*decoder, result, model);
   const Json& measures = roles.at("measures");
   for (std::size_t i = 0; i < measures.keys().size(); ++i)
@@ -114,6 +117,7 @@ SavedModel from_file(const TensorFile& file) {
                    .config = file.json_at("config"),
                    .signature = Signature::from_json(file.json_at("signature"))};
   if (file.metadata.contains("shown")) model.shown = file.metadata.at("shown");
+  if (file.metadata.contains("named_call")) model.named_call = file.metadata.at("named_call");
   Graph& graph = *model.graph;
   model.inputs = make_placeholders(graph, model.signature);
   for (const auto& [name, value] : file.tensors) model.weights.push_back(graph.variable(name, value));
@@ -165,6 +169,11 @@ SavedModel model_in(const TensorFile& file, const std::string& source) {
   }
 }
 
+SavedModel with_signature(SavedModel model, const std::string& source) {
+  if (model.outputs.empty()) fail<InputError>(source, ": ", why_only_by_name());
+  return model;
+}
+
 /// What is saved, checked by loading it again.
 TensorFile checked_file(const std::string& path, const SavedModel& model) {
   TensorFile file = to_file(model);
@@ -187,7 +196,13 @@ bool choose_float64_form(TensorFile& file) {
 
 }  // namespace
 
+std::string why_only_by_name() {
+  return "the model was imported with inputs that are not [steps, batch, ...], so only run takes it; import it again "
+         "with --shape to fix its other axes, or with --state";
+}
+
 std::string why_not_causal(const SavedModel& model) {
+  if (model.outputs.empty()) return why_only_by_name();
   return message("the model cannot run step by step, since ",
                  model.non_causal_layer.empty() ? "a layer of it" : model.non_causal_layer,
                  " needs the whole sequence");
@@ -218,7 +233,9 @@ SavedModel parse_model(std::string_view bytes, const std::string& source) {
   return model_in(parse_safetensors(bytes, source), source);
 }
 
-SavedModel load_model(const std::string& path) {
+SavedModel load_model(const std::string& path) { return with_signature(load_any_model(path), model_file_at(path)); }
+
+SavedModel load_any_model(const std::string& path) {
   const std::string file = model_file_at(path);
   return model_in(read_safetensors(file), file);
 }
@@ -227,7 +244,7 @@ SavedModel load_float64_model(const std::string& path) {
   const std::string source = model_file_at(path);
   TensorFile file = read_safetensors(source);
   choose_float64_form(file);
-  return model_in(file, source);
+  return with_signature(model_in(file, source), source);
 }
 
 std::string float64_model_bytes(const std::string& path) {

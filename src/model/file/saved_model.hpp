@@ -61,6 +61,9 @@ struct SavedModel {
   std::optional<DecoderGraph> decoder;
   /// What `predict --show` can give, as the text that shown_graph.hpp reads. Empty in older files.
   std::string shown;
+  /// For an imported model, its own graph, as the text that named_call.hpp reads. If that has no form with steps and a
+  /// batch, the signature and the outputs are empty.
+  std::string named_call;
 };
 
 /// Holds a causal model to its graph: keeps the carries of its loops over the steps as state, or marks it as not causal
@@ -70,6 +73,9 @@ void complete_stream_state(SavedModel& model, bool has_weights);
 /// For a model that is not causal: why it cannot run step by step, as a clause.
 std::string why_not_causal(const SavedModel& model);
 
+/// For a model without outputs, which `load_model` refuses: what can be done with it.
+std::string why_only_by_name();
+
 /// Whole or not at all.
 void save_model(const std::string& path, const SavedModel& model);
 
@@ -78,6 +84,8 @@ std::string model_file_at(const std::string& path);
 
 /// From a model file or a run folder. Throws `InputError` for a file that is damaged or from a newer version.
 SavedModel load_model(const std::string& path);
+/// These two also take an imported model that runs only by name.
+SavedModel load_any_model(const std::string& path);
 SavedModel parse_model(std::string_view bytes, const std::string& source);
 
 }  // namespace gyre
