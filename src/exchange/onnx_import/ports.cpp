@@ -220,7 +220,7 @@ BuiltGraph build_graph(Translator& translator, const std::vector<Port>& ports, s
     built.inputs.push_back(port.constant ? constant_input(translator.graph, port, shape)
                                          : translator.graph.input(port.name, port.dtype, {shape.begin(), shape.end()}));
     require_modest_size(built.inputs.back());
-    built.inputs.back() = translator.known.folded(built.inputs.back());
+    if (port.constant) built.inputs.back() = translator.known.folded(built.inputs.back());
   }
   translator.named_sizes = std::move(sizes);
   translator.recurrences.clear();

@@ -110,6 +110,7 @@ class Writer {
 }  // namespace
 
 Json graph_to_json(const std::vector<Expr>& results) {
+  if (results.empty()) return {{"nodes", Json::array()}, {"results", Json::array()}};
   Graph stripped;
   const std::vector<Expr> copies = GradientRuleRemover(stripped).run(results, root_scope(results.at(0).graph()));
   Writer writer;

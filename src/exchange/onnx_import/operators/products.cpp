@@ -23,13 +23,14 @@ Expr matrix_product(const Expr& a, const Expr& b) {
 }
 
 Expr gemm_op(Call& c) {
-  const Expr a = c.flag("transA") ? transpose(c[0]) : c[0];
+  const Expr a = c.flag("transA") && c[0].rank() > 1 ? transpose(c[0]) : c[0];
   const Expr b = c.weight(1);
-  if (a.rank() != 2 || b.rank() != 2) fail("it needs two matrices, but got ", a, " and ", b);
+  if (b.rank() != 2) fail("its second input must be a matrix, but is ", b);
   const auto scaled = [](const Expr& x, double factor) { return factor == 1 ? x : factor * x; };
   const Expr product = scaled(c.flag("transB") ? linear(a, b) : matmul(a, b), c.real("alpha", 1));
   const double beta = c.real("beta", 1);
-  return c.has(2) ? product + scaled(c.weight(2), beta) : product;
+  const Expr bias = c.has(2) ? c.weight(2) : Expr();
+  return bias.defined() && beta != 0 ? product + scaled(bias, beta) : product;
 }
 
 /// A value with a letter for each axis. The axes of an ellipsis have the digits, counted from its end.
