@@ -26,6 +26,10 @@ class Workspace {
   virtual void run_in_place(std::span<const Tensor> inputs) { run(inputs); }
   /// As `run`; see `call_and_prepare`.
   virtual void run_ahead(std::span<const Tensor> inputs, const NextInputs& /*next*/) { run(inputs); }
+  /// `run` in two parts, as for a forward and a backward pass. `start` takes only the first inputs, and stops before
+  /// the first work that reads another. `finish` takes those others. There may be no updates.
+  virtual void start(std::span<const Tensor> /*first*/) { throw Error("only the cpu back end runs in two parts"); }
+  virtual void finish(std::span<const Tensor> /*others*/) {}
   /// Valid until the next run.
   virtual const Tensor& output(std::size_t index) const = 0;
   virtual std::vector<ProfileEntry> profile() const { return {}; }

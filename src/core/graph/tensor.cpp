@@ -126,6 +126,15 @@ void TensorStorage::assign(Tensor& tensor, const Tensor& source) {
   copy_bytes(tensor.data_.get(), source.data_.get(), source.bytes().size());
 }
 
+Tensor TensorStorage::borrow(DType dtype, const Sizes& shape, const void* memory) {
+  Tensor tensor;
+  tensor.dtype_ = dtype;
+  tensor.shape_ = shape;
+  tensor.size_ = checked_count(shape);
+  tensor.data_ = {static_cast<std::byte*>(const_cast<void*>(memory)), [](std::byte*) {}};
+  return tensor;
+}
+
 Tensor Tensor::zeros(DType dtype, Sizes shape) {
   Tensor result;
   result.shape_ = std::move(shape);

@@ -20,6 +20,9 @@ struct TensorStorage {
   static void view(Tensor& tensor, const Tensor& source, std::span<const std::int64_t> shape);
   /// Copies the elements, into the memory that `tensor` has if it can.
   static void assign(Tensor& tensor, const Tensor& source);
+  /// Reads memory that stays the caller's, is aligned, and can be read past its end. It has no capacity, so nothing
+  /// reuses it. The caller keeps the tensor, and with it sees by `is_sole_owner` that no copy is left.
+  static Tensor borrow(DType dtype, const Sizes& shape, const void* memory);
   /// Exchanges the memory alone. Each needs a `resize` or a `view` before it is used.
   static void swap_memory(Tensor& a, Tensor& b) {
     a.data_.swap(b.data_);

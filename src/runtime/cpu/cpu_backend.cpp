@@ -85,6 +85,7 @@ class CpuWorkspace : public Workspace {
  public:
   explicit CpuWorkspace(const CpuExecutable& executable)
       : program_(executable.program()),
+        items_(executable.items),
         context_{executable.row_kernels,      executable.products, executable.threads,
                  executable.packed_constants, executable.code,     executable.profiles},
         slots_(context_.slots),
@@ -132,6 +133,28 @@ class CpuWorkspace : public Workspace {
     bind(inputs);
     tasks_.run();
     if (!program_.updated.empty()) apply_updates();
+    for (Slot* slot : borrowed_inputs_) TensorStorage::drop_memory(slot->tensor);
+    slots_.finish_run();
+  }
+
+  void start(std::span<const Tensor> first) override {
+    const FlushDenormals flush;
+    for (Slot* slot : kept_) slots_.release(*slot);
+    bind(first);
+    const std::unordered_set<Expr> others(program_.inputs.begin() + std::ssize(first), program_.inputs.end());
+    const auto must_wait = [&](const ScheduleItem& item) {
+      return std::ranges::any_of(item.reads, [&](const Expr& x) { return others.contains(x); });
+    };
+    paused_at_ = static_cast<std::size_t>(std::ranges::find_if(items_, must_wait) - items_.begin());
+    tasks_.run(0, paused_at_);
+  }
+
+  void finish(std::span<const Tensor> others) override {
+    const FlushDenormals flush;
+    for (std::size_t i = 0, input = inputs_.size() - others.size(); i < others.size(); ++i, ++input) {
+      if (!bind(inputs_[input], others[i])) fail("the input ", program_.inputs[input], " was given ", others[i]);
+    }
+    tasks_.run(paused_at_, items_.size());
     for (Slot* slot : borrowed_inputs_) TensorStorage::drop_memory(slot->tensor);
     slots_.finish_run();
   }
@@ -221,11 +244,14 @@ class CpuWorkspace : public Workspace {
   }
 
   const Program& program_;
+  const std::vector<ScheduleItem>& items_;
   Context context_;
   Slots& slots_;
   TaskList tasks_;
   bool is_repeatable_;
   bool is_laid_out_ = false;
+  /// The first item that `start` left for `finish`.
+  std::size_t paused_at_ = 0;
   std::vector<Input> inputs_;
   std::vector<Slot*> borrowed_inputs_;
   std::vector<Slot*> outputs_;

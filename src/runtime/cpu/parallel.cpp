@@ -77,6 +77,7 @@ struct Part {
 
 /// Outside any part it has no pool.
 thread_local Share current_share;
+thread_local HostThreads host_threads = nullptr;
 
 void Part::run() const {
   const Share outer = std::exchange(current_share, share);
@@ -173,7 +174,11 @@ class Pool {
 
 }  // namespace
 
+void use_host_threads(HostThreads run) { host_threads = run; }
+
 void run_parts(int parts, int threads_each, void (*work)(const void* context, int part), const void* context) {
+  if (host_threads != nullptr && threads_each == 1 && current_share.pool == nullptr)
+    return host_threads(parts, work, context);
   const Share share = current_share.pool != nullptr ? current_share : Pool::of_this_thread(parts * threads_each);
   const auto part = [&](int number) {
     return Part{work, context, number, {share.pool, share.first + number * threads_each, threads_each}};

@@ -14,6 +14,12 @@ inline std::int64_t part_begin(std::int64_t count, std::int64_t part, std::int64
 
 void run_parts(int parts, int threads_each, void (*work)(const void* context, int part), const void* context);
 
+/// A host program's way of running parts, which flushes denormals in each.
+using HostThreads = void (*)(int parts, void (*work)(const void* context, int part), const void* context);
+/// Has the calling thread's regions run on the host's threads, which would else spin on the cores that Gyre's need.
+/// Null goes back to Gyre's own.
+void use_host_threads(HostThreads run);
+
 /// Calls `work(part)`, which must not throw, for each part. A part may run on any thread, even after another on the
 /// same one, so results depend on the number of parts alone and no part may wait for another. Each has `threads_each`
 /// threads for its own calls of this function.

@@ -91,8 +91,10 @@ class TaskList {
  public:
   TaskList(const std::vector<ScheduleItem>& items, Context& context);
 
-  void run() {
-    for (const Entry& entry : entries_) {
+  void run() { run(0, entries_.size()); }
+  /// The tasks of the schedule's items from `begin` up to `end`.
+  void run(std::size_t begin, std::size_t end) {
+    for (const Entry& entry : std::span(entries_).subspan(begin, end - begin)) {
       entry.task->run();
       for (Slot* slot : entry.released) slots_.release(*slot);
     }
