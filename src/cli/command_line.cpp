@@ -7,8 +7,11 @@
 #include <CLI/Formatter.hpp>
 #include <charconv>
 #include <cmath>
+#include <sstream>
+#include <utility>
 
 #include "cli/command.hpp"
+#include "cli/host.hpp"
 #include "cli/progress.hpp"
 #include "cli/version.hpp"
 #include "core/messages/message.hpp"
@@ -20,6 +23,18 @@ namespace {
 
 constexpr int status_of_bad_input = 2;
 constexpr std::int64_t max_threads = 1024;
+
+thread_local const CommandHost* current_host = nullptr;
+
+/// A host's callback may run a command of its own.
+struct HostScope {
+  explicit HostScope(const CommandHost& host) : outer(std::exchange(current_host, &host)) {}
+  HostScope(const HostScope&) = delete;
+  HostScope& operator=(const HostScope&) = delete;
+  ~HostScope() { current_host = outer; }
+
+  const CommandHost* outer;
+};
 
 template <class Number>
 Number parse_number(const std::string& name, const std::string& text) {
@@ -85,7 +100,10 @@ int parse_and_run(int argc, const char* const* argv, CommandContext& context) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
-    return app.exit(request);
+    std::ostringstream answer;
+    const int status = app.exit(request, answer);
+    CommandContext::print(answer.str());
+    return status;
   } catch (const CLI::ParseError& error) {
     if (const std::string problem = unknown_word_problem(app); !problem.empty()) fail<InputError>(problem);
     fail<InputError>(error.what(), "; see --help");
@@ -154,6 +172,24 @@ void Arguments::add_plugin() {
 
 void Arguments::add_quiet() {
   app_.add_flag_callback("--quiet", [&log = context_.log] { log.hide_notes(); }, "Show only warnings and errors");
+}
+
+const CommandHost* CommandHost::current() { return current_host; }
+
+int CommandHost::run(const std::vector<std::string>& words) {
+  const HostScope host_scope(*this);
+  const MemoryFiles::Scope files_scope(files);
+  const CommandLog::Scope log_scope;
+  std::vector<const char*> argv{"gyre"};
+  for (const std::string& word : words) argv.push_back(word.c_str());
+  try {
+    TaskProgress progress;
+    CommandContext context{.registry = with_builtin_readers()};
+    return parse_and_run(static_cast<int>(argv.size()), argv.data(), context);
+  } catch (const std::exception& error) {
+    CommandLog::get().error(error.what());
+    throw;
+  }
 }
 
 int run_command_line(int argc, const char* const* argv, Registry registry) {

@@ -4,6 +4,7 @@
 
 #include "cli/command.hpp"
 #include "core/messages/message.hpp"
+#include "io/memory_files.hpp"
 
 namespace gyre {
 
@@ -17,7 +18,9 @@ void CommandContext::note(const std::string& text) const { log.note(text); }
 void CommandContext::warn(const std::string& text) { CommandLog::get().warn(text); }
 
 void CommandContext::print(const std::string& text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+  if (std::string* const memory = memory_output("-")) {
+    memory->append(text);
+  } else if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     fail("standard output cannot be written: ", std::generic_category().message(errno));
   }
 }

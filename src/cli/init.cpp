@@ -8,6 +8,7 @@
 #include "data/table_split.hpp"
 #include "io/config.hpp"
 #include "io/files.hpp"
+#include "io/memory_files.hpp"
 #include "train/jobs/builtin_readers.hpp"
 
 namespace gyre {
@@ -103,7 +104,7 @@ class Init final : public Command {
   }
 
   int run(const CommandContext& context) override {
-    if (!fs::exists(file_)) fail<InputError>(file_, ": there is no such file or folder");
+    if (!fs::exists(file_) && !memory_input(file_)) fail<InputError>(file_, ": there is no such file or folder");
     if (output_ != "-" && fs::is_regular_file(output_))
       fail<InputError>(output_, " exists; remove it, or name another file");
     Json given{{"data", Json::object()}};
@@ -130,7 +131,7 @@ class Init final : public Command {
 
  private:
   static std::string absolute(const std::string& path) {
-    return path.empty() ? path : fs::absolute(path).lexically_normal().string();
+    return path.empty() || has_memory_name(path) ? path : fs::absolute(path).lexically_normal().string();
   }
 
   /// The readers' messages speak of a config, which is yet to be written.

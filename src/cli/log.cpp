@@ -15,6 +15,7 @@
 #include <sstream>
 #include <utility>
 
+#include "cli/host.hpp"
 #include "core/messages/message.hpp"
 
 namespace gyre {
@@ -49,6 +50,29 @@ std::string level_name_in(std::string list) {
   std::ranges::transform(name, name.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
   return name;
 }
+
+/// Errors are left out, as the host gets them as exceptions.
+class HostSink final : public spdlog::sinks::base_sink<std::mutex> {
+ public:
+  explicit HostSink(const Callbacks& callbacks) : callbacks_(callbacks) {}
+
+ private:
+  void sink_it_(const spdlog::details::log_msg& line) override {
+    const std::string text(line.payload.data(), line.payload.size());
+    if (line.level == spdlog::level::info) callbacks_.on_note(text);
+    if (line.level == spdlog::level::warn) callbacks_.on_warning(text);
+  }
+  void flush_() override {}
+
+  const Callbacks& callbacks_;
+};
+
+std::shared_ptr<spdlog::sinks::sink> make_console_sink() {
+  if (const CommandHost* host = CommandHost::current()) return std::make_shared<HostSink>(host->callbacks);
+  return std::make_shared<spdlog::sinks::stderr_sink_mt>();
+}
+
+thread_local CommandLog* hosted_log = nullptr;
 
 }  // namespace
 
@@ -103,7 +127,7 @@ class LateFileSink final : public spdlog::sinks::base_sink<std::mutex> {
 };
 
 struct CommandLog::State {
-  std::shared_ptr<spdlog::sinks::sink> console = std::make_shared<spdlog::sinks::stderr_sink_mt>();
+  std::shared_ptr<spdlog::sinks::sink> console = make_console_sink();
   std::shared_ptr<LateFileSink> file = std::make_shared<LateFileSink>();
   spdlog::logger logger{"gyre", {console, file}};
 
@@ -127,11 +151,17 @@ CommandLog::CommandLog() : state_(std::make_shared<State>()) {
 }
 
 CommandLog& CommandLog::get() {
+  if (hosted_log != nullptr) return *hosted_log;
   static CommandLog instance;
   return instance;
 }
 
 CommandLog::Scope::Scope() {
+  if (CommandHost::current() != nullptr) {
+    hosted_.reset(new CommandLog);
+    outer_ = std::exchange(hosted_log, hosted_.get());
+    return;
+  }
   const char* list = std::getenv("SPDLOG_LEVEL");
   const std::string name = level_name_in(list == nullptr ? "" : list);
   const LogLevel level = spdlog::level::from_str(name);
@@ -141,7 +171,10 @@ CommandLog::Scope::Scope() {
   if (!known) get().warn(message("SPDLOG_LEVEL: unknown level ", in_quotes(name), "; use info, warn, error or off"));
 }
 
-CommandLog::Scope::~Scope() { get().state_->file->close(); }
+CommandLog::Scope::~Scope() {
+  get().state_->file->close();
+  if (hosted_) hosted_log = outer_;
+}
 
 void CommandLog::note(const std::string& text) { state_->write(spdlog::level::info, text); }
 

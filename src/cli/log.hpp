@@ -10,6 +10,7 @@ namespace gyre {
 /// commands.
 class CommandLog {
  public:
+  /// A command that a `CommandHost` runs has one of its own, which gives the host its notes and warnings.
   static CommandLog& get();
 
   /// Lasts for one command line: reads `SPDLOG_LEVEL` at its start, and closes the file at its end.
@@ -19,6 +20,10 @@ class CommandLog {
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
     ~Scope();
+
+   private:
+    std::unique_ptr<CommandLog> hosted_;
+    CommandLog* outer_ = nullptr;
   };
 
   void note(const std::string& text);

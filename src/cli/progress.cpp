@@ -9,6 +9,7 @@
 #include <functional>
 #include <utility>
 
+#include "cli/host.hpp"
 #include "cli/log.hpp"
 #include "core/messages/message.hpp"
 #include "train/report/wording.hpp"
@@ -27,7 +28,9 @@ std::size_t terminal_columns() {
 
 bool on_terminal() { return ::isatty(STDERR_FILENO) != 0; }
 
-bool is_due(std::chrono::steady_clock::duration since_shown) { return since_shown >= (on_terminal() ? 100ms : 10s); }
+bool is_due(std::chrono::steady_clock::duration since_shown) {
+  return since_shown >= (on_terminal() || CommandHost::current() != nullptr ? 100ms : 10s);
+}
 
 /// Such as "[##....] 33%", with no bar if the width is 0.
 std::string bar_text(double share, std::size_t width) {
@@ -38,6 +41,10 @@ std::string bar_text(double share, std::size_t width) {
 
 /// `describe` is given the width of the bar. Returns whether the line is to be erased before another is written.
 bool draw(const std::function<std::string(std::size_t)>& describe) {
+  if (const CommandHost* host = CommandHost::current()) {
+    host->on_progress(describe(15));
+    return false;
+  }
   if (!on_terminal()) {
     std::fputs((describe(0) + '\n').c_str(), stderr);
     return false;
@@ -56,6 +63,7 @@ void erase_line(bool& drawn) {
 }  // namespace
 
 void Progress::add(const StepRecord& step) {
+  if (const CommandHost* host = CommandHost::current()) host->callbacks.on_step(step);
   const Clock::time_point now = Clock::now();
   if (!step.skipped) loss_ += (step.loss - loss_) / std::min(++steps_, steps_in_mean);
   if (epochs_at_start_ < 0) {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "cli/host.hpp"
 #include "io/partial_files.hpp"
 
 namespace gyre {
@@ -56,6 +57,7 @@ SignalHandlers SignalHandlers::removing_partial_files() {
 }
 
 SignalHandlers SignalHandlers::requesting_stop() {
+  if (CommandHost::current() != nullptr) return {};
   received().stop = false;
   received().interrupt = false;
   SignalHandlers handlers;
@@ -67,7 +69,10 @@ SignalHandlers SignalHandlers::requesting_stop() {
   return handlers;
 }
 
-bool SignalHandlers::stop_requested() { return received().stop; }
+bool SignalHandlers::stop_requested() {
+  const CommandHost* host = CommandHost::current();
+  return host != nullptr ? host->callbacks.should_stop() : received().stop.load();
+}
 
 SignalHandlers::~SignalHandlers() {
   for (const auto& [signal, action] : previous_) sigaction(signal, &action, nullptr);

@@ -1,5 +1,6 @@
 #include "cli/commands.hpp"
 #include "cli/config_arguments.hpp"
+#include "cli/host.hpp"
 #include "cli/progress.hpp"
 #include "cli/signals.hpp"
 #include "core/messages/message.hpp"
@@ -83,7 +84,10 @@ class TrainCommand final : public Command {
     };
     Callbacks callbacks;
     if (context.log.shows_notes()) callbacks.on_step = [&](const StepRecord& step) { progress.add(step); };
-    callbacks.on_evaluation = [note](const EvaluationRecord& record) { note(describe(record)); };
+    callbacks.on_evaluation = [note](const EvaluationRecord& record) {
+      note(describe(record));
+      if (const CommandHost* host = CommandHost::current()) host->callbacks.on_evaluation(record);
+    };
     callbacks.on_note = note;
     callbacks.on_warning = [&](const std::string& text) {
       progress.clear();

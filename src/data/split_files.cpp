@@ -9,6 +9,7 @@
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
 #include "data/warn.hpp"
+#include "io/memory_files.hpp"
 
 namespace gyre {
 namespace {
@@ -92,7 +93,10 @@ std::set<SplitShares::Part> SplitShares::origins(const DataContext& context) con
 
 std::vector<std::string> required_matches(const Options& options, std::string_view key, const std::string& pattern,
                                           const DataContext& context) {
-  std::vector<std::string> found = pattern == "-" ? std::vector{pattern} : matches(context.data_dir, pattern);
+  if (pattern == "-" || memory_input(pattern)) return {pattern};
+  std::vector<std::string> found = matches(context.data_dir, pattern);
+  if (found.empty() && has_memory_name(pattern))
+    options.fail(key, "this data was given from Python, and is in no file; give it again, or name a file");
   if (found.empty()) {
     options.fail(key, message("there is no file ", (fs::path(context.data_dir) / pattern).string(),
                               "; paths start at the config's folder, or at --data-dir"));

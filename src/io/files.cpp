@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "core/messages/message.hpp"
+#include "io/memory_files.hpp"
 #include "io/partial_files.hpp"
 
 namespace gyre {
@@ -32,9 +33,17 @@ void sync_folder_of(const std::filesystem::path& file) {
   ::close(folder);
 }
 
+[[noreturn]] void refuse_size(const std::string& path, std::size_t max_bytes) {
+  fail<InputError>(path, ": larger than the limit of ", max_bytes, " bytes");
+}
+
 }  // namespace
 
 std::string read_file(const std::string& path, std::size_t max_bytes, bool (*may_go_on)(std::string_view)) {
+  if (const std::optional<std::string_view> bytes = memory_input(path)) {
+    if (bytes->size() > max_bytes) refuse_size(path, max_bytes);
+    return std::string(*bytes);
+  }
   const std::unique_ptr<std::FILE, CloseUnlessStandard> file(path == "-" ? stdin : std::fopen(path.c_str(), "rb"));
   if (!file) fail<InputError>(path, ": cannot be read: ", last_error());
   std::error_code not_regular;
@@ -50,10 +59,11 @@ std::string read_file(const std::string& path, std::size_t max_bytes, bool (*may
     if (std::feof(file.get()) != 0 || (may_go_on != nullptr && !may_go_on(bytes))) return bytes;
     piece = not_regular || size < bytes.size() ? 1 << 20 : size + 1 - bytes.size();
   }
-  fail<InputError>(path, ": larger than the limit of ", max_bytes, " bytes");
+  refuse_size(path, max_bytes);
 }
 
 OutputFile::OutputFile(const std::string& path) : path_(path) {
+  if (memory_output(path) != nullptr) return;
   namespace fs = std::filesystem;
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
@@ -80,6 +90,10 @@ OutputFile::~OutputFile() {
 }
 
 void OutputFile::write(std::string_view bytes) {
+  if (std::string* const memory = memory_output(path_)) {
+    memory->append(bytes);
+    return;
+  }
   while (!bytes.empty()) {
     const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
     if (written < 0 && errno != EINTR) fail_to_write();
@@ -88,6 +102,7 @@ void OutputFile::write(std::string_view bytes) {
 }
 
 void OutputFile::commit() {
+  if (memory_output(path_) != nullptr) return;
   if (!temporary_.empty() && ::fsync(descriptor_) != 0) fail_to_write();
   if (::close(std::exchange(descriptor_, -1)) != 0) fail_to_write();
   if (temporary_.empty()) return;

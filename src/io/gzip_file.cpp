@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/messages/message.hpp"
+#include "io/memory_files.hpp"
 #include "io/progress_task.hpp"
 
 namespace gyre {
@@ -35,6 +36,10 @@ std::size_t read_piece(gzFile file, char* buffer, const std::string& path) {
 }  // namespace
 
 void read_pieces(const std::string& path, const std::function<void(std::string_view)>& take) {
+  if (const std::optional<std::string_view> bytes = memory_input(path)) {
+    for (std::size_t at = 0; at < bytes->size(); at += piece_size) take(bytes->substr(at, piece_size));
+    return;
+  }
   const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(
       path == "-" ? gzdopen(::dup(STDIN_FILENO), "rb") : gzopen(path.c_str(), "rb"), gzclose);
   if (!file) fail<InputError>(path, ": cannot be read: ", std::generic_category().message(errno));

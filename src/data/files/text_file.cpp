@@ -10,6 +10,7 @@
 #include "core/messages/message.hpp"
 #include "data/files/line_ends.hpp"
 #include "io/gzip_file.hpp"
+#include "io/memory_files.hpp"
 #include "io/progress_task.hpp"
 #include "io/tokens.hpp"
 
@@ -53,6 +54,7 @@ LargeVector<char> read_unpacked(const std::string& path) {
 }
 
 LargeVector<char> read_large_file(const std::string& path) {
+  if (memory_input(path)) return read_unpacked(path);
   const auto close = [](std::FILE* file) { return file == stdin ? 0 : std::fclose(file); };
   const std::unique_ptr<std::FILE, decltype(close)> file(path == "-" ? stdin : std::fopen(path.c_str(), "rb"), close);
   constexpr std::size_t piece = 1 << 16;

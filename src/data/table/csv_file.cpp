@@ -13,6 +13,7 @@
 #include "data/table/find_header.hpp"
 #include "data/table/row_parser.hpp"
 #include "io/gzip_file.hpp"
+#include "io/memory_files.hpp"
 
 namespace gyre {
 namespace {
@@ -193,6 +194,14 @@ class TableRows {
   std::vector<std::string> widened_;
 };
 
+/// A table in memory was written from a data frame, whatever the options say of files.
+CsvDialect dialect_at(const std::string& path, const CsvDialect& of_files) {
+  if (!memory_input(path)) return of_files;
+  CsvDialect plain{Options()};
+  plain.delimiters = ",";
+  return plain;
+}
+
 }  // namespace
 
 CsvDialect::CsvDialect(const Options& options)
@@ -230,8 +239,9 @@ std::string CsvHeader::name_of(std::size_t column) const {
   return names[column].empty() ? message("column_", column + 1) : names[column];
 }
 
-SkippedLines read_csv(const std::string& path, const CsvDialect& dialect, std::span<const std::string> expected,
+SkippedLines read_csv(const std::string& path, const CsvDialect& of_files, std::span<const std::string> expected,
                       const TakeHeader& take_header, const TakeRow& take_row) {
+  const CsvDialect dialect = dialect_at(path, of_files);
   std::optional<TableRows> rows;
   const auto start = [&](std::string_view sample) {
     const FoundHeader found = find_header(sample, dialect, expected);
@@ -244,8 +254,9 @@ SkippedLines read_csv(const std::string& path, const CsvDialect& dialect, std::s
   return rows->skipped;
 }
 
-SkippedLines read_ragged_csv(const std::string& path, const CsvDialect& dialect, const std::function<void(char)>& start,
-                             const TakeRow& take_row) {
+SkippedLines read_ragged_csv(const std::string& path, const CsvDialect& of_files,
+                             const std::function<void(char)>& start, const TakeRow& take_row) {
+  const CsvDialect dialect = dialect_at(path, of_files);
   SkippedLines skipped;
   const auto choose = [&](std::string_view sample) {
     const char delimiter = find_delimiter(sample, dialect);
