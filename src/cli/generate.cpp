@@ -1,5 +1,4 @@
 #include <algorithm>
-#include "model/file/saved_model.hpp"
 
 #include "cli/commands.hpp"
 #include "cli/model_arguments.hpp"
@@ -7,6 +6,7 @@
 #include "core/messages/message.hpp"
 #include "data/known_form.hpp"
 #include "gyre/model/model.hpp"
+#include "model/file/saved_model.hpp"
 
 namespace gyre {
 namespace {

@@ -11,6 +11,9 @@ add_test(NAME export COMMAND ${PROJECT_SOURCE_DIR}/scripts/test-python.sh -m uni
          WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 set_tests_properties(export PROPERTIES ENVIRONMENT
                      "GYRE=$<TARGET_FILE:gyre_program>;GYRE_PLUGIN=$<TARGET_FILE:export_test_layers>")
+# Each ONNX file is imported again, with the tools of tests/import.
+set_property(TEST export APPEND PROPERTY ENVIRONMENT
+             GYRE_IMPORT_DRIVER=$<TARGET_FILE:import_driver> PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/import)
 
 # The examples of docs/inference.md, as they stand there: the C one as a program, and the C++ ones in a plug-in.
 set(manual ${PROJECT_SOURCE_DIR}/docs/inference.md)

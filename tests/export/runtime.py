@@ -1,13 +1,17 @@
-"""An exported file in ONNX Runtime and in OpenVINO."""
+"""An exported file in ONNX Runtime, in OpenVINO, and imported again."""
 
 import json
+import tempfile
 
 import numpy as np
 import onnx
 import onnxruntime
 import openvino
+from importing import Imported
 
 OPENVINO = openvino.Core()
+# Each such call loads the imported model anew.
+IMPORTED_CALLS = 16
 
 
 class Runtime:
@@ -24,6 +28,9 @@ class Runtime:
         self.openvino_model = OPENVINO.read_model(path)
         self.compile()
         self.names = [output.name for output in self.session.get_outputs()]
+        self.folder = tempfile.TemporaryDirectory()
+        self.imported = Imported(path, self.folder.name)
+        self.imported_calls = 0
 
     def compile(self):
         # With INFERENCE_NUM_THREADS at 1, OpenVINO would hide the errors of a run.
@@ -47,6 +54,11 @@ class Runtime:
         for name, other in self.in_openvino(inputs).items():
             message = f"OpenVINO's {name}"
             np.testing.assert_allclose(other, outputs[name], 1e-5, 1e-5, equal_nan=False, err_msg=message, strict=True)
+        # An imported model takes no empty inputs.
+        if self.imported_calls < IMPORTED_CALLS and all(value.size > 0 for value in inputs.values()):
+            self.imported_calls += 1
+            for name, other in self.imported.run(inputs).items():
+                np.testing.assert_allclose(other, outputs[name], 1e-5, 2e-5, err_msg=f"the import's {name}", strict=True)
         return outputs
 
     def assert_fails(self, inputs, reason):
