@@ -11,8 +11,13 @@ install_packages "${lint_packages[@]}"
 files() { git ls-files --cached --others --exclude-standard -- "${paths[@]}" | grep -E "$1" || true; }
 mapfile -t cpp < <(files '\.(cpp|hpp|h|cuh)$')
 mapfile -t sources < <(files '\.cpp$')
-mapfile -t python < <(files '\.py$')
-mapfile -t typed_python < <(files '\.py$' | grep -v '^tests/')
+mapfile -t python < <(files '\.pyi?$')
+mapfile -t typed_python < <(files '\.pyi?$' | grep -v '^tests/')
+# The bindings can be parsed only with the flags of a build that has them.
+if ! grep -qs python/bindings build/python/CMakeFiles/gyre_python.dir/Unity/*.cxx; then
+  mapfile -t sources < <(files '\.cpp$' | grep -v '^python/')
+  [[ -z $(files '^python/.*\.cpp$') ]] || echo "lint: python/bindings is left out; scripts/test.sh builds it" >&2
+fi
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/gyre
 status=0
 

@@ -6,7 +6,8 @@ library_packages=(libarmadillo-dev libopenblas-dev libspdlog-dev nlohmann-json3-
 build_packages=(g++ cmake ninja-build pkg-config "${library_packages[@]}")
 # The assembler for generated code exists only for x86.
 [[ $(uname -m) != x86_64 ]] || build_packages+=(libxbyak-dev)
-test_packages=(git python3-venv libopenmpi-dev openmpi-bin clang-19 libnewlib-dev dpkg-dev file graphviz)
+python_packages=(python3-venv python3-dev)
+test_packages=(git "${python_packages[@]}" libopenmpi-dev openmpi-bin clang-19 libnewlib-dev dpkg-dev file graphviz)
 sanitizer_packages=(clang-19 libclang-rt-19-dev python3)
 arm_packages=(g++-aarch64-linux-gnu qemu-user cmake ninja-build pkg-config)
 demo_packages=(fortunes fortunes-min)

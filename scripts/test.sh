@@ -6,5 +6,6 @@ cd "$(dirname "$0")/.."
 source scripts/packages.sh
 
 install_packages "${build_packages[@]}" "${test_packages[@]}"
-scripts/build.sh "$@"
+python=$(scripts/test-python.sh --package -c 'import sys; print(sys.executable)')
+scripts/build.sh -DGYRE_BUILD_PYTHON=ON -DPython_EXECUTABLE="$python" "$@"
 ctest --test-dir build --parallel "${CTEST_PARALLEL_LEVEL:-$(nproc)}" --output-on-failure --no-tests=error
