@@ -73,6 +73,7 @@ const std::vector<Format>& formats() {
       {"c", "a C99 source and its header", write_c_format, true},
       {"rtneural", "RTNeural's JSON", write_audio_format<export_rtneural>},
       {"guitarml", "the JSON of GuitarML's plug-ins", write_audio_format<export_guitarml>},
+      {"nam", "an LSTM for Neural Amp Modeler", write_audio_format<export_nam>},
   };
   return all;
 }

@@ -13,7 +13,8 @@ namespace {
 class Import : public Command {
  public:
   void declare(Arguments& arguments) override {
-    arguments.add("FILE", file_, "An .onnx file, a model in RTNeural's or GuitarML's JSON, or a state dict as JSON",
+    arguments.add("FILE", file_,
+                  "An .onnx or .nam file, a model in RTNeural's or GuitarML's JSON, or a state dict as JSON",
                   {.required = true});
     arguments.add("-o,--output", output_, "The model file to write", {.required = true, .placeholder = "MODEL"});
     arguments.add("--shape", onnx_.shapes, "For ONNX: the sizes of an input's axes; a word keeps one free",

@@ -140,6 +140,9 @@ std::string describe(const std::vector<ScheduleItem>& items, const std::string& 
   for (const ScheduleItem& item : items) {
     if (item.rows) {
       text += describe_rows(item, indent);
+    } else if (item.flat) {
+      text += message(indent, item.node == nullptr ? "" : message("loop ", loop_of(*item.node).name, ", "),
+                      describe(*item.flat), "\n", describe(item.body, indent + "  "));
     } else if (item.node->op == &op::loop) {
       text += message(indent, "loop ", loop_of(*item.node).name, ", step by step", describe_reason(item), "\n",
                       describe(item.body, indent + "  "));

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "compile/flat/flat_program.hpp"
 #include "compile/passes.hpp"
 #include "compile/rows/row_plan.hpp"
 
@@ -14,6 +15,8 @@ struct ScheduleItem {
   /// Null for a block.
   const Node* node = nullptr;
   std::optional<RowPlan> rows;
+  /// In the place of the whole graph, or of a loop's `body` wherever its sizes allow.
+  std::shared_ptr<const FlatPlan> flat;
   std::vector<ScheduleItem> body;
   /// For a loop: why it has no faster form.
   std::string reason;
@@ -29,6 +32,9 @@ struct ScheduleItem {
 /// The items that give `results`, in order, for any device. Inputs, sizes and constants need none.
 std::vector<ScheduleItem> make_schedule(const Program& program, std::span<const Expr> results, const Passes& passes,
                                         const Target& target);
+
+/// For a processor with vectors of `lanes` floats: puts flat programs where they are faster.
+void use_flat_programs(std::vector<ScheduleItem>& items, std::span<const Expr> results, int lanes);
 
 /// Between row loops: a state is stored once for each step, and what only such loops read is left to the back
 /// end to lay out.

@@ -175,6 +175,7 @@ class Simplifier : public Rewriter {
       const std::optional<double> condition = fill_value(x[0]);
       return condition ? broadcasted(x[*condition != 0 ? 1 : 2], shape) : Expr();
     }
+    if (op == &op::pow && is_filled_with(x[1], 2)) return broadcasted(make(op::multiply, {x[0], x[0]}), shape);
     if (op == &op::negate && made_by(x[0], op::negate)) return operand_of(x[0]);
     if (op == &op::add || op == &op::multiply) {
       const double neutral = op == &op::add ? 0 : 1;

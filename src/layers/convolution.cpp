@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/messages/message.hpp"
-#include "gyre/core/grad.hpp"
+#include "core/ops/convolution.hpp"
 #include "gyre/layers/initializers.hpp"
 #include "layers/common.hpp"
 
@@ -37,16 +37,6 @@ NeuralVariable convolved(const std::vector<NeuralVariable>& taps, const Expr& we
   for (const NeuralVariable& tap : taps) grouped.push_back(reshape(tap, {steps * batch, groups, weight.shape(1)}));
   const Expr matrices = reshape(for_windows(weight), {groups, weight.shape(0) / groups, -1});
   return reshape(linear(concat(grouped), matrices), {steps, batch, weight.shape(0)});
-}
-
-/// Of `[images, windows, taps, channels]`. At a tie the first tap gets all of the gradient, as in PyTorch.
-Expr first_largest(const Expr& windows) {
-  using Values = std::vector<Expr>;
-  const auto gradient = [](const Values& inputs, const Values& /*outputs*/, const Values& gradients) {
-    const Expr taps = expand_dims(inputs[0].graph().iota(int64, inputs[0].shape(2)), 1);
-    return Values{select(taps == expand_dims(argmax(inputs[0], 2), 2), expand_dims(gradients[0], 2), 0)};
-  };
-  return custom_gradient({windows}, [](const Values& inputs) { return Values{max(inputs[0], {2})}; }, gradient)[0];
 }
 
 }  // namespace
@@ -152,24 +142,17 @@ Expr detail::WindowLayer::over_windows(const Expr& x, const Pair& padding,
   Shape shape(x.shape().begin(), x.shape().end() - 3);
   Dim count = 1;
   for (const Dim& size : shape) count = count * size;
-  Expr images = transpose(reshape(x, {count, x.shape(-3), x.shape(-2), x.shape(-1)}), {0, 2, 3, 1});
-
-  // Along each side, the position of every tap of every window.
-  std::array<Expr, 2> positions;
+  WindowSides sides;
   for (std::size_t side = 0; side < 2; ++side) {
-    const int axis = static_cast<int>(side) + 1;
-    if (padding[side] > 0) images = pad(images, axis, padding[side] / 2, padding[side] - padding[side] / 2);
-    const std::int64_t room = images.shape(axis).value() - kernel_[side];
-    if (room < 0) fail("a kernel of ", kernel_[0], " by ", kernel_[1], " does not fit in the images ", x);
-    positions[side] = expand_dims(x.graph().iota(int64, room / stride_[side] + 1) * stride_[side], 1) +
-                      x.graph().iota(int64, kernel_[side]);
+    if (x.shape(static_cast<int>(side) - 2).value() + padding[side] < kernel_[side])
+      fail("a kernel of ", kernel_[0], " by ", kernel_[1], " does not fit in the images ", x);
+    sides.push_back({stride_[side], 1, padding[side] / 2, padding[side] - padding[side] / 2});
   }
-  const Dim& height = positions[0].shape(0);
-  const Dim& width = positions[1].shape(0);
-  const Expr pixels = reshape(positions[0], {height, 1, kernel_[0], 1}) * images.shape(2).value() +
-                      reshape(positions[1], {width, 1, kernel_[1]});
-  const Expr flat = reshape(images, {count, images.shape(1) * images.shape(2), images.shape(3)});
-  const Expr result = f(gather(flat, reshape(pixels, {height * width, kernel_[0] * kernel_[1]}), 1));
+  const Expr windows =
+      sliding_windows(reshape(x, {count, x.shape(-3), x.shape(-2), x.shape(-1)}), {kernel_[0], kernel_[1]}, sides);
+  const Dim& height = windows.shape(1);
+  const Dim& width = windows.shape(2);
+  const Expr result = f(reshape(windows, {count, height * width, windows.shape(3), windows.shape(4)}));
   shape.insert(shape.end(), {result.shape(-1), height, width});
   return reshape(transpose(result), shape);
 }
@@ -199,8 +182,8 @@ Pool2d::Pool2d(const Options& options)
       takes_mean_(options.get("mode", "max", "What is kept of each window.", one_of({"max", "mean"})) == "mean") {}
 
 Expr Pool2d::compute_tensor(const Expr& x) {
-  return over_windows(x, {0, 0},
-                      [&](const Expr& windows) { return takes_mean_ ? mean(windows, {2}) : first_largest(windows); });
+  return over_windows(
+      x, {0, 0}, [&](const Expr& windows) { return takes_mean_ ? mean(windows, {2}) : largest_of_windows(windows); });
 }
 
 }  // namespace gyre

@@ -67,7 +67,9 @@ constexpr const Op* row_operators[] = {&op::broadcast, &op::cast,        &op::se
                                        &op::divide,    &op::maximum,     &op::minimum,   &op::less,     &op::less_equal,
                                        &op::equal,     &op::logical_and, &op::logical_or};
 
-bool has_kernel(const Node& node) {
+}  // namespace
+
+bool has_row_kernel(const Node& node) {
   const Op* op = node.op;
   if (std::ranges::count(floating_functions, op) == 0 && std::ranges::count(row_operators, op) == 0) return false;
   const Expr result = node.output();
@@ -77,8 +79,6 @@ bool has_kernel(const Node& node) {
   if (op == &op::cast) return result.dtype() == float32;
   return !is_int(result) && std::ranges::none_of(node.operands, is_int);
 }
-
-}  // namespace
 
 Shape row_shape(Shape shape, RowRange rows) {
   shape.erase(shape.begin() + rows.first, shape.begin() + rows.first + rows.count);
@@ -111,7 +111,7 @@ std::optional<std::vector<RowRange>> operand_rows(const Node& node, RowRange row
   std::vector<std::optional<RowRange>> ranges(node.operands.size(), rows);
   bool fits = false;
   if (op->traits.elementwise || op == &op::broadcast) {
-    fits = has_kernel(node);
+    fits = has_row_kernel(node);
     for (std::size_t i = 0; i < ranges.size(); ++i) ranges[i] = broadcast_rows(node.operands[i], result, rows);
   } else if (op == &op::reshape || op == &op::identity || op == &op::stop_gradient) {
     fits = fits_in_words(result);

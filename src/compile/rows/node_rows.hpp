@@ -28,6 +28,8 @@ Shape row_shape(Shape shape, RowRange rows);
 /// a row program can compute the node. For a sum over the rows, `rows` is the operand's.
 std::optional<std::vector<RowRange>> operand_rows(const Node& node, RowRange rows);
 
+/// Whether the node is elementwise work that every back end has a kernel for.
+bool has_row_kernel(const Node& node);
 /// Whether the node is a sum of outer products, for one matrix or for each head: the gradient of weights.
 bool sums_outer_products(const Node& node);
 /// Whether a `batch_matmul` multiplies by weights for each head, and not by matrices of each row's own.

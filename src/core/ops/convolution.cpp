@@ -194,16 +194,19 @@ Expr transposed_convolution(const Expr& x, const Expr& weight, const WindowSides
   return y;
 }
 
-Expr max_pool(const Expr& x, const Sizes& kernel, const WindowSides& sides) {
+Expr largest_of_windows(const Expr& windows) {
   using Values = std::vector<Expr>;
   const auto gradient = [](const Values& inputs, const Values& /*outputs*/, const Values& gradients) {
     const Expr taps = expand_dims(inputs[0].graph().iota(int64, inputs[0].shape(-2)), 1);
     return Values{select(taps == expand_dims(argmax(inputs[0], -2), -2), expand_dims(gradients[0], -2), 0)};
   };
-  const Expr windows = sliding_windows(x, kernel, sides, -std::numeric_limits<double>::infinity());
   const auto largest = [](const Values& inputs) { return Values{max(inputs[0], {-2})}; };
-  return channels_first(is_floating(x.dtype()) ? custom_gradient({windows}, largest, gradient)[0]
-                                               : largest({windows})[0]);
+  return is_floating(windows.dtype()) ? custom_gradient({windows}, largest, gradient)[0] : largest({windows})[0];
+}
+
+Expr max_pool(const Expr& x, const Sizes& kernel, const WindowSides& sides) {
+  return channels_first(
+      largest_of_windows(sliding_windows(x, kernel, sides, -std::numeric_limits<double>::infinity())));
 }
 
 Expr sum_pool(const Expr& x, const Sizes& kernel, const WindowSides& sides) {

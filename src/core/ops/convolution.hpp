@@ -29,7 +29,9 @@ Expr transposed_convolution(const Expr& x, const Expr& weight, const WindowSides
 
 /// The elements of every window, as `[batch, windows..., kernel positions, channels]`, with `fill` for the padding.
 Expr sliding_windows(const Expr& x, const Sizes& kernel, const WindowSides& sides, double fill = 0);
-/// Padding never wins. At a tie the first element gets all of the gradient, as in PyTorch.
+/// Over their kernel positions. At a tie the first gets all of the gradient, as in PyTorch.
+Expr largest_of_windows(const Expr& windows);
+/// Padding never wins.
 Expr max_pool(const Expr& x, const Sizes& kernel, const WindowSides& sides);
 /// The sum of each window. For a mean that leaves the padding out, divide by that of ones.
 Expr sum_pool(const Expr& x, const Sizes& kernel, const WindowSides& sides);

@@ -72,7 +72,7 @@ std::int64_t skip_of(const LocatedJson& holder, const char* key, std::int64_t ot
 
 /// Adds the skip, if there is one, and the signature.
 void finish(ImportedModel& model, std::int64_t inputs, std::int64_t outputs, std::int64_t skip,
-            const LocatedJson& holder) {
+            const LocatedJson& holder, std::int64_t input_channels = 0) {
   if (skip > 0) {
     if (skip > inputs || (skip != 1 && skip != outputs))
       holder.refuse(message("a skip of ", skip, " of ", inputs, " inputs cannot be added to ", outputs, " outputs"));
@@ -82,11 +82,12 @@ void finish(ImportedModel& model, std::int64_t inputs, std::int64_t outputs, std
   }
   model.signature.inputs = {{.name = "input", .ragged = true, .shape = {inputs}}};
   model.signature.targets = {{.name = "target", .ragged = true, .shape = {outputs}}};
-  // As in amplifier models, the inputs past the output's channels are taken for knobs.
-  if (inputs < outputs) return;
+  // As in amplifier models, the inputs past the channels are knobs. Most files give only the output's channels.
+  if (input_channels == 0) input_channels = outputs;
+  if (inputs < input_channels) return;
   std::vector<std::string> controls;
-  for (std::int64_t i = outputs; i < inputs; ++i) controls.push_back(message("control_", controls.size() + 1));
-  AudioPairDetails{.channels = outputs}.write(model.signature);
+  for (std::int64_t i = input_channels; i < inputs; ++i) controls.push_back(message("control_", controls.size() + 1));
+  AudioPairDetails{.channels = input_channels}.write(model.signature);
   ControlDetails{.names = controls}.write(model.signature);
 }
 
@@ -373,12 +374,73 @@ ImportedModel read_state_dict(const LocatedJson& file) {
   return model;
 }
 
+/// A file of Neural Amp Modeler. Its weights are one list: for each level the gates' matrix over the input and the
+/// hidden state, their bias, and the two initial states; then the head.
+ImportedModel read_nam(const LocatedJson& file) {
+  if (const std::string kind = file.at("architecture").text(); kind != "LSTM")
+    file.at("architecture").refuse(message("only an LSTM can be imported, not ", in_quotes(kind)));
+  const std::string version = file.at("version").text();
+  if (!version.starts_with("0.5.") && !version.starts_with("0.6.") && !version.starts_with("0.7."))
+    file.at("version").refuse("expected 0.5 to 0.7; export the model again with a trainer that writes one of these");
+  const LocatedJson config = file.at("config");
+  const std::int64_t inputs = config.at("input_size").size();
+  const std::int64_t size = config.at("hidden_size").size();
+  const std::int64_t levels = config.at("num_layers").size();
+  const std::int64_t outputs = config.has("out_channels") ? config.at("out_channels").size() : 1;
+  const std::int64_t channels = config.has("in_channels") ? config.at("in_channels").size() : 1;
+  if (channels > inputs) config.at("in_channels").refuse("must be at most \"input_size\"");
+  const std::int64_t gates = 4 * size;
+  const std::int64_t count =
+      gates * (inputs + (levels - 1) * size) + levels * (gates * (size + 1) + 2 * size) + outputs * (size + 1);
+  const Tensor all = file.at("weights").tensor({count});
+
+  ImportedModel model;
+  std::span<const float> rest = all.values<float>();
+  const auto take = [&](std::int64_t numbers, std::vector<float>& to) {
+    to.insert(to.end(), rest.begin(), rest.begin() + numbers);
+    rest = rest.subspan(numbers);
+  };
+  const auto read = [&](const std::string& name, const Sizes& shape) {
+    std::vector<float> values;
+    take(std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies()), values);
+    model.weights[name] = Tensor::of(shape, values);
+  };
+  for (std::int64_t level = 0; level < levels; ++level) {
+    const std::int64_t width = level == 0 ? inputs : size;
+    std::vector<float> from_input;
+    std::vector<float> from_state;
+    for (std::int64_t row = 0; row < gates; ++row) {
+      take(width, from_input);
+      take(size, from_state);
+    }
+    model.weights[message("rnn.weight_ih_l", level)] = Tensor::of({gates, width}, from_input);
+    model.weights[message("rnn.weight_hh_l", level)] = Tensor::of({gates, size}, from_state);
+    read(message("rnn.bias_ih_l", level), {gates});
+    model.weights[message("rnn.bias_hh_l", level)] = Tensor::zeros(float32, {gates});
+    read(message("rnn.initial_h_l", level), {size});
+    read(message("rnn.initial_c_l", level), {size});
+  }
+  read("head.weight", {outputs, size});
+  read("head.bias", {outputs});
+  model.layers.push_back(
+      {{"type", "lstm"}, {"name", "rnn"}, {"size", size}, {"layers", levels}, {"initial_state", "learned"}});
+  model.layers.push_back({{"type", "dense"}, {"name", "head"}, {"size", outputs}});
+  finish(model, inputs, outputs, 0, config, channels);
+  if (file.has("metadata") && file.value.at("metadata").is_object() && !file.value.at("metadata").keys().empty()) {
+    model.warnings.emplace_back(
+        R"(the file's "metadata" is left out, with any loudness and levels that a plug-in would set its gains by)");
+  }
+  return model;
+}
+
 ImportedModel read_any(const LocatedJson& file) {
   if (file.has("model_data")) return read_guitarml(file);
+  if (file.has("architecture")) return read_nam(file);
   if (file.has("in_shape")) return RTNeuralReader(file).model;
   if (file.value.is_object() && std::ranges::any_of(file.value.keys(), starts_recurrent)) return read_state_dict(file);
   fail<InputError>(file.path, R"(this is neither RTNeural's JSON, which has "in_shape", nor GuitarML's, which has )",
-                   R"("model_data", nor the state dict of a recurrent network)");
+                   R"("model_data", nor Neural Amp Modeler's, which has "architecture", )",
+                   "nor the state dict of a recurrent network");
 }
 
 }  // namespace

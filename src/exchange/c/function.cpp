@@ -1,9 +1,12 @@
 #include "exchange/c/function.hpp"
 
+#include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "compile/passes.hpp"
 #include "core/graph/dim_terms.hpp"
+#include "core/graph/evaluate.hpp"
 #include "core/graph/op.hpp"
 #include "core/messages/message.hpp"
 #include "exchange/c/ops.hpp"
@@ -26,6 +29,26 @@ class LengthsAsSelects : public Rewriter {
     const ReopenedScope around(node.output().graph(), node.scope);
     return run(without_lengths(node), node.scope);
   }
+};
+
+/// Computes the indices that need no input, such as those of a convolution's windows, before the code is written.
+class IndicesAsConstants : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+ private:
+  std::vector<Expr> visit(const Node& node) override {
+    const auto is_fixed = [&](const Expr& x) { return fixed_.contains(x.node()); };
+    if (node.op == &op::constant || (node.op->evaluate != nullptr && node.scope->parent == nullptr && !can_fail(node) &&
+                                     node.sizes.empty() && std::ranges::all_of(node.operands, is_fixed))) {
+      fixed_.insert(&node);
+    }
+    if (node.op != &op::gather || !is_fixed(node.operands[1])) return copy(node);
+    const Expr indices = target().constant(evaluate({&node.operands[1], 1}, {})[0]);
+    return {apply(op::gather, {(*this)(node.operands[0]), indices}, node.attributes)};
+  }
+
+  std::unordered_set<const Node*> fixed_;
 };
 
 std::vector<Expr> reads_of(const Node& node) {
@@ -167,8 +190,8 @@ Value as_labels(Code& code, const Value& x, std::int64_t count) {
 
 FunctionBody write_function(const SavedModel& model, std::int64_t steps, bool with_state, Constants& constants) {
   const FixedModel fixed = fix_sizes(model, steps, with_state);
-  const Program program =
-      simplify(rewrite_program<LengthsAsSelects>(simplify(extract_program(fixed.inputs, fixed.outputs, {}))));
+  const Program program = rewrite_program<IndicesAsConstants>(
+      simplify(rewrite_program<LengthsAsSelects>(simplify(extract_program(fixed.inputs, fixed.outputs, {})))));
 
   FunctionBody body;
   Code code(constants);

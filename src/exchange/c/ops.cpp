@@ -169,10 +169,22 @@ Value checked(Code& code, const Value& indices, std::int64_t count) {
   return code.copy(Value::combined(indices.dtype, indices.shape, "(# ? # : 0)", {valid, stored}));
 }
 
+/// The tensor of indices that are constants, and all below `count`. Else null.
+const Tensor* valid_constant_indices(const Expr& indices, std::int64_t count) {
+  if (!made_by(indices, op::constant)) return nullptr;
+  const Tensor& tensor = indices.node()->attributes.tensor;
+  const auto is_valid = [&](std::int64_t index) { return index >= 0 && index < count; };
+  return std::ranges::all_of(tensor.to_vector<std::int64_t>(), is_valid) ? &tensor : nullptr;
+}
+
 /// Calls `move` with each row that is indexed, and the part of `values` that belongs to it.
-void for_each_index(Code& code, const Value& table, const Value& indices, const Value& values, std::size_t axis,
+void for_each_index(Code& code, const Node& node, const Value& table, const Value& indices, const Value& values,
                     const std::function<void(const Value&, const Value&)>& move) {
-  const Value rows = code.reshaped(checked(code, indices, table.shape[axis]), {indices.size()});
+  const auto axis = static_cast<std::size_t>(node.attributes.ints[0]);
+  const Tensor* known = valid_constant_indices(node.operands[1], table.shape[axis]);
+  const Value valid =
+      known != nullptr ? Value::constant(known->cast(int32)) : checked(code, indices, table.shape[axis]);
+  const Value rows = code.reshaped(valid, {indices.size()});
   Sizes shape = table.shape;
   shape[axis] = indices.size();
   const Value parts = code.reshaped(values, shape);
@@ -220,13 +232,15 @@ std::optional<Value> write_layout_op(Code& code, const Node& node, const std::ve
     return result;
   }
   if (op == &op::gather) {
+    const Tensor* known = valid_constant_indices(node.operands[1], x[0].shape[axis]);
+    if (known != nullptr && x[0].gathered(axis, *known)) return code.stored(x[0]).gathered(axis, *known);
     Value result = code.allocate(x[0].dtype, shape);
-    for_each_index(code, x[0], x[1], result, axis, [&](const Value& row, const Value& to) { code.assign(to, row); });
+    for_each_index(code, node, x[0], x[1], result, [&](const Value& row, const Value& to) { code.assign(to, row); });
     return result;
   }
   if (op == &op::scatter_add) {
     Value result = code.copy(x[0]);
-    for_each_index(code, result, x[1], x[2], axis,
+    for_each_index(code, node, result, x[1], x[2],
                    [&](const Value& row, const Value& term) { code.for_each("# += #;", {row, term}); });
     return result;
   }

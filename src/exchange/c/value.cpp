@@ -119,6 +119,27 @@ Value Value::flipped(std::size_t axis) const {
   return result;
 }
 
+std::optional<Value> Value::gathered(std::size_t axis, const Tensor& indices) const {
+  const Sizes all = indices.to_vector<std::int64_t>();
+  const Sizes& sizes = indices.shape();
+  Sizes spacings(sizes.size());
+  std::int64_t inner = 1;
+  for (std::size_t i = sizes.size(); i-- > 0; inner *= sizes[i]) {
+    spacings[i] = sizes[i] > 1 ? all[inner] - all[0] : 0;
+    for (std::int64_t at = 0; at < std::ssize(all); ++at) {
+      if (at / inner % sizes[i] != 0 && all[at] - all[at - inner] != spacings[i]) return std::nullopt;
+    }
+  }
+  Value result = sliced(axis, all[0], 1);
+  result.shape.insert(result.shape.erase(result.shape.begin() + axis), sizes.begin(), sizes.end());
+  for (Access& read : result.reads) {
+    Sizes strides = spacings;
+    for (std::int64_t& stride : strides) stride *= read.strides[axis];
+    read.strides.insert(read.strides.erase(read.strides.begin() + axis), strides.begin(), strides.end());
+  }
+  return result;
+}
+
 std::optional<Value> Value::reshaped(const Sizes& to) const {
   Value result = *this;
   result.shape = to;

@@ -53,6 +53,8 @@ struct Value {
   Value at(std::size_t axis, const std::string& position) const;
   Value transposed(const Sizes& order) const;
   Value flipped(std::size_t axis) const;
+  /// Empty unless the indices are evenly spaced along each of their axes, as those of sliding windows are.
+  std::optional<Value> gathered(std::size_t axis, const Tensor& indices) const;
   /// Empty if the elements would have to move.
   std::optional<Value> reshaped(const Sizes& to) const;
   /// For a part of a constant: that part as a dense constant of its own.

@@ -12,6 +12,7 @@
 #include "gyre/layers/dense.hpp"
 #include "gyre/layers/embedding.hpp"
 #include "layers/common.hpp"
+#include "layers/network/file_layer.hpp"
 #include "layers/network/preload.hpp"
 
 namespace gyre {
@@ -41,6 +42,15 @@ void rename_values(std::span<LayerValues::Named> values, const std::string& laye
   for (LayerValues::Named& value : values) {
     if (value.name.starts_with(layer)) value.name.replace(own, layer.size() - own, entry);
   }
+}
+
+std::vector<const Field*> labels_of(const std::vector<NeuralVariable>& inputs, const Provenance& provenance) {
+  std::vector<const Field*> fields;
+  for (const NeuralVariable& input : inputs) {
+    const auto found = provenance.labels.find(input.train());
+    fields.push_back(found == provenance.labels.end() ? nullptr : found->second);
+  }
+  return fields;
 }
 
 void set_classes(LabelLayer& layer, const Options& options, const Field& labels) {
@@ -228,6 +238,7 @@ void LayerGraph::run_layer(Wired& wired, const std::vector<NeuralVariable>& inpu
     set_classes(*layer, layers_[wired.origin].entry.options, *wired.labels);
   }
   if (auto* group = wired.traits.group) group->share(provenance);
+  if (auto* file = wired.traits.file) file->set_labels(labels_of(inputs, provenance));
 
   std::vector<LayerValues::Named>& named = LayerValues::of(inputs[0].graph()).named;
   const std::size_t earlier = named.size();
@@ -295,6 +306,13 @@ void LayerGraph::require_used_initializers() const {
   for (const Wired& wired : layers_) {
     wired.entry.initializers.require_used();
     if (const LayerGraph* inner = inner_graph(wired)) inner->require_used_initializers();
+  }
+}
+
+void LayerGraph::open_files(const std::string& folder) const {
+  for (const Wired& wired : layers_) {
+    if (wired.traits.file != nullptr && !wired.entry.shared) wired.traits.file->open(folder);
+    if (const LayerGraph* inner = inner_graph(wired)) inner->open_files(folder);
   }
 }
 

@@ -59,6 +59,8 @@ class LayerGraph {
   // After `run`.
   void require_used_initializers() const;
   void preload(const std::string& folder) const;
+  /// Has each `FileLayer` read its file.
+  void open_files(const std::string& folder) const;
   std::vector<Tie> ties() const;
   std::vector<LayerSummary> summaries() const;
 

@@ -6,6 +6,7 @@ namespace gyre {
 
 class Decoder;
 class Dense;
+class FileLayer;
 class LabelLayer;
 class LayerGroup;
 class RecurrentLayer;
@@ -21,6 +22,7 @@ struct LayerTraits {
   /// Takes its number of classes from the data.
   LabelLayer* labels = nullptr;
   LayerGroup* group = nullptr;
+  FileLayer* file = nullptr;
   Decoder* decoder = nullptr;
   RecurrentLayer* recurrent = nullptr;
 

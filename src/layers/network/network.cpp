@@ -77,6 +77,7 @@ class Assembly {
   /// each loss a head that compares an output with its target. Nothing is computed yet.
   Network build(Graph& graph, const Signature& signature, const NetworkSettings& settings) {
     Network network{.inputs = make_placeholders(graph, signature)};
+    wiring_.open_files(settings.folder);
     const std::vector<const Field*> targets = size_for_targets(signature);
     if ((settings.carry_state || settings.carry_state_if_causal) && wiring_.not_causal() == nullptr) {
       for (const std::unique_ptr<Layer>& layer : layers_) layer->carry_state();

@@ -8,6 +8,7 @@
 #include "core/ops/denormals.hpp"
 #include "core/ops/support.hpp"
 #include "runtime/backend.hpp"
+#include "runtime/cpu/flat_kernels.hpp"
 #include "runtime/cpu/parallel.hpp"
 #include "runtime/cpu/task.hpp"
 
@@ -43,6 +44,7 @@ class CpuExecutable : public Executable {
       }
     }
     items = make_schedule(program_, kept, passes, target);
+    if (passes.fuse) use_flat_programs(items, kept, flat_kernels().lanes);
     code = GeneratedCode(items);
     pack_constants(items);
   }

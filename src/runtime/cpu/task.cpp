@@ -15,6 +15,7 @@ class DoneByEarlierTask : public Task {
 };
 
 std::unique_ptr<Task> make_task(const ScheduleItem& item, Context& context) {
+  if (item.flat) return make_flat_task(item, context);
   if (item.rows) return make_row_task(*item.rows, context);
   return item.node->op == &op::loop ? make_loop_task(item, context) : make_node_task(item, context);
 }
@@ -40,6 +41,7 @@ ProfileEntry* Context::profile_entry(std::string_view layer, const std::string& 
 }
 
 bool is_repeatable(const ScheduleItem& item) {
+  if (item.flat) return item.node == nullptr;
   if (item.node != nullptr) {
     const Node& node = *item.node;
     return node.op->evaluate != nullptr && !node.op->traits.updates_operand && node.sizes.empty() &&

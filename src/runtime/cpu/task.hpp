@@ -125,6 +125,7 @@ bool is_repeatable(const ScheduleItem& item);
 bool may_take(const ScheduleItem& item, const Expr& x);
 
 std::unique_ptr<Task> make_node_task(const ScheduleItem& item, Context& context);
+std::unique_ptr<Task> make_flat_task(const ScheduleItem& item, Context& context);
 std::unique_ptr<Task> make_loop_task(const ScheduleItem& item, Context& context);
 std::unique_ptr<Task> make_row_task(const RowPlan& plan, Context& context);
 /// For items that `ScheduleItem::is_beside_previous` joins.

@@ -12,29 +12,11 @@
 
 #include "runtime/cpu/kernels/reductions-inl.hpp"
 #include "runtime/cpu/kernels/transfers-inl.hpp"
+#include "runtime/cpu/kernels/vector_forms-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace gyre::cpu::HWY_NAMESPACE {
 namespace {
-
-/// A lambda would not be compiled for the vector target, so each function is a struct.
-template <const Op& Function, bool OnIntegers>
-struct VectorForm;
-
-#define GYRE_FORM(name, on_integers, operands, value)                                               \
-  template <>                                                                                       \
-  struct VectorForm<op::name, on_integers> {                                                        \
-    static constexpr int arity = operands;                                                          \
-    template <class D, class V>                                                                     \
-    static HWY_INLINE V of([[maybe_unused]] D d, V a, [[maybe_unused]] V b, [[maybe_unused]] V c) { \
-      return value;                                                                                 \
-    }                                                                                               \
-  };
-#define GYRE_OP(name, arity, reference, simd, ...) GYRE_FORM(name, false, arity, simd)
-#include "core/ops/elementwise.inc"
-#define GYRE_OPERATOR GYRE_FORM
-#include "runtime/cpu/kernels/vector_operators.inc"
-#undef GYRE_FORM
 
 /// One operand's current line.
 template <bool MaySplat>
