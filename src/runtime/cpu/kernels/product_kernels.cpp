@@ -34,6 +34,15 @@ constexpr int strip_width = 6;
 
 constexpr int tile_rows(int vectors) { return vectors == panel_vectors ? strip_width : max_rows; }
 
+enum class Operands : std::uint8_t {
+  /// a is row by row, and b is packed.
+  plain,
+  /// a is column by column, and both have any stride.
+  transposed,
+  /// a is in strips, and b is packed.
+  packed
+};
+
 /// c = addend + a b, for a few rows of c and one or more panels of its columns.
 struct Tile {
   std::int64_t depth;
@@ -48,18 +57,31 @@ struct Tile {
   const float* addend;
   std::int64_t addend_stride;
   std::int64_t columns;
-  /// For each index along the depth, the cache line here is prefetched, and this moves on by its stride. Null for none.
+  /// For each index along the depth, or each second one if a is plain, the cache line here is prefetched, and this
+  /// moves on by its stride. Null for none.
   const float* prefetch = nullptr;
-  std::int64_t prefetch_stride = cache_line_floats;
+  std::int64_t prefetch_stride = 0;
   std::int64_t panel_stride = 0;
   /// Whether to prefetch c, which is likely to be out of cache.
   bool prefetches_c = false;
 };
 
-/// Adds the outer product of one column of a and one row of b.
-template <int Rows, int Vectors, bool Transposed>
-HWY_INLINE void rank_one_update(Vector (&accumulators)[Rows][Vectors], const float* a, std::int64_t a_stride,
-                                const float* b, std::int64_t panel_stride) {
+template <int Rows>
+HWY_INLINE void add_product(Vector& sum, Vector a, Vector b) {
+#if HWY_TARGET == HWY_AVX2
+  // Left to itself in an unrolled loop, GCC moves a tall tile's sums among its 16 registers, and spills some.
+  if constexpr (Rows > 2) {
+    asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+    return;
+  }
+#endif
+  sum = hn::MulAdd(a, b, sum);
+}
+
+/// Adds the outer product of one column of a, whose elements `a_of` gives, and one row of b.
+template <int Rows, int Vectors, class Column>
+HWY_INLINE void rank_one_update(Vector (&accumulators)[Rows][Vectors], const Column& a_of, const float* b,
+                                std::int64_t panel_stride) {
   const Floats d;
   Vector row_of_b[Vectors];
   HWY_UNROLL(8)
@@ -67,14 +89,48 @@ HWY_INLINE void rank_one_update(Vector (&accumulators)[Rows][Vectors], const flo
     row_of_b[v] = load_overhanging(d, b + v / panel_vectors * panel_stride + v % panel_vectors * lanes);
   HWY_UNROLL(8)
   for (int r = 0; r < Rows; ++r) {
-    const Vector factor = hn::Set(d, a[Transposed ? r : r * a_stride]);
+    const Vector factor = hn::Set(d, a_of(r));
     HWY_UNROLL(8)
-    for (int v = 0; v < Vectors; ++v) accumulators[r][v] = hn::MulAdd(factor, row_of_b[v], accumulators[r][v]);
+    for (int v = 0; v < Vectors; ++v) add_product<Rows>(accumulators[r][v], factor, row_of_b[v]);
   }
 }
 
-template <int Rows, int Vectors, bool Transposed>
-void multiply_tile(const Tile& tile) {
+/// Sums a tile along its depth, from `k` on, as far as whole groups of `Unrolled` go. Unrolling saves the loop's own
+/// instructions, which count where two threads share a core.
+template <int Unrolled, bool Prefetches, Operands Layout, int Ways, int Rows, int Vectors>
+HWY_INLINE void sum_along_depth(Vector (&accumulators)[Ways][Rows][Vectors], const Tile& tile, std::int64_t& k) {
+  constexpr bool is_plain = Layout == Operands::plain;
+  const std::int64_t a_advance = is_plain ? 0 : Layout == Operands::packed ? strip_width : tile.a_stride;
+  const std::int64_t b_advance =
+      Layout == Operands::transposed ? tile.b_stride : std::min(Vectors, panel_vectors) * lanes;
+  const std::int64_t prefetch_stride = tile.prefetch_stride;
+  const std::int64_t panel_stride = tile.panel_stride;
+  const float* a = tile.a + k * a_advance;
+  const float* b = tile.b + k * b_advance;
+  const float* prefetch = tile.prefetch;
+  const float* lines[Rows];
+  HWY_UNROLL(8)
+  for (int r = 0; r < Rows; ++r) {
+    lines[r] = tile.a + r * tile.a_stride;
+    // Hiding how these and `k` come about has one index serve all the rows, with no arithmetic for each element.
+    if (is_plain) asm("" : "+r"(lines[r]));
+  }
+  for (const std::int64_t last = tile.depth - Unrolled; k <= last; k += Unrolled) {
+    asm("" : "+r"(k));
+    HWY_UNROLL(4)
+    for (int i = 0; i < Unrolled; ++i, a += a_advance, b += b_advance) {
+      if (Prefetches && (!is_plain || i % 2 == 0)) {
+        __builtin_prefetch(prefetch, 0, 2);
+        prefetch += prefetch_stride;
+      }
+      rank_one_update(
+          accumulators[i % Ways], [&](int r) { return is_plain ? lines[r][k + i] : a[r]; }, b, panel_stride);
+    }
+  }
+}
+
+template <int Rows, int Vectors, Operands Layout>
+HWY_NOINLINE void multiply_tile(const Tile& tile) {
   const Floats d;
   // A small tile has too few accumulators to hide a multiply-add's latency, so it keeps several of each.
   constexpr int ways = Rows * Vectors <= 2 ? 4 : Rows * Vectors <= 4 ? 2 : 1;
@@ -88,29 +144,15 @@ void multiply_tile(const Tile& tile) {
     for (int i = 0; i < Rows * Vectors; ++i)
       __builtin_prefetch(tile.c + i / Vectors * tile.c_stride + i % Vectors * lanes, 1, 3);
   }
-  const float* a = tile.a;
-  const float* b = tile.b;
-  const std::int64_t a_stride = tile.a_stride;
-  const std::int64_t a_advance = Transposed ? a_stride : 1;
-  const std::int64_t b_advance = Transposed ? tile.b_stride : std::min(Vectors, panel_vectors) * lanes;
-  const std::int64_t panel_stride = tile.panel_stride;
-
-  std::int64_t left = tile.depth;
-  if (const float* prefetch = tile.prefetch; ways > 1 || prefetch == nullptr) {
-    for (; left >= ways; left -= ways) {
-      HWY_UNROLL(4)
-      for (int way = 0; way < ways; ++way, a += a_advance, b += b_advance)
-        rank_one_update<Rows, Vectors, Transposed>(accumulators[way], a, a_stride, b, panel_stride);
-    }
-    for (; ways > 1 && left > 0; --left, a += a_advance, b += b_advance)
-      rank_one_update<Rows, Vectors, Transposed>(accumulators[0], a, a_stride, b, panel_stride);
+  // Without multiply-adds, BLAS does the large products.
+  constexpr int unrolled = HWY_NATIVE_FMA ? 4 : ways;
+  std::int64_t k = 0;
+  if (HWY_NATIVE_FMA && ways == 1 && tile.prefetch != nullptr) {
+    sum_along_depth<unrolled, true, Layout>(accumulators, tile, k);
   } else {
-    for (; left > 0;
-         --left, a += a_advance, b += b_advance, prefetch += Transposed ? tile.prefetch_stride : cache_line_floats) {
-      __builtin_prefetch(prefetch, 0, 2);
-      rank_one_update<Rows, Vectors, Transposed>(accumulators[0], a, a_stride, b, panel_stride);
-    }
+    sum_along_depth<unrolled, false, Layout>(accumulators, tile, k);
   }
+  if (unrolled > 1 && k < tile.depth) sum_along_depth<1, false, Layout>(accumulators, tile, k);
 
   const std::int64_t last_lanes = tile.columns - (Vectors - 1) * lanes;
   const float* addend = tile.addend;
@@ -136,10 +178,10 @@ void multiply_tile(const Tile& tile) {
 
 using TileKernel = void (*)(const Tile&);
 
-template <bool Transposed, int... Index>
+template <Operands Layout, int... Index>
 constexpr std::array<TileKernel, sizeof...(Index)> tile_kernels(std::integer_sequence<int, Index...> /*all*/) {
-  return {multiply_tile<std::min(Index % max_rows + 1, tile_rows(Index / max_rows + 1)), Index / max_rows + 1,
-                        Transposed>...};
+  return {
+      multiply_tile<std::min(Index % max_rows + 1, tile_rows(Index / max_rows + 1)), Index / max_rows + 1, Layout>...};
 }
 
 constexpr std::int64_t padded(std::int64_t count) { return (count + lanes - 1) & -lanes; }
@@ -148,19 +190,26 @@ constexpr std::int64_t padded(std::int64_t count) { return (count + lanes - 1) &
 /// the next weights, or if transposed, that many columns of the next inputs. With a `strip_size`, a is in strips.
 template <bool Transposed>
 HWY_INLINE void multiply_panel(Tile tile, std::int64_t rows, std::int64_t prefetch_size, std::int64_t strip_size = 0) {
-  static constexpr auto kernels = tile_kernels<Transposed>(std::make_integer_sequence<int, max_rows * panel_vectors>());
+  static constexpr auto kernels = tile_kernels<Transposed ? Operands::transposed : Operands::plain>(
+      std::make_integer_sequence<int, max_rows * panel_vectors>());
   const auto vectors = static_cast<int>((tile.columns + lanes - 1) / lanes);
   const std::int64_t max_height = strip_size > 0 ? strip_width : tile_rows(vectors);
+  const bool is_packed = strip_size > 0 && tile.b_stride == panel_width && vectors == panel_vectors;
+  if (!Transposed) tile.prefetch_stride = (rows > max_height ? 1 : 2) * cache_line_floats;
   for (const float* prefetch = tile.prefetch; rows > 0;) {
     std::int64_t height = std::min(rows, max_height);
     // The last two tiles share their rows evenly, since a very short tile is slow.
     if (rows > max_height && rows < 2 * max_height && strip_size == 0) height = (rows + 1) / 2;
     tile.prefetch = prefetch_size > 0 ? prefetch : nullptr;
-    kernels[static_cast<std::size_t>((vectors - 1) * max_rows + height - 1)](tile);
+    if (Transposed && is_packed && height == strip_width) {
+      multiply_tile<strip_width, panel_vectors, Operands::packed>(tile);
+    } else {
+      kernels[static_cast<std::size_t>((vectors - 1) * max_rows + height - 1)](tile);
+    }
     tile.a += strip_size > 0 ? strip_size : height * (Transposed ? 1 : tile.a_stride);
     tile.c += height * tile.c_stride;
     if (tile.addend != nullptr) tile.addend += height * tile.addend_stride;
-    const std::int64_t prefetched = Transposed ? cache_line_floats : cache_line_floats * tile.depth;
+    const std::int64_t prefetched = Transposed ? cache_line_floats : tile.prefetch_stride * tile.depth / 2;
     prefetch += prefetched;
     prefetch_size -= prefetched;
     rows -= height;
@@ -173,7 +222,7 @@ HWY_INLINE std::int64_t multiply_few_rows(const Call& call, std::int64_t cursor)
   constexpr int vectors = 8 / Rows;
   std::int64_t column = 0;
   for (; vectors > panel_vectors && column + vectors * lanes <= call.width; column += vectors * lanes) {
-    multiply_tile<Rows, vectors, false>(
+    multiply_tile<Rows, vectors, Operands::plain>(
         {.depth = call.depth,
          .a = call.in[0].at(cursor),
          .a_stride = call.in[0].stride,
@@ -212,8 +261,11 @@ void product(const Call& call, std::int64_t cursor, std::int64_t rows) {
       for (std::int64_t column = done; column < call.width; column += panel_width) {
         const std::int64_t columns = std::min(panel_width, call.width - column);
         const float* panel = call.weights + column * call.depth;
-        const std::int64_t next_columns =
-            padded(std::clamp<std::int64_t>(call.width - column - columns, 0, panel_width));
+        // After the last panel comes the first of the next block.
+        const bool is_last = column + columns == call.width;
+        const std::int64_t next = is_last ? done : column + columns;
+        const std::int64_t next_begin = !is_last ? begin : begin + depth < call.depth ? begin + depth : 0;
+        const std::int64_t next_columns = padded(std::min(panel_width, call.width - next));
         multiply_panel<false>({.depth = depth,
                                .a = call.in[0].at(cursor) + line * call.in[0].stride + begin,
                                .a_stride = call.in[0].stride,
@@ -223,7 +275,7 @@ void product(const Call& call, std::int64_t cursor, std::int64_t rows) {
                                .addend = addend == nullptr ? nullptr : addend + column,
                                .addend_stride = addend_stride,
                                .columns = columns,
-                               .prefetch = panel + padded(columns) * call.depth + begin * next_columns,
+                               .prefetch = call.weights + next * call.depth + next_begin * next_columns,
                                .prefetches_c = lines * call.width > cached_floats},
                               std::min(block_lines, lines - line), prefetches_weights ? depth * next_columns : 0);
       }
@@ -252,28 +304,38 @@ struct Matrix {
 };
 
 /// Copies the columns of `x` into strips, each `strip_size` apart, so that a tile reads its own in one sweep.
-HWY_INLINE void pack_strips(const Matrix& x, std::int64_t lines, std::int64_t strip_size, float* to) {
+HWY_FLATTEN HWY_NOINLINE void pack_strips(const Matrix& x, std::int64_t lines, std::int64_t strip_size, float* to) {
   const hn::CappedTag<float, 8> d;
   constexpr auto copy_lanes = static_cast<std::int64_t>(hn::MaxLanes(d));
-  for (std::int64_t line = 0; line < lines; ++line) {
-    const float* from = x.data + line * x.stride;
-    float* strip_line = to + line * strip_width;
-    // What a vector writes beyond its strip's line, the next line replaces.
-    for (std::int64_t column = 0; column < x.width; column += strip_width, strip_line += strip_size) {
-      for (std::int64_t i = 0; i < strip_width && column + i < x.width; i += copy_lanes)
-        hn::StoreU(load_overhanging(d, from + column + i), d, strip_line + i);
+  const auto copy = [&](std::int64_t width) HWY_ATTR {
+    for (std::int64_t line = 0; line < lines; ++line) {
+      const float* from = x.data + line * x.stride;
+      float* strip_line = to + line * strip_width;
+      // What a vector writes beyond its strip's line, the next line replaces.
+      HWY_UNROLL(8)
+      for (std::int64_t column = 0; column < width; column += strip_width, strip_line += strip_size) {
+        for (std::int64_t i = 0; i < strip_width && (i == 0 || column + i < width); i += copy_lanes)
+          hn::StoreU(load_overhanging(d, from + column + i), d, strip_line + i);
+      }
     }
-  }
+  };
+  // The usual width is a constant, so that its loop is unrolled.
+  return x.width == outer_row_block ? copy(outer_row_block) : copy(x.width);
 }
 
 HWY_INLINE void pack_panels(const Matrix& x, std::int64_t lines, float* to) {
   const Floats d;
-  for (std::int64_t first = 0; first < x.width; first += panel_width) {
-    const std::int64_t width = padded(std::min(panel_width, x.width - first));
-    for (std::int64_t line = 0; line < lines; ++line, to += width) {
-      for (std::int64_t i = 0; i < width; i += lanes)
-        hn::StoreU(load_overhanging(d, x.data + line * x.stride + first + i), d, to + i);
+  const std::int64_t whole = x.width / panel_width * panel_width;
+  const std::int64_t last_width = padded(x.width - whole);
+  for (std::int64_t line = 0; line < lines; ++line) {
+    const float* from = x.data + line * x.stride;
+    for (std::int64_t first = 0; first < whole; first += panel_width) {
+      HWY_UNROLL(4)
+      for (std::int64_t i = 0; i < panel_width; i += lanes)
+        hn::StoreU(hn::LoadU(d, from + first + i), d, to + first * lines + line * panel_width + i);
     }
+    for (std::int64_t i = 0; i < last_width; i += lanes)
+      hn::StoreU(load_overhanging(d, from + whole + i), d, to + whole * lines + line * last_width + i);
   }
 }
 
