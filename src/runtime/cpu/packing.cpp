@@ -1,11 +1,19 @@
 #include "runtime/cpu/packing.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "runtime/cpu/parallel.hpp"
 
 namespace gyre::cpu {
 namespace {
+
+/// A panel's line is so short that calling the C library would take longer than the copy.
+void copy_line(float* to, const float* from, std::int64_t count) {
+  for (; count >= cache_line_floats; count -= cache_line_floats, to += cache_line_floats, from += cache_line_floats)
+    std::memcpy(to, from, cache_line_floats * sizeof(float));
+  std::copy_n(from, count, to);
+}
 
 /// Four rows by four columns at a time, which compilers turn into shuffles.
 void copy_transposed(float* __restrict to, std::int64_t to_stride, const float* __restrict from,
@@ -83,35 +91,43 @@ void PackedWeights::pack(int threads) {
 }
 
 void PackedWeights::pack_matrix(float* out, std::int64_t depth, std::int64_t columns, int threads) const {
-  if (kernels_.is_narrow(depth, columns)) return pack_columns(0, columns, out, 1, kernels_.padded(depth));
+  if (kernels_.is_narrow(depth, columns)) return pack_block({0, depth}, {0, columns}, out, 1, kernels_.padded(depth));
   const std::int64_t panel = kernels_.panel_width;
+  // The source is read in its own order: a few of its lines at a time, or else, if it is transposed, panel by panel.
+  const bool by_lines = pieces_[0].rectangle.column_stride == 1 && panel < columns;
+  const std::int64_t band = by_lines ? 16 : std::max<std::int64_t>(1, depth);
+  const std::int64_t panels = (columns + panel - 1) / panel;
+  const std::int64_t blocks = (depth + band - 1) / band * panels;
   const int parts = useful_threads(static_cast<double>(depth * columns) / 2, threads);
   in_parallel(parts, [&](int part) {
-    for (std::int64_t begin = part_begin(columns, part, parts, panel);
-         begin < part_begin(columns, part + 1, parts, panel); begin += panel) {
-      const std::int64_t end = std::min(columns, begin + panel);
-      const std::int64_t width = kernels_.padded(end - begin);
-      if (width != end - begin) std::fill_n(out + begin * depth, width * depth, 0.0F);
-      pack_columns(begin, end, out + begin * depth, width, 1);
+    for (std::int64_t block = part_begin(blocks, part, parts); block < part_begin(blocks, part + 1, parts); ++block) {
+      const Range lines{block / panels * band, std::min(depth, (block / panels + 1) * band)};
+      const Range range{block % panels * panel, std::min(columns, (block % panels + 1) * panel)};
+      const std::int64_t width = kernels_.padded(range.end - range.begin);
+      float* to = out + range.begin * depth;
+      if (width != range.end - range.begin) std::fill(to + lines.begin * width, to + lines.end * width, 0.0F);
+      pack_block(lines, range, to, width, 1);
     }
   });
 }
 
-void PackedWeights::pack_columns(std::int64_t begin, std::int64_t end, float* out, std::int64_t depth_stride,
-                                 std::int64_t column_stride) const {
+void PackedWeights::pack_block(Range lines, Range columns, float* out, std::int64_t depth_stride,
+                               std::int64_t column_stride) const {
   for (const Piece& piece : pieces_) {
     const Rectangle<std::int64_t>& source = piece.rectangle;
     const std::int64_t from_depth_stride = source.depth_stride;
     const std::int64_t from_column_stride = source.column_stride;
-    const std::int64_t depth = source.depth;
-    const std::int64_t first = std::max(begin, source.column_begin);
-    const std::int64_t count = std::min(end, source.column_begin + source.columns) - first;
-    if (count <= 0) continue;
-    const float* from =
-        elements<float>(piece.source->tensor) + source.offset + (first - source.column_begin) * from_column_stride;
-    float* to = out + source.depth_begin * depth_stride + (first - begin) * column_stride;
+    const std::int64_t first_line = std::max(lines.begin, source.depth_begin);
+    const std::int64_t depth = std::min(lines.end, source.depth_begin + source.depth) - first_line;
+    const std::int64_t first = std::max(columns.begin, source.column_begin);
+    const std::int64_t count = std::min(columns.end, source.column_begin + source.columns) - first;
+    if (count <= 0 || depth <= 0) continue;
+    const float* from = elements<float>(piece.source->tensor) + source.offset +
+                        (first_line - source.depth_begin) * from_depth_stride +
+                        (first - source.column_begin) * from_column_stride;
+    float* to = out + first_line * depth_stride + (first - columns.begin) * column_stride;
     if (column_stride == 1 && from_column_stride == 1) {
-      for (std::int64_t k = 0; k < depth; ++k) std::copy_n(from + k * from_depth_stride, count, to + k * depth_stride);
+      for (std::int64_t k = 0; k < depth; ++k) copy_line(to + k * depth_stride, from + k * from_depth_stride, count);
     } else if (column_stride == 1) {
       copy_transposed(to, depth_stride, from, from_column_stride, depth, count);
     } else {

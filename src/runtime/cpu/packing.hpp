@@ -43,10 +43,13 @@ class PackedWeights {
     std::uint64_t stamp = 0;
   };
 
+  struct Range {
+    std::int64_t begin, end;
+  };
+
   void pack(int threads);
   void pack_matrix(float* out, std::int64_t depth, std::int64_t columns, int threads) const;
-  void pack_columns(std::int64_t begin, std::int64_t end, float* out, std::int64_t depth_stride,
-                    std::int64_t column_stride) const;
+  void pack_block(Range lines, Range columns, float* out, std::int64_t depth_stride, std::int64_t column_stride) const;
 
   const ProductKernels& kernels_;
   Size depth_;
