@@ -6,10 +6,8 @@
 #include "core/graph/rewrite.hpp"
 
 namespace gyre {
-namespace {
 
-/// A real loop from a description whose "parameters" may be any values of the old body.
-const Node& build_loop(Graph& graph, Loop description) {
+const Node& rebuild_loop(Graph& graph, Loop description) {
   const auto is_sequence = [&](const Expr& x) {
     return std::ranges::any_of(description.sequences, [&](const Loop::Sequence& s) { return s.parameter.is(x); });
   };
@@ -24,8 +22,6 @@ const Node& build_loop(Graph& graph, Loop description) {
   scope.close();
   return make_loop(graph, std::move(fresh));
 }
-
-}  // namespace
 
 Fission::Fission(const Node& node, const std::function<bool(const Expr&)>& is_first, const std::vector<Expr>& handed,
                  bool per_row) {
@@ -52,11 +48,11 @@ Fission::Fission(const Node& node, const std::function<bool(const Expr&)>& is_fi
     positions.push_back(std::ranges::find_if(early.outputs, is_same) - early.outputs.begin());
     if (positions.back() == early.outputs.size()) early.outputs.push_back({x, per_row});
   }
-  first = &build_loop(graph, early);
+  first = &rebuild_loop(graph, early);
   const LoopResults from_first(*first);
   for (std::size_t i = 0; i < handed.size(); ++i)
     late.sequences.push_back({from_first.stacks[positions[i]], handed[i], per_row});
-  second = &build_loop(graph, late);
+  second = &rebuild_loop(graph, late);
   const LoopResults from_second(*second);
 
   const auto interleave = [&](const auto& members, auto key, const std::vector<Expr>& firsts,

@@ -7,6 +7,9 @@
 
 namespace gyre {
 
+/// A real loop from a description whose sequences may stand for any values of the old body. Unused ones are dropped.
+const Node& rebuild_loop(Graph& graph, Loop description);
+
 /// Loop fission: one loop as two, of which the first hands values to the second as sequences.
 struct Fission {
   /// Builds both beside `node`. `is_first` tells of a carry's parameter or an output's value which loop gives it. The

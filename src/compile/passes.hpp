@@ -37,6 +37,8 @@ Program split_recurrences(const Program& program);
 Program split_for_hoisting(const Program& program);
 /// Joins products in a loop that share an operand or are added up.
 Program merge_products(const Program& program);
+/// Multiplies small embedding tables by a loop's weights before the look-up. Says whether it found any.
+bool multiply_small_tables(Program& program);
 /// Writes out the steps of short inner loops, so that the loop around them can be a row program. Says whether it found
 /// any.
 bool unroll_inner_loops(Program& program);

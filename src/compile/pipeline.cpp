@@ -36,6 +36,8 @@ Program optimise(Program program, const Passes& passes, const Target& target) {
   program = prepare_row_loops(program, passes);
   if (passes.hoist) program = clean(split_for_hoisting(passes.fuse ? split_recurrences(program) : std::move(program)));
   if (passes.merge_products) program = clean(merge_products(program));
+  if (passes.hoist && target.blocks_for_caches && multiply_small_tables(program) && passes.simplify)
+    program = simplify(std::move(program));
   if (!passes.fuse) return program;
   // Rewriting may, rarely, have made a loop unfit again, and the loops that are split off are new.
   program = prepare_row_loops(hoist_from_slow_loops(program, passes), passes);
