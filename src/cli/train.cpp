@@ -43,6 +43,7 @@ class TrainCommand final : public Command {
     arguments.add_flag("--resume", resume_, "Go on from the folder's checkpoint");
     arguments.add_flag("--overwrite", overwrite_, "Replace the folder's run", "--resume");
     arguments.add_flag("--profile", job_.profile, "Print the time per layer and op, and the schedule of a step");
+    arguments.add_flag("--alone", alone_, "Under mpirun or srun, train in this process alone, and join no others");
     arguments.add_hardware();
     arguments.add_plugin();
     arguments.add_quiet();
@@ -51,7 +52,7 @@ class TrainCommand final : public Command {
   int run(const CommandContext& context) override {
     job_.hardware = context.hardware;
     job_.existing = resume_ ? ExistingRun::resume : overwrite_ ? ExistingRun::overwrite : ExistingRun::refuse;
-    const std::unique_ptr<Cluster> cluster = join_cluster();
+    const std::unique_ptr<Cluster> cluster = alone_ ? std::make_unique<Cluster>() : join_cluster();
     if (cluster->leads()) keep_log_in_run_folder(context.log);
     const SignalHandlers signals = SignalHandlers::requesting_stop();
     Progress progress;
@@ -99,6 +100,7 @@ class TrainCommand final : public Command {
   TrainJob job_;
   bool resume_ = false;
   bool overwrite_ = false;
+  bool alone_ = false;
 };
 
 }  // namespace

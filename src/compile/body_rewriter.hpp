@@ -19,7 +19,12 @@ class BodyRewriter : public Rewriter {
 
  private:
   std::vector<Expr> visit(const Node& node) final {
-    if (node.op == &op::loop && !loop_of(node).stops()) facts_.try_emplace(loop_of(node).scope, loop_of(node));
+    if (node.op == &op::loop && !loop_of(node).stops()) {
+      facts_.try_emplace(loop_of(node).scope, loop_of(node));
+      std::vector<Expr> copied = copy(node);
+      facts_.erase(loop_of(node).scope);
+      return copied;
+    }
     const auto facts = facts_.find(node.scope);
     const bool applies = facts != facts_.end() && node.op != &op::loop && is_floating(node.types[0].dtype);
     const Expr replacement = applies ? rewrite(node, facts->second) : Expr();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory_resource>
 #include <unordered_map>
 
 #include "core/graph/node.hpp"
@@ -17,7 +18,9 @@ class ValueTable {
   void add(const Node& node);
 
  private:
-  std::unordered_multimap<std::size_t, const Node*> nodes_;
+  /// Apart from the nodes, for the same reason as a `Rewriter`'s.
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_multimap<std::size_t, const Node*> nodes_{&memory_};
 };
 
 }  // namespace gyre

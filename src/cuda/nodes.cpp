@@ -5,6 +5,7 @@
 
 #include "core/loops/loop.hpp"
 #include "core/ops/checks.hpp"
+#include "core/ops/host_call.hpp"
 #include "core/ops/support.hpp"
 #include "cuda/tensor_kernels.hpp"
 #include "kernel_text.hpp"
@@ -287,6 +288,12 @@ Value evaluated_on_host(const Call& c) {
   return Value::of(std::move(result));
 }
 
+Value called_on_host(const Call& c, const HostFunction& function) {
+  if (!function.enabled) return Value::of(Tensor::zeros(c.result.dtype, c.result.shape));
+  for (const Expr& x : c.node.operands) c.execution.on_host(c.execution[x]);
+  return evaluated_on_host(c);
+}
+
 /// The first operand for an op to change: its very memory if nothing else will read that.
 Value changeable_operand(const Call& c, const ScheduleItem& item) {
   const auto is_first = [&](const Expr& x) { return x.is(c.node.operands[0]); };
@@ -309,6 +316,7 @@ Value result_of(Execution& execution, const ScheduleItem& item) {
   if (node.op == &op::array_extent) return Value::of(call.operand(0).shape[0]);
   call.result = {type.dtype, execution.sizes(type.shape)};
   if (type.array) call.result.shape.insert(call.result.shape.begin(), 0);
+  if (const HostFunction* function = host_function_of(node)) return called_on_host(call, *function);
   if (suits_host(call)) return evaluated_on_host(call);
   execution.timed(
       node.layer, [&] { return std::string(node.op->name); },
@@ -328,6 +336,7 @@ void require_kernels(std::span<const Expr> results, const Scope* scope) {
     if (&op == &op::loop) require_kernels(loop_of(*node).results(), loop_of(*node).scope);
     const bool is_size = node->operands.empty() && node->types[0] == Type{int64, {}};
     if (op.evaluate == nullptr || op.traits.view || is_size || &op == &op::array_extent) continue;
+    if (host_function_of(*node) != nullptr) continue;
     if (op.traits.elementwise ? !has_device_function(op) : runner_of(op) == nullptr)
       fail<InputError>("The op '", op.name, "' has no kernel for a GPU; use the device cpu.");
   }

@@ -1,6 +1,7 @@
 #include "gyre/layers/normalization.hpp"
 
 #include "core/graph/node.hpp"
+#include "core/ops/batch_sum.hpp"
 #include "gyre/core/loop_options.hpp"
 #include "gyre/layers/initializers.hpp"
 #include "layers/common.hpp"
@@ -31,10 +32,10 @@ struct Moments {
       if (axis != channels) axes.push_back(axis);
     }
     const auto only_real = [&](const Expr& value) { return real.defined() ? select(real, value, 0) : value; };
-    count = sum(only_real(x.graph().full(x.dtype(), one_channel, 1)));
-    mean = sum(only_real(x), axes, true) / maximum(count, 1);
+    count = over_whole_batch(sum(only_real(x.graph().full(x.dtype(), one_channel, 1))));
+    mean = over_whole_batch(sum(only_real(x), axes, true)) / maximum(count, 1);
     centred = only_real(x - mean);
-    variance = sum(square(centred), axes, true) / maximum(count, 1);
+    variance = over_whole_batch(sum(square(centred), axes, true)) / maximum(count, 1);
   }
 
   Expr count;

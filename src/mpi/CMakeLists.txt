@@ -1,4 +1,4 @@
-# A module that is loaded only under mpirun, so that a single process neither needs MPI nor pays for it.
+# A module that is loaded only under a launcher, so that a single process neither needs MPI nor pays for it.
 option(GYRE_WITH_MPI "Build training on several machines, if MPI is found" ON)
 if(GYRE_WITH_MPI)
   find_package(MPI COMPONENTS C)
@@ -6,7 +6,8 @@ endif()
 if(GYRE_WITH_MPI AND MPI_C_FOUND)
   add_library(gyre_mpi MODULE mpi_cluster.cpp)
   gyre_configure(gyre_mpi)
-  target_compile_definitions(gyre_mpi PRIVATE OMPI_SKIP_MPICXX)
-  target_link_libraries(gyre_mpi PRIVATE MPI::MPI_C)
+  target_include_directories(gyre_mpi PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  target_compile_definitions(gyre_mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  target_link_libraries(gyre_mpi PRIVATE MPI::MPI_C Threads::Threads)
   add_dependencies(gyre_train gyre_mpi)
 endif()

@@ -54,6 +54,14 @@ TEST_F(GpuCommands, TrainingGivesTheCpusModelAndCheckpointsMoveBothWays) {
   expect_refusal("eval run1 --tf32", "--device cuda");
 }
 
+TEST_F(GpuCommands, TheLazyUpdateAndTheSampledSoftmaxAreTheCpus) {
+  const std::string flags =
+      R"(--set train.epochs=1 --set model.0.classes=3000 --set 'loss={"type": "cross_entropy", "samples": 8}')";
+  const double expected = loss_after({flags + " --set train.lazy_update=true"});
+  EXPECT_NEAR(loss_after({flags + " --set train.lazy_update=true --device cuda"}), expected, 1e-5);
+  EXPECT_GT(std::abs(loss_after({flags}) - expected), 1e-4);
+}
+
 TEST_F(GpuCommands, PenaltiesAndShownValuesAreTheCpus) {
   scratch.write("rows.jsonl", R"({"input": [[1, 0], [2, 1], [0, 3]], "target": [[1], [2], [0]]}
                                  {"input": [[4, 1]], "target": [[3]]})");
@@ -83,6 +91,26 @@ TEST_F(GpuCommands, PenaltiesAndShownValuesAreTheCpus) {
   const Tensor on_the_gpu = shown("--device cuda");
   EXPECT_EQ(on_the_gpu.size(), 4 * (4 + 8));
   EXPECT_TRUE(close(on_the_gpu, shown("")));
+}
+
+TEST_F(GpuCommands, ARanksSumsPassThroughTheHost) {
+  /// The other rank always has the same values.
+  struct FirstOfTwins : Cluster {
+    int size() const override { return 2; }
+    void sum(std::span<double> values) override {
+      for (double& value : values) value *= 2;
+    }
+    void sum(std::span<const float> own, std::span<float> sums, const std::atomic<bool>& /*awaited*/) override {
+      std::ranges::transform(own, sums.begin(), [](float value) { return 2 * value; });
+    }
+  } cluster;
+  registry = with_builtin_readers();
+  const auto loss_on = [&](const Device& device, const std::string& out) {
+    const std::vector<std::string> settings{"model.1=batch_norm", "train.accumulate=2", "train.epochs=1"};
+    const TrainJob job{.config = {"job.json", settings}, .out = out, .hardware = {device, 1}};
+    return run_train_job(job, registry, cluster, {}).training.valid.at("loss");
+  };
+  EXPECT_NEAR(loss_on(Device::cuda(), "gpu"), loss_on({}, "cpu"), 1e-4);
 }
 
 TEST_F(GpuCommands, EachRankOfAMachineTakesItsOwnGpu) {

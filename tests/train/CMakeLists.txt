@@ -8,6 +8,18 @@ if(TARGET gyre_program)
   add_dependencies(train_tests gyre_program)
   target_compile_definitions(train_tests PRIVATE GYRE_PROGRAM="$<TARGET_FILE:gyre_program>"
                                                  GYRE_MPIRUN="$<$<TARGET_EXISTS:gyre_mpi>:${MPIEXEC_EXECUTABLE}>")
+  # MPICH's launcher takes other options than Open MPI's.
+  if(TARGET gyre_mpi)
+    execute_process(COMMAND ${MPIEXEC_EXECUTABLE} --version OUTPUT_VARIABLE launcher ERROR_QUIET)
+  endif()
+  string(FIND "${launcher}" HYDRA hydra_position)
+  target_compile_definitions(train_tests PRIVATE GYRE_MPIRUN_IS_HYDRA=$<IF:$<EQUAL:${hydra_position},-1>,false,true>)
+  find_package(Python3 3.10 COMPONENTS Interpreter)
+  if(Python3_FOUND AND launcher MATCHES "HYDRA|OpenRTE")
+    add_test(NAME ranks_in_namespaces COMMAND Python3::Interpreter ${PROJECT_SOURCE_DIR}/scripts/test-namespaces.py
+                                              --gyre $<TARGET_FILE:gyre_program> --mpiexec ${MPIEXEC_EXECUTABLE})
+    set_tests_properties(ranks_in_namespaces PROPERTIES SKIP_RETURN_CODE 77)
+  endif()
 else()
   set_source_files_properties(process_test.cpp PROPERTIES HEADER_FILE_ONLY ON)
 endif()

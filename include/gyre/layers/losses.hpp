@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "gyre/layers/loss.hpp"
@@ -11,6 +12,8 @@ class CrossEntropy final : public Loss {
  public:
   explicit CrossEntropy(const Options& options = {});
 
+  /// With the option "samples", the train side is an estimate. The test side is always exact.
+  LossValue operator()(const NeuralVariable& output, const Expr& target) const override;
   Targets targets() const override { return Targets::labels; }
   Expr predict(const Expr& output, bool labels) const override;
 
@@ -21,6 +24,7 @@ class CrossEntropy final : public Loss {
 
   std::vector<double> class_weights_;
   double label_smoothing_;
+  std::optional<std::int64_t> samples_;
 };
 
 /// Of logits: one for two labels, or one for each column of numbers from 0 to 1. Predicts probabilities.

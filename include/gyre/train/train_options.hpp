@@ -161,6 +161,9 @@ struct TrainOptions {
   double checkpoint_seconds = 600;
   /// Training fails at this many steps in a row with a gradient that is not finite.
   std::int64_t max_skipped_steps = 10;
+
+  /// Of an embedding, a step changes only the rows that have a gradient, and only their optimizer state.
+  bool lazy_update = false;
 };
 
 /// What to do when the run folder already holds a run.

@@ -9,11 +9,14 @@
 #include "compile/rows/fuse.hpp"
 
 #include <algorithm>
+#include <array>
 #include <queue>
+#include <tuple>
 
 #include "compile/rows/block.hpp"
 #include "core/graph/dim_terms.hpp"
 #include "core/graph/op.hpp"
+#include "core/ops/host_call.hpp"
 
 namespace gyre {
 namespace {
@@ -39,22 +42,25 @@ class Fuser {
     for (const Node* node : nodes) add(*node, fuse);
   }
 
-  /// The clusters in a topological order. Of those that are ready, the one whose last node is earliest goes first.
+  /// The clusters in a topological order. Of those that are ready, the one whose last node is earliest goes first,
+  /// unless another leads to an early host call.
   std::vector<Group> groups() {
     std::vector<std::size_t> waiting(entries_.size());
     for (const Entry& entry : entries_) {
       for (const Edge& edge : entry.users) waiting[cluster(edge.to)] += cluster(edge.to) != entry.cluster ? 1 : 0;
     }
-    std::priority_queue<std::pair<std::size_t, std::size_t>, std::vector<std::pair<std::size_t, std::size_t>>,
-                        std::greater<>>
-        ready;
-    const auto release = [&](std::size_t index) { ready.emplace(std::ranges::max(entries_[index].members), index); };
+    const std::vector<std::size_t> deadlines = first_early_calls();
+    using Ready = std::tuple<std::size_t, std::size_t, std::size_t>;
+    std::priority_queue<Ready, std::vector<Ready>, std::greater<>> ready;
+    const auto release = [&](std::size_t index) {
+      ready.emplace(deadlines[index], std::ranges::max(entries_[index].members), index);
+    };
     for (std::size_t i = 0; i < entries_.size(); ++i) {
       if (cluster(i) == i && waiting[i] == 0) release(i);
     }
     std::vector<Group> ordered;
     while (!ready.empty()) {
-      const std::size_t index = ready.top().second;
+      const std::size_t index = std::get<2>(ready.top());
       ready.pop();
       ordered.push_back(group_of(index));
       for (const std::size_t member : entries_[index].members) {
@@ -81,7 +87,29 @@ class Fuser {
     std::optional<RowRange> rows;
     Dim row_count;
     std::vector<Edge> users;
+    /// The same edges from the other end: `to` made the operand.
+    std::vector<Edge> sources;
+    /// The last search that reached this cluster, downstream and upstream.
+    std::array<std::size_t, 2> reached_in{};
   };
+
+  /// For each cluster, the first early host call that needs it, or else the number of entries.
+  std::vector<std::size_t> first_early_calls() const {
+    std::vector<std::size_t> calls(entries_.size(), entries_.size());
+    for (std::size_t call = 0; call < entries_.size(); ++call) {
+      if (!is_early_host_call(*entries_[call].node)) continue;
+      for (std::vector<std::size_t> pending{call}; !pending.empty();) {
+        const std::size_t at = pending.back();
+        pending.pop_back();
+        if (calls[at] <= call) continue;
+        calls[at] = call;
+        for (const std::size_t member : entries_[at].members) {
+          for (const Edge& edge : entries_[member].sources) pending.push_back(cluster(edge.to));
+        }
+      }
+    }
+    return calls;
+  }
 
   std::size_t cluster(std::size_t entry) const { return entries_[entry].cluster; }
 
@@ -150,6 +178,7 @@ class Fuser {
       if (source == nullptr) return;
       row_by_row = row_by_row && gives_rows(source) && source->row_count == entries_[index].row_count;
       entries_[positions_[x.node()]].users.push_back({index, row_by_row});
+      entries_[index].sources.push_back({positions_[x.node()], row_by_row});
       if (row_by_row && fuse) partners.push_back(positions_[x.node()]);
     };
     for (std::size_t i = 0; i < node.operands.size(); ++i)
@@ -174,22 +203,42 @@ class Fuser {
     entries_[b].members.clear();
   }
 
-  /// Whether `to` needs the whole of something from `from`, or something that another cluster makes of it.
-  bool must_finish_first(std::size_t from, std::size_t to) const {
-    std::unordered_set<std::size_t> seen{from};
-    for (std::vector<std::size_t> pending{from}; !pending.empty();) {
-      const std::size_t at = pending.back();
-      pending.pop_back();
-      for (const std::size_t member : entries_[at].members) {
-        for (const Edge& edge : entries_[member].users) {
+  /// Whether `to` needs the whole of something from `from`, or something that another cluster makes of it. The search
+  /// goes from both ends, always on the side that will have followed fewer edges, since one side often holds all that
+  /// is left of a deep model.
+  bool must_finish_first(std::size_t from, std::size_t to) {
+    struct Side {
+      std::vector<Edge> Entry::* edges;
+      std::vector<std::size_t> found;
+      std::size_t next = 0;
+      std::size_t work = 0;
+    };
+    std::array sides{Side{&Entry::users, {from}}, Side{&Entry::sources, {to}}};
+    const auto count_next = [&](Side& side) {
+      for (const std::size_t member : entries_[side.found[side.next]].members)
+        side.work += 1 + (entries_[member].*side.edges).size();
+    };
+    entries_[from].reached_in[0] = entries_[to].reached_in[1] = ++searches_;
+    std::ranges::for_each(sides, count_next);
+    while (sides[0].next + sides[1].next <= max_search) {
+      const std::size_t direction = sides[0].work < sides[1].work ? 0 : 1;
+      Side& side = sides[direction];
+      const bool is_start = side.next == 0;
+      for (const std::size_t member : entries_[side.found[side.next++]].members) {
+        for (const Edge& edge : entries_[member].*side.edges) {
           const std::size_t next = cluster(edge.to);
-          if (next == to && (at != from || !edge.row_by_row)) return true;
-          if (next != to && seen.insert(next).second) pending.push_back(next);
+          if (is_start && edge.row_by_row && next == sides[1 - direction].found[0]) continue;
+          std::array<std::size_t, 2>& reached_in = entries_[next].reached_in;
+          if (reached_in[direction] == searches_) continue;
+          if (reached_in[1 - direction] == searches_) return true;
+          reached_in[direction] = searches_;
+          side.found.push_back(next);
         }
       }
-      if (seen.size() > max_search) return true;
+      if (side.next == side.found.size()) return false;
+      count_next(side);
     }
-    return false;
+    return true;
   }
 
   Group group_of(std::size_t index) {
@@ -219,6 +268,7 @@ class Fuser {
   std::unordered_set<Expr> results_;
   std::vector<Entry> entries_;
   std::unordered_map<const Node*, std::size_t> positions_;
+  std::size_t searches_ = 0;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "core/graph/node.hpp"
 
 #include <algorithm>
+#include <memory_resource>
 #include <unordered_set>
 
 #include "core/graph/dry_run.hpp"
@@ -115,7 +116,8 @@ Expr apply(const Op& op, std::vector<Expr> operands, Attributes attributes) {
 
 std::vector<Node*> nodes_needed(std::span<const Expr> results, const Scope* scope) {
   std::vector<Node*> found;
-  std::unordered_set<const Node*> seen;
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_set<const Node*> seen(&memory);
   const auto reach = [&](const Expr& x) {
     if (x.node()->scope == scope && seen.insert(x.node()).second) found.push_back(x.node());
   };

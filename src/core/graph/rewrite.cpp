@@ -39,7 +39,8 @@ Type Rewriter::operator()(const Type& type) const {
 
 std::vector<Expr> Rewriter::run(std::span<const Expr> results, const Scope* scope) {
   std::vector<const Node*> pending;
-  std::unordered_set<const Node*> seen;
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_set<const Node*> seen(&memory);
   const auto reach = [&](std::span<const Expr> values) {
     for (const Expr& x : values) {
       // A pass may add a constant to the source graph after that graph's root has been visited.

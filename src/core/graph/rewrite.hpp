@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory_resource>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -59,8 +60,11 @@ class Rewriter {
   std::vector<Expr> copy_custom_gradient(const Node& node);
 
   Graph& target_;
-  std::unordered_map<const Scope*, std::vector<Expr>> bound_in_;
-  std::unordered_map<Expr, Expr> map_;
+  /// On the heap, the tables' entries would lie between the new nodes, and leave holes there. Each later pass would
+  /// then scatter its graph further, and a deep model's time would go to cache misses.
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<const Scope*, std::pmr::vector<Expr>> bound_in_{&memory_};
+  std::pmr::unordered_map<Expr, Expr> map_{&memory_};
 };
 
 /// What `Rewriter::hoist_invariant_work` would move, in order.

@@ -7,6 +7,7 @@
 #include "core/graph/node.hpp"
 #include "core/messages/message.hpp"
 #include "gyre/core/signature.hpp"
+#include "layers/losses/sampled_softmax.hpp"
 
 namespace gyre {
 namespace {
@@ -24,8 +25,28 @@ CrossEntropy::CrossEntropy(const Options& options)
                          .optional<std::vector<double>>(
                              "class_weights", "A weight for each class, in the order of the labels.", at_least(0))
                          .value_or(std::vector<double>())),
-      label_smoothing_(options.get("label_smoothing", 0.0, "The share of each target that is spread over all classes.",
-                                   fraction())) {}
+      label_smoothing_(
+          options.get("label_smoothing", 0.0, "The share of each target that is spread over all classes.", fraction())),
+      samples_(options.optional<std::int64_t>(
+          "samples", "Trains against this many classes, drawn for each batch, and not all. Scores stay exact.",
+          at_least(1))) {
+  if (samples_ && label_smoothing_ != 0)
+    options.fail("samples", "label_smoothing needs all classes; remove one of them");
+}
+
+LossValue CrossEntropy::operator()(const NeuralVariable& output, const Expr& target) const {
+  LossValue value = Loss::operator()(output, target);
+  if (!samples_) return value;
+  const Expr& logits = output.train();
+  const Expr fitted = require_shape(target, {logits.shape().begin(), logits.shape().end() - 1}, "the loss's target");
+  Expr present = fitted != Field::missing_label;
+  if (output.lengths().defined()) present = present && squeeze(real_steps(output), -1);
+  const Expr labels = check_index(select(present, fitted, 0), logits.shape(-1), "cross_entropy: a label");
+  Expr losses = sampled_cross_entropy(logits, labels, *samples_, target.node()->attributes.text);
+  if (!class_weights_.empty()) losses = losses * weights(logits, labels);
+  value.sum = NeuralVariable(sum(select(present, losses, 0)), value.sum.test());
+  return value;
+}
 
 Expr CrossEntropy::class_weights(const Expr& output) const {
   if (output.shape(-1) != std::ssize(class_weights_)) {

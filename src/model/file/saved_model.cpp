@@ -212,15 +212,20 @@ void save_model(const std::string& path, const SavedModel& model) {
   write_safetensors(path, checked_file(path, model));
 }
 
-void save_model(const std::string& path, const SavedModel& float32_form, const SavedModel& float64_form) {
-  TensorFile file = checked_file(path, float64_form);
-  const TensorFile narrow = checked_file(path, float32_form);
+TensorFile model_contents(const std::string& path, const SavedModel& model, const SavedModel* float32_form) {
+  TensorFile file = checked_file(path, model);
+  if (float32_form == nullptr) return file;
+  const TensorFile narrow = checked_file(path, *float32_form);
   for (const char* key : keys_of_a_form) {
     if (!file.metadata.contains(key)) continue;
     file.metadata[message("float64_", key)] = file.metadata.at(key);
     file.metadata[key] = narrow.metadata.at(key);
   }
-  write_safetensors(path, file);
+  return file;
+}
+
+void save_model(const std::string& path, const SavedModel& float32_form, const SavedModel& float64_form) {
+  write_safetensors(path, model_contents(path, float64_form, &float32_form));
 }
 
 std::string model_file_at(const std::string& path) {

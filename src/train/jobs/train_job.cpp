@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <thread>
 
 #include "core/messages/message.hpp"
 #include "data/storage/budget.hpp"
 #include "data/table_split.hpp"
 #include "io/files.hpp"
 #include "runtime/cuda_module.hpp"
+#include "runtime/quota.hpp"
 #include "train/jobs/job_messages.hpp"
 #include "train/jobs/prepared_job.hpp"
 #include "train/loop/training_loop.hpp"
@@ -26,12 +26,10 @@ std::string data_of_checkpoint(const std::string& path) {
 }
 
 /// Ranks that share a machine share out its cores and its GPUs.
-Hardware own_part(Hardware hardware, const Cluster& cluster) {
+Hardware own_part(Hardware hardware, Cluster& cluster) {
   if (cluster.local_size() == 1) return hardware;
-  if (hardware.threads == 0) {
-    hardware.threads =
-        std::clamp(static_cast<int>(std::thread::hardware_concurrency()) / cluster.local_size(), 1, default_threads());
-  }
+  const int cores = own_cores(cluster, allowed_cores(), container_quota());
+  if (hardware.threads == 0) hardware.threads = std::min(cores, default_threads());
   if (hardware.device.kind == Device::Kind::cuda)
     hardware.device.index = cluster.local_rank() % cuda_module().gpu_count();
   return hardware;

@@ -63,6 +63,11 @@ std::int64_t set_own_rows(const Variable& state, const Tensor& whole, const Clus
   const std::size_t axis = batch_axis(state);
   const std::int64_t rows = whole.shape()[axis];
   const Cluster::Rows own = cluster.share_of(rows);
+  if (own.begin == own.end) {
+    // Such a rank computes on a row that stands in for its own.
+    state.reset();
+    return rows;
+  }
   Tensor share = zeros_with_rows(state, axis, own.end - own.begin);
   copy_rows(whole.cast(float64), own.begin, share, 0, axis, own.end - own.begin);
   state.set(share.cast(whole.dtype()));

@@ -242,6 +242,8 @@ void bind(const Binding& option, TrainOptions& settings) {
   option("accumulate", settings.accumulate, "Batches per step of the optimizer.", between(1, 1e6));
   option("clip_norm", settings.clip_norm, "Scales the whole gradient down to this norm.", above(0));
   option("clip_value", settings.clip_value, "Limits each element of the gradient to this size.", above(0));
+  option("lazy_update", settings.lazy_update,
+         "Of an embedding, a step changes only the rows that it used. Faster for many words, but changes the results.");
   option("l1", settings.l1, "Penalises this times the sum of the weights' sizes.", at_least(0));
   option("l2", settings.l2, "Penalises this times the sum of the weights' squares.", at_least(0));
   bind_choice(option, "average", settings.average, "Validates and saves a running average of the weights.",

@@ -16,6 +16,9 @@
 #include "model/file/float64_model.hpp"
 #include "train/evaluation/evaluator.hpp"
 #include "train/evaluation/score_warnings.hpp"
+#include "train/loop/batch_supply.hpp"
+#include "train/loop/class_counts.hpp"
+#include "train/loop/launcher.hpp"
 #include "train/report/predictions.hpp"
 #include "train/report/run_report.hpp"
 #include "train/run_folder/resume.hpp"
@@ -64,7 +67,8 @@ class Run {
         batches_(training.data.train->batches()),
         steps_per_epoch_((batches_ + settings_.accumulate - 1) / settings_.accumulate),
         evaluator_(training.model, chosen_metrics(settings_, training.model, training.data), training.step.hardware),
-        training_step_(training.network, training.data.signature, settings_, cluster_, training.step) {}
+        training_step_(training.network, training.data.signature, settings_, cluster_, training.step),
+        supply_(*training.data.train, has_threads()) {}
 
   std::vector<Function> functions() const { return training_step_.functions(); }
 
@@ -75,6 +79,7 @@ class Run {
       while (!(reason = stop_reason())) advance();
       return finish(*reason);
     } catch (const Error& error) {
+      supply_.wait();
       if (model_is_stale_ && folder_) write_model(best_);
       write_report(message("Failed: ", error.what()));
       throw;
@@ -83,6 +88,11 @@ class Run {
 
  private:
   bool writes_files() const { return !training_.folder.empty(); }
+  /// Whether batches and files may have a thread beside the computation.
+  bool has_threads() const {
+    const int threads = training_.step.hardware.threads;
+    return (threads > 0 ? threads : default_threads()) > 1;
+  }
   double seconds() const { return earlier_seconds_ + clock_.seconds(); }
   double epochs_done() const {
     return static_cast<double>(state_.epoch) + static_cast<double>(state_.batch) / static_cast<double>(batches_);
@@ -97,6 +107,10 @@ class Run {
 
   void start() {
     for (const std::string& text : score_warnings(training_.model, training_.data, settings_.best_metric)) warn(text);
+    for (const std::string& text : training_step_.warnings()) warn(text);
+    if (const std::optional<Launch> launch = launch_among_several(); launch && cluster_.size() == 1) {
+      warn(message("this process trains alone, although a launcher started it (", launch->evidence, ')'));
+    }
     if (writes_files()) check_weight_names(training_.model.weights);
     if (writes_files() || cluster_.size() > 1) data_checksum_ = data_checksum(training_.data);
     if (cluster_.size() > 1) require_equal_ranks();
@@ -111,6 +125,7 @@ class Run {
       // The run may have been killed between its checkpoint and its model.
       if (state_.best) write_model(best_);
     }
+    count_sampled_classes(training_.network.loss.graph(), training_.data);
     earlier_seconds_ = state_.seconds;
     clock_ = Stopwatch();
     write_report({});
@@ -174,6 +189,7 @@ class Run {
 
   void advance() {
     take_training_step();
+    writer_.check();
     const bool epoch_ended = state_.batch == 0;
     const bool evaluation_due = settings_.validate_unit == TimeUnit::step
                                     ? state_.step % settings_.validate_every == 0
@@ -188,19 +204,17 @@ class Run {
   void take_training_step() {
     const std::int64_t first = state_.batch;
     const std::int64_t end = std::min(batches_, first + settings_.accumulate);
-    std::vector<Batch> batches;
-    for (std::int64_t index = first; index < end; ++index) {
-      std::optional<Batch> ready = std::exchange(upcoming_, std::nullopt);
-      batches.push_back(ready ? std::move(*ready) : training_.data.train->batch(state_.epoch, index));
-    }
+    const std::vector<Batch> batches = supply_.take({state_.epoch, first, end});
     const SchedulePosition position{state_.epoch, state_.step, steps_per_epoch_, state_.plateau.scale};
     std::vector<double> rates;
     for (const TrainedGroup& group : training_step_.groups()) {
       rates.push_back(scheduled_rate(settings_, group.learning_rate, position));
     }
 
+    supply_.expect({state_.epoch, end, std::min(batches_, end + settings_.accumulate)});
     StepRecord record =
-        training_step_.run(batches, state_.epoch * batches_ + first, rates, [&] { return prefetch_batch(end); });
+        training_step_.run(batches, state_.epoch * batches_ + first, rates, [&] { return supply_.upcoming(); });
+    supply_.wait();
     record.epoch = state_.epoch + 1;
     record.step = ++state_.step;
     record.epochs = settings_.epochs;
@@ -222,15 +236,6 @@ class Run {
       training_step_.reset_carried_state();
     }
     if (training_.callbacks.on_step) training_.callbacks.on_step(record);
-  }
-
-  /// The batch of this epoch that the next step starts with, if there is one.
-  const Batch* prefetch_batch(std::int64_t index) {
-    try {
-      return index < batches_ ? &upcoming_.emplace(training_.data.train->batch(state_.epoch, index)) : nullptr;
-    } catch (const std::exception&) {
-      return nullptr;  // The next step will meet the same error, after this one is complete.
-    }
   }
 
   /// A step whose gradient is not finite changes no weight. A few give a warning, and too many in a row end the run.
@@ -333,19 +338,32 @@ class Run {
     state_.seconds = seconds();
     if (folder_) {
       const bool best_is_present = state_.best && state_.best->step == state_.step;
-      write_checkpoint(folder_->file(run_file::checkpoint),
-                       {training_.model.config, data_checksum_, state_, values_of(training_step_.state()), carried,
-                        best_is_present ? Weights() : best_});
-      if (stale) write_model(best_);
+      // Tensors are copied when they are next changed, so the writer's stay as they are now. It holds one set at most.
+      writer_.wait();
+      Checkpoint checkpoint{training_.model.config,
+                            data_checksum_,
+                            state_,
+                            values_of(training_step_.state()),
+                            carried,
+                            best_is_present ? Weights() : best_};
+      std::function<void()> write = [this, checkpoint = std::move(checkpoint),
+                                     model = stale ? std::optional(model_file(best_)) : std::nullopt] {
+        write_checkpoint(folder_->file(run_file::checkpoint), checkpoint);
+        if (model) write_safetensors(folder_->file(run_file::model), *model);
+      };
+      has_threads() ? writer_.start(std::move(write)) : write();
     }
     since_checkpoint_ = Stopwatch();
   }
 
-  void write_model(const Weights& weights) const {
+  TensorFile model_file(const Weights& weights) const {
     const BorrowedWeights borrowed(training_, weights);
-    const std::string path = folder_->file(run_file::model);
-    if (training_.float32_model == nullptr) return save_model(path, training_.model);
-    save_model(path, *training_.float32_model, training_.model);
+    return model_contents(folder_->file(run_file::model), training_.model, training_.float32_model);
+  }
+
+  void write_model(const Weights& weights) {
+    writer_.wait();
+    write_safetensors(folder_->file(run_file::model), model_file(weights));
   }
 
   /// An empty `outcome` stands for a run that goes on.
@@ -381,6 +399,7 @@ class Run {
       if (!state_.best) fail("No evaluation found finite weights with a finite loss, so there is no model.");
       if (training_.data.test) result.test = test_best_weights();
     }
+    writer_.wait();
     if (state_.best) result.valid = state_.best->valid;
     write_report(describe(reason));
     if (!best_.empty()) training_step_.set_model_weights(best_);
@@ -408,13 +427,15 @@ class Run {
   std::int64_t steps_per_epoch_;
   Evaluator evaluator_;
   TrainingStep training_step_;
+  BatchSupply supply_;
 
   TrainingState state_;
-  std::optional<Batch> upcoming_;
   Weights best_;
   std::vector<EvaluationRecord> history_;
 
   std::optional<RunFolder> folder_;
+  /// After the folder, which must stay locked until this has ended.
+  Background writer_;
   std::string data_checksum_;
   std::string predictions_;
   std::int64_t checkpoint_step_ = -1;

@@ -42,7 +42,8 @@ TrainingStep::TrainingStep(const Network& network, const Signature& signature, c
       options_(std::move(options)),
       accumulates_(settings.accumulate > 1),
       graph_(network.loss.graph()),
-      groups_(trained_groups(variables_of(network, true), settings)) {
+      groups_(trained_groups(variables_of(network, true), settings)),
+      rank_sums_(cluster) {
   if (groups_.empty() && settings.epochs > 0) {
     fail<InputError>("There is nothing to train: the model has no parameters, or all are frozen");
   }
@@ -79,10 +80,20 @@ CompileOptions TrainingStep::compile_options(Updates updates) const {
   return options;
 }
 
+std::vector<Expr> TrainingStep::dense_gradients(const Expr& objective, const TrainOptions& settings) {
+  std::vector<Expr> gradients = grad(objective, parameters_of(groups_));
+  dense_groups_ = groups_;
+  tables_.emplace(settings, options_.hardware, options_.profile, dense_groups_, gradients);
+  return gradients;
+}
+
 void TrainingStep::compile_direct(const TrainOptions& settings) {
   const Expr objective = network_.objective();
   Updates written = network_updates();
-  optimizer_ = build_optimizer_step(settings, groups_, objective, grad(objective, parameters_of(groups_)));
+  const std::vector<Expr> gradients = dense_gradients(objective, settings);
+  const Expr table_squares = tables_->empty() ? Expr() : tables_->collect(/*measured=*/true);
+  optimizer_ = build_optimizer_step(settings, dense_groups_, objective, gradients,
+                                    {.other_squares = table_squares, .lazy = tables_->lazy()});
   // If the update is skipped, running statistics keep their values too.
   for (Update& update : written) {
     if (!is_carried(update.variable)) update.value = select(optimizer_.applied, update.value, update.variable.stored());
@@ -116,33 +127,59 @@ void TrainingStep::compile_accumulating(const TrainOptions& settings) {
   }
   if (!counts.empty()) penalty_counts_ = compile(inputs, counts, {.threads = 1});
 
-  // The accumulator is one flat vector of all gradients, so that the ranks can sum it in one call.
-  const std::vector<Variable> parameters = parameters_of(groups_);
-  std::vector<Expr> parts = grad(counts.empty() ? loss : loss + penalty, parameters);
-  std::int64_t size = 0;
-  for (const Variable& parameter : parameters) size += parameter.value().size();
-  const std::string name = message("total/gradient/", size);
-  const std::optional<Variable> earlier = graph_.find_variable(name);
-  accumulator_ = earlier ? *earlier : graph_.variable(name, Tensor::zeros(float32, {size}));
+  std::vector<Expr> results = reported(loss, penalty);
+  Updates updates = network_updates();
+  if (cluster_.size() > 1) {
+    for (const Update& update : updates) results.push_back(update.value);
+    results = rank_sums_.share_batch_sums(results);
+    for (auto update = updates.rbegin(); update != updates.rend(); ++update, results.pop_back())
+      update->value = results.back();
+  }
+  const std::vector<Expr> gradients = dense_gradients(
+      counts.empty() ? results[loss_position] : results[loss_position] + results[penalty_position], settings);
 
   const Expr is_first = graph_.input("total/first", boolean, {});
-  std::vector<Expr> summed_gradients;
-  Dim start = 0;
-  for (Expr& part : parts) {
-    const Shape shape = part.shape();
-    part = reshape(part, {-1});
-    const Expr accumulated = slice(accumulator_.stored(), 0, start, start + part.shape(0));
-    start = start + part.shape(0);
-    if (accumulates_) part = select(is_first, 0, accumulated) + part;
-    summed_gradients.push_back(reshape(accumulated, shape));
-  }
-  main_ = compile(joined(joined(inputs, whole_divisors), {is_first}), reported(loss, penalty),
-                  compile_options(merge_updates(network_updates(), {{accumulator_, concat(parts, 0)}})));
-
+  const Expr has_rows = graph_.input("total/has_rows", boolean, {});
   const Expr total_loss = graph_.input("total/loss", float32, {});
-  optimizer_ = build_optimizer_step(settings, groups_, total_loss, summed_gradients);
-  apply_ = compile(joined({total_loss}, optimizer_.learning_rates), {optimizer_.gradient_norm, optimizer_.applied},
+  const Expr table_squares = graph_.input("total/table_squares", float32, {});
+  std::vector<Expr> totals_to_apply{total_loss, table_squares};
+  std::vector<Expr> totals = gradients;
+  std::vector<Expr> summed_gradients;
+  if (accumulates_ && !totals.empty()) summed_gradients = accumulate(totals, is_first, has_rows, updates);
+  if (cluster_.size() > 1) {
+    const RankSums::GradientSums sums = rank_sums_.sum_gradients(graph_, totals, gradients);
+    results = joined(results, sums.sends);
+    totals_to_apply.push_back(sums.input);
+    summed_gradients = sums.gradients;
+  }
+  if (!tables_->empty()) results.push_back(tables_->collect(/*measured=*/false));
+  main_ = compile(joined(joined(inputs, whole_divisors), {is_first, has_rows}), results, compile_options(updates));
+
+  optimizer_ = build_optimizer_step(settings, dense_groups_, total_loss, summed_gradients,
+                                    {.other_squares = table_squares, .lazy = tables_->lazy()});
+  apply_ = compile(joined(totals_to_apply, optimizer_.learning_rates), {optimizer_.gradient_norm, optimizer_.applied},
                    compile_options(optimizer_.updates));
+}
+
+std::vector<Expr> TrainingStep::accumulate(std::vector<Expr>& gradients, const Expr& is_first, const Expr& has_rows,
+                                           Updates& updates) {
+  std::int64_t size = 0;
+  for (const Variable& parameter : parameters_of(dense_groups_)) size += parameter.value().size();
+  accumulator_ = fresh_state(graph_, message("total/gradient/", size), Tensor::zeros(float32, {size}));
+
+  std::vector<Expr> parts;
+  std::vector<Expr> stored;
+  Dim start = 0;
+  for (Expr& gradient : gradients) {
+    const Expr flat = reshape(gradient, {-1});
+    const Expr earlier = slice(accumulator_.stored(), 0, start, start + flat.shape(0));
+    start = start + flat.shape(0);
+    parts.push_back(select(is_first, 0, earlier) + (cluster_.size() > 1 ? select(has_rows, flat, 0) : flat));
+    stored.push_back(reshape(earlier, gradient.shape()));
+    gradient = reshape(parts.back(), gradient.shape());
+  }
+  updates.push_back({accumulator_, concat(parts, 0)});
+  return stored;
 }
 
 void TrainingStep::set_random_position(std::int64_t batch_number, std::int64_t first_row) const {
@@ -153,6 +190,7 @@ StepRecord TrainingStep::run(std::span<const Batch> batches, std::int64_t first_
                              const UpcomingBatch& upcoming) {
   // A direct step that is skipped keeps the old statistics by itself, so they need not leave a GPU.
   const Weights statistics = uses_accumulator() ? values_of(statistics_) : Weights();
+  tables_->clear();
   const std::vector<double> results = uses_accumulator() ? run_accumulating(batches, first_batch, rates, upcoming)
                                                          : run_direct(batches.front(), first_batch, rates, upcoming);
   carried_rows_ = batch_rows(batches.back(), signature_);
@@ -171,6 +209,8 @@ StepRecord TrainingStep::run(std::span<const Batch> batches, std::int64_t first_
   if (record.skipped) {
     if (uses_accumulator()) set_values(statistics_, statistics);
     reset_carried_state();
+  } else if (!tables_->empty()) {
+    tables_->update(rates, record.gradient_norm, optimizer_.count.value().item<double>());
   }
   return record;
 }
@@ -186,7 +226,8 @@ std::vector<double> TrainingStep::run_direct(const Batch& batch, std::int64_t ba
 
 std::vector<Tensor> TrainingStep::own_arguments(const Batch& batch) const {
   const Cluster::Rows rows = cluster_.share_of(batch_rows(batch, signature_));
-  return arguments_of(take_rows(batch, signature_, rows.begin, rows.end), network_.inputs);
+  const Cluster::Rows taken = rows.begin < rows.end ? rows : Cluster::Rows{0, 1};
+  return arguments_of(take_rows(batch, signature_, taken.begin, taken.end), network_.inputs);
 }
 
 std::vector<Tensor> TrainingStep::loss_divisors(std::span<const Batch> batches) const {
@@ -227,16 +268,19 @@ std::vector<double> TrainingStep::run_accumulating(std::span<const Batch> batche
   for (const Batch& batch : batches) {
     const Cluster::Rows rows = cluster_.share_of(batch_rows(batch, signature_));
     set_random_position(batch_number++, rows.begin);
-    if (rows.begin == rows.end) continue;
+    const bool has_rows = rows.begin < rows.end;
     const bool is_first = own_share == 0;
-    const std::vector<Tensor> arguments = joined(joined(own_arguments(batch), divisors), {is_first});
+    const bool is_last = &batch == &batches.back();
+    rank_sums_.prepare({.has_rows = has_rows, .is_last = is_last, .has_totals = has_rows || !is_first});
+    tables_->ignore_batches(!has_rows);
+    const std::vector<Tensor> arguments = joined(joined(own_arguments(batch), divisors), {is_first, has_rows});
     const std::vector<Tensor> results = call_and_prepare(main_, arguments, [&] {
       // A rank's share of a batch is cut anew each time, so a prefetched one would not be recognised.
       if (cluster_.size() > 1) return std::vector<Tensor>();
-      const bool is_last = &batch == &batches.back();
       const Batch* next = is_last ? upcoming() : &batch + 1;
       return next != nullptr ? own_arguments(*next) : std::vector<Tensor>();
     });
+    if (!has_rows) continue;
 
     // The loss, the penalty and the count of targets add up. Monitors are averaged over the rows.
     const double share = static_cast<double>(rows.end - rows.begin) / all_rows;
@@ -245,17 +289,16 @@ std::vector<double> TrainingStep::run_accumulating(std::span<const Batch> batche
     }
     own_share += share;
   }
-  if (own_share == 0) accumulator_.reset();
 
+  std::vector<Tensor> summed_gradients;
   if (cluster_.size() > 1) {
-    Tensor gradient = accumulator_.value();
-    cluster_.sum(gradient.mutable_values<float>());
-    accumulator_.set(gradient);
+    summed_gradients.push_back(rank_sums_.finish());
+    tables_->sum_over(cluster_);
     cluster_.sum(std::span(values));
     average_statistics(own_share);
   }
-  const double objective = values[loss_position] + values[penalty_position];
-  return joined(numbers(apply_.call(joined({objective}, scalars(rates)))), values);
+  const std::vector<Tensor> totals{values[loss_position] + values[penalty_position], tables_->sum_of_squares()};
+  return joined(numbers(apply_.call(joined(joined(totals, summed_gradients), scalars(rates)))), values);
 }
 
 void TrainingStep::average_statistics(double share) const {
@@ -282,7 +325,7 @@ std::vector<Variable> TrainingStep::state() const {
     const auto same = [&](const Variable& other) { return other.is(variable); };
     if (std::ranges::none_of(variables, same)) variables.push_back(variable);
   }
-  return joined(variables, optimizer_.state);
+  return joined(joined(variables, optimizer_.state), tables_ ? tables_->state() : std::vector<Variable>());
 }
 
 Weights TrainingStep::model_weights() const {
@@ -332,7 +375,10 @@ std::string TrainingStep::diagnose(const Batch& batch, std::int64_t batch_number
 
 std::vector<Function> TrainingStep::functions() const {
   if (groups_.empty()) return {};
-  return uses_accumulator() ? std::vector{main_, apply_} : std::vector{main_};
+  std::vector<Function> all{main_};
+  if (uses_accumulator()) all.push_back(apply_);
+  if (!tables_->empty()) all.push_back(tables_->function());
+  return all;
 }
 
 }  // namespace gyre

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,7 +11,9 @@
 #include "runtime/hardware.hpp"
 #include "runtime/next_inputs.hpp"
 #include "train/loop/cluster.hpp"
+#include "train/loop/rank_sums.hpp"
 #include "train/optimizers/optimizer.hpp"
+#include "train/optimizers/sparse_tables.hpp"
 #include "train/weights.hpp"
 
 namespace gyre {
@@ -34,7 +37,8 @@ struct StepOptions {
 /// this changes. It is compiled once, and the weights are written by the compiled function itself.
 ///
 /// With one process and one batch per training step, it is one function (direct). Otherwise one function adds each
-/// batch's gradient to an accumulator, and another applies the sum over batches and ranks (accumulating).
+/// batch's gradient to an accumulator, and another applies the sum over batches and ranks (accumulating). Either
+/// way, large embeddings are left to `SparseTables`.
 class TrainingStep {
  public:
   /// The network, the signature and the cluster must outlive this.
@@ -42,6 +46,8 @@ class TrainingStep {
                StepOptions options);
 
   const std::vector<TrainedGroup>& groups() const { return groups_; }
+
+  std::vector<std::string> warnings() const { return rank_sums_.warnings(); }
 
   /// Every rank passes the whole batches. `first_batch` counts the batches before these in the run, and decides the
   /// random draws. `rates` has one for each group. Fills in the record's results, but not its position. A GPU calls
@@ -74,6 +80,11 @@ class TrainingStep {
   /// The loss, the number of targets, the penalty and the monitors.
   std::vector<Expr> reported(const Expr& loss, const Expr& penalty) const;
   CompileOptions compile_options(Updates updates) const;
+  /// The gradients of the parameters of `dense_groups_`, which this fills, as it does `tables_`.
+  std::vector<Expr> dense_gradients(const Expr& objective, const TrainOptions& settings);
+  /// Adds this batch's gradients to those of the step so far, and gives the accumulator's parts.
+  std::vector<Expr> accumulate(std::vector<Expr>& gradients, const Expr& is_first, const Expr& has_rows,
+                               Updates& updates);
   void compile_direct(const TrainOptions& settings);
   void compile_accumulating(const TrainOptions& settings);
 
@@ -82,7 +93,7 @@ class TrainingStep {
                                  const UpcomingBatch& upcoming);
   std::vector<double> run_accumulating(std::span<const Batch> batches, std::int64_t first_batch,
                                        const std::vector<double>& rates, const UpcomingBatch& upcoming);
-  /// Of the network's inputs, for this rank's rows.
+  /// Of the network's inputs, for this rank's rows. If it has none, the batch's first row stands in.
   std::vector<Tensor> own_arguments(const Batch& batch) const;
   std::vector<Tensor> loss_divisors(std::span<const Batch> batches) const;
   std::vector<Tensor> penalty_divisors(std::span<const Batch> batches) const;
@@ -97,7 +108,11 @@ class TrainingStep {
   bool accumulates_;
   Graph& graph_;
   std::vector<TrainedGroup> groups_;
+  /// The same without what `tables_` trains.
+  std::vector<TrainedGroup> dense_groups_;
   OptimizerStep optimizer_;
+  std::optional<SparseTables> tables_;
+  RankSums rank_sums_;
   /// What the network itself writes: statistics, and state with a row for each row of the batch.
   std::vector<Variable> statistics_;
   std::vector<Variable> carried_;
@@ -111,6 +126,7 @@ class TrainingStep {
   Function divisors_;
   Function penalty_counts_;
   Function apply_;
+  /// Only for several batches in a step.
   Variable accumulator_;
 };
 

@@ -1,0 +1,106 @@
+#include "train/optimizers/sparse_tables.hpp"
+
+#include <limits>
+#include <utility>
+
+#include "core/messages/message.hpp"
+
+namespace gyre {
+namespace {
+
+/// A smaller table takes a dense step in less time than its rows take to sort.
+constexpr std::int64_t least_sparse_rows = 2048;
+
+/// The penalties and the average concern every row, and a GPU keeps the table in its own memory.
+bool suits_sparse_update(const Variable& table, const TrainedGroup& group, const TrainOptions& settings,
+                         const Hardware& hardware) {
+  const Tensor values = table.value();
+  return values.dtype() == float32 && values.size() > 0 && values.shape()[0] >= least_sparse_rows && group.l1 == 0 &&
+         group.l2 == 0 && std::holds_alternative<NoAverage>(settings.average) &&
+         hardware.device.kind == Device::Kind::cpu;
+}
+
+}  // namespace
+
+SparseTables::SparseTables(const TrainOptions& settings, const Hardware& hardware, bool profile,
+                           std::vector<TrainedGroup>& groups, std::vector<Expr>& gradients) {
+  const int threads = hardware.threads > 0 ? hardware.threads : default_threads();
+  const std::vector<Expr> all = std::exchange(gradients, {});
+  auto next = all.begin();
+  for (std::size_t index = 0; index < groups.size(); ++index) {
+    TrainedGroup& group = groups[index];
+    for (const Variable& parameter : std::exchange(group.parameters, {})) {
+      const Expr& gradient = *next++;
+      std::vector<Expr> additions = scattered_rows(gradient);
+      if (!additions.empty() && suits_sparse_update(parameter, group, settings, hardware)) {
+        tables_.push_back({{settings, parameter, group.weight_decay, threads}, index, std::move(additions)});
+        continue;
+      }
+      if (!additions.empty() && settings.lazy_update) lazy_.insert(parameter.name());
+      group.parameters.push_back(parameter);
+      gradients.push_back(gradient);
+    }
+  }
+  if (settings.lazy_update && tables_.empty() && lazy_.empty()) {
+    fail<InputError>(
+        "train.lazy_update: the model trains no table that is only looked up, such as an embedding's. A table that "
+        "is tied to the output needs \"samples\" in the loss. Otherwise, remove the option.");
+  }
+  if (!tables_.empty()) compile_update(groups.size(), profile);
+}
+
+// As a function of its own, the update shows in a profile.
+void SparseTables::compile_update(std::size_t groups, bool profile) {
+  update_.run = [this](std::span<const Tensor* const> operands, Tensor& result) {
+    for (Table& table : tables_) {
+      table.optimizer.update(operands[0]->values<double>()[table.group], operands[1]->item<double>(),
+                             operands[2]->item<double>());
+    }
+    result.mutable_values<float>()[0] = 0;
+  };
+  Graph graph;
+  const std::vector<Expr> inputs{graph.input("rates", float64, {groups}), graph.input("norm", float64, {}),
+                                 graph.input("number", float64, {})};
+  function_ =
+      compile(inputs, {call_on_host(update_, "optimizer of tables", inputs)}, {.threads = 1, .profile = profile});
+}
+
+Expr SparseTables::collect(bool measured) {
+  collect_.run = [this, measured](std::span<const Tensor* const> operands, Tensor& result) {
+    std::size_t next = 0;
+    for (Table& table : tables_) {
+      for (const std::size_t end = next + table.additions.size(); next < end; next += 2)
+        table.optimizer.gradient().add(*operands[next], *operands[next + 1]);
+    }
+    result.mutable_values<float>()[0] = measured ? sum_of_squares() : 0;
+  };
+  std::vector<Expr> operands;
+  for (const Table& table : tables_) operands.insert(operands.end(), table.additions.begin(), table.additions.end());
+  return call_on_host(collect_, "gradient of tables", operands);
+}
+
+void SparseTables::sum_over(Cluster& cluster) {
+  for (Table& table : tables_) table.optimizer.gradient().sum_over(cluster);
+}
+
+float SparseTables::sum_of_squares() {
+  double total = 0;
+  for (Table& table : tables_) total += table.optimizer.gradient().sum_of_squares();
+  return total > std::numeric_limits<float>::max() ? std::numeric_limits<float>::infinity() : static_cast<float>(total);
+}
+
+void SparseTables::clear() {
+  for (Table& table : tables_) table.optimizer.gradient().clear();
+}
+
+void SparseTables::update(const std::vector<double>& rates, double norm, double number) {
+  function_.call({Tensor::of(rates), norm, number});
+}
+
+std::vector<Variable> SparseTables::state() const {
+  std::vector<Variable> variables;
+  for (const Table& table : tables_) std::ranges::copy(table.optimizer.state(), std::back_inserter(variables));
+  return variables;
+}
+
+}  // namespace gyre
