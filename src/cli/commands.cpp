@@ -13,6 +13,9 @@ std::vector<CommandEntry> all_commands() {
       {"export", "Write a trained model in another tool's format", make_export_command()},
       {"import", "Make a model file from ONNX, or from RTNeural's or GuitarML's JSON", make_import_command()},
       {"report", "Compare runs", make_report_command()},
+      {"tune", "Search the ranges of a config's \"search\" for the best settings", make_tune_command()},
+      {"backtest", "Train anew at several points in time, and score what follows each", make_backtest_command()},
+      {"refit", "Train a run's config once more, on all its data", make_refit_command()},
       {"ensemble", "Join trained models into one that gives their mean", make_ensemble_command()},
       {"schema", "Print every option of a config", make_schema_command()},
   };

@@ -15,5 +15,8 @@ std::shared_ptr<Command> make_import_command();
 std::shared_ptr<Command> make_schema_command();
 std::shared_ptr<Command> make_report_command();
 std::shared_ptr<Command> make_ensemble_command();
+std::shared_ptr<Command> make_tune_command();
+std::shared_ptr<Command> make_backtest_command();
+std::shared_ptr<Command> make_refit_command();
 
 }  // namespace gyre

@@ -4,6 +4,7 @@
 #include "cli/commands.hpp"
 #include "core/messages/message.hpp"
 #include "core/signature/details.hpp"
+#include "data/guess/classifier_plan.hpp"
 #include "data/guess/draft.hpp"
 #include "data/table_split.hpp"
 #include "io/config.hpp"
@@ -76,6 +77,13 @@ Entries model_for(const Json& data, const Signature& signature) {
   return layers;
 }
 
+std::string config_text(const Draft& draft, const Entries& model, const Draft::Entry& loss, const Entries& train) {
+  return message("// A first guess by gyre init. `gyre schema --format markdown` lists every option.\n",
+                 "{\n  \"seed\": 1,\n  \"data\": {\n", commented(draft.entries), "  },\n  \"model\": [\n",
+                 commented(model), "  ],\n  \"loss\": ", loss.value.dump(), loss.comment.empty() ? "," : ",  // ",
+                 loss.comment, "\n  \"train\": {\n", commented(train), "  }\n}\n");
+}
+
 std::string config_text(const Draft& draft, const Dataset& data) {
   const Json options = draft.to_json();
   const std::string loss = loss_for(options, data.signature);
@@ -85,10 +93,7 @@ std::string config_text(const Draft& draft, const Dataset& data) {
       {"schedule", "cosine", "the rate falls to 0 by the last epoch"},
       {"clip_norm", 1, "guards against exploding gradients"},
       {"epochs", std::clamp<std::int64_t>(usual_updates / data.train->batches(), 1, 60), "a first, short run"}};
-  return message("// A first guess by gyre init. `gyre schema --format markdown` lists every option.\n",
-                 "{\n  \"seed\": 1,\n  \"data\": {\n", commented(draft.entries), "  },\n  \"model\": [\n",
-                 commented(model_for(options, data.signature)), "  ],\n  \"loss\": \"", loss, "\",\n  \"train\": {\n",
-                 commented(train), "  }\n}\n");
+  return config_text(draft, model_for(options, data.signature), {"loss", loss, ""}, train);
 }
 
 class Init final : public Command {
@@ -116,12 +121,20 @@ class Init final : public Command {
     try {
       Draft draft = draft_data(absolute(file_), absolute(target_), given.at("data"));
       // A type that is guessed is a built-in one.
-      const Dataset data =
-          load_or_amend(draft, given.at("data").find("type") != nullptr ? context.registry : with_builtin_readers());
+      const Registry registry = given.at("data").find("type") != nullptr ? context.registry : with_builtin_readers();
+      Dataset data = load_or_amend(draft, registry);
+      const std::optional<ClassifierPlan> classifier = plan_classifier(data, draft.to_json(), given.at("data"));
+      if (classifier) {
+        for (const Draft::Entry& entry : classifier->data) draft.set(entry);
+        Draft again = draft;  // Its warnings were given already.
+        data = load(again, registry);
+        context.note(classifier->summary);
+      }
       for (const std::string& text : table_summaries(data)) context.note(text);
       for (const std::string& text : draft.warnings) CommandContext::warn(with_hint(text));
       start_paths_at_config(draft.entries.at(1).value);
-      write_file(output_, config_text(draft, data));
+      write_file(output_, classifier ? config_text(draft, classifier->model, classifier->loss, classifier->train)
+                                     : config_text(draft, data));
     } catch (const InputError& error) {
       throw InputError(with_hint(error.what()));
     }

@@ -4,6 +4,7 @@
 #include "cli/progress.hpp"
 #include "cli/signals.hpp"
 #include "core/messages/message.hpp"
+#include "train/experiments/refit_job.hpp"
 #include "train/jobs/train_job.hpp"
 #include "train/loop/cluster.hpp"
 #include "train/report/wording.hpp"
@@ -37,9 +38,15 @@ std::string describe(const TrainJobResult& result) {
 
 class TrainCommand final : public Command {
  public:
+  /// With `refits`, it is `gyre refit`, whose config comes from a run.
+  explicit TrainCommand(bool refits) : refits_(refits) {}
+
   void declare(Arguments& arguments) override {
-    declare_config_arguments(arguments, job_.config);
-    arguments.add("--out", job_.out, "The run folder; by default, runs/ and the config's name", {.placeholder = "DIR"});
+    declare_config_arguments(arguments, job_.config, /*of_run=*/refits_);
+    arguments.add("--out", job_.out,
+                  refits_ ? "The new run folder; by default, RUN_refit"
+                          : "The run folder; by default, runs/ and the config's name",
+                  {.placeholder = "DIR"});
     arguments.add_flag("--resume", resume_, "Go on from the folder's checkpoint");
     arguments.add_flag("--overwrite", overwrite_, "Replace the folder's run", "--resume");
     arguments.add_flag("--profile", job_.profile, "Print the time per layer and op, and the schedule of a step");
@@ -58,6 +65,7 @@ class TrainCommand final : public Command {
     Progress progress;
     Callbacks callbacks = cluster->leads() ? printing_callbacks(context, progress) : Callbacks();
     callbacks.should_stop = SignalHandlers::stop_requested;
+    if (refits_) job_ = refit_job(job_, context.registry, callbacks);
 
     const TrainJobResult result = run_train_job(job_, context.registry, *cluster, callbacks);
     if (cluster->leads()) {
@@ -97,6 +105,7 @@ class TrainCommand final : public Command {
     return callbacks;
   }
 
+  bool refits_;
   TrainJob job_;
   bool resume_ = false;
   bool overwrite_ = false;
@@ -105,6 +114,7 @@ class TrainCommand final : public Command {
 
 }  // namespace
 
-std::shared_ptr<Command> make_train_command() { return std::make_shared<TrainCommand>(); }
+std::shared_ptr<Command> make_train_command() { return std::make_shared<TrainCommand>(/*refits=*/false); }
+std::shared_ptr<Command> make_refit_command() { return std::make_shared<TrainCommand>(/*refits=*/true); }
 
 }  // namespace gyre

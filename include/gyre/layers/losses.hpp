@@ -25,6 +25,7 @@ class CrossEntropy final : public Loss {
   std::vector<double> class_weights_;
   double label_smoothing_;
   std::optional<std::int64_t> samples_;
+  bool balanced_ = false;
 };
 
 /// Of logits: one for two labels, or one for each column of numbers from 0 to 1. Predicts probabilities.
@@ -40,7 +41,8 @@ class BinaryCrossEntropy final : public Loss {
  private:
   Expr compute(const Expr& output, const Expr& target) const override;
 
-  double positive_weight_;
+  double positive_weight_ = 1;
+  bool balanced_ = false;
 };
 
 class MeanSquaredError final : public Loss {

@@ -12,6 +12,10 @@ class EnsembleCommand final : public Command {
   void declare(Arguments& arguments) override {
     arguments.add("RUN", job_.members, "Run folders or model files, trained on the same data", {.required = true});
     arguments.add("-o,--output", job_.output, "The model file to write", {.required = true, .placeholder = "MODEL"});
+    arguments.add("--data-dir", job_.data_dir, "Where the data now is, if a threshold must be chosen on it",
+                  {.placeholder = "DIR"});
+    arguments.add_hardware();
+    arguments.add_plugin();
     arguments.add_quiet();
   }
 
@@ -19,7 +23,10 @@ class EnsembleCommand final : public Command {
     std::vector<std::string> files;
     for (const std::string& member : job_.members) files.push_back(model_file_at(member));
     check_output_path(job_.output, files);
-    run_ensemble_job(job_, context.registry, {.on_warning = CommandContext::warn});
+    job_.hardware = context.hardware;
+    run_ensemble_job(
+        job_, context.registry,
+        {.on_note = [&](const std::string& text) { context.note(text); }, .on_warning = CommandContext::warn});
     context.note(message("wrote the mean of ", files.size(), " models to ", job_.output));
     return 0;
   }

@@ -8,6 +8,7 @@
 #include "cli/predict/predict_table.hpp"
 #include "cli/predict/shown_values.hpp"
 #include "core/messages/message.hpp"
+#include "core/signature/decision_details.hpp"
 #include "core/signature/details.hpp"
 #include "core/signature/float64_fields.hpp"
 #include "data/batch.hpp"
@@ -37,6 +38,7 @@ class OutputWriter {
     if (target != nullptr && item_shape_.size() == 1 && target->is_label() &&
         (item_size_ == target->width() || (item_size_ == 1 && target->width() == 2))) {
       labels_ = &target->labels;
+      decision_ = DecisionDetails::read(model.signature()).of(output.name);
     }
     unquoted_ = std::ranges::count(LabelDetails::read(model.signature()).unquoted, output.target) > 0;
   }
@@ -66,11 +68,7 @@ class OutputWriter {
 
  private:
   Json label(std::span<const double> probabilities) const {
-    // One number for two labels is the probability of the second.
-    const std::ptrdiff_t position = probabilities.size() == labels_->size()
-                                        ? std::ranges::max_element(probabilities) - probabilities.begin()
-                                    : probabilities[0] > 0.5 ? 1
-                                                             : 0;
+    const std::int32_t position = decision_.decide(probabilities);
     return unquoted_ ? Json::parse((*labels_)[position]) : Json((*labels_)[position]);
   }
 
@@ -81,6 +79,7 @@ class OutputWriter {
   std::int64_t item_size_ = 1;
   std::vector<std::int64_t> lengths_;
   const std::vector<std::string>* labels_ = nullptr;
+  Decision decision_;
   bool unquoted_ = false;
 };
 

@@ -9,6 +9,7 @@
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
 #include "core/options/plugin_types.hpp"
+#include "core/signature/decision_details.hpp"
 #include "core/signature/details.hpp"
 #include "data/batch.hpp"
 #include "data/table/cells.hpp"
@@ -49,6 +50,7 @@ class OutputColumns {
     Cells targets = named.empty() ? Cells{output_.name} : named;
     if (target != nullptr && target->is_label()) {
       labels_ = target->labels;
+      decision_ = DecisionDetails::read(model.signature()).of(output_.name);
       const bool is_anonymous = named.empty() && model.outputs().size() <= 1;
       names.emplace_back(is_anonymous ? "label" : targets.at(0));
       // One number for two labels is the probability of the second.
@@ -86,11 +88,7 @@ class OutputColumns {
   template <class T>
   bool add_item(std::span<const T> item, std::int64_t ahead, Cells& cells) const {
     const bool finite = std::ranges::all_of(item, [](T value) { return std::isfinite(value); });
-    if (!labels_.empty()) {
-      const std::ptrdiff_t best =
-          width_ < std::ssize(labels_) ? (item[0] > 0.5F ? 1 : 0) : std::ranges::max_element(item) - item.begin();
-      cells.push_back(finite ? labels_[best] : "");
-    }
+    if (!labels_.empty()) cells.push_back(finite ? labels_[decision_.decide(item)] : "");
     for (std::int64_t i = 0; i < width_ / horizon_; ++i) {
       // The output is `[statistics, horizon, targets]`, and a line of the table takes one `ahead` of it.
       const T value = item[(i / targets_ * horizon_ + ahead) * targets_ + i % targets_];
@@ -104,6 +102,7 @@ class OutputColumns {
   std::int64_t width_ = 1;
   std::int64_t targets_ = 1;
   Cells labels_;
+  Decision decision_;
 };
 
 class PredictionTable {

@@ -15,7 +15,7 @@ Json shared_form(const Signature& signature) {
   if (details.is_null()) details = Json::object();
   if (!details.is_object()) return form;
   for (const char* key :
-       {"means", "calendars", "split_checksums", "class_decisions", "longest_target", "control_ranges"})
+       {"means", "calendars", "split_checksums", "class_decisions", "class_counts", "longest_target", "control_ranges"})
     details.erase(key);
   if (const Json* table = details.find("table"); table != nullptr && table->find("columns") != nullptr) {
     erase_fit(details["table"]["columns"]);

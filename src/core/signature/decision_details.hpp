@@ -6,10 +6,11 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "gyre/core/signature.hpp"
 
-// A kind of `Signature::details`, as those of details.hpp are.
+// Kinds of `Signature::details`, as those of details.hpp are.
 namespace gyre {
 
 /// How one output's probabilities become a label. Its members matter only where there are two classes.
@@ -35,6 +36,15 @@ struct DecisionDetails {
   Decision of(const std::string& output) const { return outputs.contains(output) ? outputs.at(output) : Decision(); }
 
   static DecisionDetails read(const Signature& signature);
+  void write(Signature& signature) const;
+};
+
+/// How often the training split has each class. Only under a loss with "balanced" weights.
+struct ClassCountDetails {
+  /// By the target's name. Numbers from 0 to 1 count as shares of two classes.
+  std::map<std::string, std::vector<double>> targets{};
+
+  static ClassCountDetails read(const Signature& signature);
   void write(Signature& signature) const;
 };
 

@@ -160,6 +160,19 @@ void DecisionDetails::write(Signature& signature) const {
   }
 }
 
+ClassCountDetails ClassCountDetails::read(const Signature& signature) {
+  const auto parse = [](const Json& json) {
+    ClassCountDetails counts;
+    for (const std::string& target : json.keys()) counts.targets[target] = json.at(target).as<std::vector<double>>();
+    return counts;
+  };
+  return read_detail(signature, "class_counts", parse).value_or(ClassCountDetails());
+}
+
+void ClassCountDetails::write(Signature& signature) const {
+  for (const auto& [target, counts] : targets) signature.details["class_counts"][target] = counts;
+}
+
 TableNotation::TableNotation(Json json) : json_(std::move(json)) {
   if (!json_.is_null() && !json_.is_object()) fail<InputError>("expected an object, not ", excerpt(json_));
   // Each throws if its value is of the wrong type.

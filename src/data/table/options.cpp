@@ -92,6 +92,15 @@ void TableOptions::read_split() {
       cuts, [](const Json& cut) { return cut.is_string() || (cut.is_number() && cut.as_number() >= 1); });
   split_by = by.value_or(label.empty() || has_position ? "time" : "series");
   split_by_default = !by;
+  fold = split
+             .optional<std::vector<std::int64_t>>(
+                 "fold", "Set by gyre backtest: [k, n] tests on the kth of n stretches at the end.", between(1, 1e6))
+             .value_or(std::vector<std::int64_t>());
+  if (!fold.empty() && (fold.size() != 2 || fold[0] > fold[1])) split.fail("fold", "expected such as [2, 5]");
+  if (!fold.empty() && split_by != "time" && split_by != "rows")
+    split.fail("by", R"(a backtest moves through time, so this must be "time" or "rows")");
+  if (!fold.empty() && !(patterns[1].empty() && patterns[2].empty()))
+    split.fail("fold", R"(does not go with files of "valid" or "test")");
   const std::array keys{"valid", "test", "end"};
   for (std::size_t i = 0; i < cuts.size(); ++i) {
     Json& cut = cuts[i];

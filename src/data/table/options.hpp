@@ -33,6 +33,8 @@ struct TableOptions {
   Options split;
   /// Where valid and test begin, and where the data ends: null, a share, a row or a time.
   std::array<Json, 3> cuts;
+  /// Which fold of a backtest this is, from 1, and of how many. Empty outside one.
+  std::vector<std::int64_t> fold;
   std::string split_by;
   /// Whether `split_by` is only the default.
   bool split_by_default = true;

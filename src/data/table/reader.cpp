@@ -85,7 +85,8 @@ class CsvReader final : public Float64Reader {
     if (context.fitted != nullptr) fit = TableFit::read(*context.fitted);
     std::shared_ptr<const PreparedTable> training;
     for (const SplitFiles::Part part : {SplitFiles::train, SplitFiles::valid, SplitFiles::test}) {
-      const bool is_cut = part == SplitFiles::train || !options_.cuts[part - 1].is_null();
+      const bool is_cut = part == SplitFiles::train || !options_.cuts[part - 1].is_null() ||
+                          (part == SplitFiles::test && !options_.fold.empty());
       if ((!is_cut && options_.patterns[part].empty()) || !SplitFiles::is_wanted(part, context)) continue;
       if (is_cut && !training)
         training = prepare_cached(paths(SplitFiles::train, context), fit, true, allows_float64, context);

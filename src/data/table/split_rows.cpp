@@ -12,6 +12,18 @@ namespace {
 
 bool is_share(const Json& cut) { return cut.is_number() && cut.as_number() < 1; }
 
+/// The folds of a backtest share out the test split; or else as many rows as validation has, or the last fifth. Each is
+/// at least a horizon long, and has a validation split of the usual length before it.
+std::array<std::int64_t, 3> fold_borders(const TableOptions& options, const std::array<std::int64_t, 3>& usual) {
+  const auto [valid, test, end] = usual;
+  const std::int64_t held_out = end > test ? end - test : test > valid ? test - valid : end / 5;
+  const std::int64_t length = std::max({held_out / options.fold[1], options.horizon, std::int64_t{1}});
+  const std::int64_t origin = end - (options.fold[1] - options.fold[0] + 1) * length;
+  std::array moved{origin - (test - valid), origin, origin + length};
+  for (std::int64_t& border : moved) border = std::max<std::int64_t>(border, 0);
+  return moved;
+}
+
 /// Where valid and test begin and end among `count` items. `locate` gives the position of a cut that is no share.
 std::array<std::int64_t, 3> borders(const TableOptions& options, std::int64_t count,
                                     const std::function<std::int64_t(std::size_t)>& locate) {
@@ -30,7 +42,7 @@ std::array<std::int64_t, 3> borders(const TableOptions& options, std::int64_t co
     // The margin keeps a share such as 0.7 of 10 from being rounded down to 6.
     result[i] = static_cast<std::int64_t>(std::max(border, 0.0) + 1e-6);
   }
-  return result;
+  return options.fold.empty() ? result : fold_borders(options, result);
 }
 
 template <class T>

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "core/messages/message.hpp"
+#include "core/signature/decision_details.hpp"
 #include "core/signature/details.hpp"
 #include "exchange/c/self_test.hpp"
 #include "exchange/c/sound.hpp"
@@ -134,6 +135,19 @@ class Files {
     return text + '\n';
   }
 
+  /// Empty for an output without a threshold.
+  std::string describe_threshold(std::size_t index) const {
+    const Decision decision = DecisionDetails::read(model_.signature).of(model_.outputs[index].name);
+    if (!decision.threshold) return {};
+    const std::string prefix = model_.outputs.size() == 1 ? "OUTPUT" : message("OUTPUT", index);
+    return message(
+        "/* The position of the label, given the two probabilities. It need not be the likelier one. */\n",
+        define(prefix + "_THRESHOLD", message("((float)", Json(*decision.threshold).dump(), ')')),
+        define(prefix + "_DECIDE(p)", message("((p)[", decision.positive, "] >= ", macro_, '_', prefix, "_THRESHOLD ? ",
+                                              decision.positive, " : ", 1 - decision.positive, ')')),
+        '\n');
+  }
+
   std::string fields() const {
     const FunctionBody& function = step_ ? *step_ : *window_;
     const std::vector<Field>& inputs = model_.signature.inputs;
@@ -152,6 +166,7 @@ class Files {
         text += "/* For the text, take each step's likeliest label, merge equal neighbours, and drop label 0. */\n";
       text += describe("OUTPUT", i, model_.outputs.size(), output.name, output.per_step, function.output_shapes[i],
                        model_.signature.find(output.target));
+      text += describe_threshold(i);
     }
     return text;
   }

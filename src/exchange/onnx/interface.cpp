@@ -4,6 +4,7 @@
 
 #include "core/graph/rows.hpp"
 #include "core/messages/message.hpp"
+#include "core/signature/decision_details.hpp"
 #include "core/signature/details.hpp"
 #include "exchange/onnx/short_rows.hpp"
 #include "exchange/sound_frames.hpp"
@@ -53,6 +54,13 @@ class FedModel {
     file_.add_output(output.name, lengths.defined() ? without_padding(value, lengths) : value);
     const bool is_given = std::ranges::any_of(lengths_, [&](const auto& entry) { return entry.second.is(lengths); });
     if (lengths.defined() && !is_given) file_.add_output(output.name + "_lengths", cast(lengths, int32));
+    // Without this, a program would take the likeliest class.
+    const Decision decision = DecisionDetails::read(model_.signature).of(output.name);
+    if (!decision.threshold) return;
+    const Expr found = squeeze(split(value, 2)[decision.positive], -1) >= *decision.threshold;
+    const Expr label = cast(decision.positive == 1 ? found : !found, int64);
+    file_.add_output(output.name == "output" ? "label" : output.name + "_label",
+                     lengths.defined() ? without_padding(label, lengths) : label);
   }
 
   void add_next_state() {

@@ -18,18 +18,30 @@ Expr picked(const Expr& values, const Expr& labels) {
              true);
 }
 
+/// For an option that holds numbers or that word.
+bool says_balanced(const Options& options, const char* name, const Json& value) {
+  if (value.is_string() && value != Json("balanced")) options.fail(name, R"(expected numbers, or "balanced")");
+  return value.is_string();
+}
+
+/// A network of a config replaces such a loss by one with numbers, once the classes are counted.
+[[noreturn]] void refuse_uncounted() {
+  fail(R"("balanced" weights come from the data of a config; in C++, give numbers)");
+}
+
 }  // namespace
 
-CrossEntropy::CrossEntropy(const Options& options)
-    : class_weights_(options
-                         .optional<std::vector<double>>(
-                             "class_weights", "A weight for each class, in the order of the labels.", at_least(0))
-                         .value_or(std::vector<double>())),
-      label_smoothing_(
-          options.get("label_smoothing", 0.0, "The share of each target that is spread over all classes.", fraction())),
-      samples_(options.optional<std::int64_t>(
-          "samples", "Trains against this many classes, drawn for each batch, and not all. Scores stay exact.",
-          at_least(1))) {
+CrossEntropy::CrossEntropy(const Options& options) {
+  const std::optional<Json> given = options.optional<Json>(
+      "class_weights",
+      R"(A weight for each class, in the order of the labels; or "balanced", so that all count alike.)");
+  balanced_ = given && says_balanced(options, "class_weights", *given);
+  if (given && !balanced_) class_weights_ = *options.optional<std::vector<double>>("class_weights", "", at_least(0));
+  label_smoothing_ =
+      options.get("label_smoothing", 0.0, "The share of each target that is spread over all classes.", fraction());
+  samples_ = options.optional<std::int64_t>(
+      "samples", "Trains against this many classes, drawn for each batch, and not all. Scores stay exact.",
+      at_least(1));
   if (samples_ && label_smoothing_ != 0)
     options.fail("samples", "label_smoothing needs all classes; remove one of them");
 }
@@ -62,6 +74,7 @@ Expr CrossEntropy::weights(const Expr& output, const Expr& target) const {
 }
 
 Expr CrossEntropy::compute(const Expr& output, const Expr& target) const {
+  if (balanced_) refuse_uncounted();
   const Expr labels = check_index(target, output.shape(-1), "cross_entropy: a label");
   const Expr normaliser = log_sum_exp(output);
   Expr loss = squeeze(normaliser - picked(output, labels), -1);
@@ -74,8 +87,13 @@ Expr CrossEntropy::compute(const Expr& output, const Expr& target) const {
 
 Expr CrossEntropy::predict(const Expr& output, bool /*labels*/) const { return softmax(output); }
 
-BinaryCrossEntropy::BinaryCrossEntropy(const Options& options)
-    : positive_weight_(options.get("positive_weight", 1.0, "The factor on the loss of positive targets.", above(0))) {}
+BinaryCrossEntropy::BinaryCrossEntropy(const Options& options) {
+  const Json given =
+      options.get("positive_weight", Json(1.0),
+                  R"(The factor on the loss of positive targets; or "balanced", so that both classes count alike.)");
+  balanced_ = says_balanced(options, "positive_weight", given);
+  if (!balanced_) positive_weight_ = options.get("positive_weight", 1.0, "", above(0));
+}
 
 std::int64_t BinaryCrossEntropy::output_size(std::int64_t size, bool labels) const {
   if (labels && size != 2) fail("binary_cross_entropy needs two labels, and there are ", size, "; use cross_entropy");
@@ -87,6 +105,7 @@ Expr BinaryCrossEntropy::predict(const Expr& output, bool labels) const {
 }
 
 Expr BinaryCrossEntropy::compute(const Expr& output, const Expr& target) const {
+  if (balanced_) refuse_uncounted();
   const bool labels = is_integer(target.dtype());
   if (labels && output.shape(-1) != 1) fail("binary_cross_entropy takes one logit for two labels, not ", output);
   const Expr logit = labels ? squeeze(output, -1) : output;

@@ -24,6 +24,11 @@ struct LossEntry {
 /// The registry's losses, each with the options of an entry.
 TypeFamily loss_family(const Registry& registry);
 
+/// The option of a filled-in loss that says "balanced", or null.
+const char* balanced_option(const Json& loss);
+/// Gives such a loss its weights, from the signature's counts: each class's is inverse to its count.
+void balance_classes(LossEntry& entry, const Field& target, const Signature& signature);
+
 /// The losses that take logits would train badly, and say nothing, on probabilities.
 void refuse_probabilities(const LossEntry& entry, const Options& layer);
 

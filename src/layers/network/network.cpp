@@ -118,6 +118,7 @@ class Assembly {
     for (std::size_t i = 0; i < losses_.size(); ++i) {
       const Field& target = *targets.emplace_back(&target_of(losses_[i], outputs_[i], signature));
       check_target(losses_[i], target);
+      balance_classes(losses_[i], target, signature);
       for (const Options& layer : wiring_.from_columns_to(outputs_[i])) check_forecast_columns(layer, signature);
       on_behalf_of(losses_[i].options, [&] {
         wiring_.set_output_size(outputs_[i], losses_[i].loss->output_size(target.width(), target.is_label()));

@@ -9,12 +9,18 @@
 #include "core/messages/message.hpp"
 #include "core/signature/details.hpp"
 #include "data/batch.hpp"
+#include "train/evaluation/score_warnings.hpp"
 
 namespace gyre {
 namespace {
 
-std::string full_name(const SavedModel& model, const SavedModel::Output& output, const Metric& metric) {
-  return model.outputs.size() == 1 ? std::string(metric.name) : message(output.name, '.', metric.name);
+/// They are reported unasked once the config has named a threshold or a positive class.
+bool class_metric_applies(const Metric& metric, const SavedModel& model, const SavedModel::Output& output,
+                          bool only_defaults) {
+  const bool needs_ranks = metric.input == MetricInput::class_probabilities;
+  if (!(needs_ranks ? ranks_classes(model, output) : predicts_classes(model, output))) return false;
+  if (metric.name == "f1" && model.signature.find(output.target)->width() != 2) return false;
+  return !only_defaults || DecisionDetails::read(model.signature).outputs.contains(output.name);
 }
 
 /// Whether the metric makes sense for this output, and with `only_defaults`, is reported without being asked for.
@@ -24,6 +30,8 @@ bool applies(const Metric& metric, const SavedModel& model, const SavedModel::Ou
   const bool decoded = decoder_kind(model, output) != nullptr;
   if (metric.input == MetricInput::decoded_sequences) return decoded && !(only_defaults && metric.name == "bleu");
   if (metric.input == MetricInput::predicted_labels) return target->is_label() && !decoded;
+  if (metric.input == MetricInput::predicted_classes || metric.input == MetricInput::class_probabilities)
+    return class_metric_applies(metric, model, output, only_defaults);
   if (metric.name == "error_to_signal" && !is_sound_model(model.signature)) return false;
   if (metric.input == MetricInput::predicted_numbers) {
     return !target->is_label() && !(only_defaults && metric.name == "scaled_mse" && target->scale.empty());
@@ -44,12 +52,16 @@ Expr required_measure(const SavedModel& model, std::string_view kind, const Save
 
 }  // namespace
 
+std::string score_name(const SavedModel& model, const SavedModel::Output& output, std::string_view score) {
+  return model.outputs.size() == 1 ? std::string(score) : message(output.name, '.', score);
+}
+
 std::vector<std::string> metric_names(const SavedModel& model, bool only_defaults) {
   std::vector<std::string> names;
   for (const SavedModel::Output& output : model.outputs) {
     for (const Metric& metric : all_metrics()) {
       if (only_defaults && metric.name == "macro_f1" && !model.signature.text_unit.empty()) continue;
-      if (applies(metric, model, output, only_defaults)) names.push_back(full_name(model, output, metric));
+      if (applies(metric, model, output, only_defaults)) names.push_back(score_name(model, output, metric.name));
     }
   }
   return names;
@@ -68,7 +80,7 @@ Evaluator::Evaluator(const SavedModel& model, const std::vector<std::string>& me
     add_result(measure::loss_divisor);
     add_result(measure::count);
     for (const Metric& metric : all_metrics()) {
-      const std::string name = full_name(model, source, metric);
+      const std::string name = score_name(model, source, metric.name);
       if (std::ranges::find(metrics, name) == metrics.end()) continue;
       output.metrics.emplace_back(name, &metric);
       if (metric.input == MetricInput::decoded_sequences) {
@@ -78,6 +90,15 @@ Evaluator::Evaluator(const SavedModel& model, const std::vector<std::string>& me
       const bool needs_nll = metric.input == MetricInput::nll;
       std::optional<std::size_t>& position = needs_nll ? output.nll : output.predicted;
       if (!position) position = add_result(needs_nll ? measure::nll : measure::predicted);
+    }
+    if (predicts_classes(model, source)) {
+      output.decision = DecisionDetails::read(model.signature).of(source.name);
+      const auto ranks = [](const auto& named) { return named.second->input == MetricInput::class_probabilities; };
+      if (ranks_classes(model, source) && (output.decision->threshold || std::ranges::any_of(output.metrics, ranks))) {
+        if (!output.predicted) output.predicted = add_result(measure::predicted);
+        output.probabilities = results.size();
+        results.push_back(source.value);
+      }
     }
     outputs_.push_back(std::move(output));
   }
@@ -89,13 +110,22 @@ void Evaluator::reset_state() const {
   for (const Update& update : model_.state) update.variable.reset();
 }
 
-Scores Evaluator::run(const Split& split, Cluster& cluster) const {
+Scores Evaluator::run(const Split& split, Cluster& cluster, const Scores& thresholds, std::vector<Tally>* kept) const {
   // Each output's terms, in the order in which the constructor added them.
   constexpr std::size_t sum_term = 0, divisor_term = 1, count_term = 2, loss_terms = 3;
   std::vector<double> losses(loss_terms * outputs_.size());
   std::vector<Tally> tallies;
   tallies.reserve(outputs_.size());
   for (const Output& output : outputs_) tallies.emplace_back(*output.target);
+  Scores scores{{"loss", 0}, {"count", 0}};
+  for (std::size_t i = 0; i < outputs_.size(); ++i) {
+    std::optional<Decision> decision = outputs_[i].decision;
+    if (!decision) continue;
+    const std::string name = score_name(model_, model_.outputs[i], "threshold");
+    if (thresholds.contains(name)) decision->threshold = thresholds.at(name);
+    if (decision->threshold) scores[name] = *decision->threshold;
+    tallies[i].count_classes(*decision, /*ranks=*/outputs_[i].probabilities.has_value());
+  }
 
   reset_state();
   for (std::int64_t index = 0; index < split.batches(); ++index) {
@@ -115,13 +145,18 @@ Scores Evaluator::run(const Split& split, Cluster& cluster) const {
       const auto term = [&](std::size_t which) { return results[output.loss + which].item<double>(); };
       for (std::size_t which = 0; which < loss_terms; ++which) losses[loss_terms * i + which] += term(which);
       if (output.nll) tallies[i].add_nll(results[*output.nll].item<double>(), term(count_term));
-      if (output.predicted) tallies[i].add(results[*output.predicted], batch.at(output.target->name));
+      if (output.predicted && output.decision) {
+        tallies[i].add_classes(
+            results[*output.predicted], batch.at(output.target->name),
+            output.probabilities ? results[*output.probabilities].values<float>() : std::span<const float>());
+      } else if (output.predicted) {
+        tallies[i].add(results[*output.predicted], batch.at(output.target->name));
+      }
     }
   }
   reset_state();
 
   cluster.sum(std::span(losses));
-  Scores scores{{"loss", 0}, {"count", 0}};
   for (std::size_t i = 0; i < outputs_.size(); ++i) {
     const double divisor = losses[loss_terms * i + divisor_term];
     if (divisor != 0) scores["loss"] += losses[loss_terms * i + sum_term] / divisor;
@@ -131,6 +166,7 @@ Scores Evaluator::run(const Split& split, Cluster& cluster) const {
     for (const auto& [name, metric] : outputs_[i].metrics) scores[name] = (tallies[i].*metric->compute)();
   }
   if (scores["count"] == 0) fail<InputError>("The data to evaluate on holds no targets: all are missing");
+  if (kept != nullptr) *kept = std::move(tallies);
   return scores;
 }
 

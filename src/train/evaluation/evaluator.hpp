@@ -16,6 +16,9 @@ namespace gyre {
 /// and a dot. `only_defaults` leaves out those that are seldom wanted for such data.
 std::vector<std::string> metric_names(const SavedModel& model, bool only_defaults);
 
+/// Such as "accuracy", or with several outputs "tags.accuracy".
+std::string score_name(const SavedModel& model, const SavedModel::Output& output, std::string_view score);
+
 /// Scores a model's present weights. It touches no state but that of the model's test side.
 class Evaluator {
  public:
@@ -24,7 +27,10 @@ class Evaluator {
             const DecodeOptions& decoding = {});
 
   /// "loss", "count", the metrics, and "not_finite" if any predictions are. Each rank takes its share of the rows.
-  Scores run(const Split& split, Cluster& cluster) const;
+  /// An output with a threshold also has "threshold": the one of that name in `thresholds`, or else the model's.
+  /// `kept` receives each output's tally.
+  Scores run(const Split& split, Cluster& cluster, const Scores& thresholds = {},
+             std::vector<Tally>* kept = nullptr) const;
 
  private:
   struct Output {
@@ -35,6 +41,9 @@ class Evaluator {
     std::optional<std::size_t> predicted;
     std::optional<std::size_t> nll;
     BatchDecoder decode;
+    /// For classes: how they are chosen, and the position of their probabilities, if those are needed.
+    std::optional<Decision> decision;
+    std::optional<std::size_t> probabilities;
   };
 
   void reset_state() const;

@@ -14,6 +14,12 @@ namespace {
 constexpr std::array metrics{
     Metric{"accuracy", MetricInput::predicted_labels, true, &Tally::accuracy},
     Metric{"macro_f1", MetricInput::predicted_labels, true, &Tally::macro_f1},
+    Metric{"balanced_accuracy", MetricInput::predicted_classes, true, &Tally::balanced_accuracy},
+    Metric{"precision", MetricInput::predicted_classes, true, &Tally::precision},
+    Metric{"recall", MetricInput::predicted_classes, true, &Tally::recall},
+    Metric{"f1", MetricInput::predicted_classes, true, &Tally::f1},
+    Metric{"roc_auc", MetricInput::class_probabilities, true, &Tally::roc_auc},
+    Metric{"pr_auc", MetricInput::class_probabilities, true, &Tally::pr_auc},
     Metric{"perplexity", MetricInput::nll, false, &Tally::perplexity},
     Metric{"bits_per_character", MetricInput::nll, false, &Tally::bits_per_character},
     Metric{"mse", MetricInput::predicted_numbers, false, &Tally::mse},
@@ -92,6 +98,7 @@ void Tally::add(const Tensor& predicted, const Tensor& targets) {
 
 void Tally::share(Cluster& cluster) {
   cluster.sum(std::span(sums_));
+  if (classes_) std::ranges::for_each(classes_->rankings, [&](ClassRanking& ranking) { ranking.share(cluster); });
   cluster.sum(sequences_.sums());
 }
 

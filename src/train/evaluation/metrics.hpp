@@ -1,12 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "core/signature/decision_details.hpp"
 #include "gyre/core/signature.hpp"
+#include "train/evaluation/class_tally.hpp"
 #include "train/evaluation/sequence_metrics.hpp"
 #include "train/loop/cluster.hpp"
 
@@ -15,10 +19,22 @@ namespace gyre {
 /// What a metric is computed from.
 enum class MetricInput : std::uint8_t {
   predicted_labels,
+  /// As the former, of classes alone and not of a text's tokens.
+  predicted_classes,
+  class_probabilities,
   /// The negative log-likelihood of the targets.
   nll,
   predicted_numbers,
   decoded_sequences
+};
+
+/// Of one class against all others. A share of nothing is 0.
+struct ClassScores {
+  double count = 0;
+  double predictions = 0;
+  double precision = 0;
+  double recall = 0;
+  double f1 = 0;
 };
 
 /// The accumulator of one output's metrics: sums over its targets, from which all of them follow. Missing targets are
@@ -36,6 +52,10 @@ class Tally {
   /// Either, by the targets' type.
   void add(const Tensor& predicted, const Tensor& targets);
   void add_sequence(const DecodedExample& example) { sequences_.add(example); }
+  /// Prepares for `add_classes`, which gets probabilities if it `ranks` or the decision has a threshold.
+  void count_classes(const Decision& decision, bool ranks);
+  /// As `add`, at the decision's threshold, and also into `classes`.
+  void add_classes(const Tensor& predicted, const Tensor& targets, std::span<const float> probabilities);
   /// Adds the other ranks' sums.
   void share(Cluster& cluster);
 
@@ -45,6 +65,17 @@ class Tally {
   double accuracy() const;
   /// Over the classes that occur as a target or as a prediction.
   double macro_f1() const;
+  /// The mean recall of the classes that occur as a target.
+  double balanced_accuracy() const;
+  /// Of the positive one of two classes. With more, the mean over those that occur and have a value.
+  double precision() const;
+  double recall() const;
+  double f1() const;
+  double roc_auc() const;
+  double pr_auc() const;
+  ClassScores of_class(std::size_t label) const;
+  const Decision& decision() const { return decision_; }
+  const std::optional<ClassTally>& classes() const { return classes_; }
   double perplexity() const;
   double bits_per_character() const;
   double mse() const;
@@ -79,11 +110,14 @@ class Tally {
   /// Over all classes or columns.
   double total(Sum sum) const;
   void add_number(std::size_t column, double predicted, double target);
+  double over_classes(const std::function<double(std::size_t)>& score) const;
 
   std::size_t width_;
   std::vector<double> offset_;
   std::vector<double> scale_;
   std::vector<double> sums_;
+  Decision decision_;
+  std::optional<ClassTally> classes_;
   SequenceTally sequences_;
 };
 

@@ -9,6 +9,7 @@
 #include "core/options/plugin_types.hpp"
 #include "core/signature/float64_fields.hpp"
 #include "data/batch_parts.hpp"
+#include "train/evaluation/class_tally.hpp"
 #include "train/report/html.hpp"
 #include "train/report/wording.hpp"
 
@@ -155,6 +156,12 @@ void require_value(const SavedModel& model, const Field& target, const TargetCou
 bool predicts_classes(const SavedModel& model, const SavedModel::Output& output) {
   const Field* target = model.signature.find(output.target);
   return target != nullptr && target->is_label() && output.decoding.empty() && model.signature.text_unit.empty();
+}
+
+bool ranks_classes(const SavedModel& model, const SavedModel::Output& output) {
+  if (!predicts_classes(model, output)) return false;
+  const std::int64_t classes = model.signature.find(output.target)->width();
+  return classes <= ClassTally::max_classes && output.value.shape(-1) == classes && output.value.dtype() == float32;
 }
 
 Texts score_warnings(const SavedModel& model, const Dataset& data, const std::string& best_metric) {

@@ -19,5 +19,7 @@ std::string describe_classes(const SavedModel& model, const Dataset& data);
 
 /// Whether an output predicts classes, as opposed to numbers or the tokens of a text.
 bool predicts_classes(const SavedModel& model, const SavedModel::Output& output);
+/// Whether it also gives a probability for each class, and they are few enough to rank the examples by each.
+bool ranks_classes(const SavedModel& model, const SavedModel::Output& output);
 
 }  // namespace gyre

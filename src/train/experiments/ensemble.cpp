@@ -189,7 +189,8 @@ Expr ensemble_loss_sum(const SavedModel& ensemble, std::size_t index) {
   if (!given.defined()) return ensemble.graph->full(float32, {}, std::numeric_limits<double>::quiet_NaN());
   const Registry builtins;
   const Options options = Options(Json{{"loss", loss}}).required_typed("loss", "", loss_family(builtins));
-  const LossEntry entry(options, options.type(), builtins);
+  LossEntry entry(options, options.type(), builtins);
+  balance_classes(entry, target, ensemble.signature);
   const Head head = make_head(*entry.loss, NeuralVariable(given, given, output.lengths), target,
                               placeholder_named(ensemble.inputs, target.name));
   return entry.weight * head.loss.sum.test();

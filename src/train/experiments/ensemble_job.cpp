@@ -7,8 +7,11 @@
 #include "core/signature/details.hpp"
 #include "core/signature/float64_fields.hpp"
 #include "model/file/float64_model.hpp"
+#include "train/evaluation/thresholds.hpp"
 #include "train/experiments/ensemble.hpp"
+#include "train/jobs/eval_job.hpp"
 #include "train/jobs/job_messages.hpp"
+#include "train/report/wording.hpp"
 
 namespace gyre {
 namespace {
@@ -41,16 +44,32 @@ void warn_of_members(const std::vector<EnsembleMember>& members, const Callbacks
   }
 }
 
+/// The members' own thresholds do not suit the mean of their probabilities.
+Scores choose_thresholds(const EnsembleJob& job, const SavedModel& ensemble, const Registry& registry,
+                         const Callbacks& callbacks) {
+  if (!chooses_threshold(ensemble)) return {};
+  const std::shared_ptr<const Split> valid =
+      split_to_evaluate({.model = job.members[0], .data_dir = job.data_dir}, ensemble, registry, callbacks);
+  Cluster alone;
+  Scores scores = validate(Evaluator(ensemble, metric_names(ensemble, /*only_defaults=*/true), job.hardware), ensemble,
+                           *valid, alone);
+  for (const std::string& text : threshold_warnings(ensemble, scores)) warn(callbacks, text);
+  if (callbacks.on_note) callbacks.on_note("valid " + scores_text(scores));
+  return scores;
+}
+
 }  // namespace
 
-void run_ensemble_job(const EnsembleJob& job, const Registry& /*registry*/, const Callbacks& callbacks) {
+void run_ensemble_job(const EnsembleJob& job, const Registry& registry, const Callbacks& callbacks) {
   if (job.members.size() < 2)
     fail<InputError>("an ensemble needs two models or more; train another, such as with --set seed=2");
   const std::vector<EnsembleMember> members = load_members(job, load_float64_model);
   const SavedModel ensemble = average_models(members);
   warn_of_members(members, callbacks);
-  if (!has_float64(ensemble.signature)) return save_model(job.output, ensemble);
-  save_model(job.output, average_models(load_members(job, load_model)), ensemble);
+  const Scores thresholds = choose_thresholds(job, ensemble, registry, callbacks);
+  const SavedModel decided = with_thresholds(ensemble, thresholds);
+  if (!has_float64(ensemble.signature)) return save_model(job.output, decided);
+  save_model(job.output, with_thresholds(average_models(load_members(job, load_model)), thresholds), decided);
 }
 
 }  // namespace gyre

@@ -15,6 +15,9 @@ struct EnsembleJob {
   std::vector<std::string> members;
   /// The model file to write.
   std::string output;
+  /// Where the first member's data now is. It is read only to choose a threshold.
+  std::string data_dir;
+  Hardware hardware;
 };
 
 void run_ensemble_job(const EnsembleJob& job, const Registry& registry, const Callbacks& callbacks);

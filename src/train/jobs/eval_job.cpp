@@ -12,6 +12,7 @@
 #include "model/decoding/decode.hpp"
 #include "model/file/float64_model.hpp"
 #include "train/evaluation/baseline.hpp"
+#include "train/evaluation/class_breakdown.hpp"
 #include "train/evaluation/evaluator.hpp"
 #include "train/evaluation/score_warnings.hpp"
 #include "train/jobs/builtin_readers.hpp"
@@ -49,6 +50,8 @@ void give_data_type(SavedModel& model, const EvalJob& job) {
   if (recordings) model.signature.carry_state = true;
 }
 
+}  // namespace
+
 std::shared_ptr<const Split> split_to_evaluate(const EvalJob& job, const SavedModel& model, const Registry& registry,
                                                const Callbacks& callbacks) {
   const Options options =
@@ -81,8 +84,6 @@ std::shared_ptr<const Split> split_to_evaluate(const EvalJob& job, const SavedMo
   return split;
 }
 
-}  // namespace
-
 std::string run_eval_job(const EvalJob& job, const Registry& registry, const Callbacks& callbacks) {
   SavedModel model = load_float64_model(job.model);
   const bool names_data = model.config.find("data") != nullptr;
@@ -94,7 +95,8 @@ std::string run_eval_job(const EvalJob& job, const Registry& registry, const Cal
       split_to_evaluate(job, model, names_data ? registry : with_builtin_readers(), callbacks);
   check_transcripts_fit(model, *split, callbacks.on_warning);
   Cluster alone;
-  const Scores scores = evaluator.run(*split, alone);
+  std::vector<Tally> tallies;
+  const Scores scores = evaluator.run(*split, alone, {}, &tallies);
   const std::string title = !job.file.empty()     ? job.file
                             : job.split == "test" ? "the test split"
                                                   : "the validation split";
@@ -109,6 +111,7 @@ std::string run_eval_job(const EvalJob& job, const Registry& registry, const Cal
   Json result = to_json(scores);
   const Scores baseline = baseline_scores(*split, model.signature, scores);
   if (!baseline.empty()) result["baseline"] = to_json(baseline);
+  add_class_breakdown(model, tallies, result);
   return result.dump();
 }
 

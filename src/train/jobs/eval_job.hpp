@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "gyre/data/reader.hpp"
 #include "gyre/layers/registry.hpp"
 #include "gyre/model/decoding.hpp"
 #include "gyre/train/callbacks.hpp"
@@ -20,6 +21,12 @@ struct EvalJob {
   DecodeOptions decoding;
   Hardware hardware;
 };
+
+struct SavedModel;
+
+/// The job's file or split, read for a model whose config names its data.
+std::shared_ptr<const Split> split_to_evaluate(const EvalJob& job, const SavedModel& model, const Registry& registry,
+                                               const Callbacks& callbacks);
 
 /// One JSON object.
 std::string run_eval_job(const EvalJob& job, const Registry& registry, const Callbacks& callbacks);

@@ -4,6 +4,8 @@
 
 #include "data/readers.hpp"
 #include "io/config.hpp"
+#include "train/evaluation/thresholds.hpp"
+#include "train/experiments/search_space.hpp"
 #include "train/loop/train_options.hpp"
 
 namespace gyre {
@@ -17,7 +19,10 @@ JobConfig::JobConfig(const Options& options, const Registry& registry)
       network(root, registry),
       train(root.section("train", "How to learn it.")),
       settings(read_train_options(train)),
-      init(train) {}
+      init(train) {
+  declare_threshold_options(train);
+  read_search_space(root);
+}
 
 JobConfig JobConfig::load(const ConfigSource& source, const Registry& registry) {
   namespace fs = std::filesystem;
@@ -36,6 +41,7 @@ JobConfig JobConfig::load(const ConfigSource& source, const Registry& registry) 
 Json JobConfig::filled() const {
   Json config = root.filled();
   config.erase("data_dir");
+  config.erase("search");
   return config;
 }
 

@@ -26,7 +26,7 @@ struct JobConfig {
   /// Reads a file and checks all that can be checked without the data. `data_dir` is then absolute.
   static JobConfig load(const ConfigSource& source, const Registry& registry);
 
-  /// With every default filled in, and without "data_dir", which holds only on this machine.
+  /// With every default filled in, and without "data_dir", which holds only on this machine, or "search".
   Json filled() const;
 
   Options root;

@@ -6,6 +6,8 @@
 #include "core/signature/details.hpp"
 #include "core/signature/float64_fields.hpp"
 #include "data/float64_reader.hpp"
+#include "train/evaluation/thresholds.hpp"
+#include "train/jobs/class_counts.hpp"
 #include "train/jobs/job_messages.hpp"
 #include "train/jobs/transcript_fit.hpp"
 #include "train/jobs/window_scalers.hpp"
@@ -38,6 +40,11 @@ Dataset load_data(const JobConfig& config, const Registry& registry, const Callb
   return has_float64(as_read.signature) ? for_resumed_run(reader->load(context), resumed) : as_read;
 }
 
+Dataset with_class_counts(Dataset data, const JobConfig& config) {
+  add_class_counts(data, config.filled());
+  return data;
+}
+
 /// The model keeps these, so that `eval` can tell whether its data has changed.
 Signature with_split_checksums(const Dataset& data) {
   Signature signature = data.signature;
@@ -54,7 +61,9 @@ SavedModel model_without_weights(const JobConfig& config, const Signature& signa
   const Network network = config.network.build(
       *graph, signature,
       {.carry_state_if_causal = true, .decoder_step = true, .dry_run = true, .folder = config.data_dir});
-  return saved_model_of(graph, network, signature, config.filled());
+  SavedModel model = saved_model_of(graph, network, signature, config.filled());
+  add_decisions(model);
+  return model;
 }
 
 }  // namespace
@@ -67,7 +76,7 @@ JobConfig load_config(const ConfigSource& source, const Registry& registry, cons
 
 PreparedJob::PreparedJob(const JobConfig& config, const Registry& registry, const Callbacks& callbacks,
                          const std::string& resumed)
-    : data(load_data(config, registry, callbacks, resumed)),
+    : data(with_class_counts(load_data(config, registry, callbacks, resumed), config)),
       model(model_without_weights(config, with_split_checksums(data))),
       graph(config.seed),
       network(config.network.build(

@@ -53,7 +53,11 @@ TrainJobResult run_train_job(const TrainJob& job, const Registry& registry, Clus
       resumes && cluster.leads() ? data_of_checkpoint(path_in(result.folder, run_file::checkpoint)) : "";
   cluster.broadcast(resumed);
   const SharedMachine machine(cluster.local_size());
-  const PreparedJob run(config, registry, callbacks, resumed);
+  PreparedJob run(config, registry, callbacks, resumed);
+  if (job.is_trial) {
+    if (!run.data.valid) fail<InputError>("tune ranks its trials on a validation set. Give data.valid or data.split.");
+    run.data.test = nullptr;
+  }
   if (callbacks.on_note) std::ranges::for_each(table_summaries(run.data), std::cref(callbacks.on_note));
   std::vector<Function> functions;
   const auto complete_config = [&](const Json& earlier) {

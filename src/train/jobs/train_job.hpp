@@ -18,6 +18,8 @@ struct TrainJob {
   ExistingRun existing = ExistingRun::refuse;
   Hardware hardware;
   bool profile = false;
+  /// A trial of `gyre tune` needs a validation split, and leaves the test split alone.
+  bool is_trial = false;
   /// See `Training::on_folder_ready`.
   std::function<void(const std::string&)> on_folder_ready;
 };

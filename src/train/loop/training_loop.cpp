@@ -16,6 +16,7 @@
 #include "model/file/float64_model.hpp"
 #include "train/evaluation/evaluator.hpp"
 #include "train/evaluation/score_warnings.hpp"
+#include "train/evaluation/thresholds.hpp"
 #include "train/loop/batch_supply.hpp"
 #include "train/loop/class_counts.hpp"
 #include "train/loop/launcher.hpp"
@@ -197,7 +198,7 @@ class Run {
     if (evaluation_due) evaluate(/*scheduled=*/true);
     agree_on_signals();
     if (checkpoint_due_ || (may_save_ && (epoch_ended || model_is_stale_))) save();
-    if (since_report_.seconds() >= seconds_between_reports) write_report({});
+    if (since_report_.seconds() >= std::max(seconds_between_reports, 10 * report_seconds_)) write_report({});
   }
 
   /// Fetches the next batches, has `TrainingStep` update the weights at the scheduled rates, and records the result.
@@ -267,9 +268,14 @@ class Run {
          state_.best ? message(" The best weights, of step ", state_.best->step, ", are kept.") : "");
   }
 
-  Scores score(const Weights& weights, const Split& split) const {
+  Scores validation_scores(const Weights& weights) const {
     const BorrowedWeights borrowed(training_, weights);
-    return evaluator_.run(split, cluster_);
+    return validate(evaluator_, training_.model, *training_.data.valid, cluster_);
+  }
+
+  /// With the thresholds that were chosen for the best weights.
+  SavedModel decided(const SavedModel& model) const {
+    return state_.best ? with_thresholds(model, state_.best->valid) : model;
   }
 
   double cost_of(const EvaluationRecord& record) const {
@@ -298,7 +304,7 @@ class Run {
     const Weights weights = training_step_.model_weights();
     EvaluationRecord record = new_record();
     record.train = state_.recent.means();
-    if (training_.data.valid) record.valid = score(weights, *training_.data.valid);
+    if (training_.data.valid) record.valid = validation_scores(weights);
     record.seconds = seconds();
     record.best = is_best(record, weights);
     state_.recent = {};
@@ -358,7 +364,10 @@ class Run {
 
   TensorFile model_file(const Weights& weights) const {
     const BorrowedWeights borrowed(training_, weights);
-    return model_contents(folder_->file(run_file::model), training_.model, training_.float32_model);
+    const std::string path = folder_->file(run_file::model);
+    if (training_.float32_model == nullptr) return model_contents(path, decided(training_.model), nullptr);
+    const SavedModel float32_model = decided(*training_.float32_model);
+    return model_contents(path, decided(training_.model), &float32_model);
   }
 
   void write_model(const Weights& weights) {
@@ -370,16 +379,19 @@ class Run {
   void write_report(const std::string& outcome) {
     if (!folder_) return;
     state_.seconds = seconds();
+    const Stopwatch writing;
     try {
       if (state_.best && (predictions_.empty() || (!outcome.empty() && !training_.data.valid))) {
         const BorrowedWeights borrowed(training_, best_);
         predictions_ =
-            view_predictions(training_.model, training_.data, training_.step.hardware, /*ended=*/!outcome.empty());
+            view_predictions(decided(training_.model), training_.data, training_.step.hardware,
+                             /*ended=*/!outcome.empty(), /*tested=*/!history_.empty() && !history_.back().test.empty());
       }
       write_file(folder_->file(run_file::report), run_report(training_, state_, history_, predictions_, outcome));
     } catch (const Error& error) {
       warn(message("the report was not refreshed: ", error.what()));
     }
+    report_seconds_ = writing.seconds();
     since_report_ = Stopwatch();
   }
 
@@ -401,6 +413,7 @@ class Run {
     }
     writer_.wait();
     if (state_.best) result.valid = state_.best->valid;
+    for (const std::string& text : threshold_warnings(training_.model, result.valid)) warn(text);
     write_report(describe(reason));
     if (!best_.empty()) training_step_.set_model_weights(best_);
     result.history = history_;
@@ -409,7 +422,8 @@ class Run {
 
   Scores test_best_weights() {
     EvaluationRecord record = *state_.best;
-    record.test = score(best_, *training_.data.test);
+    const BorrowedWeights borrowed(training_, best_);
+    record.test = evaluator_.run(*training_.data.test, cluster_, record.valid);
     record.seconds = seconds();
     publish(record);
     return record.test;
@@ -442,6 +456,8 @@ class Run {
   bool model_is_stale_ = false;
 
   double earlier_seconds_ = 0;
+  /// What the last report took. One that scores a large split is written less often.
+  double report_seconds_ = 0;
   Stopwatch clock_, since_checkpoint_, since_report_;
   bool stop_requested_ = false;
   bool out_of_time_ = false;

@@ -73,19 +73,27 @@ class Scale {
 
 bool drawable(const Point& point) { return std::abs(point.x) < 1e300 && std::abs(point.y) < 1e300; }
 
-std::string axes(const Scale& xs, const Scale& ys, const std::string& x_label) {
+std::string axes(const Scale& xs, const Scale& ys, const Chart& chart) {
   std::string out;
   for (const double tick : ys.ticks()) {
     const double y = ys.position(tick, plot_bottom, plot_top);
     out += fmt::format(R"(<line x1="{}" x2="{}" y1="{:.1f}" y2="{:.1f}"/>)", plot_left, plot_right, y, y);
     out += fmt::format(R"(<text x="{}" y="{:.1f}" text-anchor="end">{:.7g}</text>)", plot_left - 6, y + 4, tick);
   }
-  for (const double tick : xs.ticks()) {
+  for (const auto& [value, name] : chart.x_names) {
+    const double x = xs.position(value, plot_left, plot_right);
+    constexpr double half_a_name = 50;
+    const char* anchor = x < plot_left + half_a_name ? "start" : x > plot_right - half_a_name ? "end" : "middle";
+    out += fmt::format(R"(<line x1="{0:.1f}" x2="{0:.1f}" y1="{1}" y2="{2}"/>)", x, plot_top, plot_bottom + 4);
+    out += fmt::format(R"(<text x="{:.1f}" y="{}" text-anchor="{}">{}</text>)", x, plot_bottom + 17, anchor,
+                       escape_html(name));
+  }
+  for (const double tick : chart.x_names.empty() ? xs.ticks() : std::vector<double>()) {
     out += fmt::format(R"(<text x="{:.1f}" y="{}" text-anchor="middle">{:.7g}</text>)",
                        xs.position(tick, plot_left, plot_right), plot_bottom + 17, tick);
   }
   return out + fmt::format(R"(<text x="{}" y="{}" text-anchor="middle">{}</text>)", (plot_left + plot_right) / 2,
-                           chart_height - 4, escape_html(x_label));
+                           chart_height - 4, escape_html(chart.x_label));
 }
 
 std::string curve(const Series& series, const Scale& xs, const Scale& ys) {
@@ -104,7 +112,7 @@ std::string curve(const Series& series, const Scale& xs, const Scale& ys) {
     const double y = ys.position(points[i].y, plot_bottom, plot_top);
     if (series.joined) path += fmt::format("{}{:.1f} {:.1f}", command, x, y);
     command = 'L';
-    if (!series.joined || points.size() <= max_marked_points) {
+    if (!series.joined || (series.marked && points.size() <= max_marked_points)) {
       marks += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2.8"><title>{:.5g} at {:.5g}</title></circle>)", x, y,
                            points[i].y, points[i].x);
     }
@@ -134,21 +142,22 @@ std::string Chart::html() const {
   for (std::size_t i = 0; i < series.size(); ++i) {
     if (series[i].points.empty()) continue;
     const int colour = (series[i].colour < 0 ? static_cast<int>(i) : series[i].colour) % colours;
+    const std::string look = fmt::format("s{}{}{}", colour, series[i].style.empty() ? "" : " ", series[i].style);
     if (!series[i].name.empty()) {
-      keys += fmt::format(R"(<span class="key s{}">{}</span>)", colour, escape_html(series[i].name));
+      keys += fmt::format(R"(<span class="key {}">{}</span>)", look, escape_html(series[i].name));
     }
-    curves += fmt::format(R"(<g class="s{}">{}</g>)", colour, curve(series[i], xs, ys));
+    curves += fmt::format(R"(<g class="{}">{}</g>)", look, curve(series[i], xs, ys));
   }
   return fmt::format(R"(<figure><figcaption>{0}{1}</figcaption><svg viewBox="0 0 {2} {3}" role="img" )"
                      R"(aria-label="{0}">{4}{5}</svg></figure>)"
                      "\n",
-                     escape_html(title), keys, chart_width, chart_height, axes(xs, ys, x_label), curves);
+                     escape_html(title), keys, chart_width, chart_height, axes(xs, ys, *this), curves);
 }
 
 std::string chart_grid(const std::vector<Chart>& charts) {
-  std::string out = "<div class=\"grid\">\n";
-  for (const Chart& chart : charts) out += chart.html();
-  return out + "</div>\n";
+  std::string figures;
+  for (const Chart& chart : charts) figures += chart.html();
+  return figures.empty() ? "" : "<div class=\"grid\">\n" + figures + "</div>\n";
 }
 
 std::vector<std::string> score_names(const std::vector<EvaluationRecord>& history, Scores EvaluationRecord::* split) {
@@ -160,6 +169,14 @@ std::vector<std::string> score_names(const std::vector<EvaluationRecord>& histor
   std::vector<std::string> ordered(names.erase("loss"), "loss");
   ordered.insert(ordered.end(), names.begin(), names.end());
   return ordered;
+}
+
+std::string main_metric(const std::string& best_metric, const std::vector<std::string>& names) {
+  if (best_metric != "loss") return best_metric;
+  for (const char* usual : {"token_error", "perplexity", "f1", "accuracy", "error_to_signal", "mase", "mae"}) {
+    if (std::ranges::count(names, usual) > 0) return usual;
+  }
+  return best_metric;
 }
 
 Series score_curve(const std::string& label, const std::vector<EvaluationRecord>& history,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "gyre/train/callbacks.hpp"
@@ -20,6 +21,10 @@ struct Series {
   int colour = -1;
   /// Otherwise it is drawn as dots alone.
   bool joined = true;
+  /// Whether the points of a short line get dots.
+  bool marked = true;
+  /// Empty; "truth" or "baseline", in place of a colour; or "band", which fills what the points enclose.
+  std::string style;
 };
 
 struct Chart {
@@ -28,15 +33,20 @@ struct Chart {
   std::vector<Series> series;
   /// Whether positive values that span orders of magnitude get a logarithmic axis.
   bool may_be_logarithmic = true;
+  /// If there are any, they are written along the axis in place of its numbers.
+  std::vector<std::pair<double, std::string>> x_names;
 
   /// A figure with an inline SVG; empty if there is nothing to draw.
   std::string html() const;
 };
 
+/// Empty if there is nothing to draw.
 std::string chart_grid(const std::vector<Chart>& charts);
 
 /// The scores that any record has for a split: "loss" first, and no "count".
 std::vector<std::string> score_names(const std::vector<EvaluationRecord>& history, Scores EvaluationRecord::* split);
+/// `best_metric`, unless that is the loss and `names` has a metric that people usually judge such a model by.
+std::string main_metric(const std::string& best_metric, const std::vector<std::string>& names);
 /// One score by epoch.
 Series score_curve(const std::string& label, const std::vector<EvaluationRecord>& history,
                    Scores EvaluationRecord::* split, const std::string& name);

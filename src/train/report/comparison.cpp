@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
+#include <limits>
 #include <set>
 
 #include "core/messages/message.hpp"
 #include "io/config.hpp"
+#include "train/evaluation/metrics.hpp"
 #include "train/report/chart.hpp"
 #include "train/report/html.hpp"
 #include "train/report/wording.hpp"
@@ -70,6 +72,81 @@ std::string summary(const std::vector<double>& values, std::size_t runs) {
   return values.size() == runs ? text : message(text, " (", values.size(), " of ", runs, ')');
 }
 
+std::vector<double> best_scores_of(const RunGroup& group, Scores EvaluationRecord::* split, const std::string& name) {
+  std::vector<double> values;
+  for (const RecordedRun& run : group.runs) {
+    if ((run.best.*split).contains(name)) values.push_back((run.best.*split).at(name));
+  }
+  return values;
+}
+
+bool differ_in(const std::vector<RunGroup>& groups, std::initializer_list<const char*> sections) {
+  for (const RunGroup& group : groups) {
+    for (const ConfigEdit& edit : config_edits(groups.front().config, group.config)) {
+      if (std::ranges::any_of(sections, [&](const char* section) { return edit.within(section); })) return true;
+    }
+  }
+  return false;
+}
+
+/// The runs' own `best_metric`, if they share one that means the same in all. Else a usual one that they all have.
+/// Empty if there is none.
+std::string ranking_metric(const std::vector<RunGroup>& groups) {
+  std::set<std::string> chosen;
+  std::optional<std::vector<std::string>> shared;
+  for (const RunGroup& group : groups) {
+    const EvaluationRecord& best = group.runs.front().best;
+    if (best.valid.empty()) continue;
+    const Json* train = group.config.find("train");
+    const Json* own = train != nullptr ? train->find("best_metric") : nullptr;
+    chosen.insert(own != nullptr && own->is_string() ? own->as_string() : "loss");
+    if (!shared) shared = score_names({best}, &EvaluationRecord::valid);
+    std::erase_if(*shared, [&](const std::string& name) { return !best.valid.contains(name); });
+  }
+  if (!shared) return {};
+  const bool losses_differ = differ_in(groups, {"loss", "data.scale", "data.transform"});
+  const std::string& first = *chosen.begin();
+  if (chosen.size() == 1 && !(losses_differ && (first == "loss" || first.ends_with("scaled_mse")))) return first;
+  const std::string usual = main_metric("loss", *shared);
+  return usual == "loss" && losses_differ ? "" : usual;
+}
+
+/// Infinite without a score.
+double mean_cost(const RunGroup& group, const std::string& metric) {
+  const std::vector<double> values = best_scores_of(group, &EvaluationRecord::valid, metric);
+  double sum = 0;
+  for (const double value : values) sum += as_cost(metric, value);
+  return values.empty() || std::isnan(sum) ? std::numeric_limits<double>::infinity()
+                                           : sum / static_cast<double>(values.size());
+}
+
+/// The groups are in order already. Equal scores share a rank.
+Table ranking_table(const std::vector<RunGroup>& groups, const std::string& metric) {
+  Table table{{"rank", "run", "valid " + metric}, {}, 2};
+  const auto tested = [&](const RunGroup& group) { return best_scores_of(group, &EvaluationRecord::test, metric); };
+  const bool has_test = std::ranges::any_of(groups, [&](const RunGroup& group) { return !tested(group).empty(); });
+  if (has_test) table.header.push_back("test " + metric);
+  std::size_t rank = 1;
+  for (std::size_t i = 0; i < groups.size(); ++i) {
+    const double cost = mean_cost(groups[i], metric);
+    if (i > 0 && cost != mean_cost(groups[i - 1], metric)) rank = i + 1;
+    const std::size_t runs = groups[i].runs.size();
+    table.rows.push_back({std::isinf(cost) ? "none" : message(rank), groups[i].name(),
+                          summary(best_scores_of(groups[i], &EvaluationRecord::valid, metric), runs)});
+    if (has_test) table.rows.back().push_back(summary(tested(groups[i]), runs));
+  }
+  return table;
+}
+
+/// What makes the ranking mean less than it seems to. Empty if nothing does.
+std::string ranking_caveat(const std::vector<RunGroup>& groups, const std::string& metric) {
+  if (metric.empty()) return "The runs share no validation score that measures the same, so they are not ranked.";
+  const bool same_data = !differ_in(
+      groups, {"data.valid", "data.split", "data.targets", "data.label", "data.horizon", "data.train", "data.unit"});
+  return same_data ? ""
+                   : "The runs differ in their data or its splits, so their scores may not be on the same targets.";
+}
+
 void add_score_rows(Table& table, const std::vector<RunGroup>& groups, const std::string& split_name,
                     Scores EvaluationRecord::* split) {
   std::vector<EvaluationRecord> bests;
@@ -79,13 +156,7 @@ void add_score_rows(Table& table, const std::vector<RunGroup>& groups, const std
   for (const std::string& name : score_names(bests, split)) {
     if (split == &EvaluationRecord::train && name != "loss") continue;
     std::vector<std::string>& row = table.rows.emplace_back(1, message(split_name, ' ', name));
-    for (const RunGroup& group : groups) {
-      std::vector<double> values;
-      for (const RecordedRun& run : group.runs) {
-        if ((run.best.*split).contains(name)) values.push_back((run.best.*split).at(name));
-      }
-      row.push_back(summary(values, group.runs.size()));
-    }
+    for (const RunGroup& group : groups) row.push_back(summary(best_scores_of(group, split, name), group.runs.size()));
   }
 }
 
@@ -140,21 +211,39 @@ void add_charts(std::vector<Chart>& charts, const std::vector<RunGroup>& groups,
 }  // namespace
 
 RunComparison compare_runs(const std::vector<std::string>& folders) {
-  const std::vector<RunGroup> groups = read_groups(folders);
-  const Table scores = score_table(groups);
-  RunComparison comparison{scores.text(), {}};
+  std::vector<RunGroup> groups = read_groups(folders);
+  const Table edits = differences(groups);
+  const std::string metric = ranking_metric(groups);
+  std::ranges::stable_sort(groups, {}, [&](const RunGroup& group) { return mean_cost(group, metric); });
+  RunComparison comparison;
   std::string body =
-      "<p>The scores of each run's best weights. Runs that differ only in their seed share a column, with ";
-  body += "the mean and the standard deviation.</p>\n" + scores.html();
-  if (groups.size() > 1) {
-    const Table table = differences(groups);
-    comparison.text += '\n' + table.text();
-    body += "<h2>Differences</h2>\n" + table.html();
+      "<p>The scores of each run's best weights. Runs that differ only in their seed count as one, with "
+      "the mean and the standard deviation.</p>\n";
+  if (groups.size() > 1 && !metric.empty()) {
+    const Table ranking = ranking_table(groups, metric);
+    comparison.text = ranking.text() + '\n';
+    body += ranking.html();
   }
+  if (const std::string caveat = ranking_caveat(groups, metric); groups.size() > 1 && !caveat.empty()) {
+    comparison.text += caveat + "\n\n";
+    body += message("<p class=\"warning\">", caveat, "</p>\n");
+  }
+
   std::vector<Chart> charts;
   add_charts(charts, groups, "valid", &EvaluationRecord::valid);
   add_charts(charts, groups, "train", &EvaluationRecord::train);
-  comparison.html = html_page("Runs compared", body + "<h2>Curves</h2>\n" + chart_grid(charts), false);
+  const auto others = std::ranges::stable_partition(
+      charts, [&](const Chart& chart) { return chart.title == "valid " + metric || chart.title == "train loss"; });
+  body += "<h2>Curves</h2>\n" + chart_grid({charts.begin(), others.begin()});
+  const Table scores = score_table(groups);
+  comparison.text += scores.text();
+  body += "<h2>All scores</h2>\n" + scores.html();
+  if (groups.size() > 1) {
+    comparison.text += '\n' + edits.text();
+    body += "<h2>Differences</h2>\n" + edits.html();
+  }
+  comparison.html =
+      html_page("Runs compared", body + folded("More curves", chart_grid({others.begin(), others.end()})), false);
   return comparison;
 }
 

@@ -11,8 +11,8 @@ struct RunComparison {
   std::string html;
 };
 
-/// Sets the best scores of runs side by side. Runs that differ only in their seed share a column, with the mean and the
-/// sample standard deviation.
+/// Ranks runs by their validation scores, and sets all their best scores side by side. Runs that differ only in their
+/// seed share a column, with the mean and the sample standard deviation.
 RunComparison compare_runs(const std::vector<std::string>& folders);
 
 }  // namespace gyre

@@ -18,7 +18,15 @@ body { margin: 0 auto; padding: 24px 20px; max-width: 1120px; background: var(--
 h1 { margin: 0; font-size: 26px; overflow-wrap: anywhere; }
 h2 { margin: 28px 0 10px; font-size: 18px; }
 p { margin: 4px 0 10px; color: var(--faint); }
-.grid { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 420px), 1fr)); gap: 14px; }
+.grid { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 420px), 1fr)); gap: 14px;
+        margin-bottom: 14px; }
+.narrow { grid-template-columns: repeat(auto-fit, minmax(min(100%, 340px), 1fr)); }
+.wide { grid-column: 1 / -1; }
+.tiles { display: flex; flex-wrap: wrap; gap: 14px; margin-bottom: 14px; }
+.tiles .card { flex: 1 1 140px; overflow-wrap: anywhere; }
+.tiles b { display: block; font-size: 26px; line-height: 1.2; font-variant-numeric: tabular-nums; }
+.tiles span, .note { display: block; font-size: 13px; font-weight: 400; color: var(--faint); }
+.warning { padding: 10px 14px; border-left: 4px solid #d94848; background: var(--card); color: var(--ink); }
 figure, .card { margin: 0; padding: 12px 14px; background: var(--card); border: 1px solid var(--line);
                 border-radius: 8px; overflow-x: auto; }
 figcaption { font-weight: 600; overflow-wrap: anywhere; }
@@ -29,9 +37,15 @@ svg { display: block; width: 100%; }
 svg text { fill: var(--faint); font-size: 12px; }
 svg line { stroke: var(--line); }
 svg path { fill: none; stroke: var(--series); stroke-width: 1.7; stroke-linejoin: round; }
+svg .band path { fill: var(--series); fill-opacity: 0.18; stroke: none; }
+.key.band::before { height: 10px; margin-bottom: 0; opacity: 0.25; }
+svg .baseline path { stroke-dasharray: 5 4; stroke-width: 1.3; }
+.narrow svg text { font-size: 16px; }
 svg circle { fill: var(--series); }
 .s0 { --series: #3b78e0; } .s1 { --series: #e5762a; } .s2 { --series: #2a9d6a; } .s3 { --series: #c94f9b; }
 .s4 { --series: #8b67d9; } .s5 { --series: #b59a14; } .s6 { --series: #1ba3b8; } .s7 { --series: #d94848; }
+.truth { --series: var(--ink); } .baseline { --series: var(--faint); }
+svg .truth path { stroke-width: 1.1; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { padding: 4px 14px; text-align: left; border-bottom: 1px solid var(--line); }
 tr:last-child td { border: 0; }
@@ -40,6 +54,14 @@ pre { margin: 0; white-space: pre-wrap; overflow-wrap: anywhere; font: 13px/1.6 
 .sequence { margin: 6px 0; font: 16px/2.3 ui-monospace, monospace; overflow-wrap: anywhere; }
 .sequence b { font-weight: 400; background: #2a9d6a38; }
 .sequence rt { font-size: 12px; color: #d94848; }
+.confusion { margin: 10px auto 0; }
+.confusion th { padding: 2px 8px; border: 0; font-size: 13px; text-align: right; overflow-wrap: anywhere; }
+.confusion th[scope=col] { text-align: center; vertical-align: bottom; }
+table.confusion tr td { padding: 8px 10px; border: 1px solid var(--line); text-align: center; }
+table.dense tr td, .dense th { padding: 1px 4px; font-size: 12px; }
+.dense th[scope=col] { writing-mode: vertical-rl; text-align: right; vertical-align: middle; }
+.right { background: rgb(42 157 106 / var(--weight)); } .wrong { background: rgb(217 72 72 / var(--weight)); }
+.none { color: var(--line); }
 .alignments { display: flex; flex-wrap: wrap; gap: 14px; align-items: flex-start; }
 .alignment th { padding: 0 6px; border: 0; font: 13px/22px ui-monospace, monospace; text-align: right; }
 .alignment th[scope=col] { padding: 4px 3px; text-align: center; vertical-align: bottom; }
@@ -73,6 +95,20 @@ std::string html_page(std::string_view title, std::string_view body, bool live) 
                  live ? "<meta http-equiv=\"refresh\" content=\"15\">\n" : "", "<title>", escape_html(title),
                  "</title>\n<style>", style, "</style>\n</head>\n<body>\n<h1>", escape_html(title), "</h1>\n", body,
                  "</body>\n</html>\n");
+}
+
+std::string tile_row(const std::vector<Tile>& tiles) {
+  std::string out = "<div class=\"tiles\">";
+  for (const Tile& tile : tiles) {
+    if (tile.value.empty()) continue;
+    out += message("<div class=\"card\">", escape_html(tile.name), "<b>", escape_html(tile.value), "</b><span>",
+                   escape_html(tile.note), "</span></div>");
+  }
+  return out + "</div>\n";
+}
+
+std::string folded(std::string_view title, std::string_view body) {
+  return body.empty() ? "" : message("<details><summary>", escape_html(title), "</summary>\n", body, "</details>\n");
 }
 
 std::string Table::html() const {

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 #include "core/messages/message.hpp"
 #include "core/signature/details.hpp"
@@ -13,9 +12,11 @@
 #include "gyre/runtime/function.hpp"
 #include "model/decoding/decode.hpp"
 #include "train/evaluation/decoders.hpp"
+#include "train/evaluation/evaluator.hpp"
 #include "train/evaluation/score_warnings.hpp"
 #include "train/report/alignments.hpp"
 #include "train/report/chart.hpp"
+#include "train/report/class_view.hpp"
 #include "train/report/html.hpp"
 #include "train/saved_network.hpp"
 
@@ -69,44 +70,15 @@ std::string label_sequences(const Field& field, const Sample& sample, bool chara
   return out + "</div>\n";
 }
 
-/// The commonest first.
-std::string mistakes(const Field& field, std::int32_t target, const std::map<std::int32_t, std::int64_t>& predictions) {
-  constexpr std::size_t most = 10;
-  std::vector<std::pair<std::int64_t, std::int32_t>> others;
-  for (const auto& [predicted, count] : predictions) {
-    if (predicted != target) others.emplace_back(-count, predicted);
-  }
-  std::ranges::sort(others);
-  std::string text;
-  for (std::size_t i = 0; i < std::min(most, others.size()); ++i)
-    text += message(i > 0 ? ", " : "", label_of(field, others[i].second), " (", -others[i].first, ')');
-  return others.size() > most ? message(text, " and ", others.size() - most, " more") : text;
-}
-
-std::string confusions(const SavedModel& model, const SavedModel::Output& output, const Split& split,
-                       const Hardware& hardware) {
-  const Field& field = *model.signature.find(output.target);
-  const Function predict = compile(expressions_of(model.inputs), {checked_prediction(model, output)},
-                                   hardware.options(model.signature.carry_state ? model.state : Updates()));
-  std::map<std::int32_t, std::map<std::int32_t, std::int64_t>> counts;
-  for (std::int64_t index = 0; index < split.batches(); ++index) {
-    const Batch batch = split.batch(0, index);
-    const auto predicted = predict.call(arguments_of(batch, model.inputs))[0].to_vector<std::int32_t>();
-    const std::span<const std::int32_t> targets = batch.at(field.name).values<std::int32_t>();
-    for (std::size_t i = 0; i < targets.size(); ++i) {
-      if (targets[i] >= 0) ++counts[targets[i]][predicted.at(i)];
-    }
-  }
-  for (const Update& update : model.state) update.variable.reset();
-  Table table{{"target", "taken for", "right", "wrong"}, {}, 2};
-  for (const auto& [target, predictions] : counts) {
-    std::int64_t right = 0;
-    std::int64_t wrong = 0;
-    for (const auto& [predicted, count] : predictions) (predicted == target ? right : wrong) += count;
-    table.rows.push_back(
-        {label_of(field, target), mistakes(field, target, predictions), message(right), message(wrong)});
-  }
-  return table.html();
+/// One for each output, over the whole split.
+std::vector<Tally> tally_classes(const SavedModel& model, const Split& split, const Hardware& hardware) {
+  std::vector<std::string> metrics = metric_names(model, /*only_defaults=*/false);
+  std::erase_if(metrics,
+                [](const std::string& name) { return !name.ends_with("accuracy") && !name.ends_with("roc_auc"); });
+  Cluster alone;
+  std::vector<Tally> tallies;
+  Evaluator(model, metrics, hardware).run(split, alone, {}, &tallies);
+  return tallies;
 }
 
 /// A round number that charts take off a column which is far from zero, so that their axes can show its variation.
@@ -232,18 +204,26 @@ std::string view_first_examples(const SavedModel& model, const SavedModel::Outpu
 
 }  // namespace
 
-std::string view_predictions(const SavedModel& model, const Dataset& data, const Hardware& hardware, bool ended) {
-  const Split& split = data.valid ? *data.valid : *data.train;
+std::string view_predictions(const SavedModel& model, const Dataset& data, const Hardware& hardware, bool ended,
+                             bool tested) {
+  const bool shows_test = !data.valid && data.test && tested;
+  const Split& split = data.valid ? *data.valid : shows_test ? *data.test : *data.train;
   const auto caption = [&](const char* part) {
-    return message("<p>The best weights, on ", part, data.valid ? " validation" : " training", " set.</p>\n");
+    return message("<p>The best weights, on ", part,
+                   data.valid   ? " validation set."
+                   : shows_test ? " test set."
+                                : " training set. Expect less on new data.",
+                   "</p>\n");
   };
+  std::vector<Tally> tallies;
   std::string out;
   for (const SavedModel::Output& output : model.outputs) {
     if (model.outputs.size() > 1) out += message("<h3>", escape_html(output.name), "</h3>\n");
     const Field& field = *model.signature.find(output.target);
     if (predicts_classes(model, output)) {
-      out += data.valid || ended ? caption("the whole") + confusions(model, output, split, hardware)
-                                 : "<p>The classes are counted when the run ends.</p>\n";
+      if (tallies.empty() && (data.valid || ended)) tallies = tally_classes(model, split, hardware);
+      out += !tallies.empty() ? caption("the whole") + view_classes(field, tallies.at(&output - model.outputs.data()))
+                              : "<p>The classes are counted when the run ends.</p>\n";
     }
     if (field.per_step() || !field.is_label())
       out += caption("the first examples of the") + view_first_examples(model, output, split, hardware.threads);

@@ -8,9 +8,10 @@
 
 namespace gyre {
 
-/// HTML that sets the model's present predictions beside their targets, for the first examples of the validation set,
-/// or else of the training set. Classes are counted over the whole split; if that is the training set, only once the
-/// run has `ended`.
-std::string view_predictions(const SavedModel& model, const Dataset& data, const Hardware& hardware, bool ended);
+/// HTML that sets the model's present predictions beside their targets: on the validation set, or else on the test set
+/// once that was `tested`, or else on the training set. Classes and forecasts are scored over the whole split; without
+/// a validation set, only once the run has `ended`.
+std::string view_predictions(const SavedModel& model, const Dataset& data, const Hardware& hardware, bool ended,
+                             bool tested);
 
 }  // namespace gyre

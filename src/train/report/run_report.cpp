@@ -100,12 +100,18 @@ std::string run_report(const Training& training, const TrainingState& state, con
               " epochs · ", grouped(state.step), " steps · ", duration_text(state.seconds));
   if (state.skipped > 0) body += message(" · ", grouped(state.skipped), " steps skipped as not finite");
   body += "</p>\n";
-  if (state.best) body += best_scores(*state.best, history);
-  body += "<h2>Curves</h2>\n" + chart_grid(curves(state, history));
   if (!predictions.empty()) body += "<h2>Predictions</h2>\n" + predictions;
+  if (state.best) body += best_scores(*state.best, history);
+  // The other metrics mostly follow these two.
+  std::vector<Chart> charts = curves(state, history);
+  const std::string second = main_metric(training.settings.best_metric, score_names(history, &EvaluationRecord::valid));
+  const auto others = std::ranges::stable_partition(
+      charts, [&](const Chart& chart) { return chart.title == "loss" || chart.title == second; });
+  body += "<h2>Curves</h2>\n" + chart_grid({charts.begin(), others.begin()});
+  body += folded("More curves", chart_grid({others.begin(), others.end()}));
   body += "<h2>Layers</h2>\n" + layer_table(training.network, training.settings).html();
-  body += message("<details><summary>Config</summary><div class=\"card\"><pre>",
-                  escape_html(training.model.config.pretty()), "</pre></div></details>\n");
+  body += folded("Config",
+                 message("<div class=\"card\"><pre>", escape_html(training.model.config.pretty()), "</pre></div>"));
   const std::filesystem::path folder = std::filesystem::weakly_canonical(training.folder);
   return html_page(folder.filename().string(), body, live);
 }

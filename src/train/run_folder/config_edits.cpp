@@ -63,7 +63,9 @@ bool can_resume_with(const ConfigEdit& edit) {
                                "train.optimizer.initial_accumulator",
                                "train.average.type",
                                "train.average.after_steps",
-                               "train.best_metric"};
+                               "train.best_metric",
+                               "train.threshold",
+                               "train.positive_class"};
   if (std::ranges::any_of(settled, [&](const char* section) { return edit.within(section); })) return false;
   return edit.within("train") || edit.within("data");
 }

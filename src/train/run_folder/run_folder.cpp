@@ -63,6 +63,12 @@ std::vector<EvaluationRecord> read_history(const std::string& path) {
   return history;
 }
 
+void RunFolder::remove(const std::string& path) {
+  const RunFolder emptied(path, ExistingRun::overwrite);
+  fs::remove(path_in(path, ".lock"));
+  if (fs::is_empty(path)) fs::remove(path);
+}
+
 RunFolder::Lock::Lock(const std::string& folder) {
   std::error_code error;
   fs::create_directories(folder, error);

@@ -43,7 +43,9 @@ class RunFolder {
   void write_history(const std::vector<EvaluationRecord>& history) const;
   void append_history(const EvaluationRecord& record) const;
 
- private:
+  /// Removes the files of a run, and then the folder if it holds no others.
+  static void remove(const std::string& path);
+
   /// The system drops it when the process ends, however that happens.
   class Lock {
    public:
@@ -56,6 +58,7 @@ class RunFolder {
     int descriptor_ = -1;
   };
 
+ private:
   std::string path_;
   Lock lock_;
 };
