@@ -9,6 +9,7 @@ std::vector<CommandEntry> all_commands() {
       {"check", "Check a config and its data, and list the layers", make_check_command()},
       {"eval", "Score a trained model, as one JSON object", make_eval_command()},
       {"predict", "Write a trained model's outputs for a file, as JSON Lines", make_predict_command()},
+      {"forecast", "Write the future of each series in a table, as CSV", make_forecast_command()},
       {"generate", "Sample text from a language model", make_generate_command()},
       {"export", "Write a trained model in another tool's format", make_export_command()},
       {"import", "Make a model file from ONNX, or from RTNeural's or GuitarML's JSON", make_import_command()},

@@ -9,6 +9,7 @@ std::shared_ptr<Command> make_train_command();
 std::shared_ptr<Command> make_check_command();
 std::shared_ptr<Command> make_eval_command();
 std::shared_ptr<Command> make_predict_command();
+std::shared_ptr<Command> make_forecast_command();
 std::shared_ptr<Command> make_generate_command();
 std::shared_ptr<Command> make_export_command();
 std::shared_ptr<Command> make_import_command();

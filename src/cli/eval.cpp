@@ -1,4 +1,5 @@
 #include "cli/commands.hpp"
+#include "cli/model_arguments.hpp"
 #include "cli/predict/predict_sequences.hpp"
 #include "train/jobs/eval_job.hpp"
 
@@ -13,6 +14,9 @@ class EvalCommand final : public Command {
     arguments.add("--split", job_.split, "Without FILE, which part of the model's own data; by default, valid",
                   {.choices = {"valid", "test"}, .excludes = "FILE"});
     arguments.add("--data-dir", job_.data_dir, "Where the model's own data now is", {.placeholder = "DIR"});
+    arguments.add("--by", job_.breakdowns, "For a forecast, adds the scores of each series, or of each distance ahead",
+                  {.choices = {"series", "ahead"}});
+    add_reading_arguments(arguments, job_.settings);
     add_search_arguments(arguments, job_.decoding);
     arguments.add_hardware();
     arguments.add_plugin();

@@ -4,6 +4,7 @@
 #include "cli/model_arguments.hpp"
 #include "core/messages/message.hpp"
 #include "core/signature/float64_fields.hpp"
+#include "core/signature/series_details.hpp"
 #include "exchange/audio/formats.hpp"
 #include "exchange/c/export.hpp"
 #include "exchange/onnx.hpp"
@@ -37,6 +38,9 @@ std::string report_weights(const Request& request, const char* where_scalers_are
     CommandContext::warn(message("these weights work on scaled values; each column's offset and scale are in ",
                                  where_scalers_are, R"(, under "signature")"));
   }
+  if (const TransformDetails transform = TransformDetails::read(model.signature); !transform.empty())
+    CommandContext::warn(
+        message("these weights work on the ", transform.function, " of the targets, taken before any scaling"));
   return message("wrote ", model.weights.size() + model.aliases.size(), " tensors to ", request.path);
 }
 

@@ -11,6 +11,7 @@
 #include "io/files.hpp"
 #include "io/memory_files.hpp"
 #include "train/jobs/builtin_readers.hpp"
+#include "data/guess/forecast_plan.hpp"
 
 namespace gyre {
 namespace {
@@ -19,11 +20,15 @@ namespace fs = std::filesystem;
 using Entries = std::vector<Draft::Entry>;
 
 /// The lines of an object, or of a list if the keys are empty.
-std::string commented(const Entries& entries) {
+std::string commented(const Entries& entries, const std::string& indent = "    ") {
   std::string text;
   for (const Draft::Entry& entry : entries) {
-    text += message("    ", entry.key.empty() ? "" : Json(entry.key).dump() + ": ", entry.value.dump(),
-                    &entry == &entries.back() ? "" : ",", entry.comment.empty() ? "" : "  // ", entry.comment, '\n');
+    const std::string comment = entry.comment.empty() ? "" : "  // " + entry.comment;
+    const char* comma = &entry == &entries.back() ? "" : ",";
+    const std::string start = message(indent, entry.key.empty() ? "" : Json(entry.key).dump() + ": ", entry.value.dump());
+    text += entry.layers.empty() ? message(start, comma, comment, '\n')
+                                 : message(start.substr(0, start.size() - 1), R"(, "layers": [)", comment, '\n',
+                                           commented(entry.layers, indent + "  "), indent, "]}", comma, '\n');
   }
   return text;
 }
@@ -122,8 +127,9 @@ class Init final : public Command {
       Draft draft = draft_data(absolute(file_), absolute(target_), given.at("data"));
       // A type that is guessed is a built-in one.
       const Registry registry = given.at("data").find("type") != nullptr ? context.registry : with_builtin_readers();
+      const std::optional<ForecastPlan> forecast = plan_forecast(draft, given.at("data"), registry);
       Dataset data = load_or_amend(draft, registry);
-      const std::optional<ClassifierPlan> classifier = plan_classifier(data, draft.to_json(), given.at("data"));
+      const std::optional<ClassifierPlan> classifier = forecast ? std::nullopt : plan_classifier(data, draft.to_json(), given.at("data"));
       if (classifier) {
         for (const Draft::Entry& entry : classifier->data) draft.set(entry);
         Draft again = draft;  // Its warnings were given already.
@@ -133,7 +139,7 @@ class Init final : public Command {
       for (const std::string& text : table_summaries(data)) context.note(text);
       for (const std::string& text : draft.warnings) CommandContext::warn(with_hint(text));
       start_paths_at_config(draft.entries.at(1).value);
-      write_file(output_, classifier ? config_text(draft, classifier->model, classifier->loss, classifier->train)
+      write_file(output_, forecast ? config_text(draft, forecast->model(data.signature), forecast->loss(data), forecast->train(data)) : classifier ? config_text(draft, classifier->model, classifier->loss, classifier->train)
                                      : config_text(draft, data));
     } catch (const InputError& error) {
       throw InputError(with_hint(error.what()));
@@ -184,6 +190,15 @@ class Init final : public Command {
     }
     draft = with_all;
     return load(draft, registry);
+  }
+
+  /// For a forecast of numbers, looks at the series and amends the draft.
+  static std::optional<ForecastPlan> plan_forecast(Draft& draft, const Json& given, const Registry& registry) {
+    std::optional<Draft> probe = ForecastPlan::probe(draft, given);
+    if (!probe) return {};
+    std::optional<ForecastPlan> plan = ForecastPlan::of(load_or_amend(*probe, registry), given);
+    if (plan) plan->amend(draft);
+    return plan;
   }
 
   /// A path stays absolute unless it lies in or under the config's folder.

@@ -1,13 +1,34 @@
 #include "cli/model_arguments.hpp"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "core/messages/message.hpp"
+#include "data/words.hpp"
 
 namespace gyre {
 
 void add_model_argument(Arguments& arguments, std::string& model) {
   arguments.add("MODEL", model, "A run folder or a model file", {.required = true});
+}
+
+void add_reading_arguments(Arguments& arguments, std::vector<std::string>& settings) {
+  arguments.add("--set", settings, "Change how the data is read, such as data.gaps=ignore",
+                {.placeholder = "PATH=VALUE"});
+}
+
+void refuse_binary_output(const std::string& output, const std::string& usual) {
+  for (const char* suffix : {".xlsx", ".npy", ".gz", ".flac", ".mp3"}) {
+    if (lower_case(output).ends_with(suffix))
+      fail<InputError>("-o ", output, ": predictions are not written as ", suffix, "; name a ", usual, " file");
+  }
+}
+
+void warn_of_unknown_suffix(const std::string& output, const std::vector<std::string>& known, const std::string& format) {
+  const std::string suffix = lower_case(std::filesystem::path(output).extension().string());
+  if (suffix.empty() || std::ranges::count(known, suffix) > 0) return;
+  CommandContext::warn(message("-o ", output, ": the suffix ", suffix, " is not known, so the file is written as ", format,
+                               "; name a ", known[0], " or ", known[1], " file"));
 }
 
 void check_output_path(const std::string& output, const std::vector<std::string>& inputs) {

@@ -32,7 +32,10 @@ std::vector<std::string> builtin_input_names(const Options& data) {
   if (std::ranges::count(builtin_readers(), qualified_type(data), &ReaderType::name) == 0) return {};
   if (data.type() == "jsonl") return data.filled().at("inputs").as<std::vector<std::string>>();
   if (data.filled().find("characters") != nullptr) return {"input", "characters"};
-  return {"input"};
+  std::vector<std::string> names{"input"};
+  if (data.type() == "csv")
+    std::ranges::copy(data.filled().at("embed").as<decltype(names)>(), std::back_inserter(names));
+  return names;
 }
 
 }  // namespace gyre

@@ -9,11 +9,20 @@
 
 namespace gyre {
 
+class SeriesHistory;
+struct TableWindow;
+
 /// A split cut from a table. It knows the keys, such as series and time, of the row that each prediction is for.
 class TableSplit : public Split {
  public:
   /// What repeating the last known value would predict for the target of a batch of epoch 0, if that is a forecast.
   virtual std::optional<Tensor> baseline(std::int64_t index) const = 0;
+
+  /// Null unless the targets are a forecast of numbers.
+  virtual const SeriesHistory* history() const = 0;
+  /// The rows of an example's inputs; and of each example in a batch of epoch 0.
+  virtual TableWindow window_at(std::int64_t example) const = 0;
+  virtual std::vector<TableWindow> windows_in(std::int64_t index) const = 0;
 
   /// What was read of the files, and what was passed over.
   virtual std::string summary() const = 0;

@@ -8,6 +8,7 @@
 #include "exchange/companion_file.hpp"
 #include "exchange/onnx/interface.hpp"
 #include "exchange/onnx/translate.hpp"
+#include "exchange/weights.hpp"
 #include "io/files.hpp"
 
 namespace gyre {
@@ -29,6 +30,7 @@ std::map<std::string, std::string> metadata_of(const SavedModel& model) {
     if (target == nullptr || !target->is_label()) continue;
     metadata[output.name == "output" ? "labels" : output.name + ".labels"] = Json(target->labels).dump();
   }
+  add_levels(model, metadata);
   return metadata;
 }
 

@@ -1,6 +1,7 @@
 #include "exchange/weights.hpp"
 
 #include "io/safetensors.hpp"
+#include "model/prediction_form.hpp"
 #include "numpy/numpy.hpp"
 
 namespace gyre {
@@ -15,11 +16,20 @@ std::map<std::string, Tensor> state_dict(const SavedModel& model) {
 
 }  // namespace
 
+void add_levels(const SavedModel& model, std::map<std::string, std::string>& metadata) {
+  for (std::size_t i = 0; i < model.outputs.size(); ++i) {
+    const std::string& name = model.outputs[i].name;
+    const std::vector<double> levels = PredictionForm(model.config, i).block_levels();
+    if (!levels.empty()) metadata[name == "output" ? "quantiles" : name + ".quantiles"] = Json(levels).dump();
+  }
+}
+
 void export_safetensors(const SavedModel& model, const std::string& path) {
   Json tied = Json::object();
   for (const auto& [alias, name] : model.aliases) tied[alias] = name;
-  const TensorFile file{state_dict(model),
-                        {{"format", "pt"}, {"signature", model.signature.to_json().dump()}, {"tied", tied.dump()}}};
+  TensorFile file{state_dict(model),
+                  {{"format", "pt"}, {"signature", model.signature.to_json().dump()}, {"tied", tied.dump()}}};
+  add_levels(model, file.metadata);
   // Other tools keep the metadata when they change the weights, and a checksum would then refuse the file.
   write_safetensors(path, file, Checksum::omit);
 }

@@ -13,4 +13,7 @@ void export_safetensors(const SavedModel& model, const std::string& path);
 /// The same tensors, and nothing else.
 void export_npz(const SavedModel& model, const std::string& path);
 
+/// Adds "quantiles" to an export's metadata: the levels of each output that predicts them.
+void add_levels(const SavedModel& model, std::map<std::string, std::string>& metadata);
+
 }  // namespace gyre

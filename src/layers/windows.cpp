@@ -14,21 +14,54 @@ namespace {
 /// Near the end of float32's range, below which gradients would overflow.
 constexpr double least_variance = 1e-30;
 
+/// `count` steps of each row, from its own step `first` on. Zeros stand for those that it does not have.
+NeuralVariable steps_from(const NeuralVariable& x, const Expr& first, const Dim& count) {
+  Graph& graph = x.graph();
+  const Dim steps = x.train().shape(0);
+  const Dim rows = x.train().shape(1);
+  const Expr step = expand_dims(graph.iota(int64, count), 1) + cast(first, int64);
+  const Expr is_real = step >= 0 && step < cast(x.lengths(), int64);
+  // One more step, of zeros, is read in the place of the others.
+  const Expr source = select(is_real, step, graph.value_of(steps)) * graph.value_of(rows) + graph.iota(int64, rows);
+  return gather(reshape(pad(x.with_lengths({}), 0, 0, 1), {(steps + 1) * rows, x.dim()}), source);
+}
+
 }  // namespace
 
 Segments::Segments(const Options& options)
     : ShapingLayer(options),
-      steps_(options.required<std::int64_t>("steps", "The steps that become one.", between(1, max_units))) {}
+      steps_(options.required<std::int64_t>("steps", "The steps that become one.", between(1, max_units))),
+      aligns_end_(options.get("align", "start", "Where a segment is whole, if the steps do not divide evenly.",
+                              one_of({"start", "end"})) == "end") {}
 
 NeuralVariable Segments::compute(const NeuralVariable& x) {
   require_sequence(x, "segments");
   const Dim steps = x.train().shape(0);
   const Dim rows = x.train().shape(1);
   const Dim count = (steps + (steps_ - 1)) / steps_;
-  const NeuralVariable whole = slice(pad(x.with_lengths({}), 0, 0, steps_ - 1), 0, 0, count * steps_);
+  NeuralVariable whole;
+  if (aligns_end_ && x.lengths().defined()) {
+    whole = steps_from(x, x.lengths() - (x.lengths() + (steps_ - 1)) / steps_ * steps_, count * steps_);
+  } else if (aligns_end_) {
+    whole = slice(pad(x, 0, steps_ - 1, 0), 0, steps + (steps_ - 1) - count * steps_, steps + (steps_ - 1));
+  } else {
+    whole = slice(pad(x.with_lengths({}), 0, 0, steps_ - 1), 0, 0, count * steps_);
+  }
   const NeuralVariable grouped = transpose(reshape(whole, {count, steps_, rows, x.dim()}), {0, 2, 1, 3});
   return reshape(grouped, {count, rows, steps_ * x.dim()})
       .with_lengths(x.lengths().defined() ? (x.lengths() + (steps_ - 1)) / steps_ : Expr());
+}
+
+LastSteps::LastSteps(const Options& options)
+    : ShapingLayer(options),
+      steps_(options.required<std::int64_t>("steps", "The steps that are kept.", between(1, max_units))) {}
+
+NeuralVariable LastSteps::compute(const NeuralVariable& x) {
+  require_sequence(x, "last_steps");
+  const Dim steps = x.train().shape(0);
+  const NeuralVariable last = x.lengths().defined() ? steps_from(x, x.lengths() - steps_, steps_)
+                                                    : slice(pad(x, 0, steps_, 0), 0, steps, steps + steps_);
+  return reshape(transpose(last, {1, 0, 2}), {x.train().shape(1), steps_ * x.dim()});
 }
 
 WindowNorm::WindowNorm(const Options& options, const Registry& registry)
@@ -81,8 +114,9 @@ NeuralVariable WindowNorm::combine(const std::vector<NeuralVariable>& inputs) {
     sources[i] = static_cast<std::int32_t>(channels_.empty() ? i % columns : channels_[i % columns]);
   const Expr source = x.graph().constant(Tensor::of(sources));
   const NeuralVariable values = clear_padding(output).with_lengths({});
-  return ((scales_ ? values * gather(spread, source, 1) : values) + gather(center, source, 1))
-      .with_lengths(output.lengths());
+  const NeuralVariable level = gather(center, source, 1);
+  parts_ = {values, level, scales_ ? gather(select(spread > 0, spread, 1), source, 1) : ones_like(level)};
+  return ((scales_ ? values * gather(spread, source, 1) : values) + level).with_lengths(output.lengths());
 }
 
 NeuralVariable EachColumn::combine(const std::vector<NeuralVariable>& inputs) {

@@ -7,10 +7,24 @@
 // The layers that forecasting needs. A forecast is one row: all columns of the next step, then of the one after.
 namespace gyre {
 
-/// Joins each run of steps into one wider step. The last may be filled up with zeros.
+/// Joins each run of steps into one wider step. The last, or else the first, may be filled up with zeros.
 class Segments final : public detail::ShapingLayer {
  public:
   explicit Segments(const Options& options);
+
+  bool causal() const override { return false; }
+
+ private:
+  NeuralVariable compute(const NeuralVariable& x) override;
+
+  std::int64_t steps_;
+  bool aligns_end_;
+};
+
+/// Joins the last steps of each sequence into one vector, oldest first. Zeros stand for those before its start.
+class LastSteps final : public detail::ShapingLayer {
+ public:
+  explicit LastSteps(const Options& options);
 
   bool causal() const override { return false; }
 
@@ -23,9 +37,18 @@ class Segments final : public detail::ShapingLayer {
 /// Runs its layers on windows whose level is removed, and gives the level back to their output.
 class WindowNorm final : public LayerGroup {
  public:
+  /// The output is `inner * spread + level`, but for a constant window, whose spread stands here as 1.
+  struct Parts {
+    NeuralVariable inner;
+    NeuralVariable level;
+    NeuralVariable spread;
+  };
+
   WindowNorm(const Options& options, const Registry& registry);
 
   bool causal() const override { return false; }
+  /// Of the last call.
+  const Parts& parts() const { return parts_; }
 
  private:
   NeuralVariable combine(const std::vector<NeuralVariable>& inputs) override;
@@ -33,6 +56,7 @@ class WindowNorm final : public LayerGroup {
   std::string center_;
   bool scales_;
   Sizes channels_;
+  Parts parts_;
 };
 
 /// Runs its layers on each column as a sequence of its own, with the same weights.

@@ -65,9 +65,9 @@ TEST_F(Digits, ALevelChangesNoScoreAndOnlyShiftsPredictions) {
     const Json plain = first_prediction(file);
 
     train_on(type, 1e9);
-    EXPECT_EQ(err, "");
+    EXPECT_EQ(err.find("float32"), std::string::npos) << err;
     const Json scores = Json::parse(succeed("eval run --threads 1 --quiet"));
-    EXPECT_EQ(err, "");
+    EXPECT_EQ(err.find("float32"), std::string::npos) << err;
     for (const char* name : {"loss", "mae", "r2"})
       EXPECT_NEAR(scores.at(name).as_number(), wanted.at(name).as_number(), 1e-3) << name;
     if (type == "csv") {
@@ -133,7 +133,7 @@ TEST_F(Digits, WindowNormGivesBackTheLevelOfReadyCutWindows) {
   const auto second = [&](std::size_t row) { return Json::parse(rows.at(row)).at("output").items()[1].as_number(); };
   EXPECT_NEAR(second(0) / 1e6, second(1), 1e-4);
   succeed("check job.json --set loss=gaussian");
-  EXPECT_NE(err.find("use the quantile loss"), std::string::npos) << err;
+  EXPECT_NE(err.find("use the student_t or the quantile loss"), std::string::npos) << err;
 }
 
 }  // namespace

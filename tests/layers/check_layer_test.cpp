@@ -88,6 +88,8 @@ const std::vector<LayerCase> layer_cases{
     {R"({"type": "transpose", "order": [0, 1, 4, 2, 3]})", {{video}}},
     {R"({"type": "transpose", "order": [1, 0, 2]})", {{{.shape = {4, 2}, .per_step = false}}}},
     {R"({"type": "segments", "steps": 3})"},
+    {R"({"type": "segments", "steps": 3, "align": "end"})"},
+    {R"({"type": "last_steps", "steps": 3})"},
     {R"({"type": "window_norm", "layers": [{"type": "gru", "size": 4, "output": "last"}], "channels": [2, 0]})"},
     {R"({"type": "window_norm", "layers": [{"type": "dense", "size": 3}], "center": "mean", "scale": true})"},
     {R"({"type": "each_column", "layers": [{"type": "gru", "size": 2, "output": "last"}]})"},

@@ -81,11 +81,13 @@ class ErrorToSignal final : public Loss {
 };
 
 /// The pinball loss, averaged over the quantiles. The output has all columns for the first quantile, then for the next.
+/// The prediction has them sorted, so that they never cross.
 class Quantile final : public Loss {
  public:
   explicit Quantile(const Options& options = {});
 
   std::int64_t output_size(std::int64_t size, bool labels) const override;
+  Expr predict(const Expr& output, bool labels) const override;
   Expr point_prediction(const Expr& prediction) const override;
 
  private:

@@ -12,13 +12,15 @@
 #include "core/signature/details.hpp"
 #include "core/signature/float64_fields.hpp"
 #include "data/batch.hpp"
+#include "data/table/seasons.hpp"
 #include "data/table_split.hpp"
-#include "data/words.hpp"
 #include "gyre/model/model.hpp"
 #include "io/files.hpp"
 #include "model/file/float64_model.hpp"
 #include "model/file/saved_model.hpp"
 #include "train/jobs/builtin_readers.hpp"
+#include "train/jobs/forecast_job.hpp"
+#include "train/jobs/reading_options.hpp"
 
 namespace gyre {
 namespace {
@@ -83,6 +85,29 @@ class OutputWriter {
   bool unquoted_ = false;
 };
 
+/// The series, and the time of what an example predicts: a list if the output has steps, and for each a list if it
+/// reaches several rows ahead.
+Json keys_of_example(const TableSplit& table, std::int64_t example, const Model& model) {
+  const std::vector<std::string> names = table.key_names();
+  const std::vector<std::string> first = table.key_values(example, 0, 0);
+  Json keys = Json::object();
+  for (std::size_t i = 0; i < names.size(); ++i) keys[names[i]] = first[i];
+  const std::int64_t horizon = ForecastDetails::read(model.signature()).horizon.value_or(0);
+  const auto times_at = [&](std::int64_t step) {
+    Json times = Json::array();
+    for (std::int64_t ahead = 0; ahead < std::max<std::int64_t>(horizon, 1); ++ahead)
+      times.push_back(table.key_values(example, step, ahead).back());
+    return horizon > 1 ? times : times.items()[0];
+  };
+  if (model.signature().targets.at(0).per_step()) {
+    Json& times = keys[names.back()] = Json::array();
+    for (std::int64_t step = 0; step < table.window_at(example).length; ++step) times.push_back(times_at(step));
+  } else if (horizon > 1) {
+    keys[names.back()] = times_at(0);
+  }
+  return keys;
+}
+
 class Predict : public Command {
  public:
   void declare(Arguments& arguments) override {
@@ -95,6 +120,7 @@ class Predict : public Command {
                   {.placeholder = "NAME=VALUE"});
     arguments.add("--show", shown_names_, "Adds a layer's output, or a named value such as rnn.k, to each result",
                   {.placeholder = "NAME"});
+    add_reading_arguments(arguments, settings_);
     sequences_.declare(arguments);
     arguments.add_hardware();
     arguments.add_plugin();
@@ -102,14 +128,13 @@ class Predict : public Command {
   }
 
   int run(const CommandContext& context) override {
-    for (const char* extension : {".xlsx", ".npy", ".gz", ".flac", ".mp3"}) {
-      if (lower_case(output_).ends_with(extension))
-        fail<InputError>("-o ", output_, ": predictions are not written as ", extension,
-                         "; name a .jsonl or .csv file");
-    }
+    refuse_binary_output(output_, ".jsonl or .csv");
     check_output_path(output_, {file_, model_file_at(model_)});
     const Model model = load({.threads = context.hardware.threads, .device = context.hardware.device});
     if (model.outputs().empty()) fail<InputError>(model_, ": ", why_only_by_name());
+    std::vector<std::string> suffixes{".jsonl", ".csv", ".tsv", ".wav", ".json", ".ndjson"};
+    if (!model.outputs()[0].decoding.empty()) suffixes.emplace_back(".txt");
+    warn_of_unknown_suffix(output_, suffixes, "JSON Lines");
     sequences_.check(model);
     const ShownValues shown = shown_values(model, context);
     if (!model.outputs()[0].decoding.empty()) {
@@ -125,7 +150,8 @@ class Predict : public Command {
       return 0;
     }
     const std::shared_ptr<const Split> examples = read_examples(model, context.registry);
-    if (const auto* table = dynamic_cast<const TableSplit*>(examples.get())) context.note(table->summary());
+    const auto* table = dynamic_cast<const TableSplit*>(examples.get());
+    if (table != nullptr) context.note(table->summary());
     if (names_table(output_)) {
       context.note(message("wrote ", write_prediction_table(model, shown, *examples, output_), " rows to ", output_));
       return 0;
@@ -140,7 +166,7 @@ class Predict : public Command {
       for (const Model::Output& output : model.outputs()) writers.emplace_back(model, output, results);
       const std::vector<ShownTensor> values = shown.of_batch(batch);
       for (std::int64_t row = 0; row < batch_rows(batch, model.signature()); ++row, ++written) {
-        Json line = Json::object();
+        Json line = table != nullptr ? keys_of_example(*table, written, model) : Json::object();
         for (const OutputWriter& writer : writers) not_finite += writer.add(row, line) ? 0 : 1;
         for (const ShownTensor& value : values) line[value.key] = value.of_example(row);
         out.write(line.dump() + '\n');
@@ -156,12 +182,11 @@ class Predict : public Command {
  private:
   /// In the form that keeps the most digits. Sound is float32.
   Model load(const ModelOptions& options) const {
+    if (!names_wav(output_) && controls_.empty())
+      return load_exact_model(model_, options, {.on_warning = CommandContext::warn});
     Model model = Model::load(model_, options);
-    const std::string losses = float32_losses(model.signature());
-    if (losses.empty()) return model;
-    const std::string bytes = names_wav(output_) || !controls_.empty() ? "" : float64_model_bytes(model_);
-    if (!bytes.empty()) return Model::from_bytes(std::as_bytes(std::span(bytes)), options);
-    CommandContext::warn("this model takes and gives float32, so it misses what is finer: " + losses);
+    if (const std::string losses = float32_losses(model.signature()); !losses.empty())
+      CommandContext::warn("this model takes and gives float32, so it misses what is finer: " + losses);
     return model;
   }
 
@@ -178,7 +203,8 @@ class Predict : public Command {
     const Json* config = model.config().find("data");
     // A model that was trained from C++ has no data in its config.
     const Registry registry = config != nullptr ? given : with_builtin_readers();
-    const Options root(Json{{"data", config != nullptr ? *config : Json{{"type", "jsonl"}, {"train", "-"}}}}, model_);
+    const Json trained = config != nullptr ? *config : Json{{"type", "jsonl"}, {"train", "-"}};
+    const Options root(Json{{"data", with_reading_options(trained, settings_)}}, model_);
     const Options data = root.required_typed("data", "", registry.family<Reader>());
     root.finish();
     return registry.make<Reader>(data)->read(file_, Reader::Purpose::predict,
@@ -188,6 +214,7 @@ class Predict : public Command {
   std::string model_;
   std::string file_;
   std::string output_ = "-";
+  std::vector<std::string> settings_;
   std::vector<std::string> controls_;
   std::vector<std::string> shown_names_;
   SequencePrediction sequences_;

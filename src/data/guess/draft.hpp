@@ -13,6 +13,8 @@ struct Draft {
     std::string key;
     Json value;
     std::string comment;
+    /// For a layer that holds others, so that each gets a line and a comment of its own.
+    std::vector<Entry> layers{};
   };
 
   /// Adds or replaces an entry. Null removes it.

@@ -51,7 +51,7 @@ std::string describe_missing(const PreparedTable& data) {
 std::int64_t rows_of_example(const TableOptions& options, Reader::Purpose purpose) {
   const std::int64_t ahead = purpose == Reader::Purpose::predict && options.known.empty() ? 0 : options.horizon;
   const bool needs_window = !options.label.empty() || options.horizon > 0 || options.last_row_only;
-  return ahead + (needs_window && !options.carry_state ? options.steps : 1);
+  return ahead + (needs_window && !options.carry_state ? options.least_steps() : 1);
 }
 
 /// Points out a series whose name differs only in letter case from that of `series`.

@@ -44,9 +44,27 @@ TableOptions::TableOptions(const Options& source) : options(source) {
   label =
       text("label", R"(To classify sequences: a column, "folder", or a pattern of file names such as "{label}_*".)");
   categories = names("categories", "Columns of text or codes. An input gets a channel for each value.");
+  embedded = names("embed",
+                   "Categories or series columns that are not one-hot channels, but inputs of their own under their "
+                   "names, for embedding layers. Label 0 stands for a value that training never saw.");
+  transform = options
+                  .optional<std::string>("transform",
+                                         "Applied to the targets, also where they are inputs, inside the model: "
+                                         "predictions and metrics stay in the data's units.",
+                                         one_of({"log", "log1p"}))
+                  .value_or("");
   steps = count("steps", "The rows in a window. Without it, an example is a whole series.").value_or(0);
   horizon = count("horizon", "The rows after a window that are predicted. Without it, targets are in the same row.")
                 .value_or(0);
+  min_steps = count("min_steps",
+                    "For a forecast, the fewest rows in a window. One of fewer than `steps` is padded and masked.");
+  season = count("season",
+                 "The rows in a forecast's season, for mase and the seasonal baseline. By default, those of a day, a "
+                 "week or a year, from the dates; or else 1.");
+  continues = options.optional<bool>(
+      "continues",
+      "Whether the series of a forecast's validation and test files go on from those of the files before them. By "
+      "default, only where they are too short to give an example alone.");
   stride = count(
       "stride",
       "The rows from one training window to the next; by default 1, or `steps` if all rows have targets or a label.");
@@ -75,6 +93,11 @@ TableOptions::TableOptions(const Options& source) : options(source) {
       R"("auto", "day_first", "month_first", "number", "unix_seconds", "unix_milliseconds", or a pattern such as "%y%m%d %H%M".)");
   if (is_wide && series.empty()) series = {"series"};
   if (is_wide && targets.empty() && label.empty()) targets = {value_name()};
+  for (const std::string& name : embedded) {
+    if (!is_category(name)) categories.push_back(name);
+    if (find_name(series, name) >= 0 && find_name(statics, name) < 0 && find_name(inputs, name) < 0)
+      statics.push_back(name);
+  }
   read_split();
   if (options.given("train")) check();
 }
@@ -82,14 +105,16 @@ TableOptions::TableOptions(const Options& source) : options(source) {
 void TableOptions::read_split() {
   split = options.section("split", "Takes splits from the end of the training files.");
   cuts = {split.get("valid", Json(),
-                    "A share below 1; or the row, counted from 0, or the time in quotes, where it begins."),
+                    "A share below 1; or where it begins: the time in quotes, or the row, counted from 0 or, if "
+                    "negative, back from the end."),
           split.get("test", Json(), "As for valid, which comes before it."),
           split.get("end", Json(), "The row or the time from which on nothing is used.")};
   const std::optional<std::string> by = split.optional<std::string>(
       "by", R"("time", "rows" of each series, whole "series", or a column that groups series. )"
             R"(By default "series" for shares of several series with a label, else "time".)");
-  const bool has_position = std::ranges::any_of(
-      cuts, [](const Json& cut) { return cut.is_string() || (cut.is_number() && cut.as_number() >= 1); });
+  const bool has_position = std::ranges::any_of(cuts, [](const Json& cut) {
+    return cut.is_string() || (cut.is_number() && (cut.as_number() >= 1 || cut.as_number() <= -1));
+  });
   split_by = by.value_or(label.empty() || has_position ? "time" : "series");
   split_by_default = !by;
   fold = split
@@ -107,7 +132,7 @@ void TableOptions::read_split() {
     if (cut == Json(0)) cut = Json();
     if (cut.is_null()) continue;
     const bool is_share = cut.is_number() && cut.as_number() > 0 && cut.as_number() < 1;
-    const bool is_position = (cut.is_integer() && cut.as_number() >= 1) || cut.is_string();
+    const bool is_position = cut.is_integer() || cut.is_string();
     if (!is_position && (!is_share || i == 2))
       split.fail(keys[i], i == 2 ? "expected a row or a time" : "expected a share below 1, a row or a time");
     if (is_position && split_by != "time" && split_by != "rows")
@@ -130,6 +155,19 @@ void TableOptions::check() const {
   refuse(last_row_only && (horizon > 0 || carry_state), "target_rows",
          R"(does not go with "horizon" or "carry_state")");
   refuse(stride && (steps == 0 || carry_state), "stride", R"(needs "steps", and does not go with "carry_state")");
+  refuse(min_steps && (horizon == 0 || carry_state), "min_steps",
+         R"(needs a "horizon", and does not go with "carry_state")");
+  refuse(min_steps && steps > 0 && *min_steps > steps, "min_steps", R"(may not be more than "steps")");
+  refuse(season && horizon == 0, "season", R"(is for forecasts, and needs a "horizon")");
+  refuse(continues.value_or(false) && horizon == 0, "continues", R"(is for forecasts, and needs a "horizon")");
+  refuse(!transform.empty() && !label.empty(), "transform", R"(is for "targets" that are numbers, not for a "label")");
+  for (const std::string& name : embedded) {
+    refuse(name == "input" || name == "target" || name == "lengths" || name == "batch" || name == "steps", "embed",
+           in_quotes(name) + " is a name that every model has; rename the column");
+    refuse(std::ranges::count(embedded, name) > 1, "embed", in_quotes(name) + " is named twice");
+    refuse(find_name(known, name) >= 0 && find_name(inputs, name) >= 0, "embed",
+           in_quotes(name) + R"( can be one input only; leave it out of "inputs" or of "known")");
+  }
   refuse(!calendar.empty() && time.empty(), "calendar", "needs a \"time\" column");
   refuse(is_wide && targets.size() > 1, "targets", R"(a wide table has one kind of value, so name one, or none)");
   refuse(is_wide && time.size() > 1, "time", "the times of a wide table are in its header, so give them one name");
@@ -152,6 +190,8 @@ void TableOptions::check() const {
 }
 
 bool TableOptions::is_category(const std::string& name) const { return find_name(categories, name) >= 0; }
+
+bool TableOptions::is_embedded(const std::string& name) const { return find_name(embedded, name) >= 0; }
 
 TableOptions::Names TableOptions::named_columns() const {
   Names all;

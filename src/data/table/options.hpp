@@ -18,6 +18,9 @@ struct TableOptions {
   explicit TableOptions(const Options& source);
 
   bool is_category(const std::string& name) const;
+  bool is_embedded(const std::string& name) const;
+  /// The fewest rows in a window.
+  std::int64_t least_steps() const { return min_steps.value_or(steps); }
   /// Whether the label is found in a file's path.
   bool label_in_path() const { return label == "folder" || label.find("{label}") != std::string::npos; }
   /// The column by whose values the data is split, or empty.
@@ -54,11 +57,18 @@ struct TableOptions {
   Names targets;
   std::string label;
   Names categories;
+  /// These are among the `categories` too.
+  Names embedded;
+  /// Empty for none.
+  std::string transform;
 
   /// 0 for whole series.
   std::int64_t steps = 0;
   std::int64_t horizon = 0;
+  std::optional<std::int64_t> min_steps;
+  std::optional<std::int64_t> season;
   std::optional<std::int64_t> stride;
+  std::optional<bool> continues;
   bool last_row_only = false;
   bool carry_state = false;
   std::string missing;

@@ -7,6 +7,7 @@
 
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
+#include "core/signature/series_details.hpp"
 #include "data/classes.hpp"
 #include "data/missing.hpp"
 #include "data/table/cells.hpp"
@@ -37,6 +38,25 @@ void spread_static_columns(DataTable& table, const TableOptions& options) {
             column.name == options.label ? R"(, or set "steps")" : "");
       }
       std::fill(column.values.begin() + series.begin, column.values.begin() + series.end, only);
+    }
+  }
+}
+
+void require_transformable(const DataTable& table, const RowParts& parts, const TableOptions& options) {
+  if (options.transform.empty()) return;
+  const double limit = TransformDetails{options.transform}.lower_limit();
+  for (const std::string& name : options.targets) {
+    const DataTable::Column& column = table.column(name);
+    if (column.is_text) options.options.fail("transform", in_quotes(name) + " holds classes, not numbers");
+    for (const DataTable::Series& series : table.series) {
+      for (std::int64_t row = series.begin; row < series.end; ++row) {
+        const double value = column.values[row];
+        if (is_nan(value) || static_cast<float>(value) > limit || parts[row] == no_part) continue;
+        fail<InputError>(table.location(series, row), ": ", in_quotes(name), " is ", value, ", and the transform ",
+                         options.transform, " needs values above ", limit, "; train ",
+                         value > -1 ? R"(with "transform": "log1p")" : R"(without "transform")",
+                         R"(, or if it stands for a missing value, set "missing_marks")");
+      }
     }
   }
 }
@@ -104,7 +124,8 @@ void PreparedTable::encode_texts(const TableOptions& options, const DataContext&
         const std::string problem = message(table.location(series, row), ": training never saw ",
                                             in_quotes(column.texts[code]), " in ", in_quotes(column.name));
         if (is_target) fail<InputError>(problem, "; every class must be in the training split");
-        context.warn(problem + "; such values set none of its channels");
+        context.warn(message(problem, "; such values ",
+                             options.is_embedded(column.name) ? "get the label 0" : "set none of its channels"));
         warned = true;
       }
     }

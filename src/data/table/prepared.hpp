@@ -81,4 +81,7 @@ struct PreparedTable {
 /// Gives each row of a series the one value that a static column has in it.
 void spread_static_columns(DataTable& table, const TableOptions& options);
 
+/// Throws for a target that the option "transform" is not defined for.
+void require_transformable(const DataTable& table, const RowParts& parts, const TableOptions& options);
+
 }  // namespace gyre

@@ -1,6 +1,6 @@
 // The "csv" reader. A file becomes batches in these stages, of which `CsvReader::prepare` runs all but the last:
 //
-//     read_table      text to columns of numbers, sorted by series and time (table.cpp, series.cpp)
+//     read_table      text to columns of numbers, sorted by series and time (table.cpp, series.cpp, continued.cpp)
 //     find_calendars  the weekdays, hours and days of the month on which each series has rows (series.cpp)
 //     split_rows      each row to training, validation or test (split_rows.cpp)
 //     fit_column      scalers and categories, from the training rows alone
@@ -20,6 +20,7 @@
 #include "core/messages/suggest.hpp"
 #include "core/signature/details.hpp"
 #include "core/signature/float64_fields.hpp"
+#include "core/signature/series_details.hpp"
 #include "data/classes.hpp"
 #include "data/float64_reader.hpp"
 #include "data/readers.hpp"
@@ -28,6 +29,8 @@
 #include "data/storage/cache.hpp"
 #include "data/table/account.hpp"
 #include "data/table/cells.hpp"
+#include "data/table/continued.hpp"
+#include "data/table/future.hpp"
 #include "data/table/windows.hpp"
 
 namespace gyre {
@@ -73,7 +76,7 @@ std::string label_in(const std::string& path, const std::string& pattern) {
   return {};
 }
 
-class CsvReader final : public Float64Reader {
+class CsvReader final : public Float64Reader, public FutureReader {
  public:
   explicit CsvReader(const Options& options) : options_(options) {}
 
@@ -89,15 +92,16 @@ class CsvReader final : public Float64Reader {
                           (part == SplitFiles::test && !options_.fold.empty());
       if ((!is_cut && options_.patterns[part].empty()) || !SplitFiles::is_wanted(part, context)) continue;
       if (is_cut && !training)
-        training = prepare_cached(paths(SplitFiles::train, context), fit, true, allows_float64, context);
-      const auto data = is_cut ? training : prepare_cached(paths(part, context), fit, false, allows_float64, context);
+        training = prepare_cached({paths(SplitFiles::train, context)}, fit, true, allows_float64, context);
+      const auto [data, own] =
+          is_cut ? ScoredRows{training, part} : rows_to_score(paths(part, context), part, fit, allows_float64, context);
       const auto seed = part == SplitFiles::train ? std::optional(context.seed) : std::nullopt;
       const auto& split = SplitFiles::slot(dataset, part) =
-          table_windows(data, options_, is_cut ? part : 0, Purpose::evaluate, allows_float64, seed);
+          table_windows(data, options_, own, Purpose::evaluate, allows_float64, seed);
       if (split->examples() == 0) {
-        options_.options.fail({}, message("the ", SplitFiles::names[part], " split has ",
-                                          std::ranges::count(data->parts, is_cut ? part : 0), " rows",
-                                          why_no_examples(), R"(; change "split", "steps" or "gaps")"));
+        options_.options.fail(
+            {}, message("the ", SplitFiles::names[part], " split has ", std::ranges::count(data->parts, own), " rows",
+                        why_no_examples(), R"(; change "split", "steps" or "gaps")"));
       }
     }
     dataset.signature =
@@ -109,11 +113,13 @@ class CsvReader final : public Float64Reader {
                                     const DataContext& context) const override {
     std::optional<TableFit> fit = TableFit::read(*context.fitted);
     const bool allows_float64 = has_float64(*context.fitted);
-    const auto data =
-        std::make_shared<const PreparedTable>(prepare(tables_at(path), fit, false, purpose, allows_float64, context));
-    warn_of_short_runs(*data, options_, purpose, context.warn);
-    std::shared_ptr<const Split> split = table_windows(data, options_, 0, purpose, allows_float64);
-    if (split->examples() == 0) fail<InputError>(path, ": has ", data->table.rows(), " rows", why_no_examples());
+    const auto [data, own] = purpose == Purpose::evaluate
+                                 ? rows_to_score(tables_at(path), SplitFiles::test, fit, allows_float64, context)
+                                 : ScoredRows{std::make_shared<const PreparedTable>(prepare({tables_at(path)}, fit, false, purpose, allows_float64, context))};
+    if (purpose == Purpose::predict) warn_of_short_runs(*data, options_, purpose, context.warn);
+    std::shared_ptr<const Split> split = table_windows(data, options_, own, purpose, allows_float64);
+    if (split->examples() == 0)
+      fail<InputError>(path, ": has ", std::ranges::count(data->parts, own), " rows", why_no_examples());
     const PreparedTable::Run& last = data->runs.back();
     if (purpose == Purpose::predict && !options_.known.empty() && last.end - last.inputs_end < options_.horizon) {
       context.warn(message(path, ": to forecast past its end, add ", options_.horizon,
@@ -122,7 +128,71 @@ class CsvReader final : public Float64Reader {
     return split;
   }
 
+  std::shared_ptr<const TableSplit> read_future(const Names& paths, bool partial,
+                                                const DataContext& context) const override {
+    std::optional<TableFit> fit = TableFit::read(*context.fitted);
+    const bool allows_float64 = has_float64(*context.fitted);
+    std::vector<Names> stages;
+    for (const std::string& path : paths) stages.push_back(tables_at(path));
+    const auto data = std::make_shared<const PreparedTable>(prepare(stages, fit, false, Purpose::predict, allows_float64, context));
+    return chosen_windows(data, options_, allows_float64, last_windows(*data, options_, partial, context.warn));
+  }
+
  private:
+  /// A table, and the part of it whose rows are targets.
+  struct ScoredRows {
+    std::shared_ptr<const PreparedTable> data;
+    std::uint8_t part = 0;
+  };
+
+  /// The files of the splits before `part`, as far as they come before `files` themselves.
+  std::vector<Names> files_before(const Names& files, SplitFiles::Part part, const DataContext& context) const {
+    std::vector<Names> stages;
+    for (const SplitFiles::Part earlier : {SplitFiles::train, SplitFiles::valid}) {
+      if (earlier >= part || options_.patterns[earlier].empty()) continue;
+      Names found = paths(earlier, context);
+      std::error_code unreadable;
+      if (std::ranges::any_of(found, [&](const auto& path) { return fs::equivalent(path, files[0], unreadable); }))
+        break;
+      stages.push_back(std::move(found));
+    }
+    return stages;
+  }
+
+  /// For the files of a split that has its own, which may continue those before.
+  ScoredRows rows_to_score(const Names& files, SplitFiles::Part part, std::optional<TableFit>& fit, bool allows_float64,
+                           const DataContext& context) const {
+    Names warnings;
+    DataContext held = context;
+    held.warn = [&](const std::string& text) { warnings.push_back(text); };
+    const auto read_stages = [&](const std::vector<Names>& stages) {
+      warnings.clear();
+      return ScoredRows{prepare_cached(stages, fit, false, allows_float64, held), static_cast<std::uint8_t>(stages.size() > 1 ? 1 : 0)};
+    };
+    const auto read_continued = [&] {
+      std::vector<Names> stages = files_before(files, part, context);
+      stages.push_back(files);
+      return read_stages(stages);
+    };
+    ScoredRows rows = options_.continues.value_or(false) ? read_continued() : read_stages({files});
+    if (!options_.continues && options_.horizon > 0 &&
+        table_windows(rows.data, options_, 0, Purpose::evaluate, allows_float64)->examples() == 0) {
+      try {
+        rows = read_continued();
+      } catch (const InputError& error) {
+        fail<InputError>(files[0], ": has ", rows.data->table.rows(), " rows", why_no_examples(),
+                         ". Nor can it continue the training files: ", error.what());
+      }
+      // Times would show whether that is so.
+      if (rows.part > 0 && options_.time.empty()) {
+        warnings.push_back(message(files[0], ": its series are too short alone, so they are taken to go on where ",
+                                   R"(those of training end; if they do, set "continues" to true)"));
+      }
+    }
+    std::ranges::for_each(warnings, std::cref(context.warn));
+    return rows;
+  }
+
   void require_task() const {
     if (options_.targets.empty() && options_.label.empty())
       options_.options.fail("targets", R"(name the columns to predict, or a "label" to classify sequences)");
@@ -174,7 +244,7 @@ class CsvReader final : public Float64Reader {
     const Names modelled = modelled_columns(inputs);
     for (const std::string& name : options_.categories) {
       if (find_name(modelled, name) < 0)
-        options_.options.fail("categories",
+        options_.options.fail(options_.is_embedded(name) ? "embed" : "categories",
                               message(in_quotes(name), " is not an input or a target; ", suggestion(name, modelled)));
     }
     std::vector<DataTable::Column> columns;
@@ -225,9 +295,10 @@ class CsvReader final : public Float64Reader {
     if (column.is_text) {
       for (const double code : std::set<double>(values.begin(), values.end()))
         fit.values.push_back(column.texts[static_cast<std::size_t>(code)]);
-      if (fit.values.size() > max_categories)
-        options_.options.fail("categories",
-                              message(in_quotes(column.name), " has more than ", max_categories, " different values"));
+      if (fit.values.size() > max_categories && !options_.is_embedded(column.name)) {
+        options_.options.fail("categories", message(in_quotes(column.name), " has more than ", max_categories,
+                                                    R"( different values; as an input, name it in "embed")"));
+      }
       sort_classes(fit.values);
       return fit;
     }
@@ -235,26 +306,36 @@ class CsvReader final : public Float64Reader {
     const auto is_probability = [](double value) {
       return static_cast<float>(value) >= 0 && static_cast<float>(value) <= 1;
     };
-    const bool as_it_is = find_name(options_.targets, column.name) >= 0 &&
-                          !context.takes_labels("target").has_value() && std::ranges::all_of(values, is_probability);
+    const bool is_target = find_name(options_.targets, column.name) >= 0;
+    const TransformDetails transform{is_target ? options_.transform : ""};
+    const bool as_it_is = is_target && transform.empty() && !context.takes_labels("target").has_value() &&
+                          std::ranges::all_of(values, is_probability);
     Field field{.name = column.name};
+    for (double& value : values) value = transform.apply(value);
     fit_scaler(field, values, as_it_is ? "none" : options_.scale, allows_float64, context);
     const bool exact = allows_float64 && needs_float64(field);
     for (const double value : values) fit.mean += exact ? value : static_cast<float>(value);
-    fit.mean /= static_cast<double>(values.size());
+    fit.mean = transform.invert(fit.mean / static_cast<double>(values.size()));
     if (field.offset.empty()) return fit;
     fit.offset = field.offset[0];
     fit.scale = field.scale[0];
     return fit;
   }
 
-  std::shared_ptr<const PreparedTable> prepare_cached(const Names& files, std::optional<TableFit>& fit, bool splits,
+  static Names files_of(const std::vector<Names>& stages) {
+    Names files;
+    for (const Names& stage : stages) files.insert(files.end(), stage.begin(), stage.end());
+    return files;
+  }
+
+  std::shared_ptr<const PreparedTable> prepare_cached(const std::vector<Names>& stages, std::optional<TableFit>& fit, bool splits,
                                                       bool allows_float64, const DataContext& context) const {
-    CacheKey key(options_.options, {"steps", "stride", "batch_size", "shuffle"}, files);
+    CacheKey key(options_.options, {"steps", "stride", "batch_size", "shuffle", "min_steps", "season"}, files_of(stages));
+    for (const Names& stage : stages) key.settings["stages"].push_back(stage.size());
     key.settings["reading"] = std::vector<Json>{options_.steps == 0, fit.has_value(), splits, allows_float64};
     key.other_inputs = hash_of([&](Archive& archive) { archive(fit); });
     auto data = std::make_shared<const PreparedTable>(cached(key, context, [&](const DataContext& given) {
-      return prepare(files, fit, splits, Purpose::evaluate, allows_float64, given);
+      return prepare(stages, fit, splits, Purpose::evaluate, allows_float64, given);
     }));
     fit = data->fit;
     warn_of_short_runs(*data, options_, Purpose::evaluate, context.warn);
@@ -262,22 +343,28 @@ class CsvReader final : public Float64Reader {
   }
 
   /// Fits, if `fit` is empty. A cache holds the result, so it may depend on no option that `prepare_cached` leaves out.
-  PreparedTable prepare(Names files, std::optional<TableFit>& fit, bool splits, Purpose purpose, bool allows_float64,
+  /// The files of each stage continue the series of those before; where there are several, the last one's rows are part 1.
+  PreparedTable prepare(const std::vector<Names>& stages, std::optional<TableFit>& fit, bool splits, Purpose purpose, bool allows_float64,
                         const DataContext& context) const {
+    std::vector<std::size_t> stage_of_file;
+    for (std::size_t stage = 0; stage < stages.size(); ++stage) stage_of_file.insert(stage_of_file.end(), stages[stage].size(), stage);
     Names inputs;
     const auto choose = [&](const Names& header) {
       inputs = fit ? fit->inputs : chosen_inputs(header);
       return columns_to_read(inputs, splits, purpose, fit ? &*fit : nullptr, context);
     };
     const bool may_be_months = !fit || fit->time_is_date || fit->calendars.rules.empty();
-    DataTable table = read_table(std::move(files), options_,
+    DataTable table = read_table(files_of(stages), options_,
                                  {fit ? fit->notation : TableNotation(), may_be_months, choose, context.warn});
     if (!options_.calendar.empty() && !table.has_dates())
       options_.options.fail("calendar",
                             R"(needs dates, but the times are numbers; set "time_format" if they are Unix times)");
     if (options_.label_in_path()) add_labels_of_paths(table, purpose);
+    RowParts parts = stages.size() > 1 ? join_continued_series(table, stage_of_file, options_, context.warn)
+                                       : RowParts(table.lines.size());
     spread_static_columns(table, options_);
-    RowParts parts = splits ? split_rows(table, options_) : RowParts(table.lines.size());
+    if (splits) parts = split_rows(table, options_);
+    require_transformable(table, parts, options_);
     if (!fit) {
       find_calendars(table, table.step, {});
       fit = TableFit{

@@ -10,7 +10,7 @@
 namespace gyre {
 namespace {
 
-bool is_share(const Json& cut) { return cut.is_number() && cut.as_number() < 1; }
+bool is_share(const Json& cut) { return cut.is_number() && cut.as_number() > 0 && cut.as_number() < 1; }
 
 /// The folds of a backtest share out the test split; or else as many rows as validation has, or the last fifth. Each is
 /// at least a horizon long, and has a validation split of the usual length before it.
@@ -53,7 +53,8 @@ std::uint8_t part_at(const std::array<T, 3>& limits, T position) {
 std::int64_t locate(const DataTable& table, const TableOptions& options, std::size_t cut, std::span<const double> times,
                     std::int64_t count) {
   const Json& value = options.cuts[cut];
-  if (!value.is_string()) return std::min(value.as_integer(), count);
+  if (!value.is_string())
+    return std::clamp<std::int64_t>(value.as_integer() + (value.as_integer() < 0 ? count : 0), 0, count);
   const std::string& text = value.as_string();
   std::optional<Time> time = parse_time(text, table.has_dates() ? "auto" : "number");
   const auto is_unclear = [&] {

@@ -265,7 +265,7 @@ const DataTable::Column& DataTable::column(const std::string& name) const {
 }
 
 std::string DataTable::location(const Series& of, std::int64_t row) const {
-  return message(paths[of.file], ':', lines[row]);
+  return message(paths[files.empty() ? of.file : files[row]], ':', lines[row]);
 }
 
 std::string DataTable::time_text(const Series& of, std::int64_t row, std::int64_t ahead) const {
@@ -281,6 +281,7 @@ void DataTable::select_rows(const LargeVector<std::uint32_t>& kept) {
   for (Column& each : columns) select(each.values);
   if (!times.empty()) select(times);
   if (!offsets.empty()) select(offsets);
+  if (!files.empty()) select(files);
   select(lines);
 }
 

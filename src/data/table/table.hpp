@@ -63,6 +63,8 @@ struct DataTable {
   /// In minutes east of UTC. Empty unless the times have zones.
   LargeVector<std::int16_t> offsets;
   LargeVector<std::uint32_t> lines;
+  /// For each row, a position in `paths`. Empty unless series go on from one file to another.
+  LargeVector<std::uint32_t> files;
   /// For each file, if there are times.
   std::vector<TimeStyle> styles;
   /// The usual time between two rows of these files.

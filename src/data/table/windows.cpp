@@ -22,10 +22,12 @@
 #include "core/messages/message.hpp"
 #include "core/signature/details.hpp"
 #include "core/signature/float64_fields.hpp"
+#include "core/signature/series_details.hpp"
 #include "data/row_source.hpp"
 #include "data/table/account.hpp"
 #include "data/table/cells.hpp"
 #include "data/table_split.hpp"
+#include "io/tokens.hpp"
 
 namespace gyre {
 namespace {
@@ -36,17 +38,23 @@ bool has_target_per_step(const TableOptions& options) {
   return options.carry_state || (options.label.empty() && options.horizon == 0 && !options.last_row_only);
 }
 
-bool is_ragged(const TableOptions& options) { return options.steps == 0 || has_target_per_step(options); }
+bool is_ragged(const TableOptions& options) {
+  return options.steps == 0 || options.min_steps || has_target_per_step(options);
+}
 
 std::vector<std::string> target_names(const TableOptions& options) {
   return options.label.empty() ? options.targets : std::vector{options.label};
 }
 
-/// Each input column, with the rows by which it is read ahead.
-std::vector<std::pair<std::string, std::int64_t>> input_sources(const TableOptions& options, const TableDetails& fit) {
+/// Each input column that is `embedded`, or each that is not, with the rows by which it is read ahead.
+std::vector<std::pair<std::string, std::int64_t>> input_sources(const TableOptions& options, const TableDetails& fit,
+                                                                bool embedded = false) {
   std::vector<std::pair<std::string, std::int64_t>> sources;
   for (const std::vector<std::string>* names : {&fit.inputs, &options.known, &options.statics}) {
-    for (const std::string& name : *names) sources.emplace_back(name, names == &options.known ? options.horizon : 0);
+    for (const std::string& name : *names) {
+      if (options.is_embedded(name) == embedded)
+        sources.emplace_back(name, names == &options.known ? options.horizon : 0);
+    }
   }
   return sources;
 }
@@ -76,6 +84,13 @@ class TableWindows final : public TableSplit, public RowSource {
     }
     if (streams_ && seed_) cut_into_streams();
     for (const Span& span : spans_) longest_ = std::max(longest_, span.length);
+    if (options_.horizon > 0 && !signature_.targets[0].is_label()) history_.emplace(data_, options_, part);
+  }
+
+  void keep_only(const std::vector<TableWindow>& windows) {
+    spans_.clear();
+    count_ = 0;
+    for (const Window& window : windows) add_span(window, 1, window.begin + window.length, 1);
   }
 
   std::int64_t examples() const override { return count_; }
@@ -110,6 +125,8 @@ class TableWindows final : public TableSplit, public RowSource {
     const std::int64_t steps = most_steps(wanted.trimmed ? windows : all);
     Batch result{
         {"input", is_float64(signature_, "input") ? inputs<double>(windows, steps) : inputs<float>(windows, steps)}};
+    for (const auto& [name, ahead] : input_sources(options_, data_->fit, /*embedded=*/true))
+      result[name] = labels(windows, steps, name, ahead);
     if (is_ragged(options_)) {
       std::vector<std::int32_t> lengths;
       for (const Window& window : windows) lengths.push_back(static_cast<std::int32_t>(window.length));
@@ -123,6 +140,16 @@ class TableWindows final : public TableSplit, public RowSource {
     if (options_.horizon == 0) return {};
     const std::vector<Window> windows = windows_of(0, index);
     return targets(windows, most_steps(windows), true);
+  }
+
+  const SeriesHistory* history() const override { return history_ ? &*history_ : nullptr; }
+  std::vector<TableWindow> windows_in(std::int64_t index) const override { return windows_of(0, index); }
+
+  TableWindow window_at(std::int64_t example) const override {
+    const Span& span = *std::prev(std::ranges::upper_bound(spans_, example, {}, &Span::first));
+    const std::int64_t whole = span.begin + (example - span.first) * span.stride;
+    const std::int64_t begin = std::max(whole, span.run->begin);
+    return {span.run, begin, std::min(whole + span.length, span.end) - begin};
   }
 
   std::string summary() const override { return summary_of(*data_, options_); }
@@ -140,27 +167,17 @@ class TableWindows final : public TableSplit, public RowSource {
     const DataTable::Series& series = table.series[window.run->series];
     const std::int64_t row = window.begin + (has_target_per_step(options_) ? step : window.length - 1) +
                              (options_.horizon > 0 ? 1 + ahead : 0);
-    const std::int64_t last = window.run->end - 1;
     std::vector<std::string> values = series.keys;
     if (names_file()) values.push_back(series.name);
-    if (!names_time()) return values;
-    if (table.times.empty()) {
-      values.push_back(
-          std::to_string(data_->position(series, std::min(row, last)) + std::max<std::int64_t>(row - last, 0)));
-    } else {
-      values.push_back(table.time_text(series, std::min(row, last), std::max<std::int64_t>(row - last, 0)));
-    }
+    if (names_time()) values.push_back(row_time(*data_, *window.run, row));
     return values;
   }
 
  private:
-  struct Window {
-    const PreparedTable::Run* run = nullptr;
-    std::int64_t begin = 0;
-    std::int64_t length = 0;
-  };
+  using Window = TableWindow;
 
-  /// Evenly spaced windows, none of which goes past `end`. `first` counts the examples before them.
+  /// Evenly spaced windows, which are cut off at their run's beginning and at `end`. `first` counts the examples before
+  /// them.
   struct Span : Window {
     std::int64_t stride = 1;
     std::int64_t end = 0;
@@ -194,7 +211,8 @@ class TableWindows final : public TableSplit, public RowSource {
     const std::int64_t default_stride = slides ? 1 : steps;
     // The option is for training alone, so that evaluation leaves out no target.
     const std::int64_t stride = seed_ ? options_.stride.value_or(default_stride) : default_stride;
-    const std::int64_t begin = slides ? std::max(run.begin, from - steps + (horizon > 0 ? 0 : 1)) : from;
+    const std::int64_t earliest = run.begin - (steps - options_.least_steps());
+    const std::int64_t begin = slides ? std::max(earliest, from - steps + (horizon > 0 ? 0 : 1)) : from;
     const std::int64_t spare = end - begin - steps;
     if (has_target_per_step(options_)) {
       // The last window may be short, but not empty.
@@ -215,12 +233,6 @@ class TableWindows final : public TableSplit, public RowSource {
     for (const Span& span : std::exchange(spans_, {}))
       add_span({span.run, span.begin, std::min(length, span.length)}, length, span.end,
                (span.length + length - 1) / length);
-  }
-
-  Window window_at(std::int64_t example) const {
-    const Span& span = *std::prev(std::ranges::upper_bound(spans_, example, {}, &Span::first));
-    const std::int64_t begin = span.begin + (example - span.first) * span.stride;
-    return {span.run, begin, std::min(span.length, span.end - begin)};
   }
 
   std::vector<Window> windows_of(std::int64_t epoch, std::int64_t index) const {
@@ -281,6 +293,20 @@ class TableWindows final : public TableSplit, public RowSource {
     return result;
   }
 
+  /// An embedded column as `[steps, batch]`, or `[batch]` if it is static.
+  Tensor labels(const std::vector<Window>& windows, std::int64_t steps, const std::string& name, std::int64_t ahead) const {
+    const bool per_step = signature_.find(name)->per_step();
+    const std::int64_t rows = std::ssize(windows);
+    Tensor result = Tensor::zeros(int32, per_step ? Sizes{steps, rows} : Sizes{rows});
+    const std::span<std::int32_t> out = result.mutable_values<std::int32_t>();
+    const LargeVector<double>& values = data_->filled(name);
+    for (std::int64_t b = 0; b < rows; ++b) {
+      for (std::int64_t step = 0; step < std::min(windows[b].length, per_step ? windows[b].length : 1); ++step)
+        out[step * rows + b] = 1 + static_cast<std::int32_t>(values[windows[b].begin + step + ahead]);
+    }
+    return result;
+  }
+
   /// For each row, the last value of a target that was present by then, or else the training mean.
   const LargeVector<double>& last_known(const std::string& name) const {
     const DataTable::Column& column = data_->table.column(name);
@@ -336,6 +362,7 @@ class TableWindows final : public TableSplit, public RowSource {
   bool streams_;
   /// Only the training split has one.
   std::optional<std::uint64_t> seed_;
+  std::optional<SeriesHistory> history_;
   LargeVector<Span> spans_;
   std::int64_t count_ = 0;
   std::int64_t longest_ = 0;
@@ -353,8 +380,10 @@ void add_channel(Field& field, const std::string& name, double offset = 0, doubl
 
 Signature table_signature(const TableOptions& options, const TableFit& fit, bool allows_float64) {
   Field input{.name = "input", .ragged = is_ragged(options)};
+  TransformDetails transform{options.transform};
   for (const auto& [name, ahead] : input_sources(options, fit)) {
     const ColumnFit& column = fit.column(name);
+    if (find_name(options.targets, name) >= 0) transform.channels.push_back(std::ssize(input.columns));
     const std::string title = ahead > 0 ? message(name, '+', ahead) : name;
     if (column.values.empty()) add_channel(input, title, column.offset, column.scale);
     for (const std::string& value : column.values) add_channel(input, message(title, '=', value));
@@ -362,6 +391,7 @@ Signature table_signature(const TableOptions& options, const TableFit& fit, bool
   for (const std::string& cycle : options.calendar) {
     for (const char* wave : {"_sin", "_cos"}) add_channel(input, cycle + wave);
   }
+  if (input.columns.empty()) options.options.fail("embed", "at least one input must be left that is not embedded");
   const bool per_step = has_target_per_step(options);
   const std::vector<std::string> names = target_names(options);
   if (options.horizon * std::ssize(names) > max_forecast_numbers) {
@@ -379,12 +409,22 @@ Signature table_signature(const TableOptions& options, const TableFit& fit, bool
     if (options.scale == "none") field->offset = field->scale = {};
   }
   Signature signature{.inputs = {input}, .targets = {target}, .carry_state = options.carry_state};
+  for (const auto& [name, ahead] : input_sources(options, fit, /*embedded=*/true)) {
+    const bool is_static = find_name(options.statics, name) >= 0;
+    Field& field = signature.inputs.emplace_back(Field{.name = name,
+                                                       .steps = is_static ? "" : "steps",
+                                                       .ragged = input.ragged && !is_static,
+                                                       .labels = {std::string(unknown_token)}});
+    std::ranges::copy(fit.column(name).values, std::back_inserter(field.labels));
+  }
   fit.write(signature);
   fit.calendars.write(signature);
   ForecastDetails{.horizon = options.horizon,
                   .targets = options.label_in_path() ? std::vector<std::string>{"label"} : names}
       .write(signature);
   if (options.steps > 0 && !options.carry_state) LengthDetails{.window = options.steps}.write(signature);
+  transform.write(signature);
+  SeasonDetails{season_of(options, fit)}.write(signature);
   for (const Field* field : {&input, &target}) {
     if (allows_float64 && needs_float64(*field)) set_float64(signature, field->name);
   }
@@ -395,6 +435,14 @@ std::shared_ptr<const Split> table_windows(std::shared_ptr<const PreparedTable> 
                                            std::uint8_t part, Reader::Purpose purpose, bool allows_float64,
                                            std::optional<std::uint64_t> seed) {
   return std::make_shared<TableWindows>(std::move(data), options, part, purpose, allows_float64, seed);
+}
+
+std::shared_ptr<const TableSplit> chosen_windows(std::shared_ptr<const PreparedTable> data, const TableOptions& options,
+                                                 bool allows_float64, const std::vector<TableWindow>& windows) {
+  auto split = std::make_shared<TableWindows>(std::move(data), options, 0, Reader::Purpose::predict, allows_float64,
+                                              std::nullopt);
+  split->keep_only(windows);
+  return split;
 }
 
 }  // namespace gyre

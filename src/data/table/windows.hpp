@@ -2,7 +2,8 @@
 
 #include <memory>
 
-#include "data/table/prepared.hpp"
+#include "data/table/seasons.hpp"
+#include "data/table_split.hpp"
 
 namespace gyre {
 
@@ -14,5 +15,9 @@ Signature table_signature(const TableOptions& options, const TableFit& fit, bool
 std::shared_ptr<const Split> table_windows(std::shared_ptr<const PreparedTable> data, const TableOptions& options,
                                            std::uint8_t part, Reader::Purpose purpose, bool allows_float64,
                                            std::optional<std::uint64_t> seed = {});
+
+/// These windows alone, to predict from.
+std::shared_ptr<const TableSplit> chosen_windows(std::shared_ptr<const PreparedTable> data, const TableOptions& options,
+                                                 bool allows_float64, const std::vector<TableWindow>& windows);
 
 }  // namespace gyre

@@ -6,6 +6,7 @@
 #include "core/messages/suggest.hpp"
 #include "core/options/plugin_types.hpp"
 #include "core/signature/details.hpp"
+#include "core/signature/series_details.hpp"
 
 namespace gyre {
 namespace {
@@ -69,6 +70,7 @@ void LayerList::read_layers(const Json& list) {
 }
 
 void LayerList::read_loss(const Json& loss) {
+  if (!TransformDetails::read(model_.signature).empty()) refuse(R"(the format has nothing for the data's "transform")");
   const std::string type = qualified_type(loss);
   const std::vector<std::string> plain{"mse", "mae", "huber", "error_to_signal"};
   if (type == "cross_entropy" || type == "binary_cross_entropy") {

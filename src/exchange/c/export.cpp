@@ -11,6 +11,7 @@
 #include "exchange/c/text.hpp"
 #include "exchange/companion_file.hpp"
 #include "io/files.hpp"
+#include "model/prediction_form.hpp"
 
 namespace gyre {
 namespace {
@@ -167,8 +168,19 @@ class Files {
       text += describe("OUTPUT", i, model_.outputs.size(), output.name, output.per_step, function.output_shapes[i],
                        model_.signature.find(output.target));
       text += describe_threshold(i);
+      text += describe_levels(i);
     }
     return text;
+  }
+
+  std::string describe_levels(std::size_t output) const {
+    std::vector<std::string> levels;
+    for (const double level : PredictionForm(model_.config, output).block_levels())
+      levels.push_back(Json(level).dump());
+    if (levels.empty()) return {};
+    const std::string name = model_.outputs.size() == 1 ? "OUTPUT_QUANTILE" : message("OUTPUT", output, "_QUANTILE");
+    return message("/* The output has all its columns for the first of these quantiles, then for the next. */\n",
+                   define(name + "_COUNT", levels.size()), define(name + "S", braced(levels, " \\\n    ")), '\n');
   }
 
   std::string sound_declarations() const {

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "core/messages/message.hpp"
+#include "core/signature/series_details.hpp"
 #include "exchange/c/text.hpp"
 #include "model/compile_model.hpp"
 
@@ -20,12 +21,14 @@ constexpr float tolerance = 1e-4F;
 constexpr float not_compared = 3e38F;
 
 /// Values like the training data's.
-std::vector<float> draw(const Field& field, const Sizes& shape, std::minstd_rand& random) {
+std::vector<float> draw(const Signature& signature, const Field& field, const Sizes& shape, std::minstd_rand& random) {
+  const TransformDetails transform = TransformDetails::read(signature);
   std::vector<float> values(Value{.shape = shape}.size());
   for (std::size_t i = 0; i < values.size(); ++i) {
     double value = static_cast<double>(random() % 129) / 64 - 1;
     if (!field.scale.empty()) value *= field.scale[i % field.scale.size()];
     if (!field.offset.empty()) value += field.offset[i % field.offset.size()];
+    if (transform.covers(static_cast<std::int64_t>(i) % field.width())) value = transform.invert(value);
     values[i] = static_cast<float>(field.is_label() ? static_cast<double>(random() % field.labels.size()) : value);
   }
   return values;
@@ -69,7 +72,8 @@ std::string write_self_test(const SavedModel& model, const FunctionBody& functio
     for (std::size_t i = 0; i < history.size(); ++i) {
       const Field& field = model.signature.inputs[i];
       const bool is_new = call == 0 || field.per_step();
-      const std::vector<float> values = is_new ? draw(field, function.input_shapes[i], random) : history[i];
+      const std::vector<float> values =
+          is_new ? draw(model.signature, field, function.input_shapes[i], random) : history[i];
       if (is_new) history[i].insert(history[i].end(), values.begin(), values.end());
       inputs.insert(inputs.end(), values.begin(), values.end());
     }

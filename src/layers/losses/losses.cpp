@@ -7,6 +7,7 @@
 #include "core/graph/node.hpp"
 #include "core/messages/message.hpp"
 #include "gyre/core/signature.hpp"
+#include "layers/losses/quantiles.hpp"
 #include "layers/losses/sampled_softmax.hpp"
 
 namespace gyre {
@@ -145,18 +146,14 @@ Expr ErrorToSignal::weights(const Expr& /*output*/, const Expr& target) const {
   return square(emphasised(target)) + 1e-10;
 }
 
-Quantile::Quantile(const Options& options)
-    : quantiles_(options.get("quantiles", std::vector<double>{0.1, 0.5, 0.9}, "The quantiles that are predicted.",
-                             {.low = 0, .high = 1, .excludes_low = true, .excludes_high = true})) {
-  if (quantiles_.empty()) options.fail("quantiles", "name at least one");
-}
+Quantile::Quantile(const Options& options) : quantiles_(read_quantiles(options, "The quantiles that are predicted.")) {}
 
 std::int64_t Quantile::output_size(std::int64_t size, bool /*labels*/) const { return size * std::ssize(quantiles_); }
 
+Expr Quantile::predict(const Expr& output, bool /*labels*/) const { return uncrossed(output, quantiles_); }
+
 Expr Quantile::point_prediction(const Expr& prediction) const {
-  const auto median =
-      std::ranges::min_element(quantiles_, {}, [](double quantile) { return std::abs(quantile - 0.5); });
-  return split(prediction, static_cast<int>(quantiles_.size()))[static_cast<std::size_t>(median - quantiles_.begin())];
+  return split(prediction, static_cast<int>(quantiles_.size()))[nearest_to_median(quantiles_)];
 }
 
 Expr Quantile::compute(const Expr& output, const Expr& target) const {

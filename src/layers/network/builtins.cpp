@@ -4,6 +4,7 @@
 #include "gyre/layers/zoo.hpp"
 #include "layers/common.hpp"
 #include "layers/decoder.hpp"
+#include "layers/losses/likelihoods.hpp"
 #include "layers/multiply.hpp"
 #include "layers/network/layer_graph.hpp"
 #include "layers/penalty.hpp"
@@ -63,6 +64,7 @@ void add_layers(const BuiltinTypes& registry) {
   registry.add<Multiply>("multiply", "Multiplies inputs of one width. A vector is repeated at each step.");
   registry.add<Skip>("skip", "Adds channels of the model's input, or of a second one that it names.");
   registry.add<Segments>("segments", "Joins each run of steps into one wider step.");
+  registry.add<LastSteps>("last_steps", "Joins the last steps of each sequence into one vector.");
   registry.add<WindowNorm>("window_norm", "Runs its layers on windows without their level, and adds it to the output.");
   registry.add<EachColumn>("each_column", "Runs its layers on each column apart, with the same weights.");
   registry.add<NumberedGroup>("chain", "Layers that are numbered from 0 unless named, as in PyTorch's Sequential.");
@@ -87,6 +89,9 @@ void add_losses(const BuiltinTypes& registry) {
   registry.add<ErrorToSignal>("error_to_signal", "The energy of the error over that of the target, for sound.");
   registry.add<Quantile>("quantile", "The pinball loss. Predicts all columns for one quantile, then for the next.");
   registry.add<Gaussian>("gaussian", "A normal likelihood. Predicts the means, then the standard deviations.");
+  registry.add<StudentT>("student_t", "A likelihood with heavy tails. Predicts quantiles, as the quantile loss does.");
+  registry.add<NegativeBinomial>("negative_binomial",
+                                 "A likelihood of counts. Predicts the means, then the standard deviations.");
 }
 
 class BuiltinInitializer final : public InitializerType {

@@ -6,6 +6,7 @@
 #include "layers/network/file_layer.hpp"
 #include "layers/network/layer_graph.hpp"
 #include "layers/penalty.hpp"
+#include "layers/windows.hpp"
 
 namespace gyre {
 namespace {
@@ -25,7 +26,7 @@ void point_at(Class*& pointer, Layer& layer) {
 LayerTraits::LayerTraits(Layer& layer)
     : has_table(is_one_of<Embedding>(layer)),
       may_recur(is_one_of<RecurrentLayer, LayerGroup, Decoder>(layer)),
-      decides_width(is_one_of<Dense, LayerGroup, Concatenate, Decoder, FileLayer>(layer)),
+      decides_width(is_one_of<Dense, LayerGroup, Concatenate, Decoder, FileLayer, LastSteps>(layer)),
       keeps_columns(is_one_of<Activation, ActivityPenalty, Dropout, BatchNorm, LayerNorm, zoo::RMSNorm>(layer)),
       adds_model_input(is_one_of<Skip>(layer)) {
   point_at(dense, layer);

@@ -5,9 +5,20 @@
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
 #include "core/options/plugin_types.hpp"
+#include "core/signature/series_details.hpp"
+#include "gyre/layers/losses.hpp"
 #include "io/tokens.hpp"
+#include "layers/losses/likelihoods.hpp"
 
 namespace gyre {
+namespace {
+
+template <class... Losses>
+bool is_a(const Loss& loss) {
+  return ((dynamic_cast<const Losses*>(&loss) != nullptr) || ...);
+}
+
+}  // namespace
 
 LossEntry::LossEntry(const Options& of, const std::string& type, const Registry& registry)
     : options(of),
@@ -15,7 +26,26 @@ LossEntry::LossEntry(const Options& of, const std::string& type, const Registry&
       output(of.optional<std::string>("output", "The layer that it judges; by default, the last.")),
       target(of.optional<std::string>("target",
                                       "The data's target; by default the only one, or the one named as the layer.")),
-      weight(of.get("weight", 1.0, "Its factor in the sum of the losses.", at_least(0))) {}
+      weight(of.get("weight", 1.0, "Its factor in the sum of the losses.", at_least(0))) {
+  if (is_a<MeanSquaredError, MeanAbsoluteError, Huber, Quantile>(*loss)) {
+    const Json power = of.get("scale_free", Json(false),
+                        "For a forecast: true divides each error by the mean change over a season in its window, as mase "
+                        "does. A number from 0 to 1 divides by that power of it.");
+    if (!power.is_bool() && !(power.is_number() && power.as_number() >= 0 && power.as_number() <= 1))
+      of.fail("scale_free", "expected true, false, or a number from 0 to 1");
+    scale_free = power.is_bool() ? (power.as_bool() ? 1 : 0) : power.as_number();
+  }
+  if (is_a<Quantile, StudentT>(*loss)) {
+    calibrates = of.get("calibrate", false,
+                        "When training ends, widens or narrows each quantile's distance from the median until it holds "
+                        "its share of the validation targets.");
+    if (calibrates && std::ranges::count(levels(), 0.5) == 0)
+      of.fail("calibrate", R"(needs 0.5 among the "quantiles")");
+    if (calibrates && levels().size() == 1) of.fail("calibrate", R"(needs more "quantiles" than the median)");
+  }
+}
+
+std::vector<double> LossEntry::levels() const { return options.filled().at("quantiles").as<std::vector<double>>(); }
 
 TypeFamily loss_family(const Registry& registry) {
   TypeFamily family = registry.family<Loss>();
@@ -50,7 +80,7 @@ const Field& target_of(const LossEntry& entry, const std::string& layer, const S
                                             : "is required, as the data has several; " + suggestion("", names));
 }
 
-void check_target(const LossEntry& entry, const Field& target) {
+void check_target(const LossEntry& entry, const Field& target, const Signature& signature) {
   const std::string name = in_quotes(target.name);
   const bool transcripts = target.is_label() && target.labels[0] == blank_token && target.steps != "steps";
   if (transcripts != (qualified_type(entry.options) == "ctc")) {
@@ -64,6 +94,12 @@ void check_target(const LossEntry& entry, const Field& target) {
   if (entry.loss->targets() == Loss::Targets::numbers && target.is_label()) {
     entry.options.fail({},
                        message(entry.options.type(), " needs numbers, but ", name, " holds labels; use cross_entropy"));
+  }
+  if (!TransformDetails::read(signature).empty() &&
+      (is_a<Gaussian>(*entry.loss) || !entry.loss->takes_scaled_targets())) {
+    entry.options.fail({},
+                       message(entry.options.type(), R"( does not go with the data's "transform"; leave that out, )",
+                               "or use mae, quantile or student_t"));
   }
   const bool scaled = std::ranges::any_of(target.offset, [](double offset) { return offset != 0; }) ||
                       std::ranges::any_of(target.scale, [](double scale) { return scale != 1; });

@@ -14,11 +14,17 @@ namespace gyre {
 struct LossEntry {
   LossEntry(const Options& of, const std::string& type, const Registry& registry);
 
+  /// The "quantiles" of a loss that has them.
+  std::vector<double> levels() const;
+
   Options options;
   std::unique_ptr<Loss> loss;
   std::optional<std::string> output;
   std::optional<std::string> target;
   double weight;
+  /// The power of a window's seasonal change by which its errors are divided.
+  double scale_free = 0;
+  bool calibrates = false;
 };
 
 /// The registry's losses, each with the options of an entry.
@@ -36,6 +42,6 @@ void refuse_probabilities(const LossEntry& entry, const Options& layer);
 const Field& target_of(const LossEntry& entry, const std::string& layer, const Signature& signature);
 
 /// Throws unless the loss suits the target.
-void check_target(const LossEntry& entry, const Field& target);
+void check_target(const LossEntry& entry, const Field& target, const Signature& signature);
 
 }  // namespace gyre

@@ -10,9 +10,11 @@
 #include "core/options/plugin_types.hpp"
 #include "layers/common.hpp"
 #include "layers/decoder.hpp"
+#include "layers/losses/likelihoods.hpp"
 #include "layers/network/causality.hpp"
 #include "layers/network/layer_graph.hpp"
 #include "layers/network/loss_entry.hpp"
+#include "layers/network/number_head.hpp"
 #include "layers/windows.hpp"
 
 namespace gyre {
@@ -23,11 +25,6 @@ std::string describe_layer(const Options& layer) {
   const std::string location = layer.place();
   const std::string name = layer.given("name") ? " " + layer.filled().at("name").dump() : "";
   return message("the ", layer.type(), name, " at ", location.substr(location.rfind(' ') + 1));
-}
-
-/// Applies the field's scaler. Numbers that are held as float64 are narrowed only once they are centred.
-Expr network_units(const Field& field, const Expr& raw) {
-  return cast(field.scaled(field.shape.empty() ? expand_dims(raw, -1) : raw), float32);
 }
 
 void check_output(const Head& head, const Field& target, std::int64_t width) {
@@ -43,6 +40,19 @@ void check_output(const Head& head, const Field& target, std::int64_t width) {
     fail("the output has width ", head.output.dim(), ", but ", in_quotes(target.name), " calls for ", width,
          "; end the model with a dense layer that has no size");
   }
+}
+
+Head make_head_with(const Loss& loss, const NeuralVariable& output, const Field& field, const Expr& raw_target,
+                    const HeadOptions& options) {
+  Head head{.target = field.name, .output = output, .per_step = is_sequence(output)};
+  check_output(head, field, loss.output_size(field.width(), field.is_label()));
+  if (field.is_label()) {
+    head.prediction = head.point_prediction = loss.predict(output.test(), /*labels=*/true);
+    head.loss = loss(output, raw_target);
+  } else {
+    compare_numbers(head, loss, field, raw_target, options);
+  }
+  return head;
 }
 
 /// The layers and losses of a config, made anew and checked against each other.
@@ -96,7 +106,7 @@ class Assembly {
     for (const std::string& name : outputs_) outputs.push_back(values.at(name));
     judge_causality(network, signature, outputs, settings.carry_state);
     if (settings.carry_state) outputs = with_training_state(signature, outputs, network.penalties);
-    for (std::size_t i = 0; i < losses_.size(); ++i) add_head(network, i, outputs[i], *targets[i]);
+    for (std::size_t i = 0; i < losses_.size(); ++i) add_head(network, signature, values, i, outputs[i], *targets[i]);
 
     if (!settings.dry_run) {
       initializers_.require_used();
@@ -117,7 +127,7 @@ class Assembly {
     std::vector<const Field*> targets;
     for (std::size_t i = 0; i < losses_.size(); ++i) {
       const Field& target = *targets.emplace_back(&target_of(losses_[i], outputs_[i], signature));
-      check_target(losses_[i], target);
+      check_target(losses_[i], target, signature);
       balance_classes(losses_[i], target, signature);
       for (const Options& layer : wiring_.from_columns_to(outputs_[i])) check_forecast_columns(layer, signature);
       on_behalf_of(losses_[i].options, [&] {
@@ -174,31 +184,60 @@ class Assembly {
     Provenance provenance;
     for (const Field& field : signature.inputs) {
       Expr value = placeholder_named(network.inputs, field.name);
+      const Expr lengths = field.ragged ? placeholder_named(network.inputs, field.lengths_name()) : Expr();
       if (field.is_label()) {
         provenance.labels.emplace(value, &field);
       } else {
-        value = network_units(field, value);
+        value = network_input(signature, field, value, lengths);
       }
-      const Expr lengths = field.ragged ? placeholder_named(network.inputs, field.lengths_name()) : Expr();
       inputs.emplace(field.name, NeuralVariable(value, value, lengths));
     }
     return wiring_.run(inputs, provenance);
   }
 
+  /// Null unless loss `index` is a likelihood, and judges a `window_norm`.
+  const WindowNorm::Parts* window_under_likelihood(std::size_t index) const {
+    if (dynamic_cast<const Likelihood*>(losses_[index].loss.get()) == nullptr) return nullptr;
+    const auto* window = dynamic_cast<const WindowNorm*>(wiring_.traits_of(outputs_[index]).group);
+    const std::vector<Options> last = wiring_.from_columns_to(outputs_[index]);
+    const auto is_window = [](const Options& layer) { return qualified_type(layer) == "window_norm"; };
+    if (std::ranges::count_if(last, is_window) > (window != nullptr ? 1 : 0)) {
+      std::ranges::find_if(last, is_window)
+          ->fail({}, message("under the loss ", losses_[index].options.type(),
+                             ", there may be one window_norm, as the model's last layer; move the others into it"));
+    }
+    return window != nullptr ? &window->parts() : nullptr;
+  }
+
   /// Adds loss `index`, times its weight, to the network's loss.
-  void add_head(Network& network, std::size_t index, const NeuralVariable& output, const Field& target) const {
+  void add_head(Network& network, const Signature& signature, const LayerGraph::Values& values, std::size_t index,
+                const NeuralVariable& output, const Field& target) const {
     const LossEntry& entry = losses_[index];
     const LayerLabel label(output.graph(), qualified_type(entry.options));
+    std::string name = losses_.size() == 1 ? "output" : outputs_[index];
+    while (std::ranges::find(network.heads, name, &Head::name) != network.heads.end())
+      name += "_" + entry.options.type();
+    HeadOptions options{.transform = TransformDetails::read(signature), .window = window_under_likelihood(index)};
+    if (entry.calibrates) {
+      options.levels = entry.levels();
+      const Variable factors =
+          output.graph().variable(calibration_name(name), Tensor::full(float32, {std::ssize(options.levels)}, 1));
+      network.parameters.push_back({factors, /*trainable=*/false});
+      options.calibration = factors.read();
+    }
+    try {
+      if (entry.scale_free > 0)
+        options.unit = exp(entry.scale_free * log(seasonal_change(signature, values.at(signature.inputs[0].name))));
+    } catch (const Error& error) {
+      entry.options.fail("scale_free", error.what());
+    }
     Head head;
     on_behalf_of(entry.options, [&] {
-      head = make_head(*entry.loss, output, target, placeholder_named(network.inputs, target.name));
+      head = make_head_with(*entry.loss, output, target, placeholder_named(network.inputs, target.name), options);
     });
+    head.name = name;
     head.loss_type = qualified_type(entry.options);
     head.loss_weight = entry.weight;
-    head.name = losses_.size() == 1 ? "output" : outputs_[index];
-    while (std::ranges::find(network.heads, head.name, &Head::name) != network.heads.end()) {
-      head.name += "_" + entry.options.type();
-    }
     const NeuralVariable term = entry.weight == 1 ? head.loss.mean() : entry.weight * head.loss.mean();
     network.loss = network.loss.defined() ? network.loss + term : term;
     network.heads.push_back(std::move(head));
@@ -221,21 +260,10 @@ Expr Network::penalty() const {
 }
 
 Head make_head(const Loss& loss, const NeuralVariable& output, const Field& field, const Expr& raw_target) {
-  Head head{.target = field.name, .output = output, .per_step = is_sequence(output)};
-  check_output(head, field, loss.output_size(field.width(), field.is_label()));
-  head.prediction = loss.predict(output.test(), field.is_label());
-  if (field.is_label()) {
-    head.loss = loss(output, raw_target);
-    head.point_prediction = head.prediction;
-    return head;
-  }
-  head.loss = loss(output, network_units(field, raw_target));
-  if (raw_target.dtype() == float64) head.prediction = cast(head.prediction, float64);
-  head.prediction = loss.unscaled(head.prediction, field);
-  head.point_prediction = loss.point_prediction(head.prediction);
-  if (field.shape.empty()) head.point_prediction = squeeze(head.point_prediction, -1);
-  return head;
+  return make_head_with(loss, output, field, raw_target, {});
 }
+
+std::string calibration_name(const std::string& head) { return head + ".calibration"; }
 
 struct NetworkConfig::State {
   Options config;

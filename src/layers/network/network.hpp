@@ -41,6 +41,9 @@ struct Head {
 /// Compares an output with its target. The head's name, loss type and weight are left to the caller.
 Head make_head(const Loss& loss, const NeuralVariable& output, const Field& field, const Expr& raw_target);
 
+/// Of the weight that holds a factor for each quantile of a head whose loss has "calibrate".
+std::string calibration_name(const std::string& head);
+
 struct LayerSummary {
   std::string name;
   std::string type;

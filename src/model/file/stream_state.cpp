@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/messages/suggest.hpp"
+#include "core/signature/series_details.hpp"
 #include "core/streaming/loop_carrier.hpp"
 #include "gyre/core/error.hpp"
 #include "model/compile_model.hpp"
@@ -19,7 +20,8 @@ Sizes sizes_of(const Expr& x) {
 }
 
 /// Values in the field's usual range that differ from step to step, for `input` from the step `first` on.
-Tensor trial_input(const Field& field, const Expr& input, std::int64_t first) {
+Tensor trial_input(const Signature& signature, const Field& field, const Expr& input, std::int64_t first) {
+  const TransformDetails transform = TransformDetails::read(signature);
   const Sizes shape = sizes_of(input);
   Tensor values = Tensor::zeros(float64, shape);
   std::int64_t position = field.per_step() ? first * values.size() / shape[0] : 0;
@@ -28,6 +30,7 @@ Tensor trial_input(const Field& field, const Expr& input, std::int64_t first) {
     value = field.is_label() ? static_cast<double>(column) : std::sin(static_cast<double>(position + 1));
     if (std::ssize(field.scale) == field.width()) value *= field.scale[column];
     if (std::ssize(field.offset) == field.width()) value += field.offset[column];
+    if (!field.is_label() && transform.covers(column)) value = transform.invert(value);
     ++position;
   }
   return values.cast(input.dtype());
@@ -37,7 +40,7 @@ std::vector<Tensor> run_trial(const SavedModel& model, const FixedModel& fixed, 
                               const std::vector<Tensor>& state) {
   std::vector<Tensor> arguments;
   for (const Field& field : model.signature.inputs)
-    arguments.push_back(trial_input(field, fixed.inputs[arguments.size()], first));
+    arguments.push_back(trial_input(model.signature, field, fixed.inputs[arguments.size()], first));
   arguments.insert(arguments.end(), state.begin(), state.end());
   while (arguments.size() < fixed.inputs.size()) {
     const Expr& input = fixed.inputs[arguments.size()];

@@ -28,6 +28,8 @@ std::vector<std::string> chosen_metrics(const TrainOptions& settings, const Save
   std::vector<std::string> available = metric_names(model, /*only_defaults=*/false);
   available.emplace_back("loss");
   std::vector<std::string> chosen = settings.metrics.value_or(metric_names(model, /*only_defaults=*/true));
+  if (settings.best_metric.ends_with("coverage"))
+    fail<InputError>(R"(train.best_metric: coverage can be too high as well as too low; choose "crps")");
   chosen.push_back(settings.best_metric);
   for (const std::string& name : chosen) {
     if (std::ranges::find(available, name) != available.end()) continue;

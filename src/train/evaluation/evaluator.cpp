@@ -5,9 +5,12 @@
 #include "train/evaluation/evaluator.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/messages/message.hpp"
+#include "core/options/plugin_types.hpp"
 #include "core/signature/details.hpp"
+#include "core/signature/series_details.hpp"
 #include "data/batch.hpp"
 #include "train/evaluation/score_warnings.hpp"
 
@@ -33,6 +36,16 @@ bool applies(const Metric& metric, const SavedModel& model, const SavedModel::Ou
   if (metric.input == MetricInput::predicted_classes || metric.input == MetricInput::class_probabilities)
     return class_metric_applies(metric, model, output, only_defaults);
   if (metric.name == "error_to_signal" && !is_sound_model(model.signature)) return false;
+  if (metric.name == "scaled_mse" && !TransformDetails::read(model.signature).empty()) return false;
+  if (metric.input == MetricInput::forecasts) {
+    const Json* data = model.config.find("data");
+    return !target->is_label() && data != nullptr && qualified_type(*data) == "csv" &&
+           ForecastDetails::read(model.signature).horizon.value_or(0) > 0;
+  }
+  if (metric.input == MetricInput::distributions) {
+    const PredictionForm form(model.config, &output - model.outputs.data());
+    return !only_defaults && (metric.name == "crps" ? form.is_distribution() : form.interval().has_value());
+  }
   if (metric.input == MetricInput::predicted_numbers) {
     return !target->is_label() && !(only_defaults && metric.name == "scaled_mse" && target->scale.empty());
   }
@@ -87,6 +100,11 @@ Evaluator::Evaluator(const SavedModel& model, const std::vector<std::string>& me
         if (!output.decode) output.decode = decoder_kind(model, source)->make(model, source, decoding, hardware);
         continue;
       }
+      if (metric.input == MetricInput::distributions && !output.whole) {
+        output.whole = results.size();
+        results.push_back(source.value);
+        output.form.emplace(model.config, outputs_.size());
+      }
       const bool needs_nll = metric.input == MetricInput::nll;
       std::optional<std::size_t>& position = needs_nll ? output.nll : output.predicted;
       if (!position) position = add_result(needs_nll ? measure::nll : measure::predicted);
@@ -110,6 +128,29 @@ void Evaluator::reset_state() const {
   for (const Update& update : model_.state) update.variable.reset();
 }
 
+void Evaluator::add_forecasts(const Output& output, const Split& split, std::int64_t index, std::int64_t first_row,
+                              const std::vector<Tensor>& results, const Tensor& targets, ForecastTally& tally) {
+  const auto wants = [&](std::string_view name) {
+    return std::ranges::any_of(output.metrics, [&](const auto& metric) { return metric.second->name == name; });
+  };
+  if (const TableSplit* table = forecast_split(split);
+      table != nullptr && output.predicted && (wants("smape") || wants("mase"))) {
+    const std::vector<double> points = results[*output.predicted].to_vector<double>();
+    for_each_forecast(*table, index, first_row, targets, [&](const ForecastTarget& target) {
+      tally.add_point(points[target.element], target.value, target.scale);
+    });
+  }
+  if (!output.whole || !output.form) return;
+  PredictedBlocks blocks(*output.form, results[*output.whole], targets, output.target->width());
+  const std::vector<double> values = targets.to_vector<double>();
+  const bool wants_crps = wants("crps"), wants_coverage = wants("coverage");
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (std::isnan(values[i])) continue;
+    if (wants_crps) tally.add_crps(*output.form, blocks.at(i), values[i]);
+    if (wants_coverage) tally.add_coverage(*output.form, blocks.at(i), values[i]);
+  }
+}
+
 Scores Evaluator::run(const Split& split, Cluster& cluster, const Scores& thresholds, std::vector<Tally>* kept) const {
   // Each output's terms, in the order in which the constructor added them.
   constexpr std::size_t sum_term = 0, divisor_term = 1, count_term = 2, loss_terms = 3;
@@ -130,9 +171,11 @@ Scores Evaluator::run(const Split& split, Cluster& cluster, const Scores& thresh
   reset_state();
   for (std::int64_t index = 0; index < split.batches(); ++index) {
     Batch batch = split.batch(0, index);
+    std::int64_t first_row = 0;
     if (cluster.size() > 1) {
       const Cluster::Rows rows = cluster.share_of(batch_rows(batch, model_.signature));
       if (rows.begin == rows.end) continue;
+      first_row = rows.begin;
       batch = take_rows(batch, model_.signature, rows.begin, rows.end);
     }
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
@@ -152,6 +195,7 @@ Scores Evaluator::run(const Split& split, Cluster& cluster, const Scores& thresh
       } else if (output.predicted) {
         tallies[i].add(results[*output.predicted], batch.at(output.target->name));
       }
+      add_forecasts(output, split, index, first_row, results, batch.at(output.target->name), tallies[i].forecasts());
     }
   }
   reset_state();

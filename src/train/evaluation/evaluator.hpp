@@ -44,7 +44,14 @@ class Evaluator {
     /// For classes: how they are chosen, and the position of their probabilities, if those are needed.
     std::optional<Decision> decision;
     std::optional<std::size_t> probabilities;
+    /// The output itself, if a metric needs its distribution.
+    std::optional<std::size_t> whole;
+    std::optional<PredictionForm> form;
   };
+
+  /// `results` are for the rows of the batch `index` from `first_row` on, as are `targets`.
+  static void add_forecasts(const Output& output, const Split& split, std::int64_t index, std::int64_t first_row,
+                            const std::vector<Tensor>& results, const Tensor& targets, ForecastTally& tally);
 
   void reset_state() const;
 

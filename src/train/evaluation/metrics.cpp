@@ -28,6 +28,10 @@ constexpr std::array metrics{
     Metric{"scaled_mse", MetricInput::predicted_numbers, false, &Tally::scaled_mse},
     Metric{"r2", MetricInput::predicted_numbers, true, &Tally::r2},
     Metric{"error_to_signal", MetricInput::predicted_numbers, false, &Tally::error_to_signal},
+    Metric{"smape", MetricInput::forecasts, false, &Tally::smape},
+    Metric{"mase", MetricInput::forecasts, false, &Tally::mase},
+    Metric{"crps", MetricInput::distributions, false, &Tally::crps},
+    Metric{"coverage", MetricInput::distributions, true, &Tally::coverage},
     Metric{"sequence_error", MetricInput::decoded_sequences, false, &Tally::sequence_error},
     Metric{"token_error", MetricInput::decoded_sequences, false, &Tally::token_error},
     Metric{"bleu", MetricInput::decoded_sequences, true, &Tally::bleu},
@@ -100,6 +104,7 @@ void Tally::share(Cluster& cluster) {
   cluster.sum(std::span(sums_));
   if (classes_) std::ranges::for_each(classes_->rankings, [&](ClassRanking& ranking) { ranking.share(cluster); });
   cluster.sum(sequences_.sums());
+  cluster.sum(forecasts_.sums());
 }
 
 double Tally::total(Sum sum) const {

@@ -11,6 +11,7 @@
 #include "core/signature/decision_details.hpp"
 #include "gyre/core/signature.hpp"
 #include "train/evaluation/class_tally.hpp"
+#include "train/evaluation/forecast_tally.hpp"
 #include "train/evaluation/sequence_metrics.hpp"
 #include "train/loop/cluster.hpp"
 
@@ -25,6 +26,10 @@ enum class MetricInput : std::uint8_t {
   /// The negative log-likelihood of the targets.
   nll,
   predicted_numbers,
+  /// The same, and the past of each target's series.
+  forecasts,
+  /// The whole output, where that gives a distribution.
+  distributions,
   decoded_sequences
 };
 
@@ -56,6 +61,7 @@ class Tally {
   void count_classes(const Decision& decision, bool ranks);
   /// As `add`, at the decision's threshold, and also into `classes`.
   void add_classes(const Tensor& predicted, const Tensor& targets, std::span<const float> probabilities);
+  ForecastTally& forecasts() { return forecasts_; }
   /// Adds the other ranks' sums.
   void share(Cluster& cluster);
 
@@ -85,6 +91,10 @@ class Tally {
   /// The mean over the columns that vary. NaN if none does.
   double r2() const;
   double error_to_signal() const { return total(squared_error) / total(square); }
+  double smape() const { return forecasts_.smape(); }
+  double mase() const { return forecasts_.mase(); }
+  double crps() const { return forecasts_.crps(); }
+  double coverage() const { return forecasts_.coverage(); }
   double sequence_error() const { return sequences_.sequence_error(); }
   double token_error() const { return sequences_.token_error(); }
   double bleu() const { return sequences_.bleu(); }
@@ -119,6 +129,7 @@ class Tally {
   Decision decision_;
   std::optional<ClassTally> classes_;
   SequenceTally sequences_;
+  ForecastTally forecasts_;
 };
 
 struct Metric {

@@ -125,7 +125,9 @@ Texts quantile_warnings(const SavedModel& model) {
   Texts warnings;
   for (std::size_t i = 0; losses != nullptr && i < model.outputs.size(); ++i) {
     const Json& loss = losses->is_array() ? losses->items().at(i) : *losses;
-    if (loss.find("quantiles") == nullptr || qualified_type(loss) != "quantile") continue;
+    if (loss.find("quantiles") == nullptr ||
+        (qualified_type(loss) != "quantile" && qualified_type(loss) != "student_t"))
+      continue;
     const auto quantiles = loss.at("quantiles").as<std::vector<double>>();
     const auto nearest =
         std::ranges::min_element(quantiles, {}, [](double quantile) { return std::abs(quantile - 0.5); });

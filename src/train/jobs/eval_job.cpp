@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "core/messages/message.hpp"
+#include "core/options/plugin_types.hpp"
 #include "core/signature/details.hpp"
 #include "core/signature/float64_fields.hpp"
 #include "data/words.hpp"
@@ -14,9 +15,11 @@
 #include "train/evaluation/baseline.hpp"
 #include "train/evaluation/class_breakdown.hpp"
 #include "train/evaluation/evaluator.hpp"
+#include "train/evaluation/forecast_scores.hpp"
 #include "train/evaluation/score_warnings.hpp"
 #include "train/jobs/builtin_readers.hpp"
 #include "train/jobs/job_messages.hpp"
+#include "train/jobs/reading_options.hpp"
 #include "train/jobs/transcript_fit.hpp"
 #include "train/report/wording.hpp"
 #include "train/run_folder/checkpoint.hpp"
@@ -55,12 +58,15 @@ void give_data_type(SavedModel& model, const EvalJob& job) {
 std::shared_ptr<const Split> split_to_evaluate(const EvalJob& job, const SavedModel& model, const Registry& registry,
                                                const Callbacks& callbacks) {
   const Options options =
-      Options(Json{{"data", model.config.at("data")}}, job.model).required_typed("data", {}, registry.family<Reader>());
+      Options(Json{{"data", with_reading_options(model.config.at("data"), job.settings)}}, job.model)
+          .required_typed("data", {}, registry.family<Reader>());
   options.finish();
   const std::unique_ptr<Reader> reader = registry.make<Reader>(options);
 
+  // A table may continue the training files.
+  const bool is_table = qualified_type(options) == "csv";
   const Json* seed = model.config.find("seed");
-  DataContext context = data_context(job.file.empty() ? data_dir_of(job) : job.data_dir,
+  DataContext context = data_context(job.file.empty() || is_table ? data_dir_of(job) : job.data_dir,
                                      seed != nullptr ? seed->as<std::uint64_t>() : 0, callbacks);
   context.fitted = &model.signature;
   if (!job.file.empty()) return reader->read(job.file, Reader::Purpose::evaluate, context);
@@ -76,13 +82,41 @@ std::shared_ptr<const Split> split_to_evaluate(const EvalJob& job, const SavedMo
   const SplitChecksumDetails checksums = SplitChecksumDetails::read(model.signature);
   const std::optional<std::string>& trained_with = context.only_split == "test" ? checksums.test : checksums.valid;
   if (trained_with) follow_checksum(*split, *trained_with);
-  if (trained_with && *trained_with != split_checksum(*split, model.signature)) {
+  if (trained_with && job.settings.empty() && *trained_with != split_checksum(*split, model.signature)) {
     warn(callbacks, message("the data is not what the model was trained on: its ", context.only_split,
                             " split has changed, and may hold examples that training saw; restore the data, or name a "
                             "file of unseen examples"));
   }
   return split;
 }
+
+namespace {
+
+/// `key` is that of each part's name.
+Json parts_to_json(const std::vector<ForecastPart>& parts, const std::string& key) {
+  Json list = Json::array();
+  for (const ForecastPart& part : parts) {
+    Json item{{key, key == "ahead" ? Json::parse(part.name) : Json(part.name)}};
+    const Json own = to_json(part.model);
+    for (const std::string& name : own.keys()) item[name] = own.at(name);
+    item["baseline"] = to_json(part.baseline);
+    if (!part.seasonal_baseline.empty()) item["seasonal_baseline"] = to_json(part.seasonal_baseline);
+    list.push_back(std::move(item));
+  }
+  return list;
+}
+
+void add_breakdowns(const EvalJob& job, const SavedModel& model, const Split& split, Json& result) {
+  if (job.breakdowns.empty()) return;
+  if (!is_forecast(model, split))
+    fail<InputError>("--by ", job.breakdowns[0],
+                     R"(: this is for forecasts of numbers, from a table with a "horizon")");
+  const ForecastBreakdown breakdown = forecast_breakdown(model, split, job.hardware);
+  for (const std::string& key : job.breakdowns)
+    result["by_" + key] = parts_to_json(key == "series" ? breakdown.by_series : breakdown.by_ahead, key);
+}
+
+}  // namespace
 
 std::string run_eval_job(const EvalJob& job, const Registry& registry, const Callbacks& callbacks) {
   SavedModel model = load_float64_model(job.model);
@@ -109,8 +143,15 @@ std::string run_eval_job(const EvalJob& job, const Registry& registry, const Cal
     warn(callbacks, message("this model takes its data as float32, so its scores miss what is finer: ", losses));
   }
   Json result = to_json(scores);
-  const Scores baseline = baseline_scores(*split, model.signature, scores);
-  if (!baseline.empty()) result["baseline"] = to_json(baseline);
+  if (const auto levels = PredictionForm(model.config, 0).interval(); levels && scores.contains("coverage"))
+    result["nominal_coverage"] = std::round((levels->second - levels->first) * 1e12) / 1e12;
+  const Baselines baselines = baseline_scores(*split, model.signature, scores);
+  if (!baselines.last.empty()) result["baseline"] = to_json(baselines.last);
+  if (!baselines.seasonal.empty()) result["seasonal_baseline"] = to_json(baselines.seasonal);
+  for (const std::string& text : {unscaled_series_warning(*split), baseline_warning(scores, baselines, title)}) {
+    if (!text.empty()) warn(callbacks, text);
+  }
+  add_breakdowns(job, model, *split, result);
   add_class_breakdown(model, tallies, result);
   return result.dump();
 }

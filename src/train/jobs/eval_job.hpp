@@ -20,6 +20,10 @@ struct EvalJob {
   std::string data_dir;
   DecodeOptions decoding;
   Hardware hardware;
+  /// Options for reading the data, such as "data.gaps=ignore".
+  std::vector<std::string> settings{};
+  /// For a forecast: "series" and "ahead" each add a list of scores.
+  std::vector<std::string> breakdowns{};
 };
 
 struct SavedModel;

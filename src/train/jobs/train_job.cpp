@@ -9,6 +9,7 @@
 #include "io/files.hpp"
 #include "runtime/cuda_module.hpp"
 #include "runtime/quota.hpp"
+#include "train/evaluation/baseline.hpp"
 #include "train/jobs/job_messages.hpp"
 #include "train/jobs/prepared_job.hpp"
 #include "train/loop/training_loop.hpp"
@@ -69,6 +70,12 @@ TrainJobResult run_train_job(const TrainJob& job, const Registry& registry, Clus
       train({run.network, run.model, run.data, config.settings, cluster, callbacks, step, result.folder, job.existing,
              config.data_dir, complete_config, run.float32_model ? &*run.float32_model : nullptr, job.on_folder_ready},
             &functions);
+  if (cluster.leads() && run.data.valid && result.training.reason != StopReason::requested) {
+    const Scores& scores = result.training.valid;
+    const Baselines baselines = baseline_scores(*run.data.valid, run.model.signature, scores);
+    if (const std::string text = baseline_warning(scores, baselines, "the validation split"); !text.empty())
+      warn(callbacks, text);
+  }
   if (job.profile) result.profile = describe_profile(functions);
   return result;
 }

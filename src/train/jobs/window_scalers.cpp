@@ -1,6 +1,7 @@
 #include "train/jobs/window_scalers.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include "core/options/plugin_types.hpp"
@@ -20,11 +21,13 @@ bool has_type(const Json& entry, std::initializer_list<const char*> types) {
 }  // namespace
 
 Signature with_window_scalers(Signature signature, const Json& config) {
-  const auto sees_only_errors = [](const Json& loss) { return has_type(loss, {"mse", "mae", "huber", "quantile"}); };
+  const auto sees_only_errors = [](const Json& loss) {
+    return has_type(loss, {"mse", "mae", "huber", "quantile", "student_t"});
+  };
   const std::vector<Json> layers = as_list(config.at("model"));
   if (layers.size() != 1 || !has_type(layers[0], {"window_norm"}) || !layers[0].at("scale").as_bool() ||
-      !std::ranges::all_of(as_list(config.at("loss")), sees_only_errors) || signature.inputs.size() != 1 ||
-      signature.targets.size() != 1) {
+      !std::ranges::all_of(as_list(config.at("loss")), sees_only_errors) ||
+      std::ranges::count_if(signature.inputs, std::not_fn(&Field::is_label)) != 1 || signature.targets.size() != 1) {
     return signature;
   }
   Field& input = signature.inputs[0];
@@ -54,7 +57,7 @@ std::string window_norm_warning(const Json& config) {
       !has_type(losses[0], {"gaussian"}))
     return {};
   return "window_norm adds a window's level to the log variance of the gaussian loss too, so the deviation depends on "
-         "that level; use the quantile loss";
+         "that level; use the student_t or the quantile loss";
 }
 
 }  // namespace gyre

@@ -14,6 +14,7 @@
 #include "core/messages/suggest.hpp"
 #include "io/files.hpp"
 #include "model/file/float64_model.hpp"
+#include "train/evaluation/calibration.hpp"
 #include "train/evaluation/evaluator.hpp"
 #include "train/evaluation/score_warnings.hpp"
 #include "train/evaluation/thresholds.hpp"
@@ -409,6 +410,7 @@ class Run {
       }
       if (checkpoint_step_ != state_.step) save();
       if (!state_.best) fail("No evaluation found finite weights with a finite loss, so there is no model.");
+      calibrate_best_weights();
       if (training_.data.test) result.test = test_best_weights();
     }
     writer_.wait();
@@ -418,6 +420,21 @@ class Run {
     if (!best_.empty()) training_step_.set_model_weights(best_);
     result.history = history_;
     return result;
+  }
+
+  /// After the last checkpoint, so that a run which is later extended trains as if never ended.
+  void calibrate_best_weights() {
+    Weights factors;
+    {
+      const BorrowedWeights borrowed(training_, best_);
+      factors = calibrate_quantiles(training_.model, training_.data.valid.get(), training_.step.hardware,
+                                    training_.callbacks);
+    }
+    if (factors.empty() || !state_.best) return;
+    for (const auto& [name, value] : factors) best_[name] = value;
+    state_.best->valid = score(best_, *training_.data.valid);
+    predictions_.clear();
+    if (folder_) write_model(best_);
   }
 
   Scores test_best_weights() {
