@@ -6,12 +6,12 @@
 #include "core/signature/details.hpp"
 #include "data/guess/classifier_plan.hpp"
 #include "data/guess/draft.hpp"
+#include "data/guess/forecast_plan.hpp"
 #include "data/table_split.hpp"
 #include "io/config.hpp"
 #include "io/files.hpp"
 #include "io/memory_files.hpp"
 #include "train/jobs/builtin_readers.hpp"
-#include "data/guess/forecast_plan.hpp"
 
 namespace gyre {
 namespace {
@@ -25,7 +25,8 @@ std::string commented(const Entries& entries, const std::string& indent = "    "
   for (const Draft::Entry& entry : entries) {
     const std::string comment = entry.comment.empty() ? "" : "  // " + entry.comment;
     const char* comma = &entry == &entries.back() ? "" : ",";
-    const std::string start = message(indent, entry.key.empty() ? "" : Json(entry.key).dump() + ": ", entry.value.dump());
+    const std::string start =
+        message(indent, entry.key.empty() ? "" : Json(entry.key).dump() + ": ", entry.value.dump());
     text += entry.layers.empty() ? message(start, comma, comment, '\n')
                                  : message(start.substr(0, start.size() - 1), R"(, "layers": [)", comment, '\n',
                                            commented(entry.layers, indent + "  "), indent, "]}", comma, '\n');

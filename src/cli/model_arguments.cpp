@@ -24,11 +24,12 @@ void refuse_binary_output(const std::string& output, const std::string& usual) {
   }
 }
 
-void warn_of_unknown_suffix(const std::string& output, const std::vector<std::string>& known, const std::string& format) {
+void warn_of_unknown_suffix(const std::string& output, const std::vector<std::string>& known,
+                            const std::string& format) {
   const std::string suffix = lower_case(std::filesystem::path(output).extension().string());
   if (suffix.empty() || std::ranges::count(known, suffix) > 0) return;
-  CommandContext::warn(message("-o ", output, ": the suffix ", suffix, " is not known, so the file is written as ", format,
-                               "; name a ", known[0], " or ", known[1], " file"));
+  CommandContext::warn(message("-o ", output, ": the suffix ", suffix, " is not known, so the file is written as ",
+                               format, "; name a ", known[0], " or ", known[1], " file"));
 }
 
 void check_output_path(const std::string& output, const std::vector<std::string>& inputs) {

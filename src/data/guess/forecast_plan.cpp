@@ -33,7 +33,10 @@ std::optional<Draft> ForecastPlan::probe(const Draft& draft, const Json& given) 
   if (given.find("steps") == nullptr) {
     const Json* least = given.find("min_steps");
     const bool has_known = data.find("known") != nullptr && horizon->is_integer();
-    result.set({"steps", std::max(has_known ? horizon->as_integer() : 1, least != nullptr && least->is_integer() ? least->as_integer() : 1), ""});
+    result.set({"steps",
+                std::max(has_known ? horizon->as_integer() : 1,
+                         least != nullptr && least->is_integer() ? least->as_integer() : 1),
+                ""});
   }
   if (given.find("split") == nullptr) result.set({"split", Json(), ""});
   return result;
@@ -99,7 +102,8 @@ Draft::Entry ForecastPlan::transform() const {
 Draft::Entry ForecastPlan::split() const {
   Json split{{"valid", -held_out_}};
   if (!survey_.end_together) split["by"] = "rows";
-  return {"split", split, message("the last ", held_out_, " rows choose the best weights, and calibrate the intervals")};
+  return {"split", split,
+          message("the last ", held_out_, " rows choose the best weights, and calibrate the intervals")};
 }
 
 void ForecastPlan::amend(Draft& draft) const {
@@ -107,20 +111,22 @@ void ForecastPlan::amend(Draft& draft) const {
     if (!is_given(entry.key.c_str())) draft.set(entry);
   };
   if (season_ > 1) {
-    choose({"season", season_,
-            season_ == stated_season_ ? "from the dates" : "the values repeat after so many rows"});
+    choose({"season", season_, season_ == stated_season_ ? "from the dates" : "the values repeat after so many rows"});
   }
   const std::string span = cycle_ > season_ && steps_ >= cycle_ ? ": long enough to show a weekly pattern"
-                           : season_ > 1 && steps_ % season_ == 0 ? ": whole seasons, as far as the series' lengths allow"
-                                                                  : ": three horizons, as far as the series' lengths allow";
+                           : season_ > 1 && steps_ % season_ == 0
+                               ? ": whole seasons, as far as the series' lengths allow"
+                               : ": three horizons, as far as the series' lengths allow";
   choose({"steps", steps_, "the rows in a window" + span});
   if (min_steps_ > 0)
-    choose({"min_steps", min_steps_, message("shorter windows are padded, as a series has only ", survey_.shortest, " rows")});
+    choose({"min_steps", min_steps_,
+            message("shorter windows are padded, as a series has only ", survey_.shortest, " rows")});
   choose(transform());
   if (!embedded_.empty()) choose({"embed", embedded_, "too many values for a channel each"});
   choose(split());
   const std::int64_t windows =
-      std::max(survey_.total_length - survey_.count * (held_out_ + horizon_ + (min_steps_ > 0 ? min_steps_ : steps_)), survey_.count);
+      std::max(survey_.total_length - survey_.count * (held_out_ + horizon_ + (min_steps_ > 0 ? min_steps_ : steps_)),
+               survey_.count);
   std::int64_t stride = (windows + most_windows - 1) / most_windows;
   // Or training would see only some of the season's phases.
   while (std::gcd(stride, cycle_) > 1) ++stride;
@@ -138,7 +144,11 @@ std::vector<Draft::Entry> ForecastPlan::inner_layers(const Signature& signature,
     const std::string& name = (field.per_step() ? per_step : per_window).emplace_back(message("category_", i));
     if (field.per_step()) width += size;
     add_layer(layers,
-              {{"type", "embedding"}, {"name", name}, {"inputs", std::vector{message("input_", i + 1)}}, {"size", size}, {"padding_index", 0}},
+              {{"type", "embedding"},
+               {"name", name},
+               {"inputs", std::vector{message("input_", i + 1)}},
+               {"size", size},
+               {"padding_index", 0}},
               message("a learned vector for each ", Json(field.name).dump()));
   }
   const std::vector<std::string> rows{per_step.size() > 1 ? "rows" : "input"};
@@ -153,13 +163,15 @@ std::vector<Draft::Entry> ForecastPlan::inner_layers(const Signature& signature,
     add_layer(layers, {{"type", "segments"}, {"inputs", rows}, {"steps", segment}, {"align", "end"}},
               segment == season_ ? "a season at each step" : "fewer, wider steps");
   }
-  Json rnn{{"type", "gru"}, {"name", "rnn"}, {"size", is_large ? 64 : 32}, {"output", "last"}};
+  Json rnn{{"type", "gru"}, {"name", "rnn"}, {"size", 32}, {"output", "last"}};
   if (segment == 1 && !layers.empty()) rnn["inputs"] = rows;
   add_layer(layers, rnn);
-  const std::int64_t recent = std::min({std::max({cycle_, 2 * season_, horizon_}), steps_, std::max<std::int64_t>(most_joined / width, 1)});
+  const std::int64_t recent =
+      std::min({std::max({cycle_, 2 * season_, horizon_}), steps_, std::max<std::int64_t>(most_joined / width, 1)});
   add_layer(layers, {{"type", "last_steps"}, {"name", "recent"}, {"inputs", rows}, {"steps", recent}},
             "the latest rows also go straight to the dense layers");
   add_layer(layers, {{"type", "concatenate"}, {"inputs", per_window}});
+  if (is_large) add_layer(layers, {{"type", "dense"}, {"size", 256}, {"activation", "relu"}});
   add_layer(layers, {{"type", "dense"}, {"name", "hidden"}, {"size", is_large ? 256 : 64}, {"activation", "relu"}});
   add_layer(layers, {{"type", "concatenate"}, {"inputs", std::vector<std::string>{"hidden", "recent"}}});
   add_layer(layers, {{"type", "dense"}, {"name", "head"}}, "its size comes from the data");
@@ -177,7 +189,8 @@ std::vector<Draft::Entry> ForecastPlan::model(const Signature& signature) const 
   const bool by_column = columns == targets && columns.size() > 1 && inputs.size() == 1;
 
   std::vector<Draft::Entry> layers = inner_layers(signature, by_column);
-  if (by_column) layers = {{"", {{"type", "each_column"}, {"name", "column"}}, "the same weights for each target", layers}};
+  if (by_column)
+    layers = {{"", {{"type", "each_column"}, {"name", "column"}}, "the same weights for each target", layers}};
   Json outer{{"type", sees_past ? "window_norm" : "block"}, {"name", "window"}};
   if (inputs.size() > 1) outer["inputs"] = inputs;
   if (!sees_past) return {{"", outer, "a target is not among the inputs, so its level stays", layers}};
@@ -192,22 +205,25 @@ Draft::Entry ForecastPlan::loss(const Dataset& data) const {
   Json loss{{"type", "quantile"}, {"quantiles", std::vector{0.025, 0.5, 0.975}}};
   const std::vector<std::string>& columns = data.signature.inputs[0].columns;
   const std::vector<std::string> targets = ForecastDetails::read(data.signature).targets;
-  const bool sees_past = std::ranges::all_of(targets, [&](const auto& name) { return std::ranges::count(columns, name) > 0; });
+  const bool sees_past =
+      std::ranges::all_of(targets, [&](const auto& name) { return std::ranges::count(columns, name) > 0; });
   const bool weighs = sees_past && (survey_.count > 1 || targets.size() > 1);
   if (weighs) loss["scale_free"] = true;
   // The ends of a 95% interval rest on one target in forty.
   constexpr std::int64_t enough_forecasts = 100;
   if (data.valid && data.valid->examples() >= enough_forecasts) loss["calibrate"] = true;
-  return {"loss", loss, message("a median and a 95% interval", weighs ? "; small series count as much as large ones" : "")};
+  return {"loss", loss,
+          message("a median and a 95% interval", weighs ? "; small series count as much as large ones" : "")};
 }
 
 std::vector<Draft::Entry> ForecastPlan::train(const Dataset& data) const {
   constexpr std::int64_t usual_updates = 4500;
   const std::int64_t epochs = std::clamp<std::int64_t>(usual_updates / data.train->batches(), 1, 100);
-  std::vector<Draft::Entry> options{{"optimizer", Json{{"type", "adam"}, {"learning_rate", 0.003}}, ""},
-                                    {"schedule", "cosine", "the rate falls to 0 by the last epoch"},
-                                    {"clip_norm", 1, "guards against exploding gradients"},
-                                    {"epochs", epochs, message(epochs * data.train->batches(), " updates; more may do better")}};
+  std::vector<Draft::Entry> options{
+      {"optimizer", Json{{"type", "adam"}, {"learning_rate", 0.003}}, ""},
+      {"schedule", "cosine", "the rate falls to 0 by the last epoch"},
+      {"clip_norm", 1, "guards against exploding gradients"},
+      {"epochs", epochs, message(epochs * data.train->batches(), " updates; more may do better")}};
   if (!data.valid) return options;
   options.push_back({"metrics", std::vector<std::string>{"mase", "smape", "mae", "coverage"}, ""});
   if (constexpr std::int64_t patience = 30; epochs > 2 * patience)

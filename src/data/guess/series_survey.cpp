@@ -50,10 +50,10 @@ double mean_difference(std::span<const double> values, std::size_t lag) {
 std::vector<double> centred_changes(std::span<const double> values) {
   PairMoments all;
   for (std::size_t i = 1; i < values.size(); ++i) all.add(values[i] - values[i - 1], 0);
-  std::vector<double> changes;
-  for (std::size_t i = 1; i < values.size(); ++i) {
-    const double change = values[i] - values[i - 1] - all.mean_x;
-    changes.push_back(std::isnan(change) ? 0 : change);
+  std::vector<double> changes(values.begin() + 1, values.end());
+  for (std::size_t i = 0; i < changes.size(); ++i) {
+    const double change = values[i + 1] - values[i] - all.mean_x;
+    changes[i] = std::isnan(change) ? 0 : change;
   }
   return changes;
 }
@@ -133,7 +133,7 @@ void SeriesSurvey::measure_lags() {
   // The same samples serve all lags, or the curves would jump where one runs out.
   const std::size_t usual = order_statistic(lengths, 0.5);
   const std::size_t lags = std::min<std::size_t>(usual / 3, longest_found_season) + 2;
-  difference_ = correlation_ = pairs_ = std::vector<double>(lags);
+  for (std::vector<double>* curve : {&difference_, &correlation_, &pairs_}) curve->resize(lags);
   double used = 0;
   for (const std::vector<double>& values : samples_) {
     const std::vector<double> changes = centred_changes(values);
@@ -154,8 +154,8 @@ double SeriesSurvey::dip_at(std::int64_t lag) const {
   return 1 - difference_[lag] / std::ranges::max(std::span(difference_).subspan(lag / 2, lag - lag / 2));
 }
 
-// A sharp season shows in the changes, even on a trend. A smooth one drowns in the noise of those, but leaves the series
-// nearly as like itself as it is from one row to the next. A random walk does neither.
+// A sharp season shows in the changes, even on a trend. A smooth one drowns in the noise of those, but leaves the
+// series nearly as like itself as it is from one row to the next. A random walk does neither.
 bool SeriesSurvey::repeats_after(std::int64_t lag) const {
   if (lag < 2 || lag + 1 >= std::ssize(difference_) || pairs_[lag] == 0) return false;
   const bool is_sharp = correlation_[lag] > std::max(0.1, 4 / std::sqrt(pairs_[lag])) &&
@@ -168,8 +168,9 @@ std::int64_t SeriesSurvey::find_season() const {
   double deepest = 0;
   for (std::int64_t lag = 2; lag + 1 < std::ssize(difference_); ++lag) {
     const std::int64_t reach = std::max<std::int64_t>(lag / 4, 1);
-    const auto around = std::span(difference_).subspan(lag - reach).first(
-        std::min(2 * reach + 1, std::ssize(difference_) - (lag - reach)));
+    const auto around = std::span(difference_)
+                            .subspan(lag - reach)
+                            .first(std::min(2 * reach + 1, std::ssize(difference_) - (lag - reach)));
     const bool stands_out = difference_[lag] == std::ranges::min(around) ||
                             correlation_[lag] > 0.1 + std::max(correlation_[lag - 1], correlation_[lag + 1]);
     if (!stands_out || !repeats_after(lag)) continue;
@@ -177,7 +178,8 @@ std::int64_t SeriesSurvey::find_season() const {
     deepest = std::max(deepest, correlation_[lag] + dip_at(lag));
   }
   // Its multiples repeat about as well, and its fractions far worse.
-  const auto first = std::ranges::find_if(found, [&](std::int64_t lag) { return correlation_[lag] + dip_at(lag) >= 0.7 * deepest; });
+  const auto first =
+      std::ranges::find_if(found, [&](std::int64_t lag) { return correlation_[lag] + dip_at(lag) >= 0.7 * deepest; });
   return first != found.end() ? *first : 1;
 }
 

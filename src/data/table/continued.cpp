@@ -45,10 +45,11 @@ RowParts join_continued_series(DataTable& table, const std::vector<std::size_t>&
   for (const SeriesPieces& pieces : pieces_by_series(table, stages, options)) {
     const std::size_t begin = kept.size();
     for (const DataTable::Series& piece : pieces) {
-      while (!table.times.empty() && kept.size() > begin && table.times[kept.back()] >= table.times[piece.begin]) {
+      std::size_t end = kept.size();
+      for (; !table.times.empty() && end > begin && table.times[kept[end - 1]] >= table.times[piece.begin]; --end) {
         if (replaced.count++ == 0) replaced.first = table.location(piece, piece.begin);
-        kept.resize(kept.size() - 1);
       }
+      kept.resize(end);
       files.resize(kept.size());
       for (std::int64_t row = piece.begin; row < piece.end; ++row) kept.push_back(static_cast<std::uint32_t>(row));
       files.resize(kept.size(), static_cast<std::uint32_t>(piece.file));

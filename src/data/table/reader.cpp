@@ -115,7 +115,8 @@ class CsvReader final : public Float64Reader, public FutureReader {
     const bool allows_float64 = has_float64(*context.fitted);
     const auto [data, own] = purpose == Purpose::evaluate
                                  ? rows_to_score(tables_at(path), SplitFiles::test, fit, allows_float64, context)
-                                 : ScoredRows{std::make_shared<const PreparedTable>(prepare({tables_at(path)}, fit, false, purpose, allows_float64, context))};
+                                 : ScoredRows{std::make_shared<const PreparedTable>(
+                                       prepare({tables_at(path)}, fit, false, purpose, allows_float64, context))};
     if (purpose == Purpose::predict) warn_of_short_runs(*data, options_, purpose, context.warn);
     std::shared_ptr<const Split> split = table_windows(data, options_, own, purpose, allows_float64);
     if (split->examples() == 0)
@@ -134,7 +135,8 @@ class CsvReader final : public Float64Reader, public FutureReader {
     const bool allows_float64 = has_float64(*context.fitted);
     std::vector<Names> stages;
     for (const std::string& path : paths) stages.push_back(tables_at(path));
-    const auto data = std::make_shared<const PreparedTable>(prepare(stages, fit, false, Purpose::predict, allows_float64, context));
+    const auto data =
+        std::make_shared<const PreparedTable>(prepare(stages, fit, false, Purpose::predict, allows_float64, context));
     return chosen_windows(data, options_, allows_float64, last_windows(*data, options_, partial, context.warn));
   }
 
@@ -167,7 +169,8 @@ class CsvReader final : public Float64Reader, public FutureReader {
     held.warn = [&](const std::string& text) { warnings.push_back(text); };
     const auto read_stages = [&](const std::vector<Names>& stages) {
       warnings.clear();
-      return ScoredRows{prepare_cached(stages, fit, false, allows_float64, held), static_cast<std::uint8_t>(stages.size() > 1 ? 1 : 0)};
+      return ScoredRows{prepare_cached(stages, fit, false, allows_float64, held),
+                        static_cast<std::uint8_t>(stages.size() > 1 ? 1 : 0)};
     };
     const auto read_continued = [&] {
       std::vector<Names> stages = files_before(files, part, context);
@@ -328,9 +331,11 @@ class CsvReader final : public Float64Reader, public FutureReader {
     return files;
   }
 
-  std::shared_ptr<const PreparedTable> prepare_cached(const std::vector<Names>& stages, std::optional<TableFit>& fit, bool splits,
-                                                      bool allows_float64, const DataContext& context) const {
-    CacheKey key(options_.options, {"steps", "stride", "batch_size", "shuffle", "min_steps", "season"}, files_of(stages));
+  std::shared_ptr<const PreparedTable> prepare_cached(const std::vector<Names>& stages, std::optional<TableFit>& fit,
+                                                      bool splits, bool allows_float64,
+                                                      const DataContext& context) const {
+    CacheKey key(options_.options, {"steps", "stride", "batch_size", "shuffle", "min_steps", "season"},
+                 files_of(stages));
     for (const Names& stage : stages) key.settings["stages"].push_back(stage.size());
     key.settings["reading"] = std::vector<Json>{options_.steps == 0, fit.has_value(), splits, allows_float64};
     key.other_inputs = hash_of([&](Archive& archive) { archive(fit); });
@@ -343,11 +348,13 @@ class CsvReader final : public Float64Reader, public FutureReader {
   }
 
   /// Fits, if `fit` is empty. A cache holds the result, so it may depend on no option that `prepare_cached` leaves out.
-  /// The files of each stage continue the series of those before; where there are several, the last one's rows are part 1.
-  PreparedTable prepare(const std::vector<Names>& stages, std::optional<TableFit>& fit, bool splits, Purpose purpose, bool allows_float64,
-                        const DataContext& context) const {
+  /// The files of each stage continue the series of those before; where there are several, the last one's rows are
+  /// part 1.
+  PreparedTable prepare(const std::vector<Names>& stages, std::optional<TableFit>& fit, bool splits, Purpose purpose,
+                        bool allows_float64, const DataContext& context) const {
     std::vector<std::size_t> stage_of_file;
-    for (std::size_t stage = 0; stage < stages.size(); ++stage) stage_of_file.insert(stage_of_file.end(), stages[stage].size(), stage);
+    for (std::size_t stage = 0; stage < stages.size(); ++stage)
+      stage_of_file.insert(stage_of_file.end(), stages[stage].size(), stage);
     Names inputs;
     const auto choose = [&](const Names& header) {
       inputs = fit ? fit->inputs : chosen_inputs(header);

@@ -55,9 +55,10 @@ void transfer(Archive& archive, DataTable::Series& series) {
 }
 
 void transfer(Archive& archive, DataTable& table) {
-  auto& [paths, columns, series, times, offsets, lines, files, styles, step, calendars, notation, rows_read, notes, unused] =
-      table;
-  archive(paths, columns, series, times, offsets, lines, files, styles, step, calendars, notation, rows_read, notes, unused);
+  auto& [paths, columns, series, times, offsets, lines, files, styles, step, calendars, notation, rows_read, notes,
+         unused] = table;
+  archive(paths, columns, series, times, offsets, lines, files, styles, step, calendars, notation, rows_read, notes,
+          unused);
 }
 
 void transfer(Archive& archive, PreparedTable& data) {

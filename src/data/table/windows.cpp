@@ -294,7 +294,8 @@ class TableWindows final : public TableSplit, public RowSource {
   }
 
   /// An embedded column as `[steps, batch]`, or `[batch]` if it is static.
-  Tensor labels(const std::vector<Window>& windows, std::int64_t steps, const std::string& name, std::int64_t ahead) const {
+  Tensor labels(const std::vector<Window>& windows, std::int64_t steps, const std::string& name,
+                std::int64_t ahead) const {
     const bool per_step = signature_.find(name)->per_step();
     const std::int64_t rows = std::ssize(windows);
     Tensor result = Tensor::zeros(int32, per_step ? Sizes{steps, rows} : Sizes{rows});

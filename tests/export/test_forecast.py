@@ -1,0 +1,226 @@
+"""gyre forecast, the options that it needs, init's choices, and the manual's daily job."""
+
+import csv
+import json
+import re
+
+import numpy as np
+from series import INNER, QUANTILE, WINDOW, Forecasts, column, day, weekly
+from workspace import manual_blocks
+
+
+class Command(Forecasts):
+    def test_it_gives_the_last_rows_of_predict_for_every_series(self):
+        series = weekly([40, 50, 30])
+        self.write_long("sales.csv", series)
+        self.fit(loss=QUANTILE, batch_size=2)
+        rows = self.forecast("sales.csv")
+        keys = [(name, day(len(values) + i), str(i + 1)) for name, values in series.items() for i in range(3)]
+        self.assertEqual([(row["store"], row["date"], row["ahead"]) for row in rows], keys)
+
+        self.gyre("predict", "run", "sales.csv", "-o", "all.csv")
+        predicted = csv.DictReader((self.folder / "all.csv").read_text().splitlines())
+        wanted = [row for row in predicted if (row["store"], row["date"], row["ahead"]) in keys]
+        self.assertEqual(list(rows[0]), list(wanted[0]))
+        np.testing.assert_allclose(column(rows, "sold_q0.95"), column(wanted, "sold_q0.95"), 1e-5)
+
+        last = self.predict("sales.csv")[-1]
+        self.assertEqual((last["store"], last["date"]), ("s2", [day(30), day(31), day(32)]))
+        for command in ("predict", "forecast"):
+            self.assert_mentions(self.gyre(command, "run", "sales.csv", "-o", "x.parquet").stderr, ".parquet is not")
+
+    def test_series_without_a_forecast_are_named(self):
+        series = weekly([40, 40, 5])
+        self.write_long("sales.csv", series)
+        self.fit()
+        self.write_long("new.csv", series, without=[("s1", 35)])
+        error = self.refusal("forecast", "run", "new.csv", "-o", "out.csv")
+        self.assert_mentions(error, '"s2": fewer than the 14 rows', '"s1": fewer than 14 rows since the last gap')
+        self.assertFalse((self.folder / "out.csv").exists())
+        self.assertEqual({row["store"] for row in self.forecast("new.csv", "--partial")}, {"s0"})
+        rows = self.forecast("new.csv", "--partial", "--set", "data.gaps=ignore")
+        self.assertEqual({row["store"] for row in rows}, {"s0", "s1"})
+        self.assert_mentions(self.refusal("forecast", "run", "new.csv", "--set", "data.steps=3"), "fixed by training")
+
+    def test_a_model_that_does_not_forecast_is_refused(self):
+        self.train([{"type": "dense"}])
+        self.assert_mentions(self.refusal("forecast", "run", "examples"), "use predict")
+
+    def test_columns_known_in_advance_need_their_rows(self):
+        past = "".join(f"{day(t)},{t % 5},{t % 3}\n" for t in range(40))
+        (self.folder / "sales.csv").write_text("date,sold,price\n" + past)
+        self.fit(INNER, series=None, known="price")
+        self.assert_mentions(self.refusal("forecast", "run", "sales.csv"), "need 3 more rows")
+        (self.folder / "plan.csv").write_text("date,sold,price\n" + "".join(f"{day(t)},,1\n" for t in range(40, 46)))
+        self.assertEqual([row["date"] for row in self.forecast("sales.csv", "plan.csv")], [day(40), day(41), day(42)])
+
+    def test_a_streaming_model_forecasts_from_its_last_step(self):
+        self.write_long("sales.csv", weekly([40, 30]))
+        self.fit([{"type": "gru", "size": 3}, "dense"], carry_state=True, transform="log", split={"valid": 0.3})
+        wanted = [line["output"][-1] for line in self.predict("sales.csv")]
+        np.testing.assert_allclose(column(self.forecast("sales.csv"), "sold"), np.ravel(wanted), 1e-5)
+        scores = self.scores("--by", "ahead")
+        total = sum(part["mase"] * part["count"] for part in scores["by_ahead"])
+        self.assertAlmostEqual(total / scores["count"], scores["mase"])
+
+
+class Reading(Forecasts):
+    def test_a_test_file_continues_the_training_file(self):
+        series = weekly([40, 50, 30])
+        for write, options in [(self.write_long, {}), (self.write_wide, {"layout": "wide", "time": None})]:
+            write("sales.csv", series)
+            self.fit(split={"test": -3, "by": "rows"}, **options)
+            wanted = self.scores("--split", "test")
+            self.assertEqual(wanted["count"], 9)
+
+            write("sales.csv", series, end=-3)
+            write("next.csv", dict(reversed(series.items())), begin=-3)
+            self.fit(test="next.csv", continues=True, **options)
+            for arguments in (["--split", "test"], ["next.csv"], ["next.csv", "--set", "data.continues=null"]):
+                for metric in ("count", "mase", "mae"):
+                    self.assertAlmostEqual(self.scores(*arguments)[metric], wanted[metric], 4)
+        self.assert_mentions(self.fit(test="next.csv", **options).stderr, "taken to go on")
+        self.assert_mentions(self.refusal("eval", "run", "next.csv", "--set", "data.continues=false"), "has 9 rows")
+
+    def test_later_files_replace_what_they_overlap_and_keep_their_lines(self):
+        series = weekly([40, 40])
+        self.write_long("sales.csv", series)
+        self.fit(transform="log")
+        self.write_long("old.csv", series, end=36)
+        self.write_long("new.csv", series, begin=34)
+        self.assertEqual(self.forecast("old.csv", "new.csv"), self.forecast("sales.csv"))
+        self.assert_mentions(self.gyre("forecast", "run", "old.csv", "new.csv").stderr, "new.csv:2", "4 in all")
+        series["s0"][3] = 0
+        self.write_long("old.csv", series, end=34)
+        self.assert_mentions(self.refusal("forecast", "run", "old.csv", "new.csv"), "old.csv:5", "log1p")
+
+    def test_the_transform_is_that_of_the_file(self):
+        series = weekly([60, 60])
+        for name, function, inverse in [("log", np.log, np.exp), ("log1p", np.log1p, np.expm1)]:
+            model = [{"type": "gru", "size": 3, "output": "last"}, "dense"]
+            self.write_long("sales.csv", {key: function(values) for key, values in series.items()})
+            self.fit(model, "mse", calendar="week", min_steps=4)
+            wanted = inverse(column(self.forecast("sales.csv"), "sold"))
+            self.write_long("sales.csv", series)
+            self.fit(model, "mse", calendar="week", min_steps=4, transform=name)
+            np.testing.assert_allclose(column(self.forecast("sales.csv"), "sold"), wanted, 1e-3)
+        self.assert_mentions(self.fit(loss="gaussian", transform="log", status=2).stderr, "student_t")
+
+    def test_a_short_series_is_masked_and_aligned_at_its_end(self):
+        series = weekly([40, 9, 3])
+        self.write_long("sales.csv", series)
+        layers = [
+            {"type": "segments", "name": "parts", "steps": 4, "align": "end"},
+            {"type": "gru", "size": 2, "output": "last"},
+            {"type": "last_steps", "name": "recent", "inputs": ["input"], "steps": 5},
+            {"type": "concatenate", "inputs": ["gru", "recent"]},
+            "dense",
+        ]
+        for least, lengths in [(3, [14, 9, 3]), (None, [14])]:
+            self.fit(layers, min_steps=least, scale="none")
+            shown = self.gyre("predict", "run", "sales.csv", "--show", "parts", "--show", "recent").stdout
+            last = {line["store"]: line for line in map(json.loads, shown.splitlines())}
+            for (name, line), length in zip(last.items(), lengths, strict=True):
+                padded = np.concatenate([np.zeros(8), series[name][-length:]])
+                np.testing.assert_allclose(line["recent"], padded[-5:], 1e-6)
+                np.testing.assert_allclose(np.ravel(line["parts"]), padded[length // -4 * 4 :], 1e-6)
+
+        self.fit(min_steps=3, transform="log")
+        self.write_long("alone.csv", {"s1": series["s1"]})
+        together = column(self.forecast("sales.csv"), "sold")
+        np.testing.assert_allclose(column(self.forecast("alone.csv"), "sold"), together[3:6], 1e-5)
+
+    def test_embeddings_learn_each_series_and_allow_a_new_one(self):
+        series = {f"s{i}": np.full(30, float(i)) for i in range(4)}
+        self.write_long("sales.csv", series)
+        layers = [
+            {"type": "last_steps", "steps": 1},
+            {"type": "embedding", "inputs": ["store"], "size": 2, "padding_index": 0},
+            {"type": "concatenate", "inputs": ["last_steps", "embedding"]},
+            "dense",
+        ]
+        (self.folder / "sales.csv").write_text(re.sub(r"(?m)$(?<=\d)", ",1", (self.folder / "sales.csv").read_text()).replace("sold", "sold,one"))
+        self.fit(layers, "mse", {"epochs": 150}, embed="store", inputs="one")
+        np.testing.assert_allclose(column(self.forecast("sales.csv"), "sold"), np.repeat(range(4), 3), atol=0.05)
+        (self.folder / "new.csv").write_text((self.folder / "sales.csv").read_text().replace("s3", "other"))
+        self.assert_mentions(self.gyre("forecast", "run", "new.csv").stderr, 'never saw "other"', "label 0")
+
+    def test_a_scale_free_loss_ignores_the_size_of_a_series(self):
+        forecasts = []
+        for sizes in ([1, 1], [1, 1000]):
+            self.write_long("sales.csv", weekly([60, 60], sizes))
+            self.fit(WINDOW, {"type": "mse", "scale_free": True})
+            forecasts.append(column(self.forecast("sales.csv"), "sold") / np.repeat(sizes, 3))
+        np.testing.assert_allclose(*forecasts, 1e-3)
+
+
+class Init(Forecasts):
+    def config(self, file, *settings):
+        text = self.gyre("init", file, *[word for setting in settings for word in ("--set", f"data.{setting}")]).stdout
+        (self.folder / "job.json").write_text(text)
+        return json.loads(re.sub(r"//.*", "", text))
+
+    def test_it_finds_the_season_and_beats_its_baseline(self):
+        series = weekly([90] * 5 + [25])
+        self.write_wide("sales.csv", series)
+        data = self.config("sales.csv", "layout=wide", "horizon=7")["data"]
+        self.assertEqual((data["season"], data["transform"], data["steps"] % 7), (7, "log", 0))
+        self.gyre("train", "job.json", "--out", "run", "--threads", "1", "--set", "train.epochs=30")
+        scores = self.scores()
+        self.assertLess(scores["mase"], scores["seasonal_baseline"]["mase"])
+        self.assertEqual(len(self.forecast("sales.csv")), 6 * 7)
+
+    def test_seasons_are_found_only_where_there_are_some(self):
+        random = np.random.default_rng(1)
+        t = np.arange(900)
+        for season, make in [
+            (24, lambda noise: np.sin(2 * np.pi * t / 24) + 0.3 * noise),
+            (12, lambda noise: 0.05 * t + 2 * (t % 12 == 3) + 0.3 * noise),
+            (5, lambda noise: t % 5 + noise),
+            (None, np.cumsum),
+            (None, lambda noise: noise),
+        ]:
+            for count in (1, 5):
+                self.write_wide("a.csv", {f"s{i}": make(random.normal(size=900)) for i in range(count)})
+                data = self.config("a.csv", "layout=wide", "horizon=4")["data"]
+                self.assertEqual((data.get("season"), data.get("transform")), (season, None))
+
+    def test_what_the_user_sets_stays_and_many_categories_are_embedded(self):
+        rows = [f"s{i},{day(t)},{1 + t % 7 + i},{t % 3},c{t % 20}\n" for i in range(3) for t in range(80)]
+        (self.folder / "a.csv").write_text("store,date,sold,price,code\n" + "".join(rows))
+        settings = ["targets=sold", "horizon=4", "known=price", "steps=10", "transform=null"]
+        data = self.config("a.csv", *settings)["data"]
+        self.assertEqual((data["steps"], data.get("transform"), data["embed"]), (10, None, ["code"]))
+        self.gyre("train", "job.json", "--out", "run", "--threads", "1", "--set", "train.epochs=1")
+
+
+class Manual(Forecasts):
+    def shell(self, script):
+        prelude = 'gyre() { OMP_NUM_THREADS=1 "$GYRE" "$@"; }\n'
+        return self.run_program("bash", "-euo", "pipefail", "-c", prelude + script).decode()
+
+    def test_the_daily_job(self):
+        start, daily, weekly_check = manual_blocks("forecasting.md", "sh")[:3]
+        series = weekly([140] * 3)
+        self.write_long("sales.csv", series, end=130)
+        self.shell(start)
+        for today in (130, 131):
+            self.write_long("new.csv", series, today, today + 1)
+            self.shell(daily)
+            lines = (self.folder / "forecast.csv").read_text().splitlines()
+            self.assertEqual(lines[0], manual_blocks("forecasting.md", "text")[0].splitlines()[0])
+            tomorrow = [row for row in csv.DictReader(lines) if row["ahead"] == "1"]
+            self.assertEqual([(row["store"], row["date"]) for row in tomorrow], [(s, day(today + 1)) for s in series])
+            actual = [values[today + 1] for values in series.values()]
+            np.testing.assert_allclose(column(tomorrow, "sold_q0.5"), actual, 0.4)
+        # Running it twice for a day does no harm.
+        self.shell(daily)
+        self.assertEqual((self.folder / "forecast.csv").read_text().splitlines(), lines)
+        self.assertIn("by_series", json.loads(self.shell(weekly_check)))
+
+    def test_its_configs_train(self):
+        self.write_long("sales.csv", {key: np.round(values) + 1 for key, values in weekly([140] * 3).items()})
+        for config in manual_blocks("forecasting.md", "json"):
+            (self.folder / "job.json").write_text(config)
+            self.gyre("train", "job.json", "--out", "run", "--overwrite", "--threads", "1", "--set", "train.epochs=1")
+            self.assertEqual(len(self.forecast("sales.csv")), 3 * 7)
