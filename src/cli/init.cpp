@@ -130,7 +130,8 @@ class Init final : public Command {
       const Registry registry = given.at("data").find("type") != nullptr ? context.registry : with_builtin_readers();
       const std::optional<ForecastPlan> forecast = plan_forecast(draft, given.at("data"), registry);
       Dataset data = load_or_amend(draft, registry);
-      const std::optional<ClassifierPlan> classifier = forecast ? std::nullopt : plan_classifier(data, draft.to_json(), given.at("data"));
+      const std::optional<ClassifierPlan> classifier =
+          forecast ? std::nullopt : plan_classifier(data, draft.to_json(), given.at("data"));
       if (classifier) {
         for (const Draft::Entry& entry : classifier->data) draft.set(entry);
         Draft again = draft;  // Its warnings were given already.
@@ -140,8 +141,10 @@ class Init final : public Command {
       for (const std::string& text : table_summaries(data)) context.note(text);
       for (const std::string& text : draft.warnings) CommandContext::warn(with_hint(text));
       start_paths_at_config(draft.entries.at(1).value);
-      write_file(output_, forecast ? config_text(draft, forecast->model(data.signature), forecast->loss(data), forecast->train(data)) : classifier ? config_text(draft, classifier->model, classifier->loss, classifier->train)
-                                     : config_text(draft, data));
+      write_file(output_, forecast     ? config_text(draft, forecast->model(data.signature), forecast->loss(data),
+                                                     forecast->train(data))
+                          : classifier ? config_text(draft, classifier->model, classifier->loss, classifier->train)
+                                       : config_text(draft, data));
     } catch (const InputError& error) {
       throw InputError(with_hint(error.what()));
     }
