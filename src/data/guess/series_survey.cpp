@@ -99,7 +99,7 @@ SeriesSurvey::SeriesSurvey(const SeriesHistory& history) : least(std::numeric_li
     if (!data.table.times.empty()) ends.push_back(data.table.times[data.table.series[series].end - 1]);
   }
   count = std::ssize(lengths);
-  shortest = order_statistic(lengths, 0);
+  shortest = lengths.empty() ? 0 : std::ranges::min(lengths);
   median_length = order_statistic(lengths, 0.5);
   end_together = ends.empty() || order_statistic(ends, 0.25) == std::ranges::max(ends);
   measure_sizes();

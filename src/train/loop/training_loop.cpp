@@ -432,7 +432,7 @@ class Run {
     }
     if (factors.empty() || !state_.best) return;
     for (const auto& [name, value] : factors) best_[name] = value;
-    state_.best->valid = score(best_, *training_.data.valid);
+    state_.best->valid = validation_scores(best_);
     predictions_.clear();
     if (folder_) write_model(best_);
   }
