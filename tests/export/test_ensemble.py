@@ -5,6 +5,7 @@ import json
 import numpy as np
 from cases import layer
 from runtime import Runtime, assert_rows
+from series import QUANTILE, WINDOW, Forecasts, column, weekly
 from test_c import Export
 from test_decoder import greedy
 from workspace import WORDS, example
@@ -127,3 +128,43 @@ class Ensembles(Export):
         self.assertIn("other splits", self.make_ensemble().stderr)
         self.write_lines("examples", [example(np.random.default_rng(2), 3, target="row")])
         self.mean_of_members()
+
+
+class EnsemblesOfForecasts(Forecasts):
+    def test_the_mean_is_calibrated_anew_and_has_the_members_kind_of_loss(self):
+        series = weekly([150] * 4)
+        self.write_long("sales.csv", series)
+        loss = QUANTILE | {"scale_free": True, "calibrate": True}
+        for name, epochs in (("a", 1), ("b", 4)):
+            self.fit(WINDOW, loss, {"epochs": epochs}, transform="log", split={"valid": -50})
+            (self.folder / "run").rename(self.folder / name)
+        (self.folder / "run").mkdir()
+        self.assertIn("calibrated", self.gyre("ensemble", "a", "b", "-o", "run/model.safetensors").stderr)
+        scores = self.scores()
+        self.assertAlmostEqual(scores["coverage"], 0.9, delta=2 / scores["count"])
+
+        def quantiles(run):
+            """[series, window, ahead, level], of the windows of the validation split"""
+            lines = self.predict("sales.csv", run)
+            values = np.array([line["output"] for line in lines]).reshape(4, -1, 3, 3).swapaxes(2, 3)
+            return values[:, 100 - 14 : 148 - 14]
+
+        both, mean = np.log(quantiles("run")), np.log((quantiles("a") + quantiles("b")) / 2)
+        np.testing.assert_allclose(both[..., 1], mean[..., 1], atol=1e-5)
+        factors = np.diff(both) / np.diff(mean)
+        np.testing.assert_allclose(factors, np.median(factors), rtol=0.01)
+        self.assertGreater(abs(np.median(factors) - 1), 0.01)
+
+        windows = np.lib.stride_tricks.sliding_window_view(np.log(list(series.values())), 17, 1)[:, 100 - 14 :]
+        unit = np.abs(windows[..., 7:14] - windows[..., :7]).mean(-1)
+        errors = (windows[..., 14:, None] - both) / unit[..., None, None]
+        levels = np.array(QUANTILE["quantiles"])
+        self.assertAlmostEqual(scores["loss"], np.maximum(levels * errors, (levels - 1) * errors).mean(), 4)
+
+        rows = self.forecast("sales.csv")
+        runtime = Runtime(self.export("onnx"))
+        exported = runtime.run(runtime.inputs([{"input": values[-14:, None].tolist()} for values in series.values()]))
+        np.testing.assert_allclose(exported["output"][:, 6:].ravel(), column(rows, "sold_q0.95"), rtol=1e-4)
+
+        (self.folder / "sales.csv").unlink()
+        self.assertIn("--data-dir", self.refusal("ensemble", "a", "b", "-o", "other"))

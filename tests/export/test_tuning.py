@@ -11,6 +11,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+from series import QUANTILE, WINDOW, Forecasts, column, weekly
 from workspace import Workspace, manual_blocks
 
 RATE = "train.optimizer.learning_rate"
@@ -108,9 +109,14 @@ class Tune(Experiments):
             ({RATE: []}, "list of values"),
             ({"loss": ["mse", "mae"]}, "best_metric"),
             ({"data.split.valid": [0.1, 0.2]}, "same targets"),
+            ({"data.train": ["days.csv", "other.csv"]}, "data.valid"),
         ]:
             self.config["search"] = search
             self.assertIn(words, self.job("tune job.json --trials 2 --out other", 2))
+        self.config["search"] = {"data.steps": [4, 6]}
+        self.assertIn("best_metric", self.job("""tune job.json --trials 2 --set 'loss={"type":"mae","scale_free":true}'""", 2))
+        self.config["search"] = {"data.season": [4, 6]}
+        self.assertIn("the mase measures", self.job("tune job.json --trials 2 --set train.best_metric=mase", 2))
         self.config["search"] = {RATE: [0.1]}
         self.assertIn("validation", self.job("tune job.json --trials 2 --out other --set data.split=null", 2))
 
@@ -156,6 +162,61 @@ class Refit(Experiments):
         self.assertIn("nothing to add", self.job("refit by_hand", 2))
         self.assertIn("run itself", self.job("refit run --out run --overwrite", 2))
         self.assertIn("not a run folder", self.job("refit job.json", 2))
+
+    def test_held_out_data_may_bring_new_words_and_classes(self):
+        self.write_lines("old", [{"input": ["a", "b"], "target": "x"}, {"input": ["b"], "target": "y"}])
+        self.write_lines("held_out", [{"input": ["c", "d"], "target": "x"}])
+        self.config = {
+            "data": {"type": "jsonl", "train": "old", "valid": "held_out"},
+            "model": [{"type": "embedding", "size": 2}, "pool", "dense"],
+            "loss": "cross_entropy",
+        }
+        self.job("train job.json --out run --set train.epochs=1")
+        self.write_lines("held_out", [{"input": ["c", "d"], "target": "z"}])
+        self.job("refit run")
+        before, after = (json.loads((self.folder / run / "config.json").read_text()) for run in ("run", "run_refit"))
+        self.assertEqual(after["model"][0]["classes"], before["model"][0]["classes"] + 2)
+        self.assertEqual(after["model"][2]["size"], 3)
+
+
+class CalibratedForecasts(Forecasts):
+    def setUp(self):
+        super().setUp()
+        self.series = weekly([103] * 3)
+        self.write_long("sales.csv", self.series, end=100)
+        self.write_long("later.csv", self.series, begin=100)
+        self.write_long("all.csv", self.series)
+        self.data = {"transform": "log", "split": {"valid": -30}, "test": "later.csv", "continues": True}
+
+    def test_a_refit_joins_the_test_file_to_its_series_and_keeps_the_factors(self):
+        self.fit(WINDOW, QUANTILE | {"calibrate": True}, **self.data)
+        with np.load(self.export("npz")) as weights:
+            factors = weights["output.calibration"]
+        self.gyre("refit", "run", "--out", "last", "--threads", "1", "--set", "train.epochs=2")
+
+        self.fit(WINDOW, QUANTILE, transform="log")
+        self.gyre("train", "job.json", "--out", "run", "--overwrite", "--threads", "1", "--set", "data.train=all.csv")
+        names = [f"sold_q{level}" for level in QUANTILE["quantiles"]]
+        plain = np.log([column(self.forecast("all.csv"), name) for name in names])
+        shutil.copy(self.folder / "last/model.safetensors", self.folder / "run")
+        rows = self.forecast("sales.csv", "later.csv")
+        wanted = plain[1] + factors[:, None] * (plain - plain[1])
+        np.testing.assert_allclose(np.log([column(rows, name) for name in names]), wanted, atol=1e-4)
+        self.assertGreater(abs(factors[0] - 1), 0.01)
+        self.assertIn("each of the", self.fit(WINDOW, QUANTILE | {"calibrate": [1, 2]}, status=2).stderr)
+
+    def test_each_fold_is_calibrated_and_has_the_seasonal_baseline(self):
+        self.fit(WINDOW, QUANTILE | {"calibrate": True}, **self.data)
+        result = json.loads(self.gyre("backtest", "job.json", "--folds", "2", "--out", "folds").stdout)
+        values = np.array(list(self.series.values()))
+        for fold, first in zip(result["folds"], (70, 85), strict=True):
+            scale = np.abs(values[:, 7:first] - values[:, : first - 7]).mean(1)
+            targets = np.arange(first, first + 13)[:, None] + np.arange(3)
+            errors = np.abs(values[:, targets] - values[:, targets - 7]).mean((1, 2))
+            self.assertAlmostEqual(fold["seasonal_baseline"]["mase"], (errors / scale).mean(), 5)
+            valid = json.loads(self.gyre("eval", fold["run"]).stdout)
+            self.assertAlmostEqual(valid["coverage"], 0.9, delta=2 / valid["count"])
+        self.assertAlmostEqual(result["mean"]["crps"], np.mean([fold["crps"] for fold in result["folds"]]))
 
 
 class TuningManual(Workspace):

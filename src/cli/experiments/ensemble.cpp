@@ -12,7 +12,7 @@ class EnsembleCommand final : public Command {
   void declare(Arguments& arguments) override {
     arguments.add("RUN", job_.members, "Run folders or model files, trained on the same data", {.required = true});
     arguments.add("-o,--output", job_.output, "The model file to write", {.required = true, .placeholder = "MODEL"});
-    arguments.add("--data-dir", job_.data_dir, "Where the data now is, if a threshold must be chosen on it",
+    arguments.add("--data-dir", job_.data_dir, "Where the data now is, to fit a threshold or intervals to it",
                   {.placeholder = "DIR"});
     arguments.add_hardware();
     arguments.add_plugin();

@@ -65,6 +65,11 @@ TableOptions::TableOptions(const Options& source) : options(source) {
       "continues",
       "Whether the series of a forecast's validation and test files go on from those of the files before them. By "
       "default, only where they are too short to give an example alone.");
+  continued_by =
+      options
+          .optional<Names>("continued_by",
+                           "More training files of a forecast. Each continues the series of those before it.")
+          .value_or(Names());
   stride = count(
       "stride",
       "The rows from one training window to the next; by default 1, or `steps` if all rows have targets or a label.");
@@ -160,6 +165,7 @@ void TableOptions::check() const {
   refuse(min_steps && steps > 0 && *min_steps > steps, "min_steps", R"(may not be more than "steps")");
   refuse(season && horizon == 0, "season", R"(is for forecasts, and needs a "horizon")");
   refuse(continues.value_or(false) && horizon == 0, "continues", R"(is for forecasts, and needs a "horizon")");
+  refuse(!continued_by.empty() && horizon == 0, "continued_by", R"(is for forecasts, and needs a "horizon")");
   refuse(!transform.empty() && !label.empty(), "transform", R"(is for "targets" that are numbers, not for a "label")");
   for (const std::string& name : embedded) {
     refuse(name == "input" || name == "target" || name == "lengths" || name == "batch" || name == "steps", "embed",

@@ -33,6 +33,8 @@ struct TableOptions {
   Options options;
   /// Of train, valid and test.
   std::array<Names, 3> patterns;
+  /// Each goes on from the training files and those before it.
+  Names continued_by;
   Options split;
   /// Where valid and test begin, and where the data ends: null, a share, a row or a time.
   std::array<Json, 3> cuts;

@@ -91,8 +91,7 @@ class CsvReader final : public Float64Reader, public FutureReader {
       const bool is_cut = part == SplitFiles::train || !options_.cuts[part - 1].is_null() ||
                           (part == SplitFiles::test && !options_.fold.empty());
       if ((!is_cut && options_.patterns[part].empty()) || !SplitFiles::is_wanted(part, context)) continue;
-      if (is_cut && !training)
-        training = prepare_cached({paths(SplitFiles::train, context)}, fit, true, allows_float64, context);
+      if (is_cut && !training) training = prepare_cached(training_files(context), fit, true, allows_float64, context);
       const auto [data, own] =
           is_cut ? ScoredRows{training, part} : rows_to_score(paths(part, context), part, fit, allows_float64, context);
       const auto seed = part == SplitFiles::train ? std::optional(context.seed) : std::nullopt;
@@ -147,17 +146,25 @@ class CsvReader final : public Float64Reader, public FutureReader {
     std::uint8_t part = 0;
   };
 
+  /// Each list continues the series of those before it.
+  std::vector<Names> training_files(const DataContext& context) const {
+    std::vector<Names> stages{paths(SplitFiles::train, context)};
+    for (const std::string& pattern : options_.continued_by)
+      stages.push_back(paths("continued_by", {pattern}, context));
+    return stages;
+  }
+
   /// The files of the splits before `part`, as far as they come before `files` themselves.
   std::vector<Names> files_before(const Names& files, SplitFiles::Part part, const DataContext& context) const {
-    std::vector<Names> stages;
-    for (const SplitFiles::Part earlier : {SplitFiles::train, SplitFiles::valid}) {
-      if (earlier >= part || options_.patterns[earlier].empty()) continue;
-      Names found = paths(earlier, context);
+    std::vector<Names> stages = training_files(context);
+    if (part > SplitFiles::valid && !options_.patterns[SplitFiles::valid].empty())
+      stages.push_back(paths(SplitFiles::valid, context));
+    const auto is_own = [&](const std::string& path) {
       std::error_code unreadable;
-      if (std::ranges::any_of(found, [&](const auto& path) { return fs::equivalent(path, files[0], unreadable); }))
-        break;
-      stages.push_back(std::move(found));
-    }
+      return path == files[0] || fs::equivalent(path, files[0], unreadable);
+    };
+    stages.erase(std::ranges::find_if(stages, [&](const Names& stage) { return std::ranges::any_of(stage, is_own); }),
+                 stages.end());
     return stages;
   }
 
@@ -209,15 +216,19 @@ class CsvReader final : public Float64Reader, public FutureReader {
                    options_.horizon > 0 ? message(" and the ", options_.horizon, " after it") : "");
   }
 
-  Names paths(SplitFiles::Part part, const DataContext& context) const {
+  Names paths(const std::string& key, const Names& patterns, const DataContext& context) const {
     Names all;
-    for (const std::string& pattern : options_.patterns[part]) {
-      for (const std::string& path : required_matches(options_.options, SplitFiles::names[part], pattern, context))
+    for (const std::string& pattern : patterns) {
+      for (const std::string& path : required_matches(options_.options, key, pattern, context))
         std::ranges::copy(tables_at(path), std::back_inserter(all));
     }
-    if (all.empty()) options_.options.fail(SplitFiles::names[part], "name at least one file");
-    warn_of_other_letter_case(options_.patterns[part], all, context);
+    if (all.empty()) options_.options.fail(key, "name at least one file");
+    warn_of_other_letter_case(patterns, all, context);
     return all;
+  }
+
+  Names paths(SplitFiles::Part part, const DataContext& context) const {
+    return paths(SplitFiles::names[part], options_.patterns[part], context);
   }
 
   Names chosen_inputs(const Names& header) const {

@@ -37,9 +37,18 @@ LossEntry::LossEntry(const Options& of, const std::string& type, const Registry&
     scale_free = power.is_bool() ? (power.as_bool() ? 1 : 0) : power.as_number();
   }
   if (is_a<Quantile, StudentT>(*loss)) {
-    calibrates = of.get("calibrate", false,
-                        "When training ends, widens or narrows each quantile's distance from the median until it holds "
-                        "its share of the validation targets.");
+    const Json given =
+        of.get("calibrate", Json(false),
+               "When training ends, widens or narrows each quantile's distance from the median until it holds its "
+               "share of the validation targets. Or a list of such factors, one for each quantile.");
+    if (!given.is_bool()) {
+      const auto is_factor = [](const Json& factor) { return factor.is_number() && factor.as_number() >= 0; };
+      if (!given.is_array() || given.items().size() != levels().size() ||
+          !std::ranges::all_of(given.items(), is_factor))
+        of.fail("calibrate", R"(expected true, false, or a factor of 0 or more for each of the "quantiles")");
+      factors = given.as<std::vector<double>>();
+    }
+    calibrates = given != Json(false);
     if (calibrates && std::ranges::count(levels(), 0.5) == 0)
       of.fail("calibrate", R"(needs 0.5 among the "quantiles")");
     if (calibrates && levels().size() == 1) of.fail("calibrate", R"(needs more "quantiles" than the median)");

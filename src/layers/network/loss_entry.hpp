@@ -25,6 +25,8 @@ struct LossEntry {
   /// The power of a window's seasonal change by which its errors are divided.
   double scale_free = 0;
   bool calibrates = false;
+  /// For each quantile, if the config fixes them. Else calibration fits them.
+  std::vector<double> factors;
 };
 
 /// The registry's losses, each with the options of an entry.

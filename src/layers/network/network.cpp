@@ -218,8 +218,10 @@ class Assembly {
     while (std::ranges::find(network.heads, name, &Head::name) != network.heads.end())
       name += "_" + entry.options.type();
     HeadOptions options{.transform = TransformDetails::read(signature), .window = window_under_likelihood(index)};
-    if (entry.calibrates) {
-      options.levels = entry.levels();
+    if (entry.calibrates) options.levels = entry.levels();
+    if (!entry.factors.empty()) {
+      options.calibration = output.graph().constant(Tensor::of(entry.factors).cast(float32));
+    } else if (entry.calibrates) {
       const Variable factors =
           output.graph().variable(calibration_name(name), Tensor::full(float32, {std::ssize(options.levels)}, 1));
       network.parameters.push_back({factors, /*trainable=*/false});

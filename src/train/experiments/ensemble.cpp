@@ -11,9 +11,13 @@
 #include "core/messages/suggest.hpp"
 #include "core/options/plugin_types.hpp"
 #include "core/signature/compare.hpp"
+#include "core/signature/decision_details.hpp"
 #include "gyre/layers/losses.hpp"
+#include "layers/losses/quantiles.hpp"
 #include "layers/network/loss_entry.hpp"
+#include "layers/network/number_head.hpp"
 #include "model/file/shown_graph.hpp"
+#include "model/prediction_form.hpp"
 #include "train/run_folder/config_edits.hpp"
 #include "train/saved_network.hpp"
 
@@ -32,7 +36,8 @@ Json ensemble_terms(const SavedModel& model) {
   if (const Json* data = model.config.find("data")) {
     terms["data"] = *data;
     // These choose and order the training examples, and leave a file's examples as they are.
-    for (const char* key : {"train", "valid", "test", "split", "batch_size", "shuffle", "stride", "scale", "transform"})
+    for (const char* key :
+         {"train", "valid", "test", "split", "batch_size", "shuffle", "stride", "scale", "continued_by"})
       terms["data"].erase(key);
   }
   for (std::size_t i = 0; i < model.outputs.size(); ++i) {
@@ -159,7 +164,7 @@ DecoderGraph joint_decoder(const MemberCopiers& copiers, Graph& graph) {
 Expr floored_log(const Expr& x) { return log(maximum(x, std::numeric_limits<float>::min())); }
 
 /// What a last layer would have to give for the loss to predict `prediction`. Undefined where that is not known.
-Expr output_for(const Expr& prediction, const Json& loss, const Field& target) {
+Expr output_for(const Expr& prediction, const Json& loss, const Field& target, const TransformDetails& transform) {
   const std::string type = loss.is_object() ? qualified_type(loss) : "";
   if (type == "cross_entropy") return floored_log(prediction);
   if (type == "binary_cross_entropy") {
@@ -174,26 +179,69 @@ Expr output_for(const Expr& prediction, const Json& loss, const Field& target) {
     Field units = target;
     const bool is_deviation = type == "gaussian" && i == 1;
     if (is_deviation) std::ranges::fill(units.offset, 0.0);
-    blocks[i] = cast(units.scaled(blocks[i]), float32);
+    blocks[i] = cast(units.scaled(transform.apply(blocks[i])), float32);
     if (is_deviation) blocks[i] = 2 * log(blocks[i]);
   }
   return concat(blocks);
+}
+
+/// In which the loss sees the errors of a forecast. Undefined unless it is free of scale.
+Expr error_unit(const SavedModel& ensemble, const LossEntry& entry) {
+  if (entry.scale_free == 0) return {};
+  const Field& field = ensemble.signature.inputs.at(0);
+  const Expr lengths = field.ragged ? placeholder_named(ensemble.inputs, field.lengths_name()) : Expr();
+  const Expr input = network_input(ensemble.signature, field, placeholder_named(ensemble.inputs, field.name), lengths);
+  return exp(entry.scale_free * log(seasonal_change(ensemble.signature, NeuralVariable(input, input, lengths))));
 }
 
 /// The loss of the mean, which is not the mean of the members' losses.
 Expr ensemble_loss_sum(const SavedModel& ensemble, std::size_t index) {
   const SavedModel::Output& output = ensemble.outputs[index];
   const Field& target = *ensemble.signature.find(output.target);
-  const Json loss = loss_of_output(ensemble, index);
-  const Expr given = output_for(output.value, loss, target);
+  const TransformDetails transform = TransformDetails::read(ensemble.signature);
+  Json loss = loss_of_output(ensemble, index);
+  const Expr given = output_for(output.value, loss, target, transform);
   if (!given.defined()) return ensemble.graph->full(float32, {}, std::numeric_limits<double>::quiet_NaN());
+  // Only training draws classes.
+  loss.erase("samples");
   const Registry builtins;
   const Options options = Options(Json{{"loss", loss}}).required_typed("loss", "", loss_family(builtins));
   LossEntry entry(options, options.type(), builtins);
   balance_classes(entry, target, ensemble.signature);
-  const Head head = make_head(*entry.loss, NeuralVariable(given, given, output.lengths), target,
-                              placeholder_named(ensemble.inputs, target.name));
+  Head head{.output = NeuralVariable(given, given, output.lengths)};
+  const Expr targets = placeholder_named(ensemble.inputs, target.name);
+  if (target.is_label()) return entry.weight * (*entry.loss)(head.output, targets).sum.test();
+  compare_numbers(head, *entry.loss, target, targets, {.transform = transform, .unit = error_unit(ensemble, entry)});
   return entry.weight * head.loss.sum.test();
+}
+
+/// The mean errs less than its members, so the mean of their calibrated intervals is too wide. It gets factors of its
+/// own, which start at 1.
+void add_calibration(SavedModel& ensemble, const SavedModel& first, std::size_t index) {
+  SavedModel::Output& output = ensemble.outputs[index];
+  const std::string name = calibration_name(output.name);
+  const std::vector<double> levels = PredictionForm(ensemble.config, index).block_levels();
+  if (levels.empty() || std::ranges::count(first.weights, name, &Variable::name) == 0) return;
+  ensemble.weights.push_back(ensemble.graph->variable(name, Tensor::full(float32, {std::ssize(levels)}, 1)));
+  const Expr factors = cast(ensemble.weights.back().read(), output.value.dtype());
+  const TransformDetails transform = TransformDetails::read(ensemble.signature);
+  output.value = transform.invert(stretched(transform.apply(output.value), levels, factors));
+}
+
+/// Where the members' thresholds are numbers, as they are after a refit, their mean suits the mean probability.
+void average_thresholds(SavedModel& ensemble, const std::vector<EnsembleMember>& members) {
+  DecisionDetails decisions = DecisionDetails::read(ensemble.signature);
+  for (auto& [output, decision] : decisions.outputs) {
+    if (!decision.threshold) continue;
+    double excess = 0;
+    for (const EnsembleMember& member : members) {
+      const Decision own = DecisionDetails::read(member.model.signature).of(output);
+      const double threshold = own.threshold.value_or(0.5);
+      excess += (own.positive == decision.positive ? threshold : 1 - threshold) - *decision.threshold;
+    }
+    *decision.threshold += excess / static_cast<double>(members.size());
+  }
+  decisions.write(ensemble.signature);
 }
 
 void add_ensemble_measures(SavedModel& ensemble, const MemberCopiers& copiers, std::size_t index) {
@@ -246,8 +294,10 @@ SavedModel average_models(const std::vector<EnsembleMember>& members) {
     SavedModel::Output& output = ensemble.outputs.emplace_back(first.outputs[i]);
     output.value = mean_of_members(copiers, [&](const SavedModel& member) { return member.outputs[i].value; });
     output.lengths = copiers[0]->of(output.lengths);
+    add_calibration(ensemble, first, i);
     add_ensemble_measures(ensemble, copiers, i);
   }
+  average_thresholds(ensemble, members);
   if (first.decoder) ensemble.decoder = joint_decoder(copiers, *ensemble.graph);
   std::vector<NamedValue> shown;
   for (const std::unique_ptr<MemberCopier>& copier : copiers) copier->add_shown(shown);
@@ -258,7 +308,7 @@ SavedModel average_models(const std::vector<EnsembleMember>& members) {
 bool has_ensemble_loss(const SavedModel& first) {
   for (std::size_t i = 0; i < first.outputs.size(); ++i) {
     const Field* target = first.signature.find(first.outputs[i].target);
-    if (target == nullptr || !output_for(first.outputs[i].value, loss_of_output(first, i), *target).defined())
+    if (target == nullptr || !output_for(first.outputs[i].value, loss_of_output(first, i), *target, {}).defined())
       return false;
   }
   return true;

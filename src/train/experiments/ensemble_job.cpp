@@ -6,7 +6,9 @@
 #include "core/messages/message.hpp"
 #include "core/signature/details.hpp"
 #include "core/signature/float64_fields.hpp"
+#include "layers/network/network.hpp"
 #include "model/file/float64_model.hpp"
+#include "train/evaluation/calibration.hpp"
 #include "train/evaluation/thresholds.hpp"
 #include "train/experiments/ensemble.hpp"
 #include "train/jobs/eval_job.hpp"
@@ -44,12 +46,30 @@ void warn_of_members(const std::vector<EnsembleMember>& members, const Callbacks
   }
 }
 
-/// The members' own thresholds do not suit the mean of their probabilities.
-Scores choose_thresholds(const EnsembleJob& job, const SavedModel& ensemble, const Registry& registry,
+bool is_calibrated(const SavedModel& model) {
+  return std::ranges::any_of(model.outputs, [&](const SavedModel::Output& output) {
+    return std::ranges::count(model.weights, calibration_name(output.name), &Variable::name) > 0;
+  });
+}
+
+/// What validation chose for the members does not suit their mean. Calibrates the ensemble, and gives its validation
+/// scores, with the thresholds. Reads no data if there is nothing to choose.
+Scores fit_to_validation(const EnsembleJob& job, const SavedModel& ensemble, const Registry& registry,
                          const Callbacks& callbacks) {
-  if (!chooses_threshold(ensemble)) return {};
-  const std::shared_ptr<const Split> valid =
-      split_to_evaluate({.model = job.members[0], .data_dir = job.data_dir}, ensemble, registry, callbacks);
+  if (!chooses_threshold(ensemble) && !is_calibrated(ensemble)) return {};
+  if (!SplitChecksumDetails::read(ensemble.signature).valid) {
+    warn(callbacks, message(job.members[0], " has no validation split, so the ensemble's quantiles are only the means ",
+                            "of its members', and not calibrated"));
+    return {};
+  }
+  std::shared_ptr<const Split> valid;
+  try {
+    valid = split_to_evaluate({.model = job.members[0], .data_dir = job.data_dir}, ensemble, registry, callbacks);
+  } catch (const InputError& error) {
+    fail<InputError>(error.what(), "\nThe ensemble's ", is_calibrated(ensemble) ? "intervals are" : "threshold is",
+                     " fitted to the validation split of ", job.members[0], "; if that has moved, give --data-dir");
+  }
+  calibrate_quantiles(ensemble, valid.get(), job.hardware, callbacks);
   Cluster alone;
   Scores scores = validate(Evaluator(ensemble, metric_names(ensemble, /*only_defaults=*/true), job.hardware), ensemble,
                            *valid, alone);
@@ -66,7 +86,7 @@ void run_ensemble_job(const EnsembleJob& job, const Registry& registry, const Ca
   const std::vector<EnsembleMember> members = load_members(job, load_float64_model);
   const SavedModel ensemble = average_models(members);
   warn_of_members(members, callbacks);
-  const Scores thresholds = choose_thresholds(job, ensemble, registry, callbacks);
+  const Scores thresholds = fit_to_validation(job, ensemble, registry, callbacks);
   const SavedModel decided = with_thresholds(ensemble, thresholds);
   if (!has_float64(ensemble.signature)) return save_model(job.output, decided);
   save_model(job.output, with_thresholds(average_models(load_members(job, load_model)), thresholds), decided);

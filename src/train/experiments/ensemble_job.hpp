@@ -15,7 +15,7 @@ struct EnsembleJob {
   std::vector<std::string> members;
   /// The model file to write.
   std::string output;
-  /// Where the first member's data now is. It is read only to choose a threshold.
+  /// Where the first member's data now is. It is read only to choose a threshold, or to calibrate quantiles.
   std::string data_dir;
   Hardware hardware;
 };

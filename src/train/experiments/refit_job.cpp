@@ -5,6 +5,8 @@
 #include <filesystem>
 
 #include "core/messages/message.hpp"
+#include "core/options/plugin_types.hpp"
+#include "model/file/saved_model.hpp"
 #include "train/jobs/job_messages.hpp"
 #include "train/report/wording.hpp"
 #include "train/run_folder/run_folder.hpp"
@@ -44,23 +46,64 @@ Overrides fixed_choices(const JobConfig& config, const EvaluationRecord& best, c
   return fixed;
 }
 
+/// The factors that calibration found, as part of each loss.
+void fix_calibration(const SavedModel& model, Overrides& settings) {
+  const bool is_list = model.config.at("loss").is_array();
+  for (std::size_t i = 0; i < model.outputs.size(); ++i) {
+    const auto weight = std::ranges::find(model.weights, calibration_name(model.outputs[i].name), &Variable::name);
+    if (weight == model.weights.end()) continue;
+    const Json factors(weight->value().to_vector<double>());
+    settings.push_back(message("loss.", is_list ? message(i, '.') : "", "calibrate=", factors.dump()));
+  }
+}
+
+/// A run's config has the numbers of tokens and classes filled in, and the held-out data may bring more.
+// NOLINTNEXTLINE(misc-no-recursion): JSON nests no deeper than `Json::max_depth`.
+void reopen_sizes(const Json& layers, const std::string& path, const Signature& signature, Overrides& settings) {
+  const auto counts_labels = [](const std::vector<Field>& fields, const Json* size) {
+    return size != nullptr && std::ranges::any_of(fields, [&](const Field& field) {
+             return field.is_label() && *size == Json(field.width());
+           });
+  };
+  for (std::size_t i = 0; layers.is_array() && i < layers.items().size(); ++i) {
+    const Json& layer = layers.items()[i];
+    const std::string place = message(path, '.', i);
+    const std::string type = qualified_type(layer);
+    if ((type == "embedding" || type == "one_hot" || type == "spelling") &&
+        counts_labels(signature.inputs, layer.find("classes")))
+      settings.push_back(place + ".classes=null");
+    if (type == "dense" && path == "model" && i + 1 == layers.items().size() &&
+        counts_labels(signature.targets, layer.find("size")))
+      settings.push_back(place + ".size=null");
+    if (const Json* inner = layer.find("layers")) reopen_sizes(*inner, place + ".layers", signature, settings);
+  }
+}
+
 /// The settings that make training data of what `data`, which is filled in, holds out.
 Overrides merged_splits(const Json& data, const Callbacks& callbacks) {
   Overrides merged;
-  const Json* given = data.find("train");
-  Json train = given != nullptr ? *given : Json();
+  const auto list_at = [&](const char* key) {
+    const Json* value = data.find(key);
+    return value == nullptr || value->is_null() ? Json::array() : value->is_array() ? *value : Json::array({*value});
+  };
+  // As training files of their own, those that continue the series would be cut off from their past.
+  const Json* continues = data.find("continues");
+  const char* key = continues != nullptr && *continues == Json(true) ? "continued_by" : "train";
+  const Json train = list_at("train");
+  Json all = list_at(key);
   for (const char* part : {"valid", "test"}) {
-    const Json* files = data.find(part);
-    if (!train.is_array() || files == nullptr || !files->is_array() || files->items().empty()) continue;
-    for (const Json& file : files->items()) {
-      if (std::ranges::count(train.items(), file) == 0) {
-        train.push_back(file);
-      } else {
+    const Json files = list_at(part);
+    if (files.items().empty()) continue;
+    for (const Json& file : files.items()) {
+      if (std::ranges::count(train.items(), file) > 0) {
         warn(callbacks,
              message("data.", part, " names ", file.dump(), ", as training does; only its training part is used"));
+      } else if (std::ranges::count(all.items(), file) == 0) {
+        all.push_back(file);
+        if (callbacks.on_note) callbacks.on_note(message(file.dump(), " is now training data"));
       }
     }
-    merged.insert(merged.end(), {message("data.", part, "=null"), "data.train=" + train.dump()});
+    merged.insert(merged.end(), {message("data.", part, "=null"), message("data.", key, '=', all.dump())});
   }
   const Json* split = data.find("split");
   const auto cuts = [&](const char* part) {
@@ -70,8 +113,8 @@ Overrides merged_splits(const Json& data, const Callbacks& callbacks) {
   if (!cuts("valid") && !cuts("test")) return merged;
   // The rows past "end" were never the run's data.
   Json rest = Json::object();
-  for (const char* key : {"end", "by"}) {
-    if (cuts("end") && cuts(key)) rest[key] = split->at(key);
+  for (const char* kept : {"end", "by"}) {
+    if (cuts("end") && cuts(kept)) rest[kept] = split->at(kept);
   }
   merged.push_back("data.split=" + rest.dump());
   return merged;
@@ -92,7 +135,10 @@ TrainJob refit_job(TrainJob job, const Registry& registry, const Callbacks& call
   if (merged.empty()) fail<InputError>(run, " holds no files or rows out of training, so there is nothing to add");
 
   Overrides& overrides = job.config.overrides;
-  const Overrides fixed = fixed_choices(config, best, callbacks);
+  Overrides fixed = fixed_choices(config, best, callbacks);
+  const SavedModel model = load_model(run);
+  fix_calibration(model, fixed);
+  if (!config.init.file) reopen_sizes(model.config.at("model"), "model", model.signature, fixed);
   overrides.insert(overrides.begin(), fixed.begin(), fixed.end());
   overrides.insert(overrides.end(), merged.begin(), merged.end());
   if (callbacks.on_note)

@@ -51,8 +51,10 @@ void require_comparable(const JobConfig& config, const SearchRange& range) {
       varies({"search", "data_dir", "data.valid", "data.test", "data.split", "data.targets", "data.label",
               "data.horizon", "train.best_metric"}))
     config.root.fail(place, "trials must be scored in the same way on the same targets; leave this out");
+  if (varies({"data.train", "data.continued_by"}) && !config.data.given("valid"))
+    config.root.fail(place, "the validation split is cut from these files; name files of its own in data.valid");
   const std::string& metric = config.settings.best_metric;
-  if ((metric == "loss" || metric.ends_with("scaled_mse")) && varies({"loss", "data.scale", "data.transform"})) {
+  if (changes_metric(ConfigEdit{range.path}, metric, config.filled())) {
     config.root.fail(place, message("this changes what the ", metric, " measures, so it cannot rank the trials; ",
                                     R"(set train.best_metric, such as to "mae" or "accuracy")"));
   }
@@ -209,6 +211,19 @@ class Search {
       const std::scoped_lock lock(mutex_);
       if (!std::exchange(is_saved_, true)) save();
     };
+    const auto best_of = [&](const std::vector<EvaluationRecord>& history) {
+      double score = std::nan("");
+      for (const EvaluationRecord& record : history) {
+        if (record.best) score = record.valid.at(metric_);
+        if (ends_round(record)) break;
+      }
+      return score;
+    };
+    // With few evaluations, the round before may have ended past the end of this one.
+    if (!trial.scores.empty()) {
+      const std::vector<EvaluationRecord> history = read_history(path_in(job.out, run_file::metrics));
+      if (std::ranges::any_of(history, ends_round)) return best_of(history);
+    }
     bool ended = false;
     const Callbacks callbacks{
         .on_evaluation = [&](const EvaluationRecord& record) { ended = ended || ends_round(record); },
@@ -217,12 +232,7 @@ class Search {
     Cluster alone;
     const TrainResult result = run_train_job(job, registry_, alone, callbacks).training;
     if (result.reason == StopReason::requested && !ended) return std::nullopt;
-    double score = std::nan("");
-    for (const EvaluationRecord& record : result.history) {
-      if (record.best) score = record.valid.at(metric_);
-      if (ends_round(record)) break;
-    }
-    return score;
+    return best_of(result.history);
   }
 
   Json conclude() const {

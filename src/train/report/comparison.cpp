@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <filesystem>
+#include <functional>
 #include <limits>
 #include <set>
 
@@ -80,13 +82,11 @@ std::vector<double> best_scores_of(const RunGroup& group, Scores EvaluationRecor
   return values;
 }
 
-bool differ_in(const std::vector<RunGroup>& groups, std::initializer_list<const char*> sections) {
-  for (const RunGroup& group : groups) {
-    for (const ConfigEdit& edit : config_edits(groups.front().config, group.config)) {
-      if (std::ranges::any_of(sections, [&](const char* section) { return edit.within(section); })) return true;
-    }
-  }
-  return false;
+/// Whether any config differs from the first in a way that `matters`.
+bool differ(const std::vector<RunGroup>& groups, const std::function<bool(const ConfigEdit&)>& matters) {
+  return std::ranges::any_of(groups, [&](const RunGroup& group) {
+    return std::ranges::any_of(config_edits(groups.front().config, group.config), matters);
+  });
 }
 
 /// The runs' own `best_metric`, if they share one that means the same in all. Else a usual one that they all have.
@@ -104,11 +104,13 @@ std::string ranking_metric(const std::vector<RunGroup>& groups) {
     std::erase_if(*shared, [&](const std::string& name) { return !best.valid.contains(name); });
   }
   if (!shared) return {};
-  const bool losses_differ = differ_in(groups, {"loss", "data.scale", "data.transform"});
-  const std::string& first = *chosen.begin();
-  if (chosen.size() == 1 && !(losses_differ && (first == "loss" || first.ends_with("scaled_mse")))) return first;
+  std::erase_if(*shared, [&](const std::string& name) {
+    return differ(groups, [&](const ConfigEdit& edit) { return changes_metric(edit, name, groups.front().config); });
+  });
+  const auto is_shared = [&](const std::string& name) { return std::ranges::count(*shared, name) > 0; };
+  if (chosen.size() == 1 && is_shared(*chosen.begin())) return *chosen.begin();
   const std::string usual = main_metric("loss", *shared);
-  return usual == "loss" && losses_differ ? "" : usual;
+  return is_shared(usual) ? usual : "";
 }
 
 /// Infinite without a score.
@@ -141,8 +143,11 @@ Table ranking_table(const std::vector<RunGroup>& groups, const std::string& metr
 /// What makes the ranking mean less than it seems to. Empty if nothing does.
 std::string ranking_caveat(const std::vector<RunGroup>& groups, const std::string& metric) {
   if (metric.empty()) return "The runs share no validation score that measures the same, so they are not ranked.";
-  const bool same_data = !differ_in(
-      groups, {"data.valid", "data.split", "data.targets", "data.label", "data.horizon", "data.train", "data.unit"});
+  const bool same_data = !differ(groups, [](const ConfigEdit& edit) {
+    constexpr std::array sections{"data.valid",   "data.split", "data.targets",      "data.label",
+                                  "data.horizon", "data.train", "data.continued_by", "data.unit"};
+    return std::ranges::any_of(sections, [&](const char* section) { return edit.within(section); });
+  });
   return same_data ? ""
                    : "The runs differ in their data or its splits, so their scores may not be on the same targets.";
 }

@@ -54,6 +54,29 @@ std::vector<ConfigEdit> config_edits(const Json& before, const Json& after) {
   return edits;
 }
 
+bool changes_metric(const ConfigEdit& edit, const std::string& metric, const Json& config) {
+  const auto within = [&](std::initializer_list<const char*> sections) {
+    return std::ranges::any_of(sections, [&](const char* section) { return edit.within(section); });
+  };
+  const std::string name = metric.substr(metric.rfind('.') + 1);
+  if (name == "mase") return within({"data.season"});
+  if (name == "scaled_mse") return within({"data.scale", "data.transform"});
+  if (name == "crps") {
+    const bool is_whole_loss = edit.path.find('.') == std::string::npos || edit.path.ends_with(".type");
+    return edit.within("loss") && (is_whole_loss || edit.path.find(".quantiles") != std::string::npos);
+  }
+  if (name != "loss") return false;
+  // Such a loss divides by the seasonal change within the window.
+  const auto is_scale_free = [](const Json& loss) {
+    const Json power = member(loss, "scale_free");
+    return power == Json(true) || (power.is_number() && power.as_number() > 0);
+  };
+  const Json losses = member(config, "loss");
+  return within({"loss", "data.scale", "data.transform"}) ||
+         (within({"data.steps", "data.season"}) &&
+          (losses.is_array() ? std::ranges::any_of(losses.items(), is_scale_free) : is_scale_free(losses)));
+}
+
 bool can_resume_with(const ConfigEdit& edit) {
   // These have had their effect, or give the checkpoint's state its meaning.
   constexpr std::array settled{"train.init",

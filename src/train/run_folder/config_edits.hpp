@@ -21,6 +21,9 @@ struct ConfigEdit {
 /// Where two filled-in configs differ. An object whose type changed is one edit, of its "type".
 std::vector<ConfigEdit> config_edits(const Json& before, const Json& after);
 
+/// Whether, after this edit of the filled-in `config`, the metric measures something else, even on the same targets.
+bool changes_metric(const ConfigEdit& edit, const std::string& metric, const Json& config);
+
 /// Whether a run can go on from a checkpoint after this edit, as long as its batches and its state's tensors stay.
 bool can_resume_with(const ConfigEdit& edit);
 
