@@ -5,6 +5,7 @@ import itertools
 import multiprocessing
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from samples import import_torch
@@ -180,6 +181,27 @@ def test_misuse_is_refused():
     }.items():
         with pytest.raises(gyre.Error, match=message):
             misuse()
+
+
+@pytest.mark.parametrize("options", [{}, {"bidirectional": True}])
+def test_parallel_work_takes_pytorchs_threads_and_starts_none(options):
+    def own_threads():
+        return {task.name for task in Path("/proc/self/task").iterdir() if "gyre" in (task / "comm").read_text()}
+
+    def run():
+        # A new thread has no workers from earlier tests. With four, two directions have two threads each.
+        torch.set_num_threads(4)
+        earlier = own_threads()
+        x = torch.randn(20, 32, 16)
+        assert_same(pair("GRU", 16, 64, **options), lambda module: [module(x)[0] / 16])
+        return own_threads() - earlier
+
+    before = torch.get_num_threads()
+    try:
+        with ThreadPoolExecutor(1) as thread:
+            assert not thread.submit(run).result()
+    finally:
+        torch.set_num_threads(before)
 
 
 class Encoded(torch.utils.data.Dataset):

@@ -89,19 +89,20 @@ void Part::run() const {
 class alignas(128) Worker {
  public:
   /// If the system allows no more threads, the worker has none, and all its parts are taken back.
-  Worker() {
+  explicit Worker(bool starts_thread) {
+    if (!starts_thread) return;
     // Signals are for the host program's threads.
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    has_thread_ = pthread_create(&thread_, nullptr, serve, this) == 0;
+    has_thread_ = pthread_create(&thread_, nullptr, start, this) == 0;
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
   }
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker() {
-    state_.set(dismissed);
+    dismiss();
     if (has_thread_) pthread_join(thread_, nullptr);
   }
 
@@ -113,20 +114,25 @@ class alignas(128) Worker {
     if (state_.replace(offered, idle)) part_.run();
   }
   void wait() { state_.wait_while(running); }
+  void dismiss() { state_.set(dismissed); }
+
+  /// Does the parts that are offered, until it is dismissed.
+  void serve() {
+    while (state_.value() != dismissed) {
+      state_.wait_while(idle);
+      if (!state_.replace(offered, running)) continue;
+      part_.run();
+      state_.set(idle);
+    }
+  }
 
  private:
   enum State : std::uint8_t { idle, offered, running, dismissed };
 
-  static void* serve(void* worker) {
-    Worker& self = *static_cast<Worker*>(worker);
+  static void* start(void* worker) {
     pthread_setname_np(pthread_self(), "gyre worker");
     const FlushDenormals flush;
-    while (self.state_.value() != dismissed) {
-      self.state_.wait_while(idle);
-      if (!self.state_.replace(offered, running)) continue;
-      self.part_.run();
-      self.state_.set(idle);
-    }
+    static_cast<Worker*>(worker)->serve();
     return nullptr;
   }
 
@@ -146,14 +152,31 @@ class Pool {
       pool = new Pool;
       pthread_setspecific(slot, pool);
     }
-    while (std::ssize(pool->workers_) + 1 < threads) pool->workers_.push_back(std::make_unique<Worker>());
-    return {pool, 0, threads};
+    return pool->share(threads, /*starts_threads=*/true);
+  }
+
+  /// Calls `region` with a pool whose workers are the host's threads, for that long.
+  template <class Region>
+  static void on_host_threads(int threads, const Region& region) {
+    Pool pool;
+    const Share share = pool.share(threads, /*starts_threads=*/false);
+    const auto work = [&](int thread) {
+      if (thread > 0) return pool[thread].serve();
+      region(share);
+      for (const std::unique_ptr<Worker>& worker : pool.workers_) worker->dismiss();
+    };
+    host_threads(threads, [](const void* own, int thread) { (*static_cast<decltype(&work)>(own))(thread); }, &work);
   }
 
   /// Thread 0 is the host's own.
   Worker& operator[](int thread) { return *workers_[static_cast<std::size_t>(thread - 1)]; }
 
  private:
+  Share share(int threads, bool starts_threads) {
+    while (std::ssize(workers_) + 1 < threads) workers_.push_back(std::make_unique<Worker>(starts_threads));
+    return {this, 0, threads};
+  }
+
   static pthread_key_t key() {
     static const pthread_key_t made = [] {
       // A host that unloads this code, as it may a plug-in, would pull it from under the workers.
@@ -172,14 +195,8 @@ class Pool {
   std::vector<std::unique_ptr<Worker>> workers_;
 };
 
-}  // namespace
-
-void use_host_threads(HostThreads run) { host_threads = run; }
-
-void run_parts(int parts, int threads_each, void (*work)(const void* context, int part), const void* context) {
-  if (host_threads != nullptr && threads_each == 1 && current_share.pool == nullptr)
-    return host_threads(parts, work, context);
-  const Share share = current_share.pool != nullptr ? current_share : Pool::of_this_thread(parts * threads_each);
+void run_parts_on(Share share, int parts, int threads_each, void (*work)(const void* context, int part),
+                  const void* context) {
   const auto part = [&](int number) {
     return Part{work, context, number, {share.pool, share.first + number * threads_each, threads_each}};
   };
@@ -193,6 +210,17 @@ void run_parts(int parts, int threads_each, void (*work)(const void* context, in
   // The last were offered their parts last, and are the likeliest not to have started.
   for (int number = parts - 1; number > 0; --number) worker(number).take_back_and_run();
   for (int number = 1; number < parts; ++number) worker(number).wait();
+}
+
+}  // namespace
+
+void use_host_threads(HostThreads run) { host_threads = run; }
+
+void run_parts(int parts, int threads_each, void (*work)(const void* context, int part), const void* context) {
+  const auto region = [&](Share share) { run_parts_on(share, parts, threads_each, work, context); };
+  if (current_share.pool != nullptr) return region(current_share);
+  if (host_threads != nullptr) return Pool::on_host_threads(parts * threads_each, region);
+  region(Pool::of_this_thread(parts * threads_each));
 }
 
 }  // namespace gyre::cpu

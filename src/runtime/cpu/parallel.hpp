@@ -14,7 +14,7 @@ inline std::int64_t part_begin(std::int64_t count, std::int64_t part, std::int64
 
 void run_parts(int parts, int threads_each, void (*work)(const void* context, int part), const void* context);
 
-/// A host program's way of running parts, which flushes denormals in each.
+/// A host program's way of running parts, with denormals flushed. The calling thread does part 0, before any other.
 using HostThreads = void (*)(int parts, void (*work)(const void* context, int part), const void* context);
 /// Has the calling thread's regions run on the host's threads, which would else spin on the cores that Gyre's need.
 /// Null goes back to Gyre's own.
