@@ -50,7 +50,8 @@ ptrdiff_t gyre_model_input_width(const gyre_model* model, const char* input);
 const char* gyre_model_label(const gyre_model* model, const char* name, size_t position);
 
 /* Runs a batch. Each input is [steps, batch, ...], or [batch, ...] if it has no steps. Rows that differ in length
-   come with [batch] under "lengths". The arrays are not needed afterwards. */
+   come with [batch] under "lengths". A model that was imported from ONNX keeps that file's names and axes. The arrays
+   are not needed afterwards. */
 gyre_result* gyre_model_run(const gyre_model* model, const gyre_array* inputs, size_t count);
 /* An output, or its lengths under its name plus "_lengths". Valid until the result is freed. */
 const gyre_array* gyre_result_output(const gyre_result* result, const char* name);

@@ -154,7 +154,7 @@ gyre_result* gyre_model_run(const gyre_model* model, const gyre_array* inputs, s
       if (!tensors.emplace(array.name, std::move(tensor)).second)
         gyre::fail("run: ", gyre::in_quotes(array.name), " is given twice");
     }
-    auto result = std::make_unique<gyre_result>(gyre_result{own.predict(tensors)});
+    auto result = std::make_unique<gyre_result>(gyre_result{own.run(tensors)});
     for (auto& [name, tensor] : result->tensors) {
       tensor = tensor.cast(gyre::float32);
       result->arrays.push_back(
