@@ -11,7 +11,10 @@ plain=$(mktemp -d)
 trap 'rm -rf "$plain"' EXIT
 # auditwheel runs the patchelf that was installed beside it.
 PATH=$(dirname "$python"):$PATH
+# The compilers that CMake would choose, and not those that built Python: so ccache has what build/ was made of.
+export CC=${CC:-cc} CXX=${CXX:-c++}
 CMAKE_ARGS="$*" "$python" -m pip wheel --quiet --disable-pip-version-check --no-build-isolation --no-deps --wheel-dir "$plain" .
+"$python" scripts/add_licences.py "$plain"/*.whl build-wheel/python/gyre/_core.*.so "${library_packages[@]}" libxbyak-dev
 rm -f dist/gyre-*.whl
 "$python" -m auditwheel repair --wheel-dir dist "$plain"/*.whl 2> "$plain/log" || { cat "$plain/log" >&2; exit 1; }
 ls dist/gyre-*.whl

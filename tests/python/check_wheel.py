@@ -1,7 +1,9 @@
 """Run by scripts/test-wheel.sh in a new environment: `alone` with only NumPy, and `frames PROGRAM` with pandas."""
 
+import importlib.metadata
 import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -20,6 +22,8 @@ def check_alone():
     assert package.is_relative_to(sys.prefix) and (package / "py.typed").exists() and (package / "_core.pyi").exists()
     for name, path in re.findall(r"(\S+) => (\S+)", subprocess.check_output(["ldd", gyre._core.__file__], text=True)):
         assert Path(path).resolve().is_relative_to(sys.prefix) or OF_THE_SYSTEM.match(name), f"{name} is {path}"
+    notices = [file.name for file in importlib.metadata.files("gyre") if "licenses" in file.parts]
+    assert {"LICENSE", "libsndfile1", "nanobind"} <= set(notices) or not shutil.which("dpkg-query"), notices
     x = np.random.default_rng(0).normal(size=(5, 8, 2))
     model = gyre.train({"model": [{"type": "gru", "size": 4}, "dense"], "loss": "mse"}, train=(x, x), quiet=True)
     np.testing.assert_allclose(model.stream().step(x[0, 0]), model.predict(x)[0, 0], atol=1e-5)
@@ -39,7 +43,7 @@ def check_frames(native):
     for program in (COMMAND, native):
         subprocess.run([program, "train", "sales.json", "--overwrite", "--quiet", "--threads", "1"], check=True)
         subprocess.run([program, "forecast", "runs/sales", "sales.csv", "-o", "future.csv", "--quiet"], check=True)
-        theirs = pd.read_csv("future.csv", parse_dates=["day"], float_precision="round_trip")
+        theirs = pd.read_csv("future.csv", parse_dates=["day"], converters={"sold": float})
         pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
 
 
