@@ -41,5 +41,6 @@ void bind_commands(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_stream(nb::module_& module);
 void bind_layers(nb::module_& module);
+void bind_tables(nb::module_& module);
 
 }  // namespace gyre::python

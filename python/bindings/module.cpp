@@ -31,6 +31,7 @@ void bind_all(nb::module_& module) {
   bind_stream(module);
   bind_model(module);
   bind_layers(module);
+  bind_tables(module);
 }
 
 }  // namespace

@@ -9,7 +9,7 @@ Arrays are `[steps, batch, features]`. A command's option `--beam-size 4` is the
 
 from gyre import _core
 from gyre._core import Error, Stream
-from gyre._functions import check, command, ensemble, import_model, init, report, schema, train
+from gyre._functions import backtest, check, command, ensemble, import_model, init, refit, report, schema, train, tune
 from gyre._model import Model, load
 
 __version__ = _core.version
@@ -17,13 +17,16 @@ __all__ = [
     "Error",
     "Model",
     "Stream",
+    "backtest",
     "check",
     "command",
     "ensemble",
     "import_model",
     "init",
     "load",
+    "refit",
     "report",
     "schema",
     "train",
+    "tune",
 ]

@@ -42,6 +42,14 @@ def is_list_of(data: Data, kind: type) -> bool:
     return isinstance(data, list) and len(data) > 0 and all(isinstance(item, kind) for item in data)
 
 
+def data_settings(options: Mapping[str, Any]) -> dict[str, Any]:
+    """What a command's option `set` changes in the config's "data" section."""
+    given = options.get("set") or {}
+    if not isinstance(given, Mapping):
+        raise Error('set: expected a dict, such as {"model.rnn.size": 256}')
+    return {path.removeprefix("data."): value for path, value in given.items() if path.startswith("data.")}
+
+
 class Examples(NamedTuple):
     """With the examples along the first axis, as in files."""
 

@@ -6,11 +6,11 @@ import json
 import os
 from typing import Any
 
-from gyre._commands import FilePath, parse_json, run
+from gyre._commands import FilePath, MemoryFile, parse_json, read_file, run
 from gyre._data import Data, source_of
 from gyre._job import Config, Job
 from gyre._listener import Callback, Listener
-from gyre._model import Model, load
+from gyre._model import Model, load, load_with_data
 
 
 def train(
@@ -39,9 +39,49 @@ def train(
     with job.folder(out) as folder:
         profile = job.run("train", Listener(quiet=quiet, on_step=on_step, on_evaluation=on_evaluation), out=folder)
     print(profile.decode(errors="replace"), end="")
-    model = load(folder, threads=options.get("threads"), device=options.get("device") or "cpu")
-    model._own_data = job.files
-    return model
+    return load_with_data(folder, job.files, options)
+
+
+def tune(config: Config, trials: int, out: FilePath | None = None, **options: Any) -> dict[str, Any]:
+    """Searches the config's "search" section, as `gyre tune` does. The data and the options are as for `train`.
+
+    The result has the ranked `trials`, and in `best` the path of the best config.
+    """
+    return experiment("tune", config, out, options | {"trials": trials})
+
+
+def backtest(config: Config, folds: int, out: FilePath | None = None, **options: Any) -> dict[str, Any]:
+    """Trains anew at several points in time, as `gyre backtest` does. The data and the options are as for `train`.
+
+    The result has the scores of the `folds`, and their `mean`.
+    """
+    return experiment("backtest", config, out, options | {"folds": folds})
+
+
+def experiment(name: str, config: Config, out: FilePath | None, options: dict[str, Any]) -> dict[str, Any]:
+    listener = Listener(quiet=options.pop("quiet", False))
+    job = Job(config, options.pop("train", None), options)
+    with job.folder(out, "_" + name) as folder:
+        return dict(json.loads(job.run(name, listener, out=folder)))
+
+
+def refit(
+    model: FilePath | Model,
+    out: FilePath | None = None,
+    *,
+    on_step: Callback | None = None,
+    on_evaluation: Callback | None = None,
+    quiet: bool = False,
+    **options: Any,
+) -> Model:
+    """Trains a run once more with the data that it held out, as `gyre refit` does. The options are as for `train`."""
+    folder = run_folder_of(model)
+    out = os.path.abspath(folder) + "_refit" if out is None else out
+    own_data = model._own_data if isinstance(model, Model) else []
+    listener = Listener(quiet=quiet, on_step=on_step, on_evaluation=on_evaluation)
+    profile = run("refit", [folder], options | {"out": out}, files=own_data, listener=listener)
+    print(profile.decode(errors="replace"), end="")
+    return load_with_data(out, own_data, options)
 
 
 def check(config: Config, *, train: Data | None = None, **options: Any) -> str:
@@ -64,12 +104,18 @@ def import_model(file: FilePath, output: FilePath, **options: Any) -> Model:
 
 def ensemble(*members: FilePath | Model, output: FilePath, **options: Any) -> Model:
     """Writes one model that gives the mean of several, as `gyre ensemble` does, and loads it."""
-    own_data = next((member._own_data for member in members if isinstance(member, Model)), [])
-    files = [member._file if isinstance(member, Model) else member for member in members]
+    own_data = next((member._own_data for member in members if isinstance(member, Model) and member._own_data), [])
+    files = [file_of(member, f"<member_{number}>.safetensors") for number, member in enumerate(members, 1)]
     run("ensemble", files, options | {"output": output}, files=own_data)
-    model = load(output)
-    model._own_data = own_data
-    return model
+    return load_with_data(output, own_data, options)
+
+
+def file_of(member: FilePath | Model, other_name: str) -> FilePath | MemoryFile:
+    """Several models may have been read from one path, as it was overwritten."""
+    if not isinstance(member, Model):
+        return member
+    is_current = os.path.isfile(member.path) and read_file(member.path) == member._file.contents
+    return member.path if is_current else MemoryFile(other_name, member._file.contents)
 
 
 def report(*runs: FilePath | Model, output: FilePath | None = None) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from gyre._commands import FilePath, MemoryFile, json_text, parse_json, read_file, run
 from gyre._core import Error
-from gyre._data import Data, is_path, source_of
+from gyre._data import Data, data_settings, is_path, source_of
 from gyre._listener import Listener
 
 Config = Mapping[str, Any] | FilePath
@@ -47,12 +47,9 @@ class Job:
     def _add_data(self, parts: Mapping[str, Data]) -> None:
         config = self.config
         whole = parse_json(config.contents) if isinstance(config, MemoryFile) else parse_json(read_file(config), config)
-        given = self.options.get("set") or {}
-        if not isinstance(given, Mapping):
-            raise Error('set: expected a dict, such as {"model.rnn.size": 256}')
         section = whole.get("data") if isinstance(whole, dict) else None
         data = {"type": section} if isinstance(section, str) else dict(section) if isinstance(section, dict) else {}
-        data |= {path.removeprefix("data."): value for path, value in given.items() if path.startswith("data.")}
+        data |= data_settings(self.options)
 
         changes: dict[str, Any] = {}
         for part, value in parts.items():
@@ -70,7 +67,7 @@ class Job:
         # A section that is missing, or is only a type's name, cannot be given one key at a time.
         settings = {f"data.{key}": value for key, value in changes.items()}
         start = {} if isinstance(section, dict) else {"data": {"type": (data | changes).get("type")}}
-        self.options["set"] = start | dict(given) | settings
+        self.options["set"] = start | dict(self.options.get("set") or {}) | settings
 
     @contextlib.contextmanager
     def folder(self, out: FilePath | None, suffix: str = "") -> Iterator[str]:

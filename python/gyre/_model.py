@@ -10,20 +10,42 @@ from typing import TYPE_CHECKING, Any
 from gyre import _arrays, _core
 from gyre._commands import TABLE_OUTPUT, FilePath, MemoryFile, read_file, run
 from gyre._core import Error, Stream
-from gyre._data import Data, Source, is_frame, is_list_of, is_path, source_of
+from gyre._data import Data, data_settings, is_frame, is_list_of, is_path, source_of
 
 if TYPE_CHECKING:
     import pandas as pd
     from numpy.typing import ArrayLike, NDArray
 
 
-def load(path: FilePath, *, threads: int | None = None, device: str = "cpu") -> Model:
+def load(
+    path: FilePath,
+    *,
+    threads: int | None = None,
+    device: str = "cpu",
+    train: Data | None = None,
+    valid: Data | None = None,
+    test: Data | None = None,
+) -> Model:
     """Reads a run folder's model, or a model file.
 
     `threads` is by default as many as the process may use, and one for a stream. `device` may be "cuda".
+
+    A run folder does not keep data that was in memory. `train`, `valid` and `test` give it again, for whatever needs
+    the model's own splits, such as `evaluate()` and `refit`.
     """
     file = os.path.join(path, "model.safetensors") if os.path.isdir(path) else path
-    return Model(read_file(file), os.path.abspath(file), threads=threads, device=device)
+    model = Model(read_file(file), os.path.abspath(file), threads=threads, device=device)
+    for part, data in {"train": train, "valid": valid, "test": test}.items():
+        if data is not None:
+            model._take_own_data(part, data)
+    return model
+
+
+def load_with_data(path: FilePath, data: list[MemoryFile], options: Mapping[str, Any]) -> Model:
+    """What a command with these options has written."""
+    model = load(path, threads=options.get("threads"), device=options.get("device") or "cpu")
+    model._own_data = data
+    return model
 
 
 class Model:
@@ -103,7 +125,7 @@ class Model:
             raise Error("lengths: these are only for arrays")
         if is_frame(data) or self._data_options["type"] == "csv":
             return self._table("predict", [data], options)
-        lines = self._run("predict", [self._source(data).file], options)
+        lines = self._run("predict", [source_of(data, "data", self._data_options).file], options)
         return None if options.get("output") else [json.loads(line) for line in lines.splitlines()]
 
     def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
@@ -121,7 +143,7 @@ class Model:
 
     def evaluate(self, data: Data | None = None, **options: Any) -> dict[str, Any]:
         """The scores of `gyre eval`, on data such as `train` takes, or on the model's own `split="valid"` or "test"."""
-        files = [] if data is None else [self._source(data).file]
+        files = [] if data is None else [source_of(data, "data", self._reading(options)).file]
         return dict(json.loads(self._run("eval", files, options)))
 
     def generate(self, prompt: str = "", **options: Any) -> str:
@@ -135,6 +157,14 @@ class Model:
         if format is None and extension in ("", "json"):
             raise Error(f'{os.fspath(output)}: name the format, such as format="onnx"')
         run("export", [self._file], {"format": format or extension, "output": output} | options)
+
+    def quantize(self, output: FilePath, *, quiet: bool = False, **options: Any) -> Model:
+        """Writes the model with 8-bit weights, as `gyre quantize` does, and loads it. Prints the scores of both."""
+        options = {"threads": self._threads} | options
+        scores = run("quantize", [self._file], options | {"output": output, "quiet": quiet}, files=self._own_data)
+        if not quiet:
+            print(scores.decode(errors="replace"), end="")
+        return load_with_data(output, self._own_data, options)
 
     def stream(self) -> Stream:
         """Runs the model one step at a time, with state of its own."""
@@ -162,15 +192,25 @@ class Model:
         """A model that was not trained from a config reads JSON Lines."""
         return dict((self._description["config"] or {}).get("data", {"type": "jsonl"}))
 
-    def _source(self, data: Data, name: str = "data") -> Source:
-        return source_of(data, name, self._data_options)
+    def _reading(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The data options of a command that is given these."""
+        return self._data_options | data_settings(options)
+
+    def _take_own_data(self, part: str, data: Data) -> None:
+        file = source_of(data, part, self._data_options).file
+        if not isinstance(file, MemoryFile):
+            raise Error(f"{part}: this is for data in memory; for files that have moved, give a command data_dir=")
+        if file.path not in json.dumps(self._data_options):
+            raise Error(f"{part}: the model was not trained with such data in memory; to score it, use evaluate(data)")
+        self._own_data.append(file)
 
     def _run(self, command: str, files: list[Any], options: Mapping[str, Any]) -> bytes:
         hardware = {"threads": self._threads, "device": self._device}
         return run(command, [self._file, *files], hardware | dict(options), files=self._own_data)
 
     def _table(self, command: str, tables: list[Data], options: Mapping[str, Any]) -> Any:
-        sources = [self._source(table, f"data_{i + 1}" if i else "data") for i, table in enumerate(tables)]
+        reading = self._reading(options)
+        sources = [source_of(table, f"data_{i + 1}" if i else "data", reading) for i, table in enumerate(tables)]
         files = [source.file for source in sources]
         if options.get("output"):
             self._run(command, files, options)
@@ -178,7 +218,7 @@ class Model:
         from gyre._frames import frame_of
 
         table = self._run(command, files, {**options, "output": TABLE_OUTPUT})
-        return frame_of(table, self._data_options, sources[0].frame)
+        return frame_of(table, reading, sources[0].frame)
 
     def _predict_arrays(self, data: Any, lengths: ArrayLike | None) -> Any:
         fields, outputs = self._description["inputs"], self._description["outputs"]

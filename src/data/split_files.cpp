@@ -95,8 +95,11 @@ std::vector<std::string> required_matches(const Options& options, std::string_vi
                                           const DataContext& context) {
   if (pattern == "-" || memory_input(pattern)) return {pattern};
   std::vector<std::string> found = matches(context.data_dir, pattern);
-  if (found.empty() && has_memory_name(pattern))
-    options.fail(key, "this data was given from Python, and is in no file; give it again, or name a file");
+  if (found.empty() && has_memory_name(pattern)) {
+    options.fail(key,
+                 "this data was given from Python, and is in no file; give it again, as train=... does in gyre.train "
+                 "and gyre.load, or name a file");
+  }
   if (found.empty()) {
     options.fail(key, message("there is no file ", (fs::path(context.data_dir) / pattern).string(),
                               "; paths start at the config's folder, or at --data-dir"));

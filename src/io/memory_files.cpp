@@ -17,9 +17,11 @@ Contents* find_memory_file(std::map<std::string, Contents>& files, const std::st
 
 }  // namespace
 
-MemoryFiles::Scope::Scope(MemoryFiles& files) : outer_(std::exchange(memory_files, &files)) {}
+MemoryFiles::Scope::Scope(MemoryFiles* files) : outer_(std::exchange(memory_files, files)) {}
 
 MemoryFiles::Scope::~Scope() { memory_files = outer_; }
+
+MemoryFiles* MemoryFiles::current() { return memory_files; }
 
 bool has_memory_name(const std::string& path) {
   const std::string name = last_name_in(path);

@@ -17,7 +17,9 @@ struct MemoryFiles {
 
   class Scope {
    public:
-    explicit Scope(MemoryFiles& files);
+    /// With null, there are none.
+    explicit Scope(MemoryFiles* files);
+    explicit Scope(MemoryFiles& files) : Scope(&files) {}
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
     ~Scope();
@@ -25,6 +27,9 @@ struct MemoryFiles {
    private:
     MemoryFiles* outer_;
   };
+
+  /// This thread's, or null. Any number of threads may read the same inputs.
+  static MemoryFiles* current();
 };
 
 /// Whether the path ends in a name such as `<train>.csv`.

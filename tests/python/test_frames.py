@@ -1,5 +1,6 @@
 """A frame gives what the native program gives for its CSV file."""
 
+import io
 import json
 import os
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 from samples import TABLE_JOB, changed, loads
 
 import gyre
+from gyre import _frames
 
 
 def trained(config, frame, out="run"):
@@ -17,7 +19,7 @@ def trained(config, frame, out="run"):
 
 
 def read(path, **options):
-    return pd.read_csv(path, float_precision="round_trip", **options)
+    return pd.read_csv(path, converters={"load": float}, **options)
 
 
 def test_training_scores_predictions_and_forecasts_equal_the_commands(program, forecaster):
@@ -32,6 +34,34 @@ def test_training_scores_predictions_and_forecasts_equal_the_commands(program, f
         ours = getattr(forecaster, command)(frame)
         pd.testing.assert_frame_equal(ours, read("out.csv", parse_dates=["time"]), check_exact=True)
         pd.testing.assert_frame_equal(getattr(forecaster, command)("loads.csv"), read("out.csv"), check_exact=True)
+
+
+@pytest.mark.parametrize("decimal", ".,")
+def test_each_type_of_column_is_written_as_pandas_writes_it(decimal):
+    random = np.random.default_rng(0)
+    edges = [0, -0.0, 1, 1e-4, 9.9e-5, 1e5, 1e6, 1e15, 1e16, np.inf, -np.inf, np.nan]
+    numbers = np.concatenate([edges, random.normal(size=288) * 10.0 ** random.integers(-20, 20, 288)])
+    times = pd.Series(pd.date_range("2024-03-20", periods=300, freq="7h")).mask(lambda times: times.index == 5)
+    columns = {
+        "float64": numbers,
+        "float32": numbers.astype("float32"),
+        "int": random.integers(-(2**63), 2**63, 300),
+        "nullable": pd.array([1, None, 3] * 100, "Int64"),
+        "bool": numbers > 0,
+        'a "text", too': ["a,b", 'c"', "d\ne", " é", None, ""] * 50,
+        "mixed": [1, True, "1", None] * 75,
+        "category": pd.Categorical([10, 20, None] * 100),
+        "time": times,
+        "day": times.dt.normalize(),
+        "date": times.dt.date,
+        "zoned": times.dt.tz_localize("UTC").dt.tz_convert("Europe/Berlin"),
+        "zoned day": times.dt.normalize().dt.tz_localize("America/St_Johns"),
+        "period": times.dt.to_period("M"),
+    }
+    for frame in (pd.DataFrame(columns), pd.DataFrame({"alone": numbers})):
+        wanted = io.BytesIO()
+        frame.to_csv(wanted, index=False, decimal=decimal)
+        assert _frames.table_bytes(frame, {"decimal": decimal}).splitlines() == wanted.getvalue().splitlines()
 
 
 def test_no_file_is_written_for_a_frame_or_a_config():
@@ -61,10 +91,24 @@ def test_the_future_goes_on_in_the_frames_zone_when_the_clocks_change(start, fre
     assert list(future["time"]) == 2 * list(pd.date_range(start, periods=93, freq=freq, tz=zone)[90:])
 
 
-def test_periods_come_back_as_periods():
-    frame = loads("2015-01-01", "QS").assign(time=lambda f: f["time"].dt.to_period("Q"))
+@pytest.mark.parametrize(
+    ("freq", "form"),
+    [("QS", lambda times: times.dt.to_period("Q")), ("D", lambda times: times.dt.date), ("h", pd.Categorical)],
+)
+def test_periods_dates_and_categorical_times_go_on_in_their_type(freq, form):
+    frame = loads("2015-01-01", freq).assign(time=lambda f: form(f["time"]))
     future = trained(TABLE_JOB, frame).forecast(frame)
-    assert list(future["time"][:3]) == [frame["time"].max() + ahead for ahead in (1, 2, 3)]
+    wanted = list(form(pd.Series(pd.date_range("2015-01-01", periods=93, freq=freq)[90:])))
+    assert [(type(time), time) for time in future["time"][:3]] == [(type(time), time) for time in wanted]
+
+
+def test_a_wide_frame_gives_what_the_long_one_gives():
+    long = loads(sites=("007", "8"))[["site", "time", "load"]]
+    wide = long.pivot(index="site", columns="time", values="load").rename_axis(None)
+    config = changed(TABLE_JOB, inputs=None)
+    wanted = trained(config, long, "long").forecast(long)
+    ours = trained(changed(config, layout="wide", series=None), wide, "wide").forecast(wide)
+    pd.testing.assert_frame_equal(ours, wanted.rename(columns={"site": "series"}), check_exact=True)
 
 
 @pytest.mark.parametrize("sites", [("007", "NA"), (3, 11), ("-a", 'b,"c"\n'), ("=x", "é")])
@@ -124,8 +168,30 @@ def test_a_fault_names_the_row_and_leaves_no_folder():
         gyre.check(TABLE_JOB, train=frame.drop(columns="heat"))
 
 
-def test_a_later_process_is_told_that_the_data_was_in_memory(program, forecaster):
+def test_data_that_was_in_memory_is_asked_for_and_can_be_given_again(program, forecaster):
     assert "given from Python" in program("eval", forecaster.folder, status=2)
+    assert gyre.load(forecaster.folder, train=loads(), threads=1).evaluate() == forecaster.evaluate()
+    with pytest.raises(gyre.Error, match="not trained with such data"):
+        gyre.load(forecaster.folder, test=loads())
+
+
+def test_tune_backtest_and_refit_equal_the_commands(program, forecaster):
+    config = TABLE_JOB | {"search": {"model.gru.size": [2, 3, 4]}}
+    loads().to_csv("loads.csv", index=False)
+    Path("job.json").write_text(json.dumps(changed(config, train="loads.csv")))
+    options = {"train": loads(), "quiet": True, "threads": 2}
+    search = gyre.tune(config, 3, **options)
+    native = program("tune", "job.json", "--trials", 3, "--out", "native")
+    assert search == json.loads(native.replace("native", "runs/1_tune"))
+    assert "trainable" in gyre.check(search["best"], train=loads())
+
+    native = program("backtest", "job.json", "--folds", 2, "--threads", 2)
+    assert gyre.backtest(config, 2, **options)["mean"] == json.loads(native)["mean"]
+
+    program("train", "job.json", "--threads", 1)
+    program("refit", "runs/job", "--threads", 1)
+    ours = gyre.refit(forecaster, "refit", quiet=True, threads=1).forecast(loads())
+    pd.testing.assert_frame_equal(ours, gyre.load("runs/job_refit", threads=1).forecast(loads()), check_exact=True)
 
 
 def test_init_guesses_a_config_that_trains():

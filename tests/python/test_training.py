@@ -163,6 +163,7 @@ def test_the_other_commands(program, forecaster, regressor):
 
 def test_an_ensemble_gives_the_mean_of_its_members():
     x, y = sequences()
-    members = [gyre.train(JOB | {"seed": seed}, train=(x, y), quiet=True) for seed in (1, 2)]
-    both = gyre.ensemble(members[0], members[1].folder, output="both.safetensors")
-    np.testing.assert_allclose(both.predict(x), np.mean([member.predict(x) for member in members], 0), atol=1e-5)
+    # Each run replaces the file of the one before.
+    members = [gyre.train(JOB | {"seed": seed}, "run", train=(x, y), quiet=True, overwrite=True) for seed in (1, 2, 3)]
+    mean = gyre.ensemble(*members[:2], "run", output="mean.safetensors")
+    np.testing.assert_allclose(mean.predict(x), np.mean([member.predict(x) for member in members], 0), atol=1e-5)

@@ -8,6 +8,8 @@
 #include <thread>
 #include <utility>
 
+#include "io/memory_files.hpp"
+
 namespace gyre {
 
 bool run_side_by_side(std::size_t count, int threads, const Callbacks& callbacks,
@@ -39,7 +41,8 @@ bool run_side_by_side(std::size_t count, int threads, const Callbacks& callbacks
   const Callbacks own{.on_note = relayed(callbacks.on_note),
                       .on_warning = relayed(callbacks.on_warning),
                       .should_stop = [&] { return stops.load(); }};
-  const auto work = [&] {
+  const auto work = [&, files = MemoryFiles::current()] {
+    const MemoryFiles::Scope scope(files);
     for (std::size_t index = next++; index < count && !stops; index = next++) guarded([&] { task(index, own); });
     const std::scoped_lock lock(mutex);
     --working;
