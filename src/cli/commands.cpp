@@ -11,6 +11,7 @@ std::vector<CommandEntry> all_commands() {
       {"predict", "Write a trained model's outputs for a file, as JSON Lines", make_predict_command()},
       {"forecast", "Write the future of each series in a table, as CSV", make_forecast_command()},
       {"generate", "Sample text from a language model", make_generate_command()},
+      {"quantize", "Write a model with int8 weights, and score it beside the original", make_quantize_command()},
       {"export", "Write a trained model in another tool's format", make_export_command()},
       {"import", "Make a model file from ONNX, or from RTNeural's or GuitarML's JSON", make_import_command()},
       {"report", "Compare runs", make_report_command()},

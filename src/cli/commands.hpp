@@ -13,6 +13,7 @@ std::shared_ptr<Command> make_forecast_command();
 std::shared_ptr<Command> make_generate_command();
 std::shared_ptr<Command> make_export_command();
 std::shared_ptr<Command> make_import_command();
+std::shared_ptr<Command> make_quantize_command();
 std::shared_ptr<Command> make_schema_command();
 std::shared_ptr<Command> make_report_command();
 std::shared_ptr<Command> make_ensemble_command();

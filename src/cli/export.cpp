@@ -9,6 +9,7 @@
 #include "exchange/c/export.hpp"
 #include "exchange/onnx.hpp"
 #include "exchange/weights.hpp"
+#include "model/file/int8_weights.hpp"
 
 namespace gyre {
 namespace {
@@ -109,6 +110,10 @@ class Export : public Command {
     if (steps_ > 0 && format_ != "c") fail<InputError>("--steps has an effect only with --format c; leave it out");
     check_output_path(output_, {model_file_at(model_)});
     const SavedModel model = load_model(model_);
+    if (is_quantized(model) && format_ != "onnx" && format_ != "c") {
+      fail<InputError>(model_, ": --format ", format_,
+                       " cannot hold int8 products; export the float32 model, or choose onnx or c");
+    }
     context.note(format.write({model, output_, stream_, steps_}));
     if (const std::string losses = float32_losses(model.signature); !losses.empty()) {
       CommandContext::warn(message("an export works in float32, and misses what is finer: ", losses,

@@ -8,6 +8,7 @@
 
 #include "compile/body_rewriter.hpp"
 #include "compile/passes.hpp"
+#include "core/ops/int8.hpp"
 #include "gyre/core/ops.hpp"
 
 namespace gyre {
@@ -28,7 +29,7 @@ class ProductSplitter : public BodyRewriter {
 
  private:
   Expr rewrite(const Node& node, const BodyFacts& facts) override {
-    if (facts.is_product(node.output())) return split_inputs(node, facts);
+    if (facts.is_product(node.output()) && !is_int8(node)) return split_inputs(node, facts);
     return node.op == &op::slice && acts_on_last_axis(node) && !can_fail(node) ? split_outputs(node, facts) : Expr();
   }
 

@@ -9,6 +9,7 @@
 
 #include "compile/body_rewriter.hpp"
 #include "compile/passes.hpp"
+#include "core/ops/int8.hpp"
 #include "gyre/core/ops.hpp"
 
 namespace gyre {
@@ -19,7 +20,8 @@ bool can_merge(const Expr& x, const BodyFacts& facts) {
 }
 
 bool are_alike(const Expr& a, const Expr& b, const BodyFacts& facts) {
-  return facts.phase(a) == facts.phase(b) && a.node()->attributes.ints == b.node()->attributes.ints;
+  return facts.phase(a) == facts.phase(b) && a.node()->attributes.ints == b.node()->attributes.ints &&
+         is_int8(*a.node()) == is_int8(*b.node());
 }
 
 Expr join_matrices(const std::vector<Expr>& matrices, const Node& product, bool along_outputs) {
@@ -36,7 +38,10 @@ class SumMerger : public BodyRewriter {
  private:
   Expr rewrite(const Node& node, const BodyFacts& facts) override {
     if (!facts.ends_a_sum(node)) return {};
-    const auto merges = [&](const Expr& x) { return can_merge(x, facts) && facts.is_used_once(x); };
+    // In int8, joined inputs would share one scale.
+    const auto merges = [&](const Expr& x) {
+      return can_merge(x, facts) && facts.is_used_once(x) && !is_int8(*x.node());
+    };
     const std::vector<Expr> addends = facts.addends(node.output());
     std::vector<std::vector<Expr>> groups;
     for (const Expr& x : addends) {

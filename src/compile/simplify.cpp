@@ -15,6 +15,7 @@
 #include "compile/value_table.hpp"
 #include "core/graph/dim_terms.hpp"
 #include "core/graph/evaluate.hpp"
+#include "core/ops/int8.hpp"
 #include "core/ops/support.hpp"
 
 namespace gyre {
@@ -87,7 +88,7 @@ class Simplifier : public Rewriter {
     }
     if (op == &op::slice) return rewritten_slice(node);
     if (op == &op::concat) return rewritten_concat(node);
-    if (op == &op::batch_matmul) return rewritten_batch_matmul(node);
+    if (op == &op::batch_matmul && !is_int8(node)) return rewritten_batch_matmul(node);
     return op->traits.elementwise ? rewritten_elementwise(node) : Expr();
   }
 

@@ -6,12 +6,14 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <deque>
 #include <functional>
 #include <limits>
 #include <utility>
 
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
+#include "core/ops/int8.hpp"
 #include "io/files.hpp"
 #include "io/json_size.hpp"
 
@@ -43,8 +45,8 @@ constexpr StoredType stored_types[] = {{"F32", float32},
                                        {"F16", float32, from_float16},
                                        {"BF16", float32, from_bfloat16}};
 
-std::string_view bytes_of(const Tensor& tensor) {
-  return {reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size()};
+std::string_view bytes_of(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
 /// `start` is the file as far as its tensors or beyond, and `rest` is what follows that.
@@ -76,8 +78,9 @@ void check_version(const TensorFile& file, std::string_view bytes) {
     if (!file.metadata.contains(key)) continue;
     const std::int64_t version = file.json_at(key).as_integer();
     if (version < 1) fail<InputError>("its ", key, " is ", version);
-    if (version <= format_version) continue;
-    fail<NewerVersion>("its format is version ", version, ", and this Gyre reads up to version ", format_version,
+    const int newest = std::string_view(key) == model_version_key ? int8_model_version : format_version;
+    if (version <= newest) continue;
+    fail<NewerVersion>("its format is version ", version, ", and this Gyre reads up to version ", newest,
                        "; use a newer Gyre",
                        checksum_matches(bytes) ? "" : ". Its checksum does not match, so it may also be damaged");
   }
@@ -124,6 +127,33 @@ Tensor parse_tensor(const std::string& name, const Json& entry, std::string_view
   return tensor;
 }
 
+constexpr std::string_view int8_type = "I8";
+
+std::string scale_name(const std::string& tensor) { return tensor + ":scale"; }
+
+Sizes scale_shape(Sizes shape) {
+  shape.back() = 1;
+  return shape;
+}
+
+/// Its scales must have been read, and are then taken out of the file.
+void parse_int8_tensor(const std::string& name, const Json& entry, std::string_view bytes, TensorFile& file) {
+  const Sizes shape = entry.at("shape").as<Sizes>();
+  const auto scales = file.tensors.find(scale_name(name));
+  if (shape.empty() || scales == file.tensors.end() || scales->second.dtype() != float32 ||
+      scales->second.shape() != scale_shape(shape)) {
+    fail<InputError>(in_quotes(name), " is int8, and lacks a float32 scale for each line in ",
+                     in_quotes(scale_name(name)));
+  }
+  std::int64_t needed = 0;
+  if (bytes.empty() || __builtin_mul_overflow(scales->second.size(), shape.back(), &needed) ||
+      needed != std::ssize(bytes))
+    fail<InputError>(in_quotes(name), " of shape ", shape, " cannot have ", bytes.size(), " bytes");
+  file.tensors[name] = dequantize_lines({{bytes.begin(), bytes.end()}, scales->second.to_vector<float>()}, shape);
+  file.tensors.erase(scales);
+  file.int8_tensors.insert(name);
+}
+
 bool has_header(std::string_view file) {
   return file.size() > sizeof(std::uint64_t) && file[sizeof(std::uint64_t)] == '{';
 }
@@ -158,6 +188,9 @@ TensorFile parse(const std::string_view whole, OtherTypes* other_types) {
   check_version(file, whole);
   // Tensors that may not overlap cannot take more memory than the file does.
   std::ranges::sort(extents);
+  const bool may_have_int8 =
+      file.metadata.contains(model_version_key) && file.json_at(model_version_key).as_integer() >= int8_model_version;
+  std::vector<std::pair<std::size_t, std::string_view>> int8_entries;
   std::int64_t end = 0;
   for (const auto& [extent, i] : extents) {
     if (extent.first != end) fail<InputError>("its tensors overlap or leave a gap");
@@ -165,12 +198,15 @@ TensorFile parse(const std::string_view whole, OtherTypes* other_types) {
     if (std::cmp_greater(end, bytes.size())) fail<InputError>("it is cut short");
     const std::string& name = header.keys()[i];
     const Json& entry = header.items()[i];
-    if (other_types != nullptr && type_of(entry) == std::end(stored_types)) {
+    if (may_have_int8 && entry.at("dtype").as_string() == int8_type) {
+      int8_entries.emplace_back(i, bytes.substr(extent.first, end - extent.first));
+    } else if (other_types != nullptr && type_of(entry) == std::end(stored_types)) {
       (*other_types)[name] = entry.at("dtype").as_string();
     } else {
       file.tensors[name] = parse_tensor(name, entry, bytes.substr(extent.first, end - extent.first));
     }
   }
+  for (const auto& [i, own] : int8_entries) parse_int8_tensor(header.keys()[i], header.items()[i], own, file);
   if (std::cmp_less(end, bytes.size())) fail<InputError>("it has bytes after its last tensor");
   file.verified = file.metadata.erase(checksum_key) > 0;
   if (file.verified && !checksum_matches(whole))
@@ -221,6 +257,35 @@ TensorFile read_safetensors(const std::string& path, OtherTypes& other_types) {
 
 namespace {
 
+struct StoredTensor {
+  std::string name;
+  std::string_view type;
+  std::size_t element_size;
+  Sizes shape;
+  std::string_view bytes;
+};
+
+/// The widest elements first, so that each tensor is aligned. `rounded` keeps the bytes of those in int8.
+std::vector<StoredTensor> stored_tensors(const std::string& path, const TensorFile& file,
+                                         std::deque<Int8Lines>& rounded) {
+  std::vector<StoredTensor> all;
+  for (const auto& [name, tensor] : file.tensors) {
+    const std::string_view type = std::ranges::find(stored_types, tensor.dtype(), &StoredType::dtype)->name;
+    if (!file.int8_tensors.contains(name)) {
+      all.push_back({name, type, size_of(tensor.dtype()), tensor.shape(), bytes_of(tensor.bytes())});
+      continue;
+    }
+    if (file.tensors.contains(scale_name(name)))
+      fail<InputError>(path, ": the name ", in_quotes(scale_name(name)), " is needed for a scale; rename that weight");
+    const Int8Lines& lines = rounded.emplace_back(quantize_lines(tensor));
+    all.push_back({name, int8_type, 1, tensor.shape(), bytes_of(std::as_bytes(std::span(lines.values)))});
+    all.push_back({scale_name(name), type, sizeof(float), scale_shape(tensor.shape()),
+                   bytes_of(std::as_bytes(std::span(lines.scales)))});
+  }
+  std::ranges::stable_sort(all, std::greater(), &StoredTensor::element_size);
+  return all;
+}
+
 void serialize(const std::string& path, const TensorFile& file, Checksum with,
                const std::function<void(std::string_view)>& write) {
   Json metadata = Json::object();
@@ -228,19 +293,14 @@ void serialize(const std::string& path, const TensorFile& file, Checksum with,
   for (const auto& [key, value] : file.metadata) metadata.append(key, value);
   Json header = {{"__metadata__", metadata}};
 
-  // The widest elements first, so that each tensor is aligned.
-  std::vector<const std::pair<const std::string, Tensor>*> order;
-  for (const auto& named : file.tensors) order.push_back(&named);
-  std::ranges::stable_sort(order, std::greater(), [](const auto* named) { return size_of(named->second.dtype()); });
+  std::deque<Int8Lines> rounded;
   std::size_t offset = 0;
   std::vector<std::string_view> data;
-  for (const auto* named : order) {
-    const auto& [name, tensor] = *named;
-    const std::size_t begin = std::exchange(offset, offset + tensor.bytes().size());
-    data.push_back(bytes_of(tensor));
-    header.append(name, {{"dtype", std::ranges::find(stored_types, tensor.dtype(), &StoredType::dtype)->name},
-                         {"shape", tensor.shape()},
-                         {"data_offsets", Json::array({begin, offset})}});
+  for (const StoredTensor& tensor : stored_tensors(path, file, rounded)) {
+    const std::size_t begin = std::exchange(offset, offset + tensor.bytes.size());
+    data.push_back(tensor.bytes);
+    header.append(tensor.name,
+                  {{"dtype", tensor.type}, {"shape", tensor.shape}, {"data_offsets", Json::array({begin, offset})}});
   }
   std::string text = header.dump();
   // Whatever spaces `dump` puts before the digits.

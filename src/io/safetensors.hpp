@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -12,8 +13,10 @@ namespace gyre {
 /// The value of an IEEE half-precision number.
 float from_float16(std::uint16_t bits);
 
-/// Of model and checkpoint files: what this build writes, and the newest that it reads. See docs/formats.md.
+/// Of checkpoints and of models in float32. See docs/formats.md.
 constexpr int format_version = 1;
+/// Of models with int8 products or embeddings, and the newest that this build reads.
+constexpr int int8_model_version = 2;
 constexpr const char* model_version_key = "gyre_model_version";
 constexpr const char* checkpoint_version_key = "gyre_checkpoint_version";
 
@@ -23,6 +26,8 @@ struct TensorFile {
   std::map<std::string, std::string> metadata;
   /// Whether it was read from a file with a checksum.
   bool verified = false;
+  /// Those that a model file holds as int8, with a scale for each line. Here they are float32 like the others.
+  std::set<std::string> int8_tensors;
 
   /// A value of the metadata that is JSON text. Throws `InputError` if there is none.
   Json json_at(const std::string& key) const;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compile/expand_int8.hpp"
 #include "core/messages/message.hpp"
 #include "runtime/cuda_module.hpp"
 #include "runtime/function_state.hpp"
@@ -100,6 +101,7 @@ Function compile(const std::vector<Expr>& inputs, const std::vector<Expr>& outpu
   if (op_by_op && options.profile)
     fail("compile: `profile` times optimised work, and so excludes `check_nan` and the reference back end");
   Program program = extract_program(inputs, outputs, options.updates);
+  if (on_gpu) program = expand_int8_products(std::move(program));
   const auto backend = on_gpu ? cuda_module().compile : op_by_op ? compile_for_reference : compile_for_cpu;
   state->executable = backend(std::move(program), options);
   return FunctionState::handle(std::move(state));

@@ -162,7 +162,7 @@ TEST_F(Models, FaultyFilesAreRefused) {
   save_model(path, leaky_sum());
   const TensorFile good = read_safetensors(path);
   const std::vector<std::array<std::string, 4>> edits = {
-      {"gyre_model_version", "1", "2", "use a newer Gyre"},
+      {"gyre_model_version", "1", "3", "use a newer Gyre"},
       {"graph", "\"matmul\"", "\"system\"", "the op \"system\""},
       {"graph", "\"operands\": [", "\"operands\": [9999", "used before it is made"},
       {"graph", "\"matmul\"", "\"tanh\"", "operands"},

@@ -164,6 +164,8 @@ struct TrainOptions {
 
   /// Of an embedding, a step changes only the rows that have a gradient, and only their optimizer state.
   bool lazy_update = false;
+  /// The training steps round products and embeddings to int8, as `gyre quantize` will. The weights stay float32.
+  bool quantize = false;
 };
 
 /// What to do when the run folder already holds a run.

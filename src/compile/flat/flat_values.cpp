@@ -6,7 +6,9 @@
 #include <numeric>
 #include <utility>
 
+#include "compile/flat/flat_int8.hpp"
 #include "compile/rows/node_rows.hpp"
+#include "core/ops/int8.hpp"
 #include "core/ops/support.hpp"
 #include "core/ops/walk.hpp"
 
@@ -212,8 +214,9 @@ Addresses FlatLowering::multiplied(const Node& node, const std::vector<const Fla
   const FlatValue& weights = instances[0]->operands[1];
   if (weights.tensor.size() == 0) refuse(node);
   const auto has_same_weights = [&](const FlatInstance* other) { return share_elements(other->operands[1], weights); };
-  if (!weights.is_constant || !std::ranges::all_of(instances, has_same_weights))
-    return multiplied_as_dots(node, instances);
+  const bool has_one_constant = weights.is_constant && std::ranges::all_of(instances, has_same_weights);
+  if (is_int8(node) && !(has_one_constant && suits_flat_int8_product(weights.tensor))) refuse(node);
+  if (!has_one_constant) return multiplied_as_dots(node, instances);
   const std::vector<Tensor>& matrices = matrices_of(weights.tensor, node.attributes.ints.back() != 0);
   const Sizes& shape = instances[0]->operands[0].tensor.shape();
   const Sizes order = axis_order(shape.size(), node.op == &op::batch_matmul && node.attributes.ints[0] != 0);
@@ -221,6 +224,10 @@ Addresses FlatLowering::multiplied(const Node& node, const std::vector<const Fla
   for (const FlatInstance* instance : instances) append(all, instance->operands[0], shape, order);
   multiply_adds_ += std::ssize(all) * matrices[0].shape()[1];
   if (multiply_adds_ > max_flat_multiply_adds) refuse(node);
+  if (is_int8(node)) {
+    spend(5 * std::ssize(all));
+    all = rounded_to_int8(builder_, all, shape.back());
+  }
 
   // Both these and the results are [instances, matrices, rest].
   const std::size_t parts = instances.size() * matrices.size();

@@ -5,6 +5,7 @@
 #include "core/graph/dim_terms.hpp"
 #include "core/graph/op.hpp"
 #include "core/ops/elementwise.hpp"
+#include "core/ops/int8.hpp"
 
 namespace gyre {
 namespace {
@@ -55,7 +56,7 @@ bool fits_batch_matmul(const Node& node, RowRange rows) {
   const bool rows_are_lines = rows == RowRange{result.rank() - 2, 1};
   if (has_weights_for_each_head(node, rows) || (sums_outer_products(node) && rows_are_lines))
     return element_count(heads).is_constant() && element_count(heads) != 0;
-  if (rows.first + rows.count > result.rank() - 2) return false;
+  if (rows.first + rows.count > result.rank() - 2 || is_int8(node)) return false;
   const Dim terms =
       element_count(row_shape(result.shape(), rows)) * node.operands[0].shape(node.attributes.ints[0] != 0 ? -2 : -1);
   return terms.is_constant() && terms.value() <= max_product_terms;

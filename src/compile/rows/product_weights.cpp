@@ -4,6 +4,7 @@
 
 #include "core/graph/dim_terms.hpp"
 #include "core/graph/op.hpp"
+#include "core/ops/int8.hpp"
 
 namespace gyre {
 namespace {
@@ -57,6 +58,7 @@ ProductWeights weights_of(const Node& product) {
   ProductWeights weights{matrix, product.attributes.ints.back() != 0, product.operands[0].shape(-1),
                          product.output().shape(-1)};
   weights.matrices = element_count({matrix.shape().begin(), matrix.shape().end() - 2}).value();
+  weights.is_int8 = is_int8(product);
   add_pieces(weights, matrix, weights.transposed, {.depth = weights.depth, .columns = weights.columns}, 0, 0);
   return weights;
 }

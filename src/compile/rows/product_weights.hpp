@@ -25,6 +25,8 @@ struct ProductWeights {
   /// With several, such as one for each head, they follow one another in the only piece's tensor, and go with the
   /// outer axis of the product's views.
   std::int64_t matrices = 1;
+  /// See core/ops/int8.hpp.
+  bool is_int8 = false;
 };
 
 /// Of a `matmul`, or of a `batch_matmul` with a constant number of matrices.

@@ -95,7 +95,7 @@ std::string describe(const RowInstruction& instruction) {
   if (instruction.op != RowOp::product) return std::string(name);
   Shape weights = instruction.result.shape();
   weights[weights.size() - 2] = instruction.weights.depth;
-  return message(name, " ", weights);
+  return message(instruction.weights.is_int8 ? "int8 " : "", name, " ", weights);
 }
 
 std::size_t region_end(const RowPlan& plan, std::size_t first) {

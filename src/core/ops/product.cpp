@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/ops/int8.hpp"
 #include "core/ops/plain_product.hpp"
 #include "core/ops/support.hpp"
 
@@ -39,12 +40,14 @@ Type matmul_type(const Node& node) {
   expect(node, x.rank() >= 1 && matrix.rank() == 2, "it takes [..., k] and a matrix");
   const int inner = node.attributes.ints[0] != 0 ? 1 : 0;
   expect(node, x.shape(-1) == matrix.shape(inner), "the inner sizes must be equal");
+  if (!node.attributes.text.empty()) check_int8_product(node);
   Shape shape = x.shape();
   shape.back() = matrix.shape(1 - inner);
   return {product_dtype(node), shape};
 }
 
 void evaluate_matmul(const Evaluation& e) {
+  if (is_int8(e.node)) return evaluate_int8_product(e);
   const Tensor& x = e.operand(0);
   evaluate_products(e, 1, {leading_count(x, 1), x.shape().back(), e.result.shape().back(), false, e.integer(0) != 0});
 }
@@ -93,6 +96,7 @@ Type batch_matmul_type(const Node& node) {
   const bool transpose_a = node.attributes.ints[0] != 0;
   const bool transpose_b = node.attributes.ints[1] != 0;
   expect(node, a.shape(transpose_a ? -2 : -1) == b.shape(transpose_b ? -1 : -2), "the inner sizes must be equal");
+  if (!node.attributes.text.empty()) check_int8_product(node);
   Shape shape(a.shape().begin(), a.shape().end() - 2);
   shape.push_back(a.shape(transpose_a ? -1 : -2));
   shape.push_back(b.shape(transpose_b ? -2 : -1));
@@ -100,6 +104,7 @@ Type batch_matmul_type(const Node& node) {
 }
 
 void evaluate_batch_matmul(const Evaluation& e) {
+  if (is_int8(e.node)) return evaluate_int8_product(e);
   const std::size_t rank = e.result.shape().size();
   const bool transpose_a = e.integer(0) != 0;
   const std::int64_t depth = e.operand(0).shape()[transpose_a ? rank - 2 : rank - 1];

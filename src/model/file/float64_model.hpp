@@ -16,6 +16,8 @@ TensorFile model_contents(const std::string& path, const SavedModel& model, cons
 
 /// As `load_model`, in the float64 form if there is one.
 SavedModel load_float64_model(const std::string& path);
+/// The same from what was read of a file, which may be that of a model that runs only by name.
+SavedModel float64_model_in(TensorFile file, const std::string& source);
 /// That form alone, as the bytes of a model file. Empty if there is none.
 std::string float64_model_bytes(const std::string& path);
 

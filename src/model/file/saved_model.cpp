@@ -13,6 +13,7 @@
 #include "model/file/decoder_roles.hpp"
 #include "model/file/float64_model.hpp"
 #include "model/file/graph_json.hpp"
+#include "model/file/int8_weights.hpp"
 
 namespace gyre {
 namespace {
@@ -54,6 +55,7 @@ TensorFile to_file(const SavedModel& model) {
                    {"signature", model.signature.to_json().dump()},
                    {"roles", roles.dump()},
                    {"graph", graph_to_json(results).dump()}};
+  mark_int8_weights(results, file);
   if (!model.shown.empty()) file.metadata["shown"] = model.shown;
   if (!model.named_call.empty()) file.metadata["named_call"] = model.named_call;
   return file;
@@ -247,9 +249,12 @@ SavedModel load_any_model(const std::string& path) {
 
 SavedModel load_float64_model(const std::string& path) {
   const std::string source = model_file_at(path);
-  TensorFile file = read_safetensors(source);
+  return with_signature(float64_model_in(read_safetensors(source), source), source);
+}
+
+SavedModel float64_model_in(TensorFile file, const std::string& source) {
   choose_float64_form(file);
-  return with_signature(model_in(file, source), source);
+  return model_in(file, source);
 }
 
 std::string float64_model_bytes(const std::string& path) {

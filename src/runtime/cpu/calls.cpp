@@ -25,7 +25,8 @@ void split_product(const Call& call, std::int64_t cursor, std::int64_t rows) {
     const std::int64_t begin = part_begin(call.width, part, call.threads, call.panel_width);
     Call own = call;
     own.width = part_begin(call.width, part + 1, call.threads, call.panel_width) - begin;
-    own.weights += begin * call.depth;
+    own.weights += begin * call.column_size;
+    own.scratch += part * outer_scratch_size;
     own.out.data += begin;
     if (own.in[1].data != nullptr) own.in[1].data += begin;
     call.inner(own, cursor, rows);
@@ -168,6 +169,7 @@ class CallMaker {
     over_lines(narrow ? kernels.narrow_product : kernels.product, result_.height, result_.width);
     call_.threads = call_.kernel == kernels.product ? settings_.column_threads : 1;
     call_.panel_width = kernels.panel_width;
+    call_.column_size = kernels.column_size(call_.depth);
     if (call_.threads > 1) wrap(call_, split_product);
     return call_;
   }

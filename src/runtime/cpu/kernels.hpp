@@ -5,6 +5,7 @@
 #include <span>
 
 #include "core/graph/op.hpp"
+#include "runtime/cpu/int8/int8_gemm.hpp"
 
 // The vector kernels, for the best instruction set that the processor has. They may read a vector past the end of any
 // operand, but write only what they are asked to.
@@ -100,7 +101,9 @@ struct Call {
   /// For a product, the inputs' width; for an outer product, the first operand's.
   std::int64_t depth = 0;
   const float* weights = nullptr;
-  /// For an outer product: `outer_scratch_size` floats.
+  /// The words that each column of `weights` takes.
+  std::int64_t column_size = 0;
+  /// For an outer or an int8 product: `outer_scratch_size` floats.
   float* scratch = nullptr;
   /// Replace the output instead of adding to it.
   bool overwrite = false;
@@ -163,17 +166,23 @@ struct ProductKernels {
   Kernel outer_product;
   /// They start threads of their own, and so must not be called from several.
   bool has_threads = false;
+  /// For int8 products, which have only `product` and a packing of their own.
+  const Int8Gemm* int8 = nullptr;
 
-  bool is_narrow(std::int64_t depth, std::int64_t columns) const { return 4 * columns <= lanes && depth >= lanes; }
+  bool is_narrow(std::int64_t depth, std::int64_t columns) const {
+    return int8 == nullptr && 4 * columns <= lanes && depth >= lanes;
+  }
+  std::int64_t column_size(std::int64_t depth) const { return int8 != nullptr ? int8_words_per_column(depth) : depth; }
   std::int64_t padded(std::int64_t count) const { return (count + lanes - 1) / lanes * lanes; }
   std::int64_t packed_size(std::int64_t depth, std::int64_t columns) const {
-    return is_narrow(depth, columns) ? padded(depth) * columns : depth * padded(columns);
+    return is_narrow(depth, columns) ? padded(depth) * columns : column_size(depth) * padded(columns);
   }
 };
 
 const RowKernels& row_kernels();
 const ProductKernels& product_kernels();
 const ProductKernels& blas_kernels();
+const ProductKernels& int8_kernels();
 /// Whether the processor multiplies and adds vectors in one instruction, which `product_kernels` is tuned for.
 bool has_tuned_products();
 

@@ -91,6 +91,7 @@ void PackedWeights::pack(int threads) {
 }
 
 void PackedWeights::pack_matrix(float* out, std::int64_t depth, std::int64_t columns, int threads) const {
+  if (kernels_.int8 != nullptr) return pack_int8_matrix(out, depth, columns, threads);
   if (kernels_.is_narrow(depth, columns)) return pack_block({0, depth}, {0, columns}, out, 1, kernels_.padded(depth));
   const std::int64_t panel = kernels_.panel_width;
   // The source is read in its own order: a few of its lines at a time, or else, if it is transposed, panel by panel.
@@ -107,6 +108,20 @@ void PackedWeights::pack_matrix(float* out, std::int64_t depth, std::int64_t col
       float* to = out + range.begin * depth;
       if (width != range.end - range.begin) std::fill(to + lines.begin * width, to + lines.end * width, 0.0F);
       pack_block(lines, range, to, width, 1);
+    }
+  });
+}
+
+void PackedWeights::pack_int8_matrix(float* out, std::int64_t depth, std::int64_t columns, int threads) const {
+  const std::int64_t panel = kernels_.panel_width;
+  const int parts = useful_threads(static_cast<double>(depth * columns), threads);
+  in_parallel(parts, [&](int part) {
+    std::vector<float> lines(std::min(panel, columns) * depth);
+    const std::int64_t end = part_begin(columns, part + 1, parts, panel);
+    for (std::int64_t first = part_begin(columns, part, parts, panel); first < end; first += panel) {
+      const std::int64_t count = std::min(panel, end - first);
+      pack_block({0, depth}, {first, first + count}, lines.data(), 1, depth);
+      kernels_.int8->pack_panel(lines.data(), depth, count, out + first * kernels_.column_size(depth));
     }
   });
 }

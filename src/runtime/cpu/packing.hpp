@@ -49,6 +49,7 @@ class PackedWeights {
 
   void pack(int threads);
   void pack_matrix(float* out, std::int64_t depth, std::int64_t columns, int threads) const;
+  void pack_int8_matrix(float* out, std::int64_t depth, std::int64_t columns, int threads) const;
   void pack_block(Range lines, Range columns, float* out, std::int64_t depth_stride, std::int64_t column_stride) const;
 
   const ProductKernels& kernels_;
@@ -65,11 +66,11 @@ inline bool is_constant(const ProductWeights& weights) {
                              [](const ProductWeights::Piece& piece) { return made_by(piece.tensor, op::constant); });
 }
 
-/// Names a matrix, as given or transposed, and the width of its panels.
-using WeightsKey = std::tuple<std::int64_t, int, bool, std::int64_t>;
+/// Names a matrix, as given or transposed, the width of its panels, and whether it is int8.
+using WeightsKey = std::tuple<std::int64_t, int, bool, std::int64_t, bool>;
 
 inline WeightsKey key_of(const ProductWeights& weights, const ProductKernels& kernels) {
-  return {weights.matrix.node()->id, weights.matrix.output(), weights.transposed, kernels.panel_width};
+  return {weights.matrix.node()->id, weights.matrix.output(), weights.transposed, kernels.panel_width, weights.is_int8};
 }
 
 }  // namespace gyre::cpu

@@ -24,6 +24,7 @@ struct ProductChoice {
   }
   /// A block of one row, such as a stream's step, keeps Gyre's own, which neither lock nor allocate.
   const ProductKernels& for_instruction(const RowPlan& plan, const RowInstruction& product) const {
+    if (product.weights.is_int8) return int8_kernels();
     if (!is_product(product) || (plan.loop == nullptr && plan.rows == 1)) return usual;
     return for_weights(product.operands[0].width * product.result.width);
   }

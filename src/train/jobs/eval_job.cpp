@@ -90,6 +90,13 @@ std::shared_ptr<const Split> split_to_evaluate(const EvalJob& job, const SavedMo
   return split;
 }
 
+std::shared_ptr<const Split> split_for_scores(const EvalJob& job, SavedModel& model, const Registry& registry,
+                                              const Callbacks& callbacks) {
+  if (model.config.find("data") != nullptr) return split_to_evaluate(job, model, registry, callbacks);
+  give_data_type(model, job);
+  return split_to_evaluate(job, model, with_builtin_readers(), callbacks);
+}
+
 namespace {
 
 /// `key` is that of each part's name.

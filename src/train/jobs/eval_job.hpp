@@ -32,6 +32,10 @@ struct SavedModel;
 std::shared_ptr<const Split> split_to_evaluate(const EvalJob& job, const SavedModel& model, const Registry& registry,
                                                const Callbacks& callbacks);
 
+/// The same for any model. One that names no data is given the type of the job's file.
+std::shared_ptr<const Split> split_for_scores(const EvalJob& job, SavedModel& model, const Registry& registry,
+                                              const Callbacks& callbacks);
+
 /// One JSON object.
 std::string run_eval_job(const EvalJob& job, const Registry& registry, const Callbacks& callbacks);
 

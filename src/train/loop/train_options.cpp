@@ -244,6 +244,7 @@ void bind(const Binding& option, TrainOptions& settings) {
   option("clip_value", settings.clip_value, "Limits each element of the gradient to this size.", above(0));
   option("lazy_update", settings.lazy_update,
          "Of an embedding, a step changes only the rows that it used. Faster for many words, but changes the results.");
+  option("quantize", settings.quantize, "Trains with the rounding of gyre quantize, so that it costs less later.");
   option("l1", settings.l1, "Penalises this times the sum of the weights' sizes.", at_least(0));
   option("l2", settings.l2, "Penalises this times the sum of the weights' squares.", at_least(0));
   bind_choice(option, "average", settings.average, "Validates and saves a running average of the weights.",

@@ -6,6 +6,7 @@
 #include "core/streaming/loop_carrier.hpp"
 #include "data/batch.hpp"
 #include "gyre/core/grad.hpp"
+#include "model/int8/int8_rewriter.hpp"
 #include "train/loop/carried_rows.hpp"
 #include "train/loop/diagnosis.hpp"
 #include "train/saved_network.hpp"
@@ -27,6 +28,25 @@ std::vector<double> numbers(const std::vector<Tensor>& tensors) {
   for (const Tensor& tensor : tensors) values.push_back(tensor.item<double>());
   return values;
 }
+
+/// The network's values as training sees them: with `train.quantize` rounded, and else as they are.
+class TrainingView {
+ public:
+  TrainingView(Graph& graph, const TrainOptions& settings) : rewriter_(graph), rounds_(settings.quantize) {}
+
+  template <class Values>
+  Values of(const Values& values) {
+    return rounds_ ? rewriter_.rewritten(values) : values;
+  }
+  Updates of(Updates updates) {
+    for (Update& update : updates) update.value = of(update.value);
+    return updates;
+  }
+
+ private:
+  Int8Rewriter rewriter_;
+  bool rounds_;
+};
 
 // The order of a training step's results, and within those, of `TrainingStep::reported`.
 constexpr std::size_t norm_position = 0, applied_position = 1, first_reported = 2;
@@ -88,8 +108,9 @@ std::vector<Expr> TrainingStep::dense_gradients(const Expr& objective, const Tra
 }
 
 void TrainingStep::compile_direct(const TrainOptions& settings) {
-  const Expr objective = network_.objective();
-  Updates written = network_updates();
+  TrainingView view(graph_, settings);
+  const Expr objective = view.of(network_.objective());
+  Updates written = view.of(network_updates());
   const std::vector<Expr> gradients = dense_gradients(objective, settings);
   const Expr table_squares = tables_->empty() ? Expr() : tables_->collect(/*measured=*/true);
   optimizer_ = build_optimizer_step(settings, dense_groups_, objective, gradients,
@@ -98,10 +119,10 @@ void TrainingStep::compile_direct(const TrainOptions& settings) {
   for (Update& update : written) {
     if (!is_carried(update.variable)) update.value = select(optimizer_.applied, update.value, update.variable.stored());
   }
-  main_ = compile(
-      joined(expressions_of(network_.inputs), optimizer_.learning_rates),
-      joined({optimizer_.gradient_norm, optimizer_.applied}, reported(network_.loss.train(), network_.penalty())),
-      compile_options(merge_updates(written, optimizer_.updates)));
+  main_ = compile(joined(expressions_of(network_.inputs), optimizer_.learning_rates),
+                  joined({optimizer_.gradient_norm, optimizer_.applied},
+                         view.of(reported(network_.loss.train(), network_.penalty()))),
+                  compile_options(merge_updates(written, optimizer_.updates)));
 }
 
 void TrainingStep::compile_accumulating(const TrainOptions& settings) {
@@ -127,8 +148,9 @@ void TrainingStep::compile_accumulating(const TrainOptions& settings) {
   }
   if (!counts.empty()) penalty_counts_ = compile(inputs, counts, {.threads = 1});
 
-  std::vector<Expr> results = reported(loss, penalty);
-  Updates updates = network_updates();
+  TrainingView view(graph_, settings);
+  std::vector<Expr> results = view.of(reported(loss, penalty));
+  Updates updates = view.of(network_updates());
   if (cluster_.size() > 1) {
     for (const Update& update : updates) results.push_back(update.value);
     results = rank_sums_.share_batch_sums(results);

@@ -7,6 +7,7 @@ namespace gyre::cpu {
 bool can_generate(const RowInstruction& instruction) {
   if (instruction.op == RowOp::map) return can_trace(instruction);
   const ProductWeights& weights = instruction.weights;
+  if (weights.is_int8) return false;
   const Dim size = weights.depth * weights.columns;
   // With wider vectors, the kernel is the faster.
   const ProductKernels& kernels = product_kernels();

@@ -153,9 +153,10 @@ RowLayout::RowLayout(const RowPlan& plan, Slots& slots, const RowWork& work, con
         offsets[i] = std::exchange(top, top + with_cache_padding(sizes[i] * count));
     }
   };
-  const bool has_outer_products =
-      std::ranges::count(plan.instructions, RowOp::accumulate_outer, &RowInstruction::op) > 0;
-  const std::int64_t outer_scratch = has_outer_products ? outer_scratch_size : 0;
+  const auto needs_scratch = [](const RowInstruction& i) {
+    return i.op == RowOp::accumulate_outer || i.weights.is_int8;
+  };
+  const std::int64_t outer_scratch = std::ranges::any_of(plan.instructions, needs_scratch) ? outer_scratch_size : 0;
   append(Storage::history, rows_at_once * interval);
   append(Storage::accumulator, 1, true);
   outer_scratch_offset = std::exchange(top, top + outer_scratch);
