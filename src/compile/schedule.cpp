@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "compile/flat/flat_program.hpp"
 #include "compile/rows/fuse.hpp"
 #include "compile/rows/row_loop.hpp"
 #include "compile/rows/row_passes.hpp"

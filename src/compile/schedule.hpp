@@ -4,11 +4,12 @@
 #include <string>
 #include <vector>
 
-#include "compile/flat/flat_program.hpp"
 #include "compile/passes.hpp"
 #include "compile/rows/row_plan.hpp"
 
 namespace gyre {
+
+struct FlatPlan;
 
 /// One thing for a back end to do: a row program, a loop that runs the items of `body` at each step, or one node.
 struct ScheduleItem {

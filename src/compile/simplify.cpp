@@ -4,6 +4,7 @@
 //
 //   x * 1 + 0                   ->  x
 //   slice(concat(a, b))         ->  slice(a), if it lies within a
+//   transpose(transpose(x))     ->  transpose(x), or x
 //   exp(broadcast(x))           ->  broadcast(exp(x))
 //   a loop of exactly one step  ->  its body
 //
@@ -86,6 +87,7 @@ class Simplifier : public Rewriter {
     if (op == &op::broadcast && made_by(node.operands[0], op::broadcast)) {
       return broadcasted(operand_of(node.operands[0]), node.attributes.dims);
     }
+    if (op == &op::transpose) return rewritten_transpose(node);
     if (op == &op::slice) return rewritten_slice(node);
     if (op == &op::concat) return rewritten_concat(node);
     if (op == &op::batch_matmul && !is_int8(node)) return rewritten_batch_matmul(node);
@@ -98,6 +100,16 @@ class Simplifier : public Rewriter {
     if (made_by(x, op::reshape)) return reshaped(operand_of(x), node.attributes.dims);
     if (!made_by(x, op::broadcast) || element_count(operand_of(x).shape()) != 1) return {};
     return broadcasted(reshaped(operand_of(x), {}), node.attributes.dims);
+  }
+
+  /// Convolutions work with the channels last, so between two of them the axes move forth and back.
+  Expr rewritten_transpose(const Node& node) {
+    const Expr& x = node.operands[0];
+    Sizes order = node.attributes.ints;
+    if (std::ranges::is_sorted(order)) return x;
+    if (!made_by(x, op::transpose)) return {};
+    for (std::int64_t& axis : order) axis = producer_attributes(x).ints[axis];
+    return make(op::transpose, {operand_of(x)}, {.ints = order});
   }
 
   Expr rewritten_slice(const Node& node) {

@@ -154,7 +154,8 @@ Expr detail::WindowLayer::over_windows(const Expr& x, const Pair& padding,
   const Dim& width = windows.shape(2);
   const Expr result = f(reshape(windows, {count, height * width, windows.shape(3), windows.shape(4)}));
   shape.insert(shape.end(), {result.shape(-1), height, width});
-  return reshape(transpose(result), shape);
+  // Written so that the next layer's transpose undoes this one.
+  return reshape(transpose(reshape(result, {count, height, width, result.shape(-1)}), {0, 3, 1, 2}), shape);
 }
 
 Conv2d::Conv2d(const Options& options)

@@ -1,4 +1,8 @@
 // Flat programs of random graphs, against the reference back end.
+#include "runtime/cpu/targets.hpp"
+// Highway must be configured first.
+#include <hwy/targets.h>
+
 #include <algorithm>
 #include <numeric>
 
@@ -104,8 +108,8 @@ class RandomFrames {
 
 /// Gives the schedule.
 std::string expect_reference_values(const std::vector<Expr>& inputs, const std::vector<Expr>& outputs,
-                                    const std::vector<std::vector<Tensor>>& calls) {
-  const Function function = compile(inputs, outputs, {.threads = 1});
+                                    const std::vector<std::vector<Tensor>>& calls, int threads = 1) {
+  const Function function = compile(inputs, outputs, {.threads = threads});
   const Function reference = compile(inputs, outputs, {.device = Device::reference()});
   for (const std::vector<Tensor>& arguments : calls) {
     const std::vector<Tensor> actual = function.call(arguments);
@@ -115,10 +119,10 @@ std::string expect_reference_values(const std::vector<Expr>& inputs, const std::
   return function.schedule();
 }
 
-TEST(Flat, RandomGraphsOfFixedSizes) {
-  constexpr unsigned seeds = 80;
+/// Checks the graphs of some seeds, and gives the number that became flat.
+unsigned count_flat_random_graphs(unsigned first_seed, unsigned seeds) {
   unsigned flat = 0;
-  for (unsigned seed = 0; seed < seeds; ++seed) {
+  for (unsigned seed = first_seed; seed < first_seed + seeds; ++seed) {
     SCOPED_TRACE(seed);
     Graph graph;
     RandomFrames frames(graph, seed);
@@ -130,8 +134,10 @@ TEST(Flat, RandomGraphsOfFixedSizes) {
         expect_reference_values({x}, {y, middle, x, y}, {{frames.values(shape)}, {frames.values(shape)}});
     flat += schedule.starts_with("flat") ? 1 : 0;
   }
-  EXPECT_GT(flat, seeds * 3 / 4);
+  return flat;
 }
+
+TEST(Flat, RandomGraphsOfFixedSizes) { EXPECT_GT(count_flat_random_graphs(0, 80), 60U); }
 
 TEST(Flat, RandomLoopsOfAnyStepsAndBatch) {
   constexpr unsigned seeds = 16;
@@ -149,20 +155,99 @@ TEST(Flat, RandomLoopsOfAnyStepsAndBatch) {
       const Expr mixed = frames.chain(concat({state, x * first}, 1), 3);
       const Expr narrow = reshape(frames.resized(sum_pool(mixed, {2}, {{1, 1, 1, 0}}), 3, 5), {x.shape(0), 15});
       const Expr wide = tanh(matmul(narrow, frames.weights({15, 900})));
-      return Emit{reshape(tanh(0.2 * matmul(wide, frames.weights({900, 15}))), x.shape()), mixed};
+      return Emit{reshape(tanh(0.2 * matmul(wide, frames.weights({900, 15}))), x.shape()), transpose(mixed, {1, 0, 2})};
     };
     const auto [last, ys] = scan(step, first, xs, {.reverse = seed % 3 == 0});
     std::vector<std::vector<Tensor>> calls;
-    for (const auto& [steps, rows] : {std::pair(27, 1), {0, 1}, {3, 2}, {12, 1}}) {
+    for (const auto& [steps, rows] : {std::pair(27, 1), {0, 1}, {13, 3}, {2, 0}, {1, 7}}) {
       const std::int64_t count = has_batch ? rows : 2;
       calls.push_back({frames.values({steps, count, 3, 5}), frames.values({count, 3, 5})});
     }
-    const std::string schedule = expect_reference_values({xs, first}, {last, ys}, calls);
+    const std::string schedule = expect_reference_values({xs, first}, {last, ys}, calls, 1 + seed % 3);
     flat += schedule.find(", flat") != std::string::npos ? 1 : 0;
     chunked += schedule.find("in chunks") != std::string::npos ? 1 : 0;
   }
   EXPECT_GT(flat, seeds * 3 / 4);
   EXPECT_GT(chunked, seeds / 4);
+}
+
+TEST(Flat, RandomGraphsOfAnyBatch) {
+  constexpr unsigned seeds = 40;
+  unsigned flat = 0;
+  for (unsigned seed = 100; seed < 100 + seeds; ++seed) {
+    SCOPED_TRACE(seed);
+    Graph graph;
+    RandomFrames frames(graph, seed);
+    const Expr x = graph.input("x", float32, {4, "batch", 19});
+    const Expr shared = graph.input("shared", float32, {19});
+    const Expr y = frames.chain(frames.resized(transpose(x, {1, 0, 2}) * shared, 5, 30), 6);
+    std::vector<std::vector<Tensor>> calls;
+    for (const std::int64_t rows : {1, 9, 0, 2}) calls.push_back({frames.values({4, rows, 19}), frames.values({19})});
+    flat += expect_reference_values({x, shared}, {y, transpose(y, {2, 1, 0})}, calls, 3).starts_with("flat") ? 1 : 0;
+  }
+  EXPECT_GT(flat, seeds / 3);
+}
+
+TEST(Flat, RowsThatSeeOneAnotherAreNotTakenOneByOne) {
+  const auto batch_of = [](const Expr& x) { return x.graph().value_of(x.shape(0)); };
+  const std::vector<std::function<Expr(const Expr&)>> mixers{
+      [](const Expr& x) { return flip(x, 1); },  // The only one that leaves the rows apart.
+      [](const Expr& x) { return x - sum(x, {0}, true); },
+      [](const Expr& x) { return flip(x, 0); },
+      [&](const Expr& x) { return x * cast(batch_of(x), float32); },
+      [&](const Expr& x) { return x * cast(batch_of(x) % 2, float32); },
+      [](const Expr& x) { return x + reshape(x.graph().iota(float32, x.shape(0)), {x.shape(0), 1, 1}); },
+      [](const Expr& x) { return reshape(transpose(x, {1, 0, 2}), x.shape()); },
+      [](const Expr& x) { return slice(concat({x, x * 2}, 0), 0, 1, x.shape(0) + 1); },
+      [](const Expr& x) { return x + gather(x, x.graph().zeros(int64, {1}), 0); },
+      [](const Expr& x) { return scatter_add(x, x.graph().zeros(int64, {x.shape(0)}), x, 0); },
+      [](const Expr& x) { return sum(expand_dims(x, 0) * expand_dims(x, 1), {1}); },
+      [](const Expr& x) {
+        const auto add = [](const Expr& total, const Expr& row) { return Emit{total + row, total}; };
+        const auto [last, totals] = scan(add, x.graph().zeros(float32, {3, 5}), x);
+        return totals;
+      }};
+  for (std::size_t i = 0; i < mixers.size(); ++i) {
+    SCOPED_TRACE(i);
+    Graph graph;
+    RandomFrames frames(graph, 3);
+    const Expr xs = graph.input("xs", float32, {"steps", "batch", 3, 5});
+    const Expr first = graph.input("first", float32, {"batch", 3, 5});
+    const auto pooled = [&](const Expr& x) { return frames.resized(sum_pool(x, {2}, {{}}), 3, 5); };
+    const auto step = [&](const Expr& state, const Expr& x) {
+      const Expr next = pooled(mixers[i](pooled(state + x)));
+      return Emit{next, next};
+    };
+    const auto [last, ys] = scan(step, first, xs);
+    std::vector<std::vector<Tensor>> calls;
+    for (const std::int64_t rows : {1, 4})
+      calls.push_back({frames.values({2, rows, 3, 5}), frames.values({rows, 3, 5})});
+    const std::string schedule = expect_reference_values({xs, first}, {last, ys}, calls);
+    EXPECT_EQ(schedule.find("flat for each of batch rows:") != std::string::npos, i == 0) << schedule;
+    expect_reference_values({first}, {pooled(mixers[i](pooled(first)))}, {{calls[0][1]}, {calls[1][1]}});
+  }
+}
+
+TEST(Flat, OnEveryVectorTarget) {
+  for (const auto target : hwy::SupportedAndGeneratedTargets()) {
+    SCOPED_TRACE(hwy::TargetName(target));
+    hwy::SetSupportedTargetsForTest(target);
+    EXPECT_GT(count_flat_random_graphs(200, 12), 6U);
+    hwy::SetSupportedTargetsForTest(0);
+  }
+}
+
+TEST(Flat, LeavesLargeWorkToRowPrograms) {
+  Graph graph;
+  RandomFrames frames(graph, 4);
+  const Expr x = graph.input("x", float32, {1, 4, 40});
+  const auto is_flat = [&](const Expr& y) { return compile({x}, {y}).schedule().starts_with("flat"); };
+  const Expr small = frames.resized(sum_pool(frames.resized(max_pool(x, {2}, {{}}), 4, 40), {2}, {{}}), 1, 500);
+  EXPECT_TRUE(is_flat(small));
+  EXPECT_FALSE(is_flat(matmul(small, frames.weights({500, 5000}))));
+  const Expr hidden = frames.weights({8, 8});
+  const auto step = [&](const Expr& h, const Expr& column) { return tanh(matmul(h, hidden) + column); };
+  EXPECT_FALSE(is_flat(foldl(step, graph.zeros(float32, {1, 8}), transpose(small, {2, 0, 1}))));
 }
 
 TEST(Flat, KeepsNanAndInfinityWhereTheyBelong) {

@@ -135,5 +135,33 @@ TEST(Convolution, RefusesWeightsAndWindowsThatDoNotFit) {
   expect_error([&] { sum_pool(x, {2}, {{.stride = 0}}); }, {"stride"});
 }
 
+TEST(Convolution, GatherAndScatterJoinRunsOfIndices) {
+  constexpr std::int64_t rows = 700;
+  std::mt19937 random(5);
+  std::vector<std::int32_t> at;
+  while (at.size() < 6000) {
+    const auto start = static_cast<std::int32_t>(random() % (rows - 7));
+    for (std::int32_t i = 0, count = static_cast<std::int32_t>(random() % 7); i < count; ++i) at.push_back(start + i);
+  }
+  const std::int64_t count = std::ssize(at);
+  const Tensor table = random_tensor(random, float64, {40, rows, 2});
+  std::vector<double> gathered;
+  std::vector<double> sums = table.to_vector<double>();
+  for (std::int64_t i = 0; i < 40 * count * 2; ++i) {
+    const std::int64_t place = (i / (2 * count) * rows + at[i / 2 % count]) * 2 + i % 2;
+    sums[place] += gathered.emplace_back(table.values<double>()[place]);
+  }
+  Graph graph;
+  const Expr x = graph.input("x", float64, {40, rows, 2});
+  const Expr indices = graph.constant(Tensor::of(at));
+  const Expr y = gather(x, indices, 1);
+  for (const int threads : {1, 3}) {
+    const std::vector<Tensor> actual =
+        compile({x}, {y, scatter_add(x, indices, y, 1)}, {.threads = threads}).call({table});
+    EXPECT_EQ(actual[0].to_vector<double>(), gathered);
+    EXPECT_EQ(actual[1].to_vector<double>(), sums);
+  }
+}
+
 }  // namespace
 }  // namespace gyre::testing

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <thread>
 
+#include "core/ops/convolution.hpp"
 #include "exchange/weights.hpp"
 #include "gyre/core/grad.hpp"
 #include "gyre/core/loops.hpp"
 #include "gyre/inference.hpp"
 #include "io/safetensors.hpp"
 #include "model/allocations.hpp"
+#include "model/compile_model.hpp"
 #include "support/backends.hpp"
 #include "support/scratch.hpp"
 
@@ -231,6 +233,33 @@ TEST_F(Models, AStepAllocatesNothing) {
   step(stream, 12);
   EXPECT_EQ(allocations(), before);
   EXPECT_GT(before, at_start);
+}
+
+TEST_F(Models, NorDoesTheStepOfAFlatProgram) {
+  SavedModel model = start_model({.inputs = {{.name = "input", .shape = {1}}}});
+  Graph& graph = *model.graph;
+  const Dim batch = graph.size("batch");
+  const Variable state = graph.carried_state("frames", float32, {batch, 24});
+  model.weights = {graph.variable("weight", Tensor::full(float32, {2, 2, 3}, 0.125))};
+  const auto update = [&](const Expr& frames, const Expr& x) {
+    Expr y = reshape(frames + x, {batch, 2, 12});
+    for (int i = 0; i < 4; ++i) y = convolution(y, model.weights[0].stored(), {{1, 1, 1, 1}});
+    return reshape(y, {batch, 24});
+  };
+  const auto [last, all] = scan(update, state.stored(), model.inputs[0].value);
+  model.outputs = {{.name = "output", .value = max(all, {2}, true)}};
+  model.state = {{state, last}};
+  model.causal = true;
+  ASSERT_TRUE(compile_step(model, 2).schedule().starts_with("flat"));
+
+  Stream stream = reloaded(model).stream();
+  const std::int64_t before = allocations();
+  const float first = step(stream, 256);
+  const float second = step(stream, 0);
+  EXPECT_EQ(allocations(), before);
+  // Far from the padding, each convolution multiplies by 6 / 8.
+  EXPECT_EQ(first, 81);
+  EXPECT_NEAR(second, 81 * 81 / 256.0, 0.5);
 }
 
 TEST_F(Models, GenerationFollowsThePromptAndJoinsWords) {

@@ -232,6 +232,8 @@ Addresses FlatBuilder::product(const Addresses& rows, const Tensor& matrix) {
   const std::int64_t columns = matrix.shape()[1];
   const std::int64_t count = std::ssize(rows) / depth;
   FlatDraft::Step step{.matrix = matrix};
+  draft_.program.multiply_adds += count * depth * columns;
+  draft_.program.weights_read += depth * columns;
   // Weights that meet only padding are left out, unless zero times them is NaN.
   for (std::int32_t term = 0; term < depth; ++term) {
     bool is_needed = false;

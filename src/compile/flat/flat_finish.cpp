@@ -241,7 +241,8 @@ FlatProgram finish_flat_program(FlatDraft draft) {
 
 std::string describe(const FlatPlan& plan) {
   return message("flat", plan.chunk_steps > 1 ? message(" in chunks of ", plan.chunk_steps, " steps") : "",
-                 plan.unit_size.defined() ? message(" where ", Dim::of(plan.unit_size), " is 1") : "", ": ",
+                 plan.batch.defined() ? message(" for each of ", Dim::of(plan.batch), " rows") : "",
+                 plan.max_rows ? message(", up to ", *plan.max_rows) : "", ": ",
                  describe_flat(plan.chunk_steps > 1 ? plan.chunk : plan.program));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -53,11 +54,14 @@ struct FlatProgram {
   struct Input {
     std::int32_t place;
     std::int64_t size;
+    /// If it has the batch as an axis, the elements in the axes after that. Else 0.
+    std::int64_t row_size = 0;
   };
   struct Output {
     /// An entry for each vector.
     std::vector<std::int32_t> table;
     std::int64_t size;
+    std::int64_t row_size = 0;
   };
 
   std::vector<Input> inputs;
@@ -68,6 +72,9 @@ struct FlatProgram {
   /// The start of the memory, which nothing overwrites.
   std::vector<float> constants;
   std::int64_t memory_size = 0;
+  /// Of its products. Each reads its weights once, for all its rows.
+  std::int64_t multiply_adds = 0;
+  std::int64_t weights_read = 0;
 };
 
 /// Flat programs for a whole graph, or for a loop.
@@ -77,8 +84,10 @@ struct FlatPlan {
   std::vector<Expr> inputs;
   /// Likewise. A loop has none: its outputs are its carries and then its stacks.
   std::vector<Expr> outputs;
-  /// If defined, a named size that the programs take to be 1, such as the batch. They serve no other call.
-  Expr unit_size;
+  /// If defined, a named size that the programs take to be 1. They run once for each of its rows.
+  Expr batch;
+  /// If set, a call with more rows than this must run the loop's ordinary body.
+  std::optional<std::int64_t> max_rows;
   /// For a loop, one step.
   FlatProgram program;
   /// If more than 1, `chunk` takes so many steps at once.

@@ -16,7 +16,7 @@ namespace gyre {
 namespace {
 
 /// Bounds the time and the memory to compile.
-constexpr std::int64_t max_flat_elements = 1 << 24;
+constexpr std::int64_t max_flat_elements = 1 << 22;
 /// Beyond these, threads and cache blocking gain more than a flat program saves.
 constexpr std::int64_t max_flat_multiply_adds = 1 << 26;
 constexpr std::int64_t max_flat_dot_terms = 1 << 17;
@@ -201,11 +201,13 @@ const std::vector<Tensor>& FlatLowering::matrices_of(const Tensor& weights, bool
   }
   Matrices matrices{weights, is_transposed};
   const Sizes shape(weights.shape().end() - 2, weights.shape().end());
-  const FlatValue all{weights.reshaped({weights.size() / (shape[0] * shape[1]), shape[0], shape[1]}), true};
-  for (std::int64_t i = 0; i < all.tensor.shape()[0]; ++i) {
-    Tensor& matrix =
-        matrices.each.emplace_back(Tensor::zeros(float32, is_transposed ? Sizes{shape[1], shape[0]} : shape));
-    copy_in_order(element(all, i).tensor, shape, axis_order(2, is_transposed), matrix.mutable_bytes().data());
+  const Sizes own = is_transposed ? Sizes{shape[1], shape[0]} : shape;
+  const Strides strides = is_transposed ? Strides{1, shape[1]} : Strides{shape[1], 1};
+  const std::span<const float> all = weights.values<float>();
+  for (std::int64_t first = 0; first < weights.size(); first += shape[0] * shape[1]) {
+    Tensor& matrix = matrices.each.emplace_back(Tensor::zeros(float32, own));
+    copy_strided(own, sizeof(float), matrix.mutable_bytes().data(), {own[1], 1},
+                 std::as_bytes(all.subspan(first)).data(), strides);
   }
   return matrices_.emplace(weights.bytes().data(), std::move(matrices))->second.each;
 }

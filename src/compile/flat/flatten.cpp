@@ -7,6 +7,7 @@
 #include <deque>
 #include <unordered_set>
 
+#include "compile/flat/flat_rows.hpp"
 #include "compile/flat/flat_values.hpp"
 #include "core/graph/dim_terms.hpp"
 #include "core/loops/loop.hpp"
@@ -20,6 +21,8 @@ namespace {
 constexpr std::int64_t flat_chunk_steps = 12;
 /// What it costs to compile a node for one step, beside its elements.
 constexpr std::int64_t instance_cost = 64;
+/// A product of so many rows runs at nearly full speed. With fewer it waits for its weights, which a batch would share.
+constexpr std::int64_t full_speed_rows = 6;
 
 /// Knows which values depend on nothing but constants and named sizes.
 class FixedValues {
@@ -61,11 +64,22 @@ class FixedValues {
   std::unordered_map<const Node*, bool> known_;
 };
 
-bool has_constant_weights(std::span<Node* const> nodes, FixedValues& fixed) {
-  return std::ranges::any_of(nodes, [&](const Node* node) {
-    if (node->op == &op::loop) return has_constant_weights(loop_of(*node).nodes, fixed);
-    return (node->op == &op::matmul || node->op == &op::batch_matmul) && fixed.contains(node->operands[1]);
-  });
+/// The elements of the constant matrices that `nodes` multiply by.
+std::int64_t count_weights(std::span<Node* const> nodes, FixedValues& fixed) {
+  std::int64_t count = 0;
+  for (const Node* node : nodes) {
+    if (node->op == &op::loop) count += count_weights(loop_of(*node).nodes, fixed);
+    if ((node->op != &op::matmul && node->op != &op::batch_matmul) || !fixed.contains(node->operands[1])) continue;
+    Sizes sizes;
+    for (const Dim& size : node->operands[1].shape()) sizes.push_back(size.is_constant() ? size.value() : 1);
+    count += checked_count(sizes);
+  }
+  return count;
+}
+
+bool has_few_weights(std::span<Node* const> nodes, FixedValues& fixed, const FlatLimits& limits) {
+  const std::int64_t count = count_weights(nodes, fixed);
+  return count > 0 && count <= limits.max_weights;
 }
 
 /// The values of one step of a loop, or with no loop those outside all.
@@ -78,6 +92,12 @@ struct Frame {
 /// The steps of one run of a loop, in the order in which they are taken.
 using Frames = std::deque<Frame>;
 
+/// An input or an output of a program. Its shape may have the steps before those of the value.
+struct Port {
+  Expr value;
+  Sizes shape;
+};
+
 class Flattener {
  public:
   Flattener(int lanes, FixedValues& fixed, FlatPlan& plan) : lowering_(lanes), fixed_(fixed), plan_(plan) {}
@@ -85,13 +105,14 @@ class Flattener {
   FlatProgram graph(std::vector<Node*> nodes) {
     for (const Node* node : nodes) {
       if (node->op == &op::input) add_input(node->output());
+      if (node->op == &op::symbol) fold_outside(node->output());
     }
-    std::erase_if(nodes, [](const Node* node) { return node->op == &op::input || node->op == &op::constant; });
+    std::erase_if(nodes, [&](const Node* node) { return find(outside_, node->output()) != nullptr; });
     std::vector<Frames> runs(1);
     Frame& frame = runs[0].emplace_back(Frame{.values = std::move(outside_.values)});
     run(nodes, plan_.outputs, runs);
     for (const Expr& x : plan_.outputs) add_output(x, value(frame, x));
-    return std::move(lowering_).finish();
+    return finish();
   }
 
   FlatProgram loop(const Node& node, std::int64_t steps) {
@@ -110,17 +131,35 @@ class Flattener {
     runs.push_back(start_loop(loop, outside_, operands, steps, false));
     run(loop.nodes, loop.results(), runs);
     const std::vector<FlatValue> results = loop_results(loop, runs[0]);
-    for (std::size_t i = 0; i < results.size(); ++i) add_output(node.output(static_cast<int>(i)), results[i]);
-    return std::move(lowering_).finish();
+    auto result = results.begin();
+    for (const Loop::Carry& carry : loop.carries) add_output(carry.parameter, *result++);
+    for (const Loop::Output& output : loop.outputs) add_output(output.value, *result++);
+    return finish();
   }
 
+  /// The nodes outside the loop that were computed at once.
+  const std::vector<const Node*>& folded() const { return folded_; }
+
  private:
+  FlatProgram finish() {
+    FlatProgram program = std::move(lowering_).finish();
+    for (std::size_t i = 0; i < inputs_.size(); ++i) program.inputs[i].row_size = row_size(inputs_[i]);
+    for (std::size_t i = 0; i < outputs_.size(); ++i) program.outputs[i].row_size = row_size(outputs_[i]);
+    return program;
+  }
+
+  std::int64_t row_size(const Port& port) const {
+    const RowAxis axis = batch_axis_of(port.value, plan_.batch);
+    return axis < 0 ? 0 : checked_count(std::span(port.shape).last(port.value.rank() - axis));
+  }
+
   FlatValue input_like(const Expr& x, Sizes shape) {
     if (x.dtype() != float32 || type_of(x).array) fail("a flat program takes only float32");
     std::vector<Expr> atoms;
     for (const Dim& dim : x.shape()) collect_atoms(dim, atoms);
     for (const Expr& atom : atoms) fold_outside(atom);
     for (const std::int64_t size : sizes(outside_, x.shape())) shape.push_back(size);
+    inputs_.push_back({x, shape});
     return lowering_.input(shape);
   }
 
@@ -131,6 +170,7 @@ class Flattener {
 
   void add_output(const Expr& x, const FlatValue& result) {
     if (x.dtype() != float32) fail("a flat program gives only float32");
+    outputs_.push_back({x, result.tensor.shape()});
     lowering_.output(result);
   }
 
@@ -138,12 +178,13 @@ class Flattener {
     if (!fixed_.contains(x)) fail("a flat program needs fixed sizes");
     for (const Node* node : FixedValues::nodes_behind(x, [&](const Expr& y) { return find(outside_, y) != nullptr; })) {
       const Expr result = node->output();
+      folded_.push_back(node);
       if (node->op != &op::symbol) {
         outside_.values[result] = lowering_.lower(*node, {instance(*node, node->operands, outside_)})[0];
         continue;
       }
-      if (plan_.unit_size.defined() && !plan_.unit_size.is(result)) fail("a flat program needs fixed sizes");
-      plan_.unit_size = result;
+      if (plan_.batch.defined() && !plan_.batch.is(result)) fail("a flat program needs fixed sizes");
+      plan_.batch = result;
       outside_.values[result] = {std::int64_t{1}, true};
     }
   }
@@ -243,10 +284,11 @@ class Flattener {
   }
 
   /// The multiplications that only sums read. Each sum takes the factors instead.
-  static std::unordered_set<const Node*> fused_factors(std::span<Node* const> nodes, std::span<const Expr> results) {
+  std::unordered_set<const Node*> fused_factors(std::span<Node* const> nodes, std::span<const Expr> results) {
     std::unordered_set<const Node*> fused;
     for (const Node* node : nodes) {
-      if (node->op == &op::multiply && node->types[0].dtype == float32) fused.insert(node);
+      if (node->op == &op::multiply && node->types[0].dtype == float32 && !fixed_.contains(node->output()))
+        fused.insert(node);
       if (node->op == &op::sum) continue;
       for (const Expr& x : node->operands) fused.erase(x.node());
     }
@@ -313,45 +355,74 @@ class Flattener {
   FixedValues& fixed_;
   FlatPlan& plan_;
   Frame outside_;
+  std::vector<const Node*> folded_;
+  std::vector<Port> inputs_;
+  std::vector<Port> outputs_;
 };
+
+/// Whether taking the rows of a batch one by one is as fast as taking them together.
+bool reuses_weights(const FlatProgram& program) {
+  // Weights that stay in the first-level cache cost little to read again.
+  constexpr std::int64_t cached_weights = 1 << 13;
+  return program.weights.size() <= cached_weights || program.multiply_adds >= full_speed_rows * program.weights_read;
+}
+
+/// A result without rows would be written once for each.
+bool gives_only_rows(const FlatProgram& program) {
+  return std::ranges::all_of(program.outputs, [](const FlatProgram::Output& output) { return output.row_size > 0; });
+}
 
 }  // namespace
 
-std::shared_ptr<const FlatPlan> flatten_graph(std::span<const Expr> results, int lanes) {
+std::shared_ptr<const FlatPlan> flatten_graph(std::span<const Expr> results, const FlatLimits& limits) {
   auto plan = std::make_shared<FlatPlan>();
+  std::unordered_set<Expr> known;
   for (const Expr& x : results) {
-    const bool is_known = std::ranges::any_of(plan->outputs, [&](const Expr& other) { return other.is(x); });
-    if (!is_known && !made_by(x, op::input) && !made_by(x, op::constant)) plan->outputs.push_back(x);
+    if (!made_by(x, op::input) && !made_by(x, op::constant) && known.insert(x).second) plan->outputs.push_back(x);
   }
   if (plan->outputs.empty()) return nullptr;
   const std::vector<Node*> nodes = nodes_needed(plan->outputs, root_scope(results[0].graph()));
-  const auto varies = [](const Node* node) { return node->op == &op::symbol || node->op == &op::variable; };
-  FixedValues fixed;
-  if (std::ranges::any_of(nodes, varies) || !has_constant_weights(nodes, fixed)) return nullptr;
+  for (const Node* node : nodes) {
+    if (node->op == &op::variable || (node->op == &op::symbol && plan->batch.defined())) return nullptr;
+    if (node->op == &op::symbol) plan->batch = node->output();
+  }
+  const bool has_batch = plan->batch.defined();
+  if (has_batch && !keeps_rows_apart(std::vector<const Node*>(nodes.begin(), nodes.end()), plan->batch)) return nullptr;
   try {
-    plan->program = Flattener(lanes, fixed, *plan).graph(nodes);
-    return plan;
+    FixedValues fixed;
+    if (!has_few_weights(nodes, fixed, limits)) return nullptr;
+    plan->program = Flattener(limits.lanes, fixed, *plan).graph(nodes);
   } catch (const Error&) {
     return nullptr;  // Also for a bad index or size, which is for the run to report.
   }
+  return !has_batch || (gives_only_rows(plan->program) && reuses_weights(plan->program)) ? plan : nullptr;
 }
 
-std::shared_ptr<const FlatPlan> flatten_loop(const Node& loop, int lanes) {
-  FixedValues fixed;
-  if (loop_of(loop).branch || !has_constant_weights(loop_of(loop).nodes, fixed)) return nullptr;
+std::shared_ptr<const FlatPlan> flatten_loop(const Node& loop, const FlatLimits& limits) {
+  if (loop_of(loop).branch) return nullptr;
   auto plan = std::make_shared<FlatPlan>();
-  bool has_step = false;
+  std::vector<const Node*> all;
   try {
-    plan->program = Flattener(lanes, fixed, *plan).loop(loop, 1);
-    has_step = true;
+    FixedValues fixed;
+    if (!has_few_weights(loop_of(loop).nodes, fixed, limits)) return nullptr;
+    Flattener step(limits.lanes, fixed, *plan);
+    plan->program = step.loop(loop, 1);
+    all = step.folded();
+    all.push_back(&loop);
     // A chunk reads weights less often, but has tables for each of its steps.
     if (4 * std::ssize(plan->program.tables) < plan->program.weights.size()) {
       FlatPlan same_inputs;
-      plan->chunk = Flattener(lanes, fixed, same_inputs).loop(loop, flat_chunk_steps);
+      plan->chunk = Flattener(limits.lanes, fixed, same_inputs).loop(loop, flat_chunk_steps);
       plan->chunk_steps = flat_chunk_steps;
     }
   } catch (const Error&) {
-    if (!has_step) return nullptr;
+    if (all.empty()) return nullptr;  // Otherwise only the chunk was too large.
+  }
+  if (!plan->batch.defined()) return plan;
+  if (!gives_only_rows(plan->program) || !keeps_rows_apart(all, plan->batch)) {
+    plan->max_rows = 1;
+  } else if (!reuses_weights(plan->chunk_steps > 1 ? plan->chunk : plan->program)) {
+    plan->max_rows = full_speed_rows;
   }
   return plan;
 }

@@ -3,10 +3,10 @@
 #include "core/ops/convolution.hpp"
 
 #include <limits>
-#include <numeric>
 #include <utility>
 
 #include "core/graph/dim_terms.hpp"
+#include "core/graph/rows.hpp"
 #include "core/ops/support.hpp"
 #include "gyre/core/grad.hpp"
 
@@ -16,16 +16,8 @@ namespace {
 /// Bounds kernels, strides and dilations, so that their products cannot overflow.
 constexpr std::int64_t max_window_spacing = std::int64_t{1} << 24;
 
-Expr with_axis_moved(const Expr& x, int from, int to) {
-  std::vector<int> order(x.shape().size());
-  std::iota(order.begin(), order.end(), 0);
-  order.erase(order.begin() + from);
-  order.insert(order.begin() + to, from);
-  return transpose(x, order);
-}
-
-Expr channels_last(const Expr& x) { return with_axis_moved(x, 1, x.rank() - 1); }
-Expr channels_first(const Expr& x) { return with_axis_moved(x, x.rank() - 1, 1); }
+Expr channels_last(const Expr& x) { return move_axis(x, 1, x.rank() - 1); }
+Expr channels_first(const Expr& x) { return move_axis(x, x.rank() - 1, 1); }
 
 Shape with_size_at(Shape shape, int axis, const Dim& size) {
   shape[static_cast<std::size_t>(axis)] = size;
@@ -136,18 +128,20 @@ Expr convolution(const Expr& x, const Expr& weight, const WindowSides& sides, st
   const Expr windows = sliding_windows(checked, kernel, sides);
   const Dim taps = windows.shape(-2);
   Shape shape(windows.shape().begin(), windows.shape().end() - 2);
-  const Dim count = element_count(shape);
+  // The batch stays an axis of its own where it can, so that the compiler sees that rows are independent.
+  const Dim& batch = x.shape(0);
+  const Dim count = element_count({shape.begin() + 1, shape.end()});
   shape.emplace_back(outputs);
 
   const Expr matrices = transpose(reshape(weight, {outputs, inputs, taps}));
   Expr result;
   if (groups == 1) {
-    result = linear(reshape(windows, {count, taps * inputs}), reshape(matrices, {outputs, taps * inputs}));
+    result = linear(reshape(windows, {batch, count, taps * inputs}), reshape(matrices, {outputs, taps * inputs}));
   } else if (inputs == 1 && outputs == groups) {
-    result = sum(reshape(windows, {count, taps, groups}) * transpose(reshape(matrices, {groups, taps})), {1});
+    result = sum(reshape(windows, {batch, count, taps, groups}) * transpose(reshape(matrices, {groups, taps})), {2});
   } else {
-    const Expr grouped = transpose(reshape(windows, {count, taps, groups, inputs}), {0, 2, 1, 3});
-    result = linear(reshape(grouped, {count, groups, taps * inputs}),
+    const Expr grouped = transpose(reshape(windows, {batch * count, taps, groups, inputs}), {0, 2, 1, 3});
+    result = linear(reshape(grouped, {batch * count, groups, taps * inputs}),
                     reshape(matrices, {groups, outputs / groups, taps * inputs}));
   }
   return channels_first(reshape(result, shape));
@@ -161,7 +155,7 @@ Expr transposed_convolution(const Expr& x, const Expr& weight, const WindowSides
   if (groups < 1 || weight.shape(0).value() % groups != 0)
     fail("a transposed convolution in ", groups, " groups cannot have the weights ", weight);
   const Expr by_group = with_axis_split(weight, 0, groups, weight.shape(0) / groups);
-  Expr phased = with_axes_joined(with_axis_moved(by_group, 2, 1), 0);
+  Expr phased = with_axes_joined(move_axis(by_group, 2, 1), 0);
   WindowSides plain;
   for (std::size_t i = 0; i < sides.size(); ++i) {
     const WindowSide& side = sides[i];
@@ -173,7 +167,7 @@ Expr transposed_convolution(const Expr& x, const Expr& weight, const WindowSides
       phased = dilated(phased, axis, side.dilation);
       const Dim taps = (phased.shape(axis) + (side.stride - 1)) / side.stride;
       phased = with_axis_split(pad(phased, axis, 0, taps * side.stride - phased.shape(axis)), axis, taps, side.stride);
-      phased = with_axes_joined(with_axis_moved(phased, axis + 1, 1), 0);
+      phased = with_axes_joined(move_axis(phased, axis + 1, 1), 0);
       plain.push_back({1, 1, taps - 1, taps - 1});
     }
     phased = flip(phased, axis);
@@ -183,8 +177,7 @@ Expr transposed_convolution(const Expr& x, const Expr& weight, const WindowSides
     const WindowSide& side = sides[i];
     const int axis = static_cast<int>(i) + 2;
     if (side.stride == 1) continue;
-    y = with_axes_joined(with_axis_moved(with_axis_split(y, 1, y.shape(1) / side.stride, side.stride), 2, axis + 1),
-                         axis);
+    y = with_axes_joined(move_axis(with_axis_split(y, 1, y.shape(1) / side.stride, side.stride), 2, axis + 1), axis);
     const std::int64_t excess = side.stride - 1 - (kernel[i] - 1) * side.dilation % side.stride;
     const Dim after = side.after + excess;
     // A padding that is known only at run time is taken for a cut.
@@ -196,9 +189,12 @@ Expr transposed_convolution(const Expr& x, const Expr& weight, const WindowSides
 
 Expr largest_of_windows(const Expr& windows) {
   using Values = std::vector<Expr>;
-  const auto gradient = [](const Values& inputs, const Values& /*outputs*/, const Values& gradients) {
-    const Expr taps = expand_dims(inputs[0].graph().iota(int64, inputs[0].shape(-2)), 1);
-    return Values{select(taps == expand_dims(argmax(inputs[0], -2), -2), expand_dims(gradients[0], -2), 0)};
+  // Of the largest, the first has the highest rank. Unlike argmax, all this fuses.
+  const auto gradient = [](const Values& inputs, const Values& outputs, const Values& gradients) {
+    const Expr& x = inputs[0];
+    const Expr ranks = expand_dims(flip(x.graph().iota(x.dtype(), x.shape(-2)), 0), 1);
+    const Expr candidates = select(x < expand_dims(outputs[0], -2), -1, ranks);
+    return Values{select(candidates == max(candidates, {-2}, true), expand_dims(gradients[0], -2), 0)};
   };
   const auto largest = [](const Values& inputs) { return Values{max(inputs[0], {-2})}; };
   return is_floating(windows.dtype()) ? custom_gradient({windows}, largest, gradient)[0] : largest({windows})[0];

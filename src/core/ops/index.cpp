@@ -1,3 +1,5 @@
+#include <array>
+
 #include "core/ops/support.hpp"
 
 namespace gyre {
@@ -22,40 +24,74 @@ Type scatter_type(const Node& node) {
   return type_of(node.operands[0]);
 }
 
-/// Calls `move(offset in the table, offset in the gathered values, count)` for each run of elements. Threads share
-/// out the indices to read, but the table's rows to write, so that repeated indices add up in order.
+/// Elements that lie together both in the table and in the gathered values.
+struct IndexRun {
+  std::int64_t in_table;
+  std::int64_t in_values;
+  std::int64_t count;
+};
+
+/// Calls `move` for each run of elements. Consecutive indices, as in a convolution's windows, make one run. Threads
+/// share out the indices to read, but the table's rows to write, so that repeated indices add up in order.
 template <class Move>
 void for_each_run(const Evaluation& e, const Tensor& table, const Move& move) {
   const auto axis = static_cast<std::size_t>(e.integer(0));
   const Sizes& shape = table.shape();
   const Tensor& indices = e.operand(1);
+  const std::int64_t count = indices.size();
   const bool gathers = e.node.op == &op::gather;
+  const std::int64_t outer = product_of(shape, 0, axis);
   const std::int64_t inner = product_of(shape, axis + 1, shape.size());
-  for (std::int64_t i = 0; i < indices.size(); ++i) {
+  for (std::int64_t i = 0; i < count; ++i) {
     check_in_range(gathers ? "gather: an index" : "scatter_add: an index", integer_at(indices, i), shape[axis]);
   }
-  const auto [begin, end] = e.share_of(gathers ? indices.size() : shape[axis]);
-  for (std::int64_t outer = 0; outer < product_of(shape, 0, axis); ++outer) {
-    for (std::int64_t i = 0; i < indices.size(); ++i) {
+  const auto [begin, end] = e.share_of(gathers ? count : shape[axis]);
+  // A stream's step may not allocate, so the runs are found some at a time.
+  std::array<IndexRun, 512> runs;  // NOLINT(cppcoreguidelines-pro-type-member-init): clearing costs more than a look-up
+  for (std::int64_t i = 0; i < count && inner > 0;) {
+    std::size_t found = 0;
+    for (; i < count && found < runs.size(); ++i) {
       const std::int64_t row = integer_at(indices, i);
       const std::int64_t position = gathers ? i : row;
-      if (position >= begin && position < end)
-        move((outer * shape[axis] + row) * inner, (outer * indices.size() + i) * inner, inner);
+      if (position < begin || position >= end) continue;
+      IndexRun* last = found > 0 ? &runs[found - 1] : nullptr;
+      if (last != nullptr && last->in_table + last->count == row * inner &&
+          last->in_values + last->count == i * inner) {
+        last->count += inner;
+      } else {
+        runs[found++] = {row * inner, i * inner, inner};
+      }
+    }
+    for (std::int64_t block = 0; block < outer; ++block) {
+      const std::int64_t in_table = block * shape[axis] * inner;
+      const std::int64_t in_values = block * count * inner;
+      for (const IndexRun& run : std::span(runs).first(found))
+        move(IndexRun{in_table + run.in_table, in_values + run.in_values, run.count});
     }
   }
 }
 
 void evaluate_gather(const Evaluation& e) {
-  const auto size = static_cast<std::int64_t>(size_of(e.result.dtype()));
-  for_each_run(e, e.operand(0), [&](std::int64_t from, std::int64_t to, std::int64_t count) {
-    copy_bytes(TensorStorage::data(e.result) + to * size, TensorStorage::data(e.operand(0)) + from * size,
-               static_cast<std::size_t>(count * size));
+  with_type(e.result.dtype(), [&]<class T>(T) {
+    T* const values = elements<T>(e.result);
+    const T* const table = elements<T>(e.operand(0));
+    for_each_run(e, e.operand(0), [&](const IndexRun& run) {
+      if (run.count > 4) return copy_bytes(values + run.in_values, table + run.in_table, run.count * sizeof(T));
+      for (std::int64_t i = 0; i < 4 && i < run.count; ++i) values[run.in_values + i] = table[run.in_table + i];
+    });
   });
 }
 
 void evaluate_scatter(const Evaluation& e) {
-  for_each_run(e, e.result, [&](std::int64_t to, std::int64_t from, std::int64_t count) {
-    add_elements(e.result, to, e.operand(2), from, count);
+  with_type(e.result.dtype(), [&]<class T>(T) {
+    T* const table = elements<T>(e.result);
+    const T* const values = elements<T>(e.operand(2));
+    for_each_run(e, e.result, [&](const IndexRun& run) {
+      T* const to = table + run.in_table;
+      const T* const from = values + run.in_values;
+#pragma omp simd
+      for (std::int64_t i = 0; i < run.count; ++i) to[i] = static_cast<T>(to[i] + from[i]);
+    });
   });
 }
 

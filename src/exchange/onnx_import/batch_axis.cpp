@@ -141,4 +141,13 @@ std::vector<Expr> for_all_rows(const std::vector<Expr>& inputs, const std::vecto
   return results;
 }
 
+std::vector<Expr> for_rows(const std::vector<Expr>& inputs, const std::vector<Expr>& outputs,
+                           const std::vector<Expr>& rows) {
+  try {
+    return for_all_rows(inputs, outputs, rows);
+  } catch (const Error&) {
+    return for_each_row(inputs, outputs, rows);
+  }
+}
+
 }  // namespace gyre::onnx_import

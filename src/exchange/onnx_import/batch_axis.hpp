@@ -17,4 +17,8 @@ std::vector<Expr> for_each_row(const std::vector<Expr>& inputs, const std::vecto
 std::vector<Expr> for_all_rows(const std::vector<Expr>& inputs, const std::vector<Expr>& outputs,
                                const std::vector<Expr>& rows);
 
+/// `for_all_rows` if that can be done, and else `for_each_row`.
+std::vector<Expr> for_rows(const std::vector<Expr>& inputs, const std::vector<Expr>& outputs,
+                           const std::vector<Expr>& rows);
+
 }  // namespace gyre::onnx_import

@@ -187,11 +187,7 @@ class SequenceForm {
       for (std::size_t i = 0; i < inputs.size(); ++i) copier.bind(inputs[i], fed[i]);
       return copier.run(outputs, root_scope(graph_));
     }
-    try {
-      return for_all_rows(inputs, outputs, fed);
-    } catch (const Error&) {
-      return for_each_row(inputs, outputs, fed);
-    }
+    return for_rows(inputs, outputs, fed);
   }
 
   /// `like` is the output as the file has it.
@@ -301,7 +297,7 @@ void add_stream_form(const FileGraph& file, const std::vector<Port>& ports, cons
   };
   for (std::size_t i = 0; i < signals.size(); ++i) feed(signals[i], loop.add_sequence(sequences[i]));
   for (std::size_t i = 0; i < states.size(); ++i) feed(states[i], loop.add_carry(model.state[i].variable.stored()));
-  std::vector<Expr> results = for_each_row(inputs, outputs, rows);
+  std::vector<Expr> results = for_rows(inputs, outputs, rows);
   for (std::size_t i = 0; i < results.size(); ++i) {
     results[i] = reshape(results[i], {batch, flat_size(outputs[i], file.outputs[i].name)});
     if (std::ranges::any_of(ports, [&](const Port& port) { return port.next == i; })) continue;

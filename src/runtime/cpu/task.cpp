@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <functional>
 
+#include "compile/flat/flat_program.hpp"
+
 namespace gyre::cpu {
 namespace {
 
@@ -41,7 +43,7 @@ ProfileEntry* Context::profile_entry(std::string_view layer, const std::string& 
 }
 
 bool is_repeatable(const ScheduleItem& item) {
-  if (item.flat) return item.node == nullptr;
+  if (item.flat) return item.node == nullptr && !item.flat->batch.defined();
   if (item.node != nullptr) {
     const Node& node = *item.node;
     return node.op->evaluate != nullptr && !node.op->traits.updates_operand && node.sizes.empty() &&
