@@ -4,7 +4,8 @@
 The folder holds silero_vad.onnx of Silero VAD, dtln_1.onnx and dtln_2.onnx, which are DTLN's model_1 and model_2, and
 gtcrn_simple.onnx of GTCRN.
 With the path of `gyre`, and its Python package installed, it imports each model, holds the stream to ONNX Runtime's
-outputs and prints the speed-up over the faster peer. Without, it times the peers alone.
+outputs and prints the speed-up over the faster peer. It also times `predict` on all the frames at once, as "recording".
+Without, it times the peers alone.
 """
 
 import argparse
@@ -81,7 +82,7 @@ def in_openvino(file: pathlib.Path, model: Model) -> Run | None:
     return carried(lambda feed: list(map(request.infer(feed, share_inputs=True).__getitem__, names)), model)
 
 
-def in_gyre(file: pathlib.Path, model: Model, program: str) -> Run:
+def in_gyre(file: pathlib.Path, model: Model, program: str) -> dict[str, Run]:
     import gyre
 
     (name, shape), _, states, constants = model
@@ -89,13 +90,16 @@ def in_gyre(file: pathlib.Path, model: Model, program: str) -> Run:
     flags += [f"--state={i}={o}" for i, o, _ in states] + [f"--constant={k}={v}" for k, v in constants.items()]
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([program, "import", file, "-o", f"{folder}/model.safetensors", *flags], check=True)
-        stream = gyre.load(f"{folder}/model.safetensors").stream()
+        start = time.perf_counter()
+        imported = gyre.load(f"{folder}/model.safetensors", threads=1)
+        stream = imported.stream()
+        print(f"loaded and compiled in {1e3 * (time.perf_counter() - start):.0f} ms")
 
     def run(frames: Frames) -> Frames:
         stream.reset()
         return [stream.step(frame.ravel()) for frame in frames]
 
-    return run
+    return {"gyre": run, "recording": lambda frames: imported.predict(np.reshape(frames, (len(frames), 1, -1)))}
 
 
 def frames_for(model: Model) -> Frames:
@@ -119,12 +123,9 @@ def main() -> None:
     ratios = []
     for name, model in MODELS.items():
         file, frames = args.data_dir / f"{name}.onnx", frames_for(model)
-        found = {
-            "onnxruntime": in_onnxruntime(file, model),
-            "openvino": in_openvino(file, model),
-            "gyre": args.gyre and in_gyre(file, model, args.gyre),
-        }
-        sides = {side: run for side, run in found.items() if run}
+        found = {"onnxruntime": in_onnxruntime(file, model), "openvino": in_openvino(file, model)}
+        peers = {side: run for side, run in found.items() if run}
+        sides = peers | (in_gyre(file, model, args.gyre) if args.gyre else {})
         best = dict.fromkeys(sides, np.inf)
         for _ in range(7):
             for side, run in sides.items():
@@ -139,8 +140,9 @@ def main() -> None:
             flush=True,
         )
         if args.gyre:
-            assert errors["gyre"] < 1e-4, f"{name} differs from ONNX Runtime by {errors['gyre']:.1e}"
-            ratios.append(min(us for side, us in best.items() if side != "gyre") / best["gyre"])
+            error = max(errors["gyre"], errors["recording"])
+            assert error < 1e-4, f"{name} differs from ONNX Runtime by {error:.1e}"
+            ratios.append(min(best[side] for side in peers) / best["gyre"])
     if ratios:
         print(f"geometric mean {statistics.geometric_mean(ratios):.2f}x, lowest {min(ratios):.2f}x")
 

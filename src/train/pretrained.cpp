@@ -10,6 +10,7 @@
 #include "core/graph/rewrite.hpp"
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
+#include "gyre/core/grad.hpp"
 #include "gyre/core/neural_variable.hpp"
 #include "gyre/core/options.hpp"
 #include "layers/network/file_layer.hpp"
@@ -45,6 +46,16 @@ void collect_differentiated(std::span<Node* const> nodes, std::unordered_set<Exp
   }
 }
 
+/// A model that was not trained through its magnitudes, such as those of a spectrum, guards none against silence or
+/// padding. As for `abs`, the gradient at 0 is 0, where the formula would give NaN.
+Expr sqrt_with_finite_gradient(const Expr& x) {
+  using Values = std::vector<Expr>;
+  const auto gradient = [](const Values& /*inputs*/, const Values& roots, const Values& gradients) {
+    return Values{select(roots[0] == 0, 0, gradients[0] / (roots[0] + roots[0]))};
+  };
+  return custom_gradient({x}, [](const Values& inputs) { return Values{sqrt(inputs[0])}; }, gradient)[0];
+}
+
 /// Copies a model's graph as the work of one layer.
 class PretrainedCopier : public Rewriter {
  public:
@@ -60,6 +71,7 @@ class PretrainedCopier : public Rewriter {
  private:
   std::vector<Expr> visit(const Node& node) override {
     const LayerLabel label(target(), layer_);
+    if (node.op == &op::sqrt) return {sqrt_with_finite_gradient((*this)(node.operands[0]))};
     if (node.op == &op::less && is_full(node.operands[1]) && made_by(behind_layout(node.operands[0]), op::iota))
       return {target().full(boolean, (*this)(node.types[0]).shape, 1)};
     if (node.op != &op::loop || !loop_of(node).lengths.defined() || !is_full(loop_of(node).lengths)) return copy(node);

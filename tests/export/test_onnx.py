@@ -64,7 +64,7 @@ class Layers(Workspace):
         registered = {choice["properties"]["type"]["const"] for choice in choices if "properties" in choice}
         self.assertIn("lstm", registered)
         used = {item if isinstance(item, str) else item["type"] for case in CASES.values() for item in flat(case.model)}
-        self.assertEqual(registered - used, {"decoder"}, "add a case; only decoders have tests of their own")
+        self.assertEqual(registered - used, {"decoder", "pretrained"}, "add a case; these two have their own tests")
         manual = (Path(__file__).parents[2] / "docs/export.md").read_text()
         listed = re.findall(r"\w+", " ".join(re.findall(r"^\| (`[^|]*)", manual, re.MULTILINE)))
         self.assertEqual(registered - set(listed), set())

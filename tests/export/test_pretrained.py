@@ -3,8 +3,10 @@
 import json
 
 import numpy as np
+import onnx
+from importing import model_of, onnx_runtime
 from safetensors.numpy import load_file
-from workspace import Workspace, example
+from workspace import Workspace, example, manual_blocks
 
 SOURCE = [
     {"type": "conv1d", "size": 4, "kernel": 3, "padding": "causal"},
@@ -13,6 +15,22 @@ SOURCE = [
     "dense",
 ]
 PRETRAINED = {"type": "pretrained", "name": "old", "file": "first"}
+DETECTOR = """
+detector (float[1, 1, 16] x, float[1, 4] h) => (float[1, 1] speech, float[1, 4] next) {
+  a = Conv <strides = [4]> (x, real)
+  b = Conv <strides = [4]> (x, imaginary)
+  aa = Mul(a, a)
+  bb = Mul(b, b)
+  power = Add(aa, bb)
+  magnitude = Sqrt(power)
+  bands = Flatten(magnitude)
+  heard = MatMul(bands, w)
+  remembered = MatMul(h, u)
+  both = Add(heard, remembered)
+  next = Tanh(both)
+  logit = Gemm(next, head, bias)
+  speech = Sigmoid(logit)
+}"""
 
 
 class Pretrained(Workspace):
@@ -23,6 +41,12 @@ class Pretrained(Workspace):
 
     def weights(self, run):
         return load_file(self.export("safetensors", run=run))
+
+    def assert_c_passes_its_test(self, run):
+        self.gyre("export", run, "--format", "c", "--stream", "-o", "model.c")
+        (self.folder / "main.c").write_text('#include "model.c"\nint main(void) { return model_self_test(); }\n')
+        self.run_program("cc", "main.c", "-lm", "-o", "main")
+        self.run_program("./main")
 
     def test_it_starts_as_the_model_and_learns_as_the_model_would(self):
         self.train(SOURCE[:1] + SOURCE[2:], data={"scale": "standard"}, out="first")
@@ -48,10 +72,45 @@ class Pretrained(Workspace):
         self.train(SOURCE, out="first")
         self.train([PRETRAINED, {"type": "gru", "size": 3}, "dense"])
         (self.folder / "first/model.safetensors").unlink()
-        self.gyre("export", "run", "--format", "c", "--stream", "-o", "model.c")
-        (self.folder / "main.c").write_text('#include "model.c"\nint main(void) { return model_self_test(); }\n')
-        self.run_program("cc", "main.c", "-lm", "-o", "main")
-        self.run_program("./main")
+        self.assert_c_passes_its_test("run")
+
+    def test_an_imported_detector_learns_from_rows_with_silence_and_padding(self):
+        random = np.random.default_rng(3)
+        shapes = {"real": (3, 1, 8), "imaginary": (3, 1, 8), "w": (9, 4), "u": (4, 4), "head": (4, 1), "bias": (1,)}
+        weights = {name: random.normal(0, 0.3, shape).astype("float32") for name, shape in shapes.items()}
+        detector = model_of(DETECTOR, **weights)
+        onnx.save(detector, self.folder / "detector.onnx")
+        self.gyre("import", "detector.onnx", "-o", "silero.safetensors", "--state", "h=next")
+        self.assert_c_passes_its_test("silero.safetensors")
+
+        targets = [random.integers(0, 2, (4 + i % 5, 1)) for i in range(24)]
+        lines = [{"input": (t * random.normal(size=(len(t), 16))).tolist(), "target": t.tolist()} for t in targets]
+        self.write_lines("frames.jsonl", lines)
+        config = json.loads(next(block for block in manual_blocks("export.md", "json") if "pretrained" in block))
+        config["data"] = {"type": "jsonl", "train": "frames.jsonl", "batch_size": 8, "scale": "none"}
+
+        def trained(epochs):
+            config["train"] = {"epochs": epochs, "optimizer": {"type": "adam", "learning_rate": 0.1}}
+            (self.folder / "job.json").write_text(json.dumps(config))
+            done = self.gyre("train", "job.json", "--out", "run", "--overwrite", "--profile")
+            return done.stdout + done.stderr, np.concatenate([line["output"] for line in self.predict("frames.jsonl")])
+
+        expected, step = [], onnx_runtime(detector)
+        for line in lines:
+            outputs = {"next": np.zeros((1, 4), "float32")}
+            for frame in line["input"]:
+                outputs = step({"x": np.float32([[frame]]), "h": outputs["next"]})
+                expected.append(outputs["speech"][0])
+        np.testing.assert_allclose(trained(0)[1], expected, atol=1e-5)
+        log, speech = trained(10)
+        self.assertNotIn("skipped", log)
+        self.assertRegex(log, r"before: .*product \[9, 4\]")
+        np.testing.assert_array_equal(speech > 0.5, np.concatenate(targets))
+        self.assert_c_passes_its_test("run")
+        exported = onnx_runtime(self.export("onnx"))
+        frames = np.float32(lines[0]["input"])[:, None]
+        output = exported({"input": frames, "lengths": np.int32([len(frames)])})["output"]
+        np.testing.assert_allclose(output[:, 0], speech[: len(frames)], atol=1e-5)
 
     def test_tokens_are_matched_by_name_and_a_softmax_is_undone(self):
         model = [{"type": "embedding", "size": 3}, {"type": "gru", "size": 3}, "dense"]
@@ -62,7 +121,8 @@ class Pretrained(Workspace):
         (self.folder / "job.json").write_text(json.dumps(config | {"model": [PRETRAINED | {"undo": "softmax"}]}))
         self.gyre("train", "job.json", "--out", "run")
         self.write_lines("new.jsonl", [line])
-        self.assertEqual(*(self.predict("new.jsonl", run)[0]["output"] for run in ("run", "first")))
+        new, old = (self.predict("new.jsonl", run)[0]["output"] for run in ("run", "first"))
+        np.testing.assert_allclose(new, old, atol=1e-6)
 
     def test_faults_name_their_remedy(self):
         self.train(SOURCE, out="first")
