@@ -105,6 +105,12 @@ class GivenProbabilities(Export):
             loop = f'for (i = 0; i < {len(labels)}; ++i) printf("%d", MODEL_OUTPUT_DECIDE(p[i]));'
             self.assertEqual(self.c_program(f"float p[][2] = {{{table}}}; int i; {loop}"), "".join(map(str, wanted)))
 
+    def test_the_report_says_when_the_model_is_no_better_than_the_commonest_class(self):
+        logits, labels = CASES["two"].data()
+        for given, is_useless in ((logits, False), (logits - [0, 9], True)):
+            self.learn(given, labels)
+            self.assertEqual("does no better" in (self.folder / "run/report.html").read_text(), is_useless)
+
     def test_an_ensemble_chooses_its_own_threshold(self):
         logits, labels = CASES["two"].data()
         self.learn(logits, labels, out="a", threshold={"recall": 0.9})
@@ -115,6 +121,11 @@ class GivenProbabilities(Export):
         scores = self.scores("both")
         self.assertGreaterEqual(scores["recall"], 0.9)
         self.assertNotIn(scores["threshold"], [self.scores(run)["threshold"] for run in "ab"])
+
+        self.learn(logits, labels, out="a", threshold=0.25)
+        self.learn(logits, labels, out="b", threshold=0.5)
+        self.gyre("ensemble", "a", "b", "-o", "both")
+        self.assertEqual(self.scores("both")["threshold"], 0.375)
 
     def test_what_cannot_work_is_refused(self):
         two, four = CASES["two"].data(), CASES["four"].data()
@@ -157,14 +168,16 @@ class Training(Workspace):
     def test_init_learns_a_shape_that_may_lie_anywhere_from_thirty_series(self):
         random = np.random.default_rng(1)
         for name, count in (("a_TRAIN.tsv", 30), ("a_TEST.tsv", 60)):
-            series = random.normal(0, 0.2, (count, 60))
-            for i, start in enumerate(random.integers(0, 50, count)):
+            series = random.normal(0, 0.2, (count, 100))
+            for i, start in enumerate(random.integers(0, 90, count)):
                 series[i, start : start + 10] += np.linspace(0, 2, 10)[:: 1 if i % 2 else -1]
             np.savetxt(self.folder / name, np.c_[np.arange(count) % 2, series], "%.4g", "\t")
         said = self.gyre("init", "a_TRAIN.tsv", "-o", "job.json").stderr
-        self.assert_mentions(said, "30 examples", "60 steps to 15", "None is held out")
+        self.assert_mentions(said, "30 examples", "100 steps to 50", "None is held out")
         self.gyre("train", "job.json", "--out", "run", "--threads", "1", "--set", "train.epochs=60")
         self.assertGreater(json.loads(self.gyre("eval", "run", "a_TEST.tsv").stdout)["accuracy"], 0.95)
+        self.assertNotIn("warning", self.gyre("init", "a_TRAIN.tsv", "--set", "data.valid=a_TEST.tsv").stderr)
+        self.assertNotIn("%", self.gyre("check", "job.json").stdout)
         self.assertIn(
             '"valid": 0.2',
             self.gyre("init", "a_TRAIN.tsv", "--set", "data.split.valid=0.2").stdout.replace(":0", ": 0"),

@@ -73,7 +73,11 @@ class Tune(Experiments):
         self.assertEqual(self.history("best")[-1]["valid"]["loss"], trials[0]["score"])
         self.assertIn("test", self.history("best")[-1])
         ranking = self.job("report " + " ".join(sorted(trial["run"] for trial in trials))).splitlines()
-        self.assertEqual(ranking[1].split()[:2], ["1", trials[0]["run"]])
+        self.assertEqual(ranking[0].split()[-2:], ["model.rnn.size", RATE])
+        for rank, trial in enumerate(trials[:2], 1):
+            cells = ranking[rank].split()
+            self.assertEqual(cells[:2], [str(rank), trial["run"]])
+            self.assertEqual([int(cells[-2]), float(cells[-1])], [trial["settings"]["model.rnn.size"], trial["settings"][RATE]])
 
         # Neither the threads nor the test rows have any say.
         self.write_series("days.csv", np.r_[np.sin(np.arange(170) / 3), np.full(30, 99)])

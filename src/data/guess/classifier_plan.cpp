@@ -14,7 +14,10 @@ constexpr std::int64_t most_examples_of_small_set = 5000;
 /// A tenth of fewer would pick the best weights by chance.
 constexpr std::int64_t least_examples_to_validate = 500;
 constexpr std::int64_t small_batch = 16;
-constexpr double steps_for_the_recurrence = 20;
+/// Fewer steps lose sharp shapes, such as a heartbeat's.
+constexpr double most_steps_for_the_recurrence = 80;
+/// The last convolution sees as far as it would if strides had shortened the series to this.
+constexpr double coarsest_steps = 20;
 
 struct ClassSurvey {
   std::int64_t median_steps = 0;
@@ -40,15 +43,27 @@ ClassSurvey survey_classes(const Split& split, const Field& input, const Field& 
 
 std::int64_t parts_of_at_most(std::int64_t whole, std::int64_t part) { return (whole + part - 1) / part; }
 
-/// Three or four layers, whose strides shorten the steps by `2^halvings`.
-void add_convolutions(std::vector<Draft::Entry>& model, int halvings, const std::string& reason) {
-  const int layers = std::clamp(halvings, 3, 4);
-  for (int i = 0; i < layers; ++i) {
-    const int stride = 1 << ((halvings + layers - 1 - i) / layers);
-    const int kernel = std::max(i == 0 ? 9 : 5, 2 * stride + 1);
-    model.push_back({"",
-                     {{"type", "conv1d"}, {"size", 48}, {"kernel", kernel}, {"stride", stride}, {"bias", false}},
-                     i == 0 ? reason : ""});
+int halvings_to(double most, std::int64_t steps) {
+  return std::max(0, static_cast<int>(std::ceil(std::log2(static_cast<double>(steps) / most))));
+}
+
+/// Three or four layers, each of which sees further than the one before: first by strides, and once the series is short
+/// enough, by dilation.
+void add_convolutions(std::vector<Draft::Entry>& model, std::int64_t steps, const std::string& reason) {
+  const int doublings = halvings_to(coarsest_steps, steps);
+  const int layers = std::clamp(doublings, 3, 4);
+  int halvings_left = halvings_to(most_steps_for_the_recurrence, steps);
+  for (int i = 0, dilation = 1; i < layers; ++i) {
+    const int own = (doublings + layers - 1 - i) / layers;
+    const int halvings = std::min(own, halvings_left);
+    halvings_left -= halvings;
+    const int stride = 1 << halvings;
+    Json layer{{"type", "conv1d"}, {"size", 48}, {"kernel", std::max(i == 0 ? 9 : 5, 2 * stride + 1)}};
+    if (stride > 1) layer["stride"] = stride;
+    if (dilation > 1) layer["dilation"] = dilation;
+    layer["bias"] = false;
+    dilation <<= own - halvings;
+    model.push_back({"", layer, i == 0 ? reason : ""});
     model.push_back({"", "batch_norm", ""});
     model.push_back({"", i + 1 < layers ? Json("relu") : Json{{"type", "relu"}, {"name", "shapes"}}, ""});
   }
@@ -90,13 +105,12 @@ std::optional<ClassifierPlan> plan_classifier(const Dataset& data, const Json& o
     plan.data.push_back({"batch_size", batch_size, "small batches give a small set more updates"});
   }
 
-  const auto steps = static_cast<double>(survey.median_steps);
-  const int halvings = std::max(0, static_cast<int>(std::ceil(std::log2(steps / steps_for_the_recurrence))));
+  const int halvings = halvings_to(most_steps_for_the_recurrence, survey.median_steps);
   const std::string shortening = halvings == 0
                                      ? ""
                                      : message(", and shorten a usual ", survey.median_steps, " steps to ",
                                                parts_of_at_most(survey.median_steps, std::int64_t{1} << halvings));
-  add_convolutions(plan.model, halvings, "convolutions find local shapes" + shortening);
+  add_convolutions(plan.model, survey.median_steps, "convolutions find local shapes" + shortening);
   const auto add = [&](const char* layer, const char* comment) {
     plan.model.push_back({"", Json::parse(layer), comment});
   };
@@ -105,7 +119,7 @@ std::optional<ClassifierPlan> plan_classifier(const Dataset& data, const Json& o
   add(R"({"type": "pool", "name": "mean", "mode": "mean"})", "how much of each there is");
   add(R"({"type": "pool", "name": "max", "mode": "max", "inputs": "both"})", "and whether it occurs at all");
   add(R"({"type": "concatenate", "inputs": ["mean", "max"]})", "");
-  add(R"({"type": "dropout", "rate": 0.5})", "against learning the examples by heart");
+  add(R"({"type": "dropout", "rate": 0.3})", "against learning the examples by heart");
   add(R"({"type": "dense", "name": "head"})", "its size comes from the data");
 
   plan.loss = {
@@ -118,7 +132,7 @@ std::optional<ClassifierPlan> plan_classifier(const Dataset& data, const Json& o
   constexpr std::int64_t least_updates = 400, least_epochs = 40;
   const std::int64_t batches = parts_of_at_most(examples, batch_size);
   const std::int64_t epochs = std::max(least_epochs, parts_of_at_most(least_updates, batches));
-  plan.train = {{"optimizer", {{"type", "adamw"}, {"learning_rate", 0.002}, {"weight_decay", 0.05}}, ""},
+  plan.train = {{"optimizer", {{"type", "adamw"}, {"learning_rate", 0.004}, {"weight_decay", 0.05}}, ""},
                 {"schedule", "cosine", "the rate falls to 0 by the last epoch"},
                 {"clip_norm", 1, "guards against exploding gradients"},
                 {"epochs", epochs, message(epochs * batches, " updates")}};

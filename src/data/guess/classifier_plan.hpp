@@ -9,7 +9,7 @@
 
 namespace gyre {
 
-/// The rest of `gyre init`'s config, for a small set of sequences of numbers that each have a class. docs/commands.md
+/// The rest of `gyre init`'s config, for a small set of sequences of numbers that each have a class. docs/training.md
 /// has the rules, and how they fare on public sets.
 struct ClassifierPlan {
   /// Changes to the data's options.

@@ -349,6 +349,8 @@ Draft draft_data(const std::string& path, const std::string& target, const Json&
     draft_file(path, given, draft);
   }
   add_usual_options(draft);
+  // With validation files, nothing need be cut from the training files.
+  if (given.find("valid") != nullptr) draft.set({"split", Json(), ""});
   for (const std::string& key : given.keys()) {
     draft.set({key, given.at(key), ""});
     std::erase_if(draft.fallbacks, [&](const Draft::Entry& entry) { return entry.key == key; });

@@ -12,11 +12,15 @@
 namespace gyre {
 namespace {
 
-constexpr double chart_width = 520, chart_height = 250;
-constexpr double plot_left = 62, plot_right = chart_width - 22, plot_top = 12, plot_bottom = chart_height - 38;
+/// A figure's size, and the edges of what its axes enclose.
+struct Frame {
+  double width, height;
+  double left, right = width - 22, top = 12, bottom = height - 38;
+};
+
+constexpr Frame usual_frame{520, 250, 62}, square_frame{330, 320, 38};
 constexpr std::size_t max_drawn_points = 1000;
 constexpr std::size_t max_marked_points = 60;
-constexpr int colours = 8;
 
 /// Maps values to positions along one axis.
 class Scale {
@@ -73,30 +77,30 @@ class Scale {
 
 bool drawable(const Point& point) { return std::abs(point.x) < 1e300 && std::abs(point.y) < 1e300; }
 
-std::string axes(const Scale& xs, const Scale& ys, const Chart& chart) {
+std::string axes(const Scale& xs, const Scale& ys, const Frame& frame, const Chart& chart) {
   std::string out;
   for (const double tick : ys.ticks()) {
-    const double y = ys.position(tick, plot_bottom, plot_top);
-    out += fmt::format(R"(<line x1="{}" x2="{}" y1="{:.1f}" y2="{:.1f}"/>)", plot_left, plot_right, y, y);
-    out += fmt::format(R"(<text x="{}" y="{:.1f}" text-anchor="end">{:.7g}</text>)", plot_left - 6, y + 4, tick);
+    const double y = ys.position(tick, frame.bottom, frame.top);
+    out += fmt::format(R"(<line x1="{}" x2="{}" y1="{:.1f}" y2="{:.1f}"/>)", frame.left, frame.right, y, y);
+    out += fmt::format(R"(<text x="{}" y="{:.1f}" text-anchor="end">{:.7g}</text>)", frame.left - 6, y + 4, tick);
   }
   for (const auto& [value, name] : chart.x_names) {
-    const double x = xs.position(value, plot_left, plot_right);
+    const double x = xs.position(value, frame.left, frame.right);
     constexpr double half_a_name = 50;
-    const char* anchor = x < plot_left + half_a_name ? "start" : x > plot_right - half_a_name ? "end" : "middle";
-    out += fmt::format(R"(<line x1="{0:.1f}" x2="{0:.1f}" y1="{1}" y2="{2}"/>)", x, plot_top, plot_bottom + 4);
-    out += fmt::format(R"(<text x="{:.1f}" y="{}" text-anchor="{}">{}</text>)", x, plot_bottom + 17, anchor,
+    const char* anchor = x < frame.left + half_a_name ? "start" : x > frame.right - half_a_name ? "end" : "middle";
+    out += fmt::format(R"(<line x1="{0:.1f}" x2="{0:.1f}" y1="{1}" y2="{2}"/>)", x, frame.top, frame.bottom + 4);
+    out += fmt::format(R"(<text x="{:.1f}" y="{}" text-anchor="{}">{}</text>)", x, frame.bottom + 17, anchor,
                        escape_html(name));
   }
   for (const double tick : chart.x_names.empty() ? xs.ticks() : std::vector<double>()) {
     out += fmt::format(R"(<text x="{:.1f}" y="{}" text-anchor="middle">{:.7g}</text>)",
-                       xs.position(tick, plot_left, plot_right), plot_bottom + 17, tick);
+                       xs.position(tick, frame.left, frame.right), frame.bottom + 17, tick);
   }
-  return out + fmt::format(R"(<text x="{}" y="{}" text-anchor="middle">{}</text>)", (plot_left + plot_right) / 2,
-                           chart_height - 4, escape_html(chart.x_label));
+  return out + fmt::format(R"(<text x="{}" y="{}" text-anchor="middle">{}</text>)", (frame.left + frame.right) / 2,
+                           frame.height - 4, escape_html(chart.x_label));
 }
 
-std::string curve(const Series& series, const Scale& xs, const Scale& ys) {
+std::string curve(const Series& series, const Scale& xs, const Scale& ys, const Frame& frame) {
   const std::vector<Point>& points = series.points;
   const std::size_t stride = points.size() / max_drawn_points + 1;
   std::string path;
@@ -108,8 +112,8 @@ std::string curve(const Series& series, const Scale& xs, const Scale& ys) {
       command = 'M';
       continue;
     }
-    const double x = xs.position(points[i].x, plot_left, plot_right);
-    const double y = ys.position(points[i].y, plot_bottom, plot_top);
+    const double x = xs.position(points[i].x, frame.left, frame.right);
+    const double y = ys.position(points[i].y, frame.bottom, frame.top);
     if (series.joined) path += fmt::format("{}{:.1f} {:.1f}", command, x, y);
     command = 'L';
     if (!series.joined || (series.marked && points.size() <= max_marked_points)) {
@@ -133,6 +137,13 @@ std::string Chart::html() const {
     }
   }
   if (ys.empty()) return {};
+  const Frame& frame = of_shares ? square_frame : usual_frame;
+  if (of_shares) {
+    for (const double end : {0, 1}) {
+      xs.include(end);
+      ys.include(end);
+    }
+  }
   if (may_be_logarithmic) ys.prefer_logarithm();
   xs.finish(false);
   ys.finish(true);
@@ -141,17 +152,17 @@ std::string Chart::html() const {
   std::string curves;
   for (std::size_t i = 0; i < series.size(); ++i) {
     if (series[i].points.empty()) continue;
-    const int colour = (series[i].colour < 0 ? static_cast<int>(i) : series[i].colour) % colours;
+    const int colour = (series[i].colour < 0 ? static_cast<int>(i) : series[i].colour) % Chart::colours;
     const std::string look = fmt::format("s{}{}{}", colour, series[i].style.empty() ? "" : " ", series[i].style);
     if (!series[i].name.empty()) {
       keys += fmt::format(R"(<span class="key {}">{}</span>)", look, escape_html(series[i].name));
     }
-    curves += fmt::format(R"(<g class="{}">{}</g>)", look, curve(series[i], xs, ys));
+    curves += fmt::format(R"(<g class="{}">{}</g>)", look, curve(series[i], xs, ys, frame));
   }
   return fmt::format(R"(<figure><figcaption>{0}{1}</figcaption><svg viewBox="0 0 {2} {3}" role="img" )"
                      R"(aria-label="{0}">{4}{5}</svg></figure>)"
                      "\n",
-                     escape_html(title), keys, chart_width, chart_height, axes(xs, ys, *this), curves);
+                     escape_html(title), keys, frame.width, frame.height, axes(xs, ys, frame, *this), curves);
 }
 
 std::string chart_grid(const std::vector<Chart>& charts) {

@@ -23,7 +23,8 @@ struct Series {
   bool joined = true;
   /// Whether the points of a short line get dots.
   bool marked = true;
-  /// Empty; "truth" or "baseline", in place of a colour; or "band", which fills what the points enclose.
+  /// Empty; "truth" or "baseline", in place of a colour; "band", which fills what the points enclose; or "point", for a
+  /// large dot.
   std::string style;
 };
 
@@ -35,6 +36,11 @@ struct Chart {
   bool may_be_logarithmic = true;
   /// If there are any, they are written along the axis in place of its numbers.
   std::vector<std::pair<double, std::string>> x_names;
+  /// Makes it a square, whose axes both run from 0 to 1.
+  bool of_shares = false;
+
+  /// Further series repeat them.
+  static constexpr int colours = 8;
 
   /// A figure with an inline SVG; empty if there is nothing to draw.
   std::string html() const;

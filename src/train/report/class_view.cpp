@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "train/report/chart.hpp"
 #include "train/report/html.hpp"
 #include "train/report/wording.hpp"
@@ -15,7 +16,7 @@ namespace gyre {
 namespace {
 
 constexpr std::size_t max_matrix_classes = 60;
-constexpr std::size_t max_curves = 8;
+constexpr std::size_t max_curves = Chart::colours;
 
 using PredictionCounts = std::map<std::int32_t, std::int64_t>;
 
@@ -105,8 +106,8 @@ std::string ranking_charts(const Field& field, const Tally& tally) {
   const std::vector<std::size_t> labels = charted_classes(tally);
   if (labels.empty()) return {};
   const char* which = field.labels.size() > max_curves ? " of the hardest classes" : "";
-  Chart roc{message("ROC: recall", which), "false positive rate", {}, false};
-  Chart precision{message("precision", which), "recall", {}, false};
+  Chart roc{.title = message("ROC: recall", which), .x_label = "false positive rate", .of_shares = true};
+  Chart precision{.title = message("precision", which), .x_label = "recall", .of_shares = true};
   for (const std::size_t label : labels) {
     const std::vector<OperatingPoint> points = tally.classes()->rankings[label].curve();
     const OperatingPoint& all = points.back();
@@ -130,8 +131,8 @@ std::string ranking_charts(const Field& field, const Tally& tally) {
     precision.series.push_back(
         {.name = "chance", .points = {{0, base_rate}, {1, base_rate}}, .marked = false, .style = "baseline"});
     const std::string chosen = "threshold " + share_text(tally.decision().threshold.value_or(0.5));
-    roc.series.push_back({chosen, {{false_rate, scores.recall}}, 1, false});
-    precision.series.push_back({chosen, {{scores.recall, scores.precision}}, 1, false});
+    roc.series.push_back({chosen, {{false_rate, scores.recall}}, 1, false, true, "point"});
+    precision.series.push_back({chosen, {{scores.recall, scores.precision}}, 1, false, true, "point"});
   }
   roc.series.push_back({.name = "chance", .points = {{0, 0}, {1, 1}}, .marked = false, .style = "baseline"});
   return roc.html() + precision.html();
@@ -140,20 +141,26 @@ std::string ranking_charts(const Field& field, const Tally& tally) {
 std::string class_headline(const Field& field, const Tally& tally) {
   double all = 0;
   double commonest = 0;
+  double classes = 0;
   for (std::size_t label = 0; label < field.labels.size(); ++label) {
     all += tally.of_class(label).count;
+    classes += tally.of_class(label).count > 0 ? 1 : 0;
     commonest = std::max(commonest, tally.of_class(label).count);
   }
-  const std::string of =
-      field.labels.size() == 2 ? "of " + field.labels[tally.decision().positive] : "mean of the classes";
-  std::vector<Tile> tiles{
-      {"accuracy", share_text(tally.accuracy()), "the commonest class: " + share_text(commonest / all)},
-      {"precision", share_text(tally.precision()), of},
-      {"recall", share_text(tally.recall()), of}};
+  const std::string of = field.labels.size() == 2 ? "of the class " + in_quotes(field.labels[tally.decision().positive])
+                                                  : "mean of the classes";
+  std::vector<Tile> tiles{{"accuracy", share_text(tally.accuracy()), "commonest class " + share_text(commonest / all)},
+                          {"precision", share_text(tally.precision()), of},
+                          {"recall", share_text(tally.recall()), of}};
   if (!tally.classes()->rankings.empty())
     tiles.insert(tiles.end(),
                  {{"roc_auc", share_text(tally.roc_auc()), of}, {"pr_auc", share_text(tally.pr_auc()), of}});
-  return tile_row(tiles);
+  // A model that looks for a rare class may well give up some accuracy.
+  const bool is_no_better =
+      tally.accuracy() <= commonest / all && commonest < all && tally.balanced_accuracy() <= 1 / classes + 1e-9;
+  return tile_row(tiles) + (is_no_better ? "<p class=\"warning\">The model does no better than always giving the "
+                                           "commonest class.</p>\n"
+                                         : "");
 }
 
 }  // namespace

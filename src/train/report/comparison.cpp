@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <functional>
 #include <limits>
+#include <map>
 #include <set>
 
 #include "core/messages/message.hpp"
@@ -122,21 +123,68 @@ double mean_cost(const RunGroup& group, const std::string& metric) {
                                            : sum / static_cast<double>(values.size());
 }
 
+/// Adds each value within `json` under its path, but for nulls. A list of numbers or names is one value.
+// NOLINTNEXTLINE(misc-no-recursion): JSON nests no deeper than `Json::max_depth`.
+void flatten_config(const Json& json, const std::string& path, std::map<std::string, std::string>& values) {
+  if (json.is_object()) {
+    for (const std::string& key : json.keys())
+      flatten_config(json.at(key), path.empty() ? key : message(path, '.', key), values);
+  } else if (json.is_array() && std::ranges::any_of(json.items(), &Json::is_object)) {
+    for (std::size_t i = 0; i < json.items().size(); ++i) {
+      const Json* name = json.items()[i].find("name");
+      flatten_config(json.items()[i],
+                     message(path, '.', name != nullptr && name->is_string() ? name->as_string() : message(i)), values);
+    }
+  } else if (!json.is_null()) {
+    values[path] = json.is_string() ? json.as_string() : json.dump();
+  }
+}
+
+/// A column for each option that differs, under its path for --set, unless those are too many to read.
+void add_setting_columns(Table& table, const std::vector<RunGroup>& groups) {
+  constexpr std::size_t most_columns = 5;
+  std::vector<std::map<std::string, std::string>> values(groups.size());
+  for (std::size_t i = 0; i < groups.size(); ++i) flatten_config(groups[i].config, {}, values[i]);
+  const auto value_at = [&](std::size_t i, const std::string& path) {
+    return values[i].contains(path) ? values[i].at(path) : "none";
+  };
+  std::set<std::string> paths;
+  for (std::size_t i = 1; i < groups.size(); ++i) {
+    for (const std::size_t owner : {std::size_t{0}, i}) {
+      for (const auto& [path, value] : values[owner]) {
+        if (value_at(0, path) != value_at(i, path) && path != "data_dir") paths.insert(path);
+      }
+    }
+  }
+  if (paths.size() > most_columns) return;
+  for (const std::string& path : paths) {
+    table.header.push_back(path);
+    for (std::size_t i = 0; i < groups.size(); ++i) table.rows[i].push_back(value_at(i, path));
+  }
+}
+
 /// The groups are in order already. Equal scores share a rank.
 Table ranking_table(const std::vector<RunGroup>& groups, const std::string& metric) {
-  Table table{{"rank", "run", "valid " + metric}, {}, 2};
-  const auto tested = [&](const RunGroup& group) { return best_scores_of(group, &EvaluationRecord::test, metric); };
-  const bool has_test = std::ranges::any_of(groups, [&](const RunGroup& group) { return !tested(group).empty(); });
-  if (has_test) table.header.push_back("test " + metric);
+  Table table{{"rank", "run"}, {}, 2};
   std::size_t rank = 1;
   for (std::size_t i = 0; i < groups.size(); ++i) {
     const double cost = mean_cost(groups[i], metric);
     if (i > 0 && cost != mean_cost(groups[i - 1], metric)) rank = i + 1;
-    const std::size_t runs = groups[i].runs.size();
-    table.rows.push_back({std::isinf(cost) ? "none" : message(rank), groups[i].name(),
-                          summary(best_scores_of(groups[i], &EvaluationRecord::valid, metric), runs)});
-    if (has_test) table.rows.back().push_back(summary(tested(groups[i]), runs));
+    table.rows.push_back({std::isinf(cost) ? "none" : message(rank), groups[i].name()});
   }
+  const auto add_column = [&](const char* title, Scores EvaluationRecord::* split, const std::string& name) {
+    if (std::ranges::all_of(groups, [&](const RunGroup& group) { return best_scores_of(group, split, name).empty(); }))
+      return;
+    table.header.push_back(message(title, ' ', name));
+    for (std::size_t i = 0; i < groups.size(); ++i)
+      table.rows[i].push_back(summary(best_scores_of(groups[i], split, name), groups[i].runs.size()));
+  };
+  // A loss says little to a reader.
+  const std::string usual = main_metric(metric, score_names({groups[0].runs[0].best}, &EvaluationRecord::valid));
+  add_column("valid", &EvaluationRecord::valid, metric);
+  if (usual != metric) add_column("valid", &EvaluationRecord::valid, usual);
+  add_column("test", &EvaluationRecord::test, usual);
+  add_setting_columns(table, groups);
   return table;
 }
 
@@ -235,11 +283,15 @@ RunComparison compare_runs(const std::vector<std::string>& folders) {
   }
 
   std::vector<Chart> charts;
-  add_charts(charts, groups, "valid", &EvaluationRecord::valid);
-  add_charts(charts, groups, "train", &EvaluationRecord::train);
+  // With more runs than colours, no curve could be told from another.
+  const bool draws_all = metric.empty() || std::ssize(groups) <= Chart::colours;
+  const std::vector<RunGroup> drawn(groups.begin(), draws_all ? groups.end() : groups.begin() + Chart::colours);
+  add_charts(charts, drawn, "valid", &EvaluationRecord::valid);
+  add_charts(charts, drawn, "train", &EvaluationRecord::train);
   const auto others = std::ranges::stable_partition(
       charts, [&](const Chart& chart) { return chart.title == "valid " + metric || chart.title == "train loss"; });
-  body += "<h2>Curves</h2>\n" + chart_grid({charts.begin(), others.begin()});
+  body += message("<h2>Curves", draws_all ? "" : message(" of the best ", drawn.size()), "</h2>\n",
+                  chart_grid({charts.begin(), others.begin()}));
   const Table scores = score_table(groups);
   comparison.text += scores.text();
   body += "<h2>All scores</h2>\n" + scores.html();

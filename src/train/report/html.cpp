@@ -40,7 +40,9 @@ svg path { fill: none; stroke: var(--series); stroke-width: 1.7; stroke-linejoin
 svg .band path { fill: var(--series); fill-opacity: 0.18; stroke: none; }
 .key.band::before { height: 10px; margin-bottom: 0; opacity: 0.25; }
 svg .baseline path { stroke-dasharray: 5 4; stroke-width: 1.3; }
-.narrow svg text { font-size: 16px; }
+.narrow svg { max-width: 400px; margin: 0 auto; }
+svg .point circle { r: 5px; stroke: var(--card); stroke-width: 1.5; }
+.key.point::before { width: 9px; height: 9px; margin-bottom: 0; border-radius: 50%; }
 svg circle { fill: var(--series); }
 .s0 { --series: #3b78e0; } .s1 { --series: #e5762a; } .s2 { --series: #2a9d6a; } .s3 { --series: #c94f9b; }
 .s4 { --series: #8b67d9; } .s5 { --series: #b59a14; } .s6 { --series: #1ba3b8; } .s7 { --series: #d94848; }

@@ -56,6 +56,14 @@ std::string best_scores(const EvaluationRecord& best, const History& history) {
                  table.html());
 }
 
+/// A size that the graph computes, such as the steps after a stride, has only a node's number for a name.
+std::string readable_shape(std::string shape) {
+  constexpr std::string_view computed = "size%";
+  for (std::size_t at = 0; (at = shape.find(computed, at)) != std::string::npos;)
+    shape.replace(at, shape.find_first_not_of("0123456789", at + computed.size()) - at, "varies");
+  return shape;
+}
+
 }  // namespace
 
 Table layer_table(const Network& network, const TrainOptions& settings) {
@@ -83,8 +91,8 @@ Table layer_table(const Network& network, const TrainOptions& settings) {
     // A group's parameters are counted in the rows of its layers, which follow.
     const bool is_group = layer.trainable + layer.not_trainable == 0 && i + 1 < layers.size() &&
                           layers[i + 1].name.starts_with(layer.name + '.');
-    table.rows.push_back({layer.name, layer.type, layer.output_shape, is_group ? "" : grouped(layer.trainable),
-                          is_group ? "" : grouped(layer.not_trainable)});
+    table.rows.push_back({layer.name, layer.type, readable_shape(layer.output_shape),
+                          is_group ? "" : grouped(layer.trainable), is_group ? "" : grouped(layer.not_trainable)});
     trainable += layer.trainable;
     fixed += layer.not_trainable;
   }
