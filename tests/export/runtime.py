@@ -58,7 +58,9 @@ class Runtime:
         if self.imported_calls < IMPORTED_CALLS and all(value.size > 0 for value in inputs.values()):
             self.imported_calls += 1
             for name, other in self.imported.run(inputs).items():
-                np.testing.assert_allclose(other, outputs[name], 1e-5, 2e-5, err_msg=f"the import's {name}", strict=True)
+                np.testing.assert_allclose(
+                    other, outputs[name], 1e-5, 2e-5, err_msg=f"the import's {name}", strict=True
+                )
         return outputs
 
     def assert_fails(self, inputs, reason):

@@ -63,8 +63,17 @@ int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   return 0;
 }
 
-/// Changed bytes seldom leave JSON valid, so most changes are made to its values.
+/// Changed bytes seldom leave JSON or Protocol Buffers valid, so most changes are made to their values.
 std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::size_t max_size, unsigned seed) {
+  if (gyre::fuzz::chosen_target().takes_protobuf && seed % 4 != 0) {
+    const auto change_bytes = [](std::string_view bytes) {
+      std::string changed = std::string(bytes) + std::string(32, '\0');
+      changed.resize(LLVMFuzzerMutate(reinterpret_cast<std::uint8_t*>(changed.data()), bytes.size(), changed.size()));
+      return changed;
+    };
+    const std::string text = gyre::fuzz::mutate_fields({reinterpret_cast<const char*>(data), size}, seed, change_bytes);
+    return text.size() > max_size ? size : std::ranges::copy(text, data).out - data;
+  }
   if (!gyre::fuzz::chosen_target().takes_json || seed % 4 == 0) return LLVMFuzzerMutate(data, size, max_size);
   try {
     gyre::Json document = gyre::Json::parse({reinterpret_cast<const char*>(data), size});

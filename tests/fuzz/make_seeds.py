@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import math
+import re
 import struct
 import subprocess
 import wave
@@ -16,6 +17,8 @@ from typing import Any
 FILE_BREAK = b"\n====\n"
 # A target picks its options by the input's length, so each seed is written in several lengths.
 PADDINGS = 12
+ROOT = Path(__file__).resolve().parents[2]
+EXPORTED = ROOT / "tests/import/exported"
 
 TABLE = "t,s,a,b,c\n" + "".join(
     f"2024-01-{1 + i:02} 12:00,{'pq'[i // 8]},{i % 5}.5,{i % 3},{'uv'[i // 8]}\n" for i in range(16)
@@ -207,6 +210,14 @@ def model_seeds(gyre: str) -> dict[str, list[Any]]:
     for run, form in [("rows_2", "rtneural"), ("amp_12", "rtneural"), ("amp_12", "guitarml")]:
         subprocess.run([gyre, "export", f"runs/{run}", "--format", form, "-o", "exported.json", "--quiet"], check=True)
         seeds["import"].append(json.loads(Path("exported.json").read_text()))
+    seeds["onnx"] = [path.read_bytes() for path in sorted(EXPORTED.glob("*.onnx"))]
+    for run in ("text_0", "rows_1", "classes_4", "images_6"):
+        subprocess.run(
+            [gyre, "export", f"runs/{run}", "--format", "onnx", "-o", "exported.onnx", "--quiet"], check=True
+        )
+        seeds["onnx"].append(Path("exported.onnx").read_bytes())
+    subprocess.run([gyre, "import", "exported.onnx", "-o", "imported.safetensors", "--quiet"], check=True)
+    seeds["model"] += tensor_file_seeds(Path("imported.safetensors"))[:1]
     return seeds
 
 
@@ -242,6 +253,7 @@ WORDS = {
     "jsonl": 'null true [] [[ ]] 1e38 1000000 "input" "target"',
     "pairs": "source target (2) ;;; <unk> <eos> \r\n \u0301",
     "lines": "text label sentence __label__ \r\n \u0301",
+    "onnx": " ".join(re.findall(r"`(\w+)`", (ROOT / "docs/import.md").read_text(encoding="utf-8"))),
 }
 
 

@@ -6,6 +6,7 @@
 #include "exchange/audio/formats.hpp"
 #include "exchange/c/export.hpp"
 #include "exchange/onnx.hpp"
+#include "exchange/onnx_import/import.hpp"
 #include "exchange/weights.hpp"
 #include "fuzz/targets.hpp"
 #include "gyre/cli/command_line.hpp"
@@ -14,6 +15,7 @@
 #include "gyre/runtime/function.hpp"
 #include "io/config.hpp"
 #include "io/safetensors.hpp"
+#include "model/file/named_call.hpp"
 #include "train/jobs/check_job.hpp"
 #include "train/jobs/eval_job.hpp"
 #include "train/jobs/train_job.hpp"
@@ -92,7 +94,7 @@ void predict(const std::string& path) {
   const Model model = Model::load(path);
   std::map<std::string, Tensor> inputs;
   for (const Field& field : model.signature().inputs) inputs[field.name] = small_value(field);
-  if (model.outputs()[0].decoding.empty()) {
+  if (model.outputs().empty() || model.outputs()[0].decoding.empty()) {
     model.predict(inputs);
   } else {
     model.decode(inputs, {.beam_size = 2, .best = 2});
@@ -101,7 +103,7 @@ void predict(const std::string& path) {
 
 void run_by_steps(const std::string& path) {
   const Model model = Model::load(path);
-  if (model.outputs()[0].decoding == "decoder") {
+  if (!model.outputs().empty() && model.outputs()[0].decoding == "decoder") {
     model.decode_text({"a b"}, {.alignments = true});
     model.score_text({"a b"}, {"x"});
   } else if (!model.signature().text_unit.empty()) {
@@ -112,6 +114,18 @@ void run_by_steps(const std::string& path) {
     stream.step(Tensor::zeros(float32, {static_cast<std::int64_t>(stream.input_size())}).values<float>(),
                 output.mutable_values<float>());
   }
+}
+
+/// As an imported model runs, with 2 for the size of each free axis.
+void run_by_name(const std::string& path) {
+  Graph graph;
+  std::map<std::string, Tensor> inputs;
+  for (const NamedCall::Port& input : named_call_from_json(load_any_model(path), graph).inputs) {
+    Sizes shape;
+    for (const Dim& size : input.value.shape()) shape.push_back(size.is_constant() ? size.value() : 2);
+    inputs[input.name] = Tensor::full(input.value.dtype(), shape, 1);
+  }
+  Model::load(path).run(inputs);
 }
 
 void evaluate(const std::string& path) {
@@ -136,16 +150,17 @@ void model(std::string_view input) {
   using Path = const std::string&;
   const std::string file = scratch_path("model.safetensors");
   write_tensor_file(input, file);
-  pick<void (*)(Path)>(input, {predict, run_by_steps, evaluate, [](Path path) { predict_a_file(path, "p.csv"); },
-                               [](Path path) { predict_a_file(path, "p.jsonl"); },
-                               [](Path path) { export_onnx(load_model(path), scratch_path("m.onnx"), false); },
-                               [](Path path) { export_c(load_model(path), scratch_path("m.c")); },
-                               [](Path path) {
-                                 const SavedModel saved = load_model(path);
-                                 export_safetensors(saved, scratch_path("m.safetensors"));
-                                 export_rtneural(saved, scratch_path("m.json"));
-                                 export_guitarml(saved, scratch_path("m.json"));
-                               }})(file);
+  pick<void (*)(Path)>(input,
+                       {predict, run_by_steps, run_by_name, evaluate, [](Path path) { predict_a_file(path, "p.csv"); },
+                        [](Path path) { predict_a_file(path, "p.jsonl"); },
+                        [](Path path) { export_onnx(load_model(path), scratch_path("m.onnx"), false); },
+                        [](Path path) { export_c(load_model(path), scratch_path("m.c")); },
+                        [](Path path) {
+                          const SavedModel saved = load_model(path);
+                          export_safetensors(saved, scratch_path("m.safetensors"));
+                          export_rtneural(saved, scratch_path("m.json"));
+                          export_guitarml(saved, scratch_path("m.json"));
+                        }})(file);
 }
 
 void checkpoint(std::string_view input) {
@@ -166,14 +181,21 @@ void import(std::string_view input) {
   if (input.size() % 4 == 0) run_by_steps(scratch_path("model.safetensors"));
 }
 
+/// A file of one step has the names of tests/import/exported.
+void onnx(std::string_view input) {
+  OnnxImportOptions options;
+  if (input.find("cn") != std::string_view::npos && input.size() % 2 == 0) options.states = {"h=hn", "c=cn"};
+  const std::string file = scratch_path("model.safetensors");
+  save_model(file, import_onnx(input, "input", ".", options).model);
+  pick<void (*)(const std::string&)>(input, {run_by_name, predict, run_by_steps})(file);
+}
+
 }  // namespace
 
 std::vector<Target> model_targets() {
-  return {{"config", config, true},
-          {"equations", equations},
-          {"model", model, true},
-          {"checkpoint", checkpoint, true},
-          {"import", import, true}};
+  return {{"config", config, true}, {"equations", equations},
+          {"model", model, true},   {"checkpoint", checkpoint, true},
+          {"import", import, true}, {.name = "onnx", .run = onnx, .takes_protobuf = true}};
 }
 
 }  // namespace gyre::fuzz

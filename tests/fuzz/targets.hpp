@@ -17,6 +17,8 @@ struct Target {
   void (*run)(std::string_view input);
   /// Whether inputs are mostly JSON, so that `mutate` helps.
   bool takes_json = false;
+  /// Whether they are Protocol Buffers, for `mutate_fields`.
+  bool takes_protobuf = false;
 };
 
 std::vector<Target> data_targets();
@@ -32,6 +34,10 @@ bool leaves_folder(const Json& json);
 
 /// Changes a value somewhere in the document.
 void mutate(Json& document, std::uint32_t seed);
+
+/// Changes a field somewhere in a message of Protocol Buffers, and mends the lengths of those around it.
+/// `change_bytes` is for what is no message.
+std::string mutate_fields(std::string_view bytes, std::uint32_t seed, std::string (*change_bytes)(std::string_view));
 
 /// One of several ways to use an input. The length picks it, so that inputs stay plain files.
 template <class Choice>

@@ -11,3 +11,6 @@ add_test(NAME import COMMAND ${PROJECT_SOURCE_DIR}/scripts/test-python.sh -m uni
          WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 set_tests_properties(import PROPERTIES ENVIRONMENT
                      "GYRE=$<TARGET_FILE:gyre_program>;GYRE_IMPORT_DRIVER=$<TARGET_FILE:import_driver>")
+if(TARGET gyre_python)
+  set_property(TEST import APPEND PROPERTY ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+endif()

@@ -19,7 +19,8 @@ class Control(ImportTest):
               steps = Gather(shape, zero)
               state_shape = Shape<start = 1>(x)
               start = ConstantOfShape(state_shape)
-              last, y = Loop(steps, , start) <body = b (int64 t, bool go, float[batch, 3] h) => (bool on, float[batch, 3] next, float[batch, 3] out) {
+              last, y = Loop(steps, , start) <body = b (int64 t, bool go, float[batch, 3] h) => (
+                  bool on, float[batch, 3] next, float[batch, 3] out) {
                 on = Identity(go)
                 now = Gather(x, t)
                 past = MatMul(h, w)
@@ -64,7 +65,8 @@ class Control(ImportTest):
     def test_a_condition_on_data_and_a_value_that_grows(self):
         model = model_of(
             """g (float[2] x, int64 most) => (float[2] last, float[n] all, int64 count, float[m, 2] each) {
-              last, all, count, each = Loop(most, yes, x, x, zero) <body = b (int64 t, bool go, float[2] v, float[k] so_far, int64 i) => (
+              last, all, count, each = Loop(most, yes, x, x, zero) <body = b (
+                  int64 t, bool go, float[2] v, float[k] so_far, int64 i) => (
                   bool on, float[2] next, float[l] longer, int64 after, float[2] out) {
                 next = Add(v, v)
                 longer = Concat<axis = 0>(so_far, next)
@@ -88,7 +90,8 @@ class Control(ImportTest):
               steps = SequenceLength(parts)
               none = SequenceEmpty()
               begun = SequenceInsert(none, w)
-              all = Loop(steps, , begun) <body = b (int64 t, bool go, seq(float[3]) list) => (bool on, seq(float[3]) longest) {
+              all = Loop(steps, , begun) <body = b (int64 t, bool go, seq(float[3]) list) => (
+                  bool on, seq(float[3]) longest) {
                 on = Identity(go)
                 now = SequenceAt(parts, t)
                 other = Mul(now, w)
@@ -108,10 +111,12 @@ class Control(ImportTest):
 
     def test_scan_with_axes_and_directions(self):
         model = model_of(
-            """g (float[2] start, float[2, steps] a, float[steps, 2] b) => (float[2] last, float[2, steps] c, float[steps, 2] d) {
+            """g (float[2] start, float[2, steps] a, float[steps, 2] b) => (
+                float[2] last, float[2, steps] c, float[steps, 2] d) {
               last, c, d = Scan<num_scan_inputs = 2, scan_input_axes = [-1, 0], scan_input_directions = [1, 0],
                                 scan_output_axes = [1, 0], scan_output_directions = [0, 1],
-                                body = s (float[2] h, float[2] p, float[2] q) => (float[2] next, float[2] u, float[2] v) {
+                                body = s (float[2] h, float[2] p, float[2] q) => (
+                                    float[2] next, float[2] u, float[2] v) {
                 u = Mul(h, p)
                 next = Add(u, q)
                 v = Sin(next)
@@ -123,8 +128,9 @@ class Control(ImportTest):
     def test_branches_of_other_shapes_chosen_by_data(self):
         model = model_of(
             """g (float[n] x, bool wide) => (float[m] y, float[n] z) {
-              y, z = If(wide) <then_branch = t () => (float[k] a, float[n] b) { a = Concat<axis = 0>(x, x)  b = Neg(x) },
-                               else_branch = e () => (float[k] c, float[n] d) { c = Exp(x)  d = Identity(x) }>
+              y, z = If(wide) <
+                  then_branch = t () => (float[k] a, float[n] b) { a = Concat<axis = 0>(x, x)  b = Neg(x) },
+                  else_branch = e () => (float[k] c, float[n] d) { c = Exp(x)  d = Identity(x) }>
             }"""
         )
         self.assert_agrees(model, *({"x": self.normal(3), "wide": np.array(wide)} for wide in (True, False)))
@@ -153,6 +159,20 @@ class Control(ImportTest):
         self.assertIn("a call that takes it fails", imported.warnings)
         self.assert_same(imported.run({"x": x, "usual": np.True_}), {"y": -x})
         self.assert_refused(lambda: imported.run({"x": x, "usual": np.False_}), "cannot run")
+
+    def test_a_squeeze_of_a_free_axis_takes_it_to_be_one(self):
+        model = model_of(
+            """g (float[2, n] x) => (y) {
+              size = Shape<start = 1>(x)
+              single = Equal(size, second)
+              y = If(single) <then_branch = t () => (a) { a = Squeeze(x, second) },
+                              else_branch = e () => (b) { b = Identity(x) }>
+            }""",
+            **INTEGERS,
+        )
+        imported = self.assert_agrees(model, {"x": self.normal(2, 1)})
+        self.assertIn("squeezes to be 1", imported.warnings)
+        self.assert_refused(lambda: imported.run({"x": self.normal(2, 3)}), "")
 
     def test_functions_take_their_callers_attributes(self):
         model = model_of(

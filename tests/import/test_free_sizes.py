@@ -1,4 +1,4 @@
-"""Random ops on inputs with free axes, against ONNX Runtime at several sizes. ONNX's node tests have only fixed ones."""
+"""Random ops on inputs with free axes, against ONNX Runtime at several sizes. ONNX's node tests have none."""
 
 import numpy as np
 from importing import ImportTest, model_of

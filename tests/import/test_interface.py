@@ -1,9 +1,12 @@
 """The command, its flags, and the forms in which an imported model runs."""
 
+import contextlib
+import importlib.util
 import json
 import os
 import re
 import subprocess
+import unittest
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +14,9 @@ import onnx
 from importing import ImportTest, model_of, onnx_runtime
 from safetensors import numpy as safetensors
 
-STEP = """g (float[batch, width] input, float[1, batch, 4] state, int64 sr) => (float[batch, 1] output, float[1, batch, 4] stateN) {
+MANUAL = Path(__file__).parents[2] / "docs/import.md"
+STEP = """g (float[batch, width] input, float[1, batch, 4] state, int64 sr) => (
+    float[batch, 1] output, float[1, batch, 4] stateN) {
   rate = Cast<to = 1>(sr)
   scaled = Div(input, rate)
   x = Unsqueeze(scaled, first)
@@ -62,12 +67,18 @@ class Interface(ImportTest):
         self.assertEqual(set(safetensors.load_file(imported.path)), {"W", "R", "head", "bias"})
 
     def test_state_is_pointed_out(self):
-        self.assertIn("add --state state=stateN", self.imported(self.recurrent(STEP)).notes)
+        self.assertIn("add --state state=stateN, and --constant sr=", self.imported(self.recurrent(STEP)).notes)
         plain = self.recurrent(BATCH_FIRST.format(batch="n", steps="t", direction="forward"))
         self.assertNotIn("--state", self.imported(plain).notes)
 
     def test_steps_and_batch_are_found(self):
-        for batch, steps, direction in [("n", "t", "forward"), (1, "t", "forward"), (1, 6, "forward"), ("n", 6, "forward"), (1, "t", "reverse")]:
+        for batch, steps, direction in [
+            ("n", "t", "forward"),
+            (1, "t", "forward"),
+            (1, 6, "forward"),
+            ("n", 6, "forward"),
+            (1, "t", "reverse"),
+        ]:
             with self.subTest(batch=batch, steps=steps, direction=direction):
                 model = self.recurrent(BATCH_FIRST.format(batch=batch, steps=steps, direction=direction))
                 x = self.normal(6, 3, 3)
@@ -92,7 +103,9 @@ class Interface(ImportTest):
         self.assert_refused(lambda: imported.predict({"ids": (ids.T + 0.5).astype("float32")}), "whole numbers")
 
     def test_a_file_without_steps_and_batch_runs_only_by_name(self):
-        imported = self.assert_agrees(model_of("g (float[a, b, c] x) => (y) { y = Relu(x) }"), {"x": self.normal(2, 3, 4)})
+        imported = self.assert_agrees(
+            model_of("g (float[a, b, c] x) => (y) { y = Relu(x) }"), {"x": self.normal(2, 3, 4)}
+        )
         self.assertIn("only by its ONNX names", imported.notes)
         self.assert_refused(lambda: imported.predict({"x": self.normal(2, 3, 4)}), "only run takes it")
         self.assert_refused(lambda: imported.run({"z": self.normal(2, 3, 4)}), 'no input "z"')
@@ -120,10 +133,46 @@ class Interface(ImportTest):
             ({"states": ["state=stateN", "sr=output"]}, "a constant or a state already"),
         ]:
             with self.subTest(change):
-                self.assert_refused(lambda flags=self.stream_flags() | change: self.imported(model, **flags), *parts)
+                flags = self.stream_flags() | change
+                self.assert_refused(lambda flags=flags: self.imported(model, **flags), *parts)
+
+    def test_gyres_own_files_predict_as_their_models_do(self):
+        inputs = [self.normal(steps, 2).tolist() for steps in (5, 9, 4)]
+        (self.folder / "new.jsonl").write_text("".join(json.dumps({"input": x}) + "\n" for x in inputs))
+        for options, per_step in [({"bidirectional": True, "output": "last"}, False), ({}, True)]:
+            with self.subTest(options):
+                lines = ({"input": x, "target": x if per_step else x[0]} for x in inputs)
+                (self.folder / "x.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+                config = {
+                    "data": {"type": "jsonl", "train": "x.jsonl", "valid": "x.jsonl"},
+                    "model": [{"type": "lstm", "size": 3, **options}, "dense"],
+                    "loss": "mse",
+                    "train": {"epochs": 1},
+                }
+                (self.folder / "job.json").write_text(json.dumps(config))
+                self.gyre("train", "job.json", "--out", "run", "--overwrite", "--threads", "1")
+                self.gyre("export", "run", "--format", "onnx", "-o", "run.onnx")
+                self.gyre("import", "run.onnx", "-o", "again.safetensors")
+                results = (self.gyre("predict", path, "new.jsonl").stdout for path in ("again.safetensors", "run"))
+                for actual, expected in zip(*map(str.splitlines, results), strict=True):
+                    np.testing.assert_allclose(json.loads(actual)["output"], json.loads(expected)["output"], atol=1e-5)
+
+    def test_an_output_may_bring_its_own_lengths(self):
+        model = model_of(
+            """g (float[steps, batch, 1] x, int32[batch] lengths) => (y, y_lengths) {
+              y = Slice(x, second, end)
+              y_lengths = Sub(lengths, one)
+            }""",
+            second=[1],
+            end=[2**62],
+            one=np.int32(1),
+        )
+        (self.folder / "x.jsonl").write_text('{"x": [[1], [2], [3]]}\n{"x": [[4], [5]]}\n')
+        lines = self.gyre("predict", self.imported(model).path, "x.jsonl").stdout.splitlines()
+        self.assertEqual([json.loads(line) for line in lines], [{"y": [[2], [3]]}, {"y": [[5]]}])
 
     def test_the_manuals_command_then_predict_and_export(self):
-        manual = (Path(__file__).parents[2] / "docs/import.md").read_text()
+        manual = MANUAL.read_text()
         command = re.search(r"```sh\ngyre (import .*?)```", manual, re.DOTALL)[1].replace("\\\n", "").split()
         model, x = self.recurrent(STEP, 576), self.normal(5, 576) * 300
         onnx.save(model, self.folder / command[1])
@@ -131,7 +180,22 @@ class Interface(ImportTest):
         path, expected = command[command.index("-o") + 1], self.stepped(model, x / 8000)
 
         (self.folder / "x.jsonl").write_text(json.dumps({"input": x.tolist()}))
-        np.testing.assert_allclose(json.loads(self.gyre("predict", path, "x.jsonl").stdout)["output"], expected, atol=1e-5)
+        np.testing.assert_allclose(
+            json.loads(self.gyre("predict", path, "x.jsonl").stdout)["output"], expected, atol=1e-5
+        )
         self.gyre("export", path, "--format", "onnx", "-o", "again.onnx")
         again = onnx_runtime(str(self.folder / "again.onnx"))({"input": x[:, None], "lengths": np.array([5], "int32")})
         np.testing.assert_allclose(again["output"][:, 0], expected, atol=1e-5)
+
+    @unittest.skipUnless(importlib.util.find_spec("gyre"), "the build has no Python package")
+    def test_the_manuals_python(self):
+        model = self.recurrent(STEP, 576)
+        imported = self.imported(model, **self.stream_flags() | {"shapes": ["input=1,576"]})
+        imported.path.rename(self.folder / "silero.safetensors")
+        names = {}
+        with contextlib.chdir(self.folder):
+            exec("".join(re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)), names)
+        expected = self.stepped(model, names["frames"])
+        np.testing.assert_allclose(names["speech"], expected, atol=1e-5)
+        np.testing.assert_allclose(names["whole"][:, 0], expected, atol=1e-5)
+        np.testing.assert_allclose(names["second"]["output"], expected[1:2], atol=1e-5)

@@ -12,9 +12,11 @@ from importing import ImportTest, Refused, ask, onnx_runtime
 from onnx.backend.test.case import node as node_cases
 
 TYPES = {"float32", "float64", "int32", "int64", "bool"}
+BYTES = {"int8", "uint8"}
 # The cases that Gyre must refuse, each with a part of its message.
 REFUSED = {
     "batchnorm.*training_mode|training_dropout(?!_zero)": "training mode",
+    "quantizelinear_blocked": '"block_size"',
     "maxpool_with_argmax": "cannot give its output 2",
     "resize.*antialias": "Gyre",
     "resize.*cubic": '"cubic"',
@@ -29,7 +31,7 @@ HELD_TO_ONNX_RUNTIME = "test_averagepool_3d_dilations_large_count_include_pad_is
 
 def cases_of(ops):
     """Making a module's cases takes time, so only those of `ops` are loaded."""
-    wanted = {op.lower() for op in ops} | {"greaterequal", "lessequal", "batchnorm", "instancenorm"}
+    wanted = {op.lower() for op in ops} | {"greaterequal", "lessequal", "batchnorm", "instancenorm", "rangeop"}
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         for module in pkgutil.iter_modules(node_cases.__path__):
             if module.name.replace("_", "") in wanted:
@@ -39,7 +41,7 @@ def cases_of(ops):
         for case in node_cases._NodeTestCases
         if "_expanded" not in case.name
         and all(node.op_type in ops for node in case.model.graph.node)
-        and all(is_plain(value) for inputs, outputs in case.data_sets for value in [*inputs, *outputs])
+        and all(has_type(value, case) for inputs, outputs in case.data_sets for value in [*inputs, *outputs])
     ]
 
 
@@ -47,8 +49,20 @@ def as_array(value):
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
 
 
-def is_plain(value):
-    return isinstance(as_array(value), np.ndarray | np.generic) and as_array(value).dtype.name in TYPES
+def has_type(value, case):
+    types = TYPES | BYTES if re.search("quantize|integer", case.name) else TYPES
+    return isinstance(as_array(value), np.ndarray | np.generic) and as_array(value).dtype.name in types
+
+
+def keep_bytes_inside(model, inputs, expected):
+    """A graph's own inputs and outputs cannot be 8-bit. Returns the expected outputs as they are then."""
+    for name in [name for name, value in inputs.items() if value.dtype.name in BYTES]:
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(inputs.pop(name)), name))
+    for declared, value in zip(model.graph.output, expected, strict=True):
+        if value.dtype.name in BYTES:
+            model.graph.node.append(onnx.helper.make_node("Cast", [declared.name], [declared.name + "_wide"], to=6))
+            declared.name += "_wide"
+    return [value.astype("int32") if value.dtype.name in BYTES else value for value in expected]
 
 
 class NodeCases(ImportTest):
@@ -60,6 +74,7 @@ class NodeCases(ImportTest):
         model.opset_import[0].version = max(model.opset_import[0].version, 11)
         given, expected = case.data_sets[0]
         inputs = {declared.name: as_array(value) for declared, value in zip(model.graph.input, given, strict=True)}
+        expected = keep_bytes_inside(model, inputs, [as_array(value) for value in expected])
         while True:
             try:
                 actual = self.imported(model).run(inputs)
@@ -73,7 +88,7 @@ class NodeCases(ImportTest):
         if case.name == HELD_TO_ONNX_RUNTIME:
             expected = onnx_runtime(model)(inputs).values()
         names = [declared.name for declared in model.graph.output]
-        self.assert_same(actual, dict(zip(names, map(as_array, expected), strict=True)), case.rtol, max(case.atol, 1e-6))
+        self.assert_same(actual, dict(zip(names, expected, strict=True)), case.rtol, max(case.atol, 1e-6))
 
     def test_each_op(self):
         ops = set(ask(action="ops")["ops"])

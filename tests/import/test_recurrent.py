@@ -47,7 +47,11 @@ class Recurrent(ImportTest):
             op,
             [declare(n, s, "int32" if n == "lengths" else "float32") for n, s in inputs.items() if n in names],
             [declare(name, None) for name in outputs],
-            [onnx.numpy_helper.from_array(self.normal(directions, *s) / 3, n) for n, s in weights.items() if n in names],
+            [
+                onnx.numpy_helper.from_array(self.normal(directions, *s) / 3, n)
+                for n, s in weights.items()
+                if n in names
+            ],
         )
         return onnx.helper.make_model(graph, ir_version=8, opset_imports=[onnx.helper.make_opsetid("", 17)])
 

@@ -14,7 +14,8 @@ class Trust(ImportTest):
             """g (float[2, 2] x, bool c) => (y, z) {
               a = Det(x)
               b = NonZero(a)
-              y = If(c) <then_branch = t () => (u) { u = local.Mystery(b) }, else_branch = e () => (v) { v = Unique(x) }>
+              y = If(c) <then_branch = t () => (u) { u = local.Mystery(b) },
+                         else_branch = e () => (v) { v = Unique(x) }>
               z = Elu<slope = 2.0>(x)
             }"""
         )
@@ -29,6 +30,7 @@ class Trust(ImportTest):
             ('y = Gelu<approximate = "sigmoid">(x)', '"sigmoid"'),
             ("y = ReduceMax<keepdims = 2>(x)", "0 or 1"),
             ("y = Cast<to = 2>(x)", "uint8"),
+            ("q, s, z = DynamicQuantizeLinear(x)  y = Add(q, q)", "8-bit integers"),
             ("y = Add(x, nothing)", '"nothing", which no earlier node makes'),
             ("y = Relu(x)  y = Neg(x)", 'two values are named "y"'),
         ]:
@@ -86,8 +88,8 @@ class Trust(ImportTest):
 
     def test_limits(self):
         self.refuses(model_of("g (float[1] x) => (y) { y = Expand(x, s) }", s=[2**20, 2**20]), "2^32 elements")
-        loop = """g (float[1] x) => (y) { y = Loop(n, , x) <body = b (int64 t, bool go, float[1] h) => (bool on, float[1] next) {
-          on = Identity(go)  next = Sin(h) }> }"""
+        loop = """g (float[1] x) => (y) { y = Loop(n, , x) <body = b (int64 t, bool go, float[1] h) => (
+          bool on, float[1] next) { on = Identity(go)  next = Sin(h) }> }"""
         self.refuses(model_of(loop, n=np.int64(2**30)), "limit of 16777216 steps")
         function = '<domain: "local", opset_import: ["" : 17, "local" : 1]> f{} (v) => (w) {{ {} }}'
         calls = "g (float[1] x) => (y) { y = local.f0(x) }"

@@ -55,10 +55,15 @@ std::string signature_note(const SavedModel& model) {
   std::string text;
   for (const Placeholder& input : model.inputs)
     text += message(text.empty() ? "it takes " : ", ", in_quotes(input.name), ' ', input.value.shape());
-  for (const SavedModel::Output& output : model.outputs)
-    text += message(&output == model.outputs.data() ? ", and gives " : ", ", in_quotes(output.name), ' ',
-                    output.value.shape());
-  return text + (model.causal ? "; it can stream" : "");
+  for (const SavedModel::Output& output : model.outputs) {
+    Shape shape = output.value.shape();
+    // A size that the graph computes has no name of its own.
+    if (output.per_step && to_string(shape[0]).find('%') != std::string::npos)
+      shape[0] = model.graph->size("output_steps");
+    text += message(&output == model.outputs.data() ? ", and gives " : ", ", in_quotes(output.name), ' ', shape);
+  }
+  if (std::ranges::none_of(model.signature.inputs, &Field::per_step)) return text;
+  return text + "; " + (model.causal ? "it can stream" : why_not_causal(model));
 }
 
 void add_signature(Translator& translator, const std::vector<Port>& ports, const BuiltGraph& call, OnnxImport& result) {

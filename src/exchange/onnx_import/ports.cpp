@@ -258,6 +258,11 @@ std::string likely_states(const FileGraph& graph, const std::vector<Shape>& outp
           !std::ranges::equal(*input.shape, *outputs[o].shape, may_be_equal)) {
         continue;
       }
+      // Such as a mask over the steps, beside the weights of an attention.
+      const auto is_wide = [](const Declaration::Axis& axis) { return axis.size > 1; };
+      const auto is_free = [](const Declaration::Axis& axis) { return !axis.size; };
+      if (std::ranges::none_of(*input.shape, is_wide) && !input.shape->empty() && is_free(input.shape->back()))
+        continue;
       // By custom the first input and output are the signal, unless one's name holds the other's.
       const std::size_t score = likeness(input.name, outputs[o].name);
       if ((i > 0 && o > 0) || score == input.name.size()) pairs.push_back({score, i, o});
@@ -273,6 +278,13 @@ std::string likely_states(const FileGraph& graph, const std::vector<Shape>& outp
   std::string flags;
   for (const auto& [input, output] : chosen)
     flags += message(flags.empty() ? "" : " ", "--state ", graph.inputs[input].name, '=', outputs[output].name);
+  for (const Declaration& input : graph.inputs) {
+    // Such as a sample rate.
+    if (!flags.empty() && is_integer(input.dtype) && input.shape && input.shape->empty() &&
+        !chosen.contains(static_cast<std::size_t>(&input - graph.inputs.data()))) {
+      flags += message(", and --constant ", input.name, "=... unless that changes from step to step");
+    }
+  }
   return flags;
 }
 

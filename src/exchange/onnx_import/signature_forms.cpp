@@ -88,18 +88,27 @@ class SequenceForm {
 
   void build() {
     BuiltGraph built = build_graph(translator_, ports_, sizes_of_free_axes());
+    const std::optional<std::size_t> lengths = lengths_port(built);
+    if (lengths) layouts_.erase(*lengths);
     for (auto& [port, layout] : layouts_) add_field(ports_[port], built.inputs[port], layout);
+    for (Field& field : model_.signature.inputs) field.ragged = lengths && field.steps == "steps";
     if (std::ranges::none_of(model_.signature.inputs, &Field::per_step)) fixed_steps_ = 0;
     model_.inputs = make_placeholders(graph_, model_.signature);
     std::vector<Expr> inputs;
     std::vector<Expr> fed;
     for (const auto& [port, layout] : layouts_) {
       inputs.push_back(built.inputs[port]);
-      fed.push_back(in_file_order(as_port_type(model_.inputs[fed.size()].value, ports_[port]), inputs.back(), layout));
+      const Expr field = placeholder_named(model_.inputs, ports_[port].name);
+      fed.push_back(in_file_order(as_port_type(field, ports_[port]), inputs.back(), layout));
+    }
+    if (lengths) {
+      inputs.push_back(built.inputs[*lengths]);
+      fed.push_back(cast(placeholder_named(model_.inputs, "lengths"), ports_[*lengths].dtype));
     }
     const std::vector<Expr> results = run_on(inputs, built.outputs, fed);
     for (std::size_t i = 0; i < results.size(); ++i)
       add_output(translator_.file.graph.outputs[i].name, built.outputs[i], results[i]);
+    if (lengths) add_output_lengths(results);
     decide_causality(results);
   }
 
@@ -142,6 +151,44 @@ class SequenceForm {
                     graph_.size(++count == 1 ? "steps" : message("steps_", count)));
     }
     return sizes;
+  }
+
+  /// The position of the output that has the lengths of another, as in Gyre's own files.
+  std::optional<std::size_t> lengths_output(const std::string& name) const {
+    const std::vector<Declaration>& outputs = translator_.file.graph.outputs;
+    const auto found = std::ranges::find(outputs, name + "_lengths", &Declaration::name);
+    return found == outputs.end() ? std::nullopt : std::optional<std::size_t>(found - outputs.begin());
+  }
+
+  /// An input "lengths" becomes the signature's own, so that rows may differ in length as for any model. But it stays
+  /// an input like the others if the lengths of an output would be unknown.
+  std::optional<std::size_t> lengths_port(const BuiltGraph& built) const {
+    const auto found = std::ranges::find(ports_, "lengths", &Port::name);
+    const auto port = static_cast<std::size_t>(found - ports_.begin());
+    const Dim steps = graph_.size("steps");
+    if (found == ports_.end() || found->constant || !is_integer(found->dtype) ||
+        built.inputs[port].shape() != Shape{batch_} ||
+        std::ranges::none_of(layouts_, [](const auto& entry) { return entry.second.steps.has_value(); })) {
+      return std::nullopt;
+    }
+    for (std::size_t i = 0; i < built.outputs.size(); ++i) {
+      const auto is_plain = [&](const Dim& size) { return size.is_constant() || size == batch_ || size == steps; };
+      const std::optional<std::size_t> own = lengths_output(translator_.file.graph.outputs[i].name);
+      if (own ? built.outputs[*own].shape() != Shape{batch_} : !std::ranges::all_of(built.outputs[i].shape(), is_plain))
+        return std::nullopt;
+    }
+    return port;
+  }
+
+  void add_output_lengths(const std::vector<Expr>& results) {
+    std::set<std::string> used;
+    for (SavedModel::Output& output : model_.outputs) {
+      if (!output.per_step) continue;
+      const std::optional<std::size_t> own = lengths_output(output.name);
+      output.lengths = own ? cast(results[*own], int32) : placeholder_named(model_.inputs, "lengths");
+      used.insert(output.name + "_lengths");
+    }
+    std::erase_if(model_.outputs, [&](const SavedModel::Output& output) { return used.contains(output.name); });
   }
 
   /// Where a file has a fixed number of steps, the one axis of that size.
@@ -229,8 +276,12 @@ class SequenceForm {
         model_.causal = false;
       add_loops(loop.nodes);
     }
-    if (!model_.causal) model_.non_causal_layer = "the ONNX graph";
     complete_stream_state(model_, /*has_weights=*/true);
+    // Each node is labelled as a layer.
+    constexpr std::string_view layer = "the layer";
+    std::string& obstacle = model_.non_causal_layer;
+    if (!model_.causal)
+      obstacle = obstacle.starts_with(layer) ? "the node" + obstacle.substr(layer.size()) : "the ONNX graph";
   }
 
   Translator& translator_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "core/graph/graph_state.hpp"
 #include "core/messages/message.hpp"
@@ -28,6 +29,12 @@ bool is_uniform(const Tensor& tensor) {
   return tensor.size() <= 1 || std::memcmp(bytes.data(), bytes.data() + size, bytes.size() - size) == 0;
 }
 
+/// Whether the op's results are elements of its first input, whatever their type.
+bool only_moves_elements(std::string_view op) {
+  constexpr std::string_view ops[] = {"Flatten", "Gather", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"};
+  return std::ranges::count(ops, op) > 0;
+}
+
 /// Null if the node that makes it failed.
 const Value* look_up(const Names& names, const std::string& name) {
   for (const Names* scope = &names; scope != nullptr; scope = scope->outer) {
@@ -47,6 +54,8 @@ void define(Names& names, const std::string& name, Value value) {
 Expr Translator::tensor_of(const Value& value, bool is_weight) {
   if (value.list) fail("it needs a tensor, but got a sequence");
   if (!value.defined()) fail("it lacks an input that it needs");
+  if (value.byte_type != ByteType::none)
+    fail<Unsupported>("it has 8-bit integers, which Gyre can only move, cast, or give to the quantised ops");
   if (value.stored == nullptr) return value.tensor;
   if (!value.stored->unsupported.empty())
     fail<Unsupported>(in_quotes(value.stored_name), " has ", value.stored->unsupported, ", which Gyre lacks");
@@ -67,6 +76,13 @@ Expr Translator::tensor_of(const Value& value, bool is_weight) {
     return constants_[value.stored] = graph.constant(tensor);
   const double first = tensor.dtype() == float32 ? tensor.values<float>()[0] : tensor.values<double>()[0];
   return constants_[value.stored] = graph.full(tensor.dtype(), {tensor.shape().begin(), tensor.shape().end()}, first);
+}
+
+Expr Translator::widened(Value value) {
+  if (std::exchange(value.byte_type, ByteType::none) == ByteType::none) return tensor_of(value);
+  warnings.insert("the file is quantised; Gyre rounds as it does, but holds and computes its 8-bit numbers in float32");
+  // Training must leave them whole.
+  return stop_gradient(tensor_of(value));
 }
 
 void Translator::require_within_limits() {
@@ -92,7 +108,9 @@ void Translator::check_ops(const FileNode& node) {
   }
 }
 
-std::vector<Value> Translator::results_of(const FileNode& node, const std::vector<Value>& inputs, const Names& names) {
+std::vector<Value> Translator::results_of(const FileNode& node, std::vector<Value> inputs, const Names& names) {
+  const ByteType moved = !inputs.empty() && only_moves_elements(node.op) ? inputs[0].byte_type : ByteType::none;
+  if (moved != ByteType::none) inputs[0] = widened(inputs[0]);
   Call call(*this, node, inputs, names);
   if (const auto function = file.functions.find(node.op); function != file.functions.end()) {
     std::vector<Value> all = inputs;
@@ -107,6 +125,7 @@ std::vector<Value> Translator::results_of(const FileNode& node, const std::vecto
     require_modest_size(result.tensor);
     for (const Dim& size : result.tensor.shape()) known.note_size(size);
     result.tensor = known.folded(result.tensor);
+    if (moved != ByteType::none) result.byte_type = moved;
   }
   return results;
 }
@@ -148,10 +167,7 @@ std::vector<Value> Translator::run(const FileGraph& body, const std::vector<Valu
   for (std::size_t i = 0; i < inputs.size(); ++i) define(names, body.inputs[i].name, inputs[i]);
   for (const auto& [name, tensor] : body.initializers) {
     require_within_limits();
-    Value value;
-    value.stored = &tensor;
-    value.stored_name = name;
-    define(names, name, std::move(value));
+    define(names, name, Value::of(tensor, name));
   }
   ++depth_;
   for (const FileNode& node : body.nodes) run_node(node, names);

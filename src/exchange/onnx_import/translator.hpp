@@ -26,6 +26,14 @@ struct Value {
   Value(const Expr& x = {}) : tensor(x) {}
   Value(List elements) : list(std::move(elements)) {}
 
+  static Value of(const StoredTensor& tensor, std::string name) {
+    Value value;
+    value.stored = &tensor;
+    value.stored_name = std::move(name);
+    value.byte_type = tensor.byte_type;
+    return value;
+  }
+
   bool defined() const { return tensor.defined() || list || stored != nullptr; }
 
   Expr tensor;
@@ -33,6 +41,7 @@ struct Value {
   /// In place of `tensor`, for an initializer or a Constant. Its use decides whether it becomes a weight.
   const StoredTensor* stored = nullptr;
   std::string stored_name;
+  ByteType byte_type = ByteType::none;
 };
 
 /// The names that a graph can see: its own, and those of the graphs around it.
@@ -79,6 +88,8 @@ class Translator {
   /// A stored tensor of floating-point numbers becomes a weight if they differ, or with `is_weight`. Others are
   /// constants, such as an epsilon or an initial state of zeros.
   Expr tensor_of(const Value& value, bool is_weight = false);
+  /// As `tensor_of`, for the ops that also take 8-bit integers.
+  Expr widened(Value value);
 
   const File& file;
   Graph& graph;
@@ -93,7 +104,7 @@ class Translator {
 
  private:
   void run_node(const FileNode& node, Names& names);
-  std::vector<Value> results_of(const FileNode& node, const std::vector<Value>& inputs, const Names& names);
+  std::vector<Value> results_of(const FileNode& node, std::vector<Value> inputs, const Names& names);
   void add_problem(const FileNode& node, std::string_view text, bool unsupported);
   void check_ops(const FileNode& node);
   void require_within_limits();

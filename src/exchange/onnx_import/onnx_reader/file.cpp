@@ -55,6 +55,8 @@ std::string listed_bytes(const TensorProto& proto) {
     case TensorProto::INT32:
       return bytes_of<std::int32_t>(proto.int32_data());
     case TensorProto::BOOL:
+    case TensorProto::INT8:
+    case TensorProto::UINT8:
       return bytes_of<std::uint8_t>(proto.int32_data());
     default:
       return bytes_of<std::uint16_t>(proto.int32_data());
@@ -69,6 +71,10 @@ void decode(std::string_view bytes, std::int64_t onnx_type, Tensor& tensor) {
       std::memcpy(&bits, std::exchange(next, next + sizeof bits), sizeof bits);
       value = onnx_type == TensorProto::FLOAT16 ? from_float16(bits) : std::bit_cast<float>(std::uint32_t{bits} << 16);
     }
+  } else if (byte_type_for(onnx_type) != ByteType::none) {
+    std::ranges::transform(bytes, tensor.mutable_values<float>().begin(), [&](std::uint8_t byte) {
+      return static_cast<float>(onnx_type == TensorProto::INT8 && byte > 127 ? byte - 256 : byte);
+    });
   } else if (tensor.dtype() == boolean) {
     std::ranges::transform(bytes, tensor.mutable_values<bool>().begin(), [](char byte) { return byte != 0; });
   } else {
@@ -103,7 +109,8 @@ class ProtoReader {
     const bool is_half = is_half_precision(proto.data_type());
     file_.has_half_precision = file_.has_half_precision || is_half;
     const std::uint64_t count = std::ranges::count(shape, 0) > 0 ? 0 : static_cast<std::uint64_t>(bound);
-    const std::uint64_t expected = count * (is_half ? 2 : size_of(dtype));
+    const bool is_byte = byte_type_for(proto.data_type()) != ByteType::none;
+    const std::uint64_t expected = count * (is_byte ? 1 : is_half ? 2 : size_of(dtype));
 
     std::string made;
     std::string_view bytes = proto.raw_data();
@@ -121,11 +128,12 @@ class ProtoReader {
   }
 
   StoredTensor tensor(const TensorProto& proto, const std::string& name) {
-    const std::optional<DType> dtype = dtype_for(proto.data_type());
+    const ByteType byte_type = byte_type_for(proto.data_type());
+    const std::optional<DType> dtype = byte_type == ByteType::none ? dtype_for(proto.data_type()) : float32;
     if (!dtype) return {.unsupported = type_title(proto.data_type())};
     if (proto.dims_size() > max_rank) return {.unsupported = message("more than ", max_rank, " axes")};
     try {
-      return {tensor_value(proto, *dtype)};
+      return {.value = tensor_value(proto, *dtype), .byte_type = byte_type};
     } catch (const Error& error) {
       fail("the tensor ", in_quotes(name), ": ", error.what());
     }
@@ -228,6 +236,11 @@ File parse_file(std::string_view bytes, const std::string& folder) {
     fail("it is no ONNX file, or is damaged or cut short");
   }
   return ProtoReader(folder).read(proto);
+}
+
+ByteType byte_type_for(std::int64_t onnx_type) {
+  if (onnx_type == TensorProto::INT8) return ByteType::int8;
+  return onnx_type == TensorProto::UINT8 ? ByteType::uint8 : ByteType::none;
 }
 
 bool is_half_precision(std::int64_t onnx_type) {

@@ -12,11 +12,15 @@
 // An ONNX file as plain structs, so that only the reader needs Protocol Buffers.
 namespace gyre::onnx_import {
 
+/// Gyre has no 8-bit integers. A quantised file's are whole numbers in float32, marked with their type.
+enum class ByteType : std::uint8_t { none, int8, uint8 };
+
 /// A tensor that the file holds. Half precision is widened to float32.
 struct StoredTensor {
   Tensor value;
-  /// Why Gyre cannot hold it, such as "the type uint8". That is a fault only if it is used.
+  /// Why Gyre cannot hold it, such as "the type string". That is a fault only if it is used.
   std::string unsupported;
+  ByteType byte_type = ByteType::none;
 };
 
 /// An input or an output of a graph, as far as the file describes it.
@@ -91,6 +95,7 @@ File parse_file(std::string_view bytes, const std::string& folder);
 
 /// Gyre's type for the number of an ONNX type; none if it has no such.
 std::optional<DType> dtype_for(std::int64_t onnx_type);
+ByteType byte_type_for(std::int64_t onnx_type);
 bool is_half_precision(std::int64_t onnx_type);
 /// Such as "the type uint8".
 std::string type_title(std::int64_t onnx_type);

@@ -1,5 +1,6 @@
 // Elementwise arithmetic, comparisons and casts.
 #include <cmath>
+#include <functional>
 #include <numbers>
 
 #include "core/graph/op.hpp"
@@ -54,13 +55,6 @@ Expr power_op(Call& c) {
   return cast(pow(cast(base, dtype), cast(exponent, dtype)), base.dtype());
 }
 
-/// Halves go to the even neighbour.
-Expr round_op(Call& c) {
-  const Expr down = floor(c[0]);
-  const Expr rest = c[0] - down;
-  return select(rest > 0.5 || (rest == 0.5 && down % 2 != 0), down + 1, down);
-}
-
 /// exp(x) - 1, with its digits near zero.
 Expr exp_minus_one(const Expr& x) { return tanh(0.5 * x) * (exp(x) + 1); }
 
@@ -90,6 +84,26 @@ Expr arc_tangent(const Expr& x) {
 
 Expr arc_sine(Call& c) { return 2 * arc_tangent(c[0] / (1 + sqrt((1 - c[0]) * (1 + c[0])))); }
 
+/// A few integers that were cast to floating point, or a whole constant, as int64. Else undefined.
+Expr integers_behind(Call& c, const Expr& x) {
+  if (made_by(x, op::cast) && KnownValues::has_dims(x.node()->operands[0])) return cast(x.node()->operands[0], int64);
+  const Tensor* fixed = c.known.constant(x);
+  if (fixed == nullptr || fixed->size() != 1) return {};
+  const auto number = fixed->item<double>();
+  return std::abs(number) < 0x1p62 && number == std::floor(number) ? c.graph.constant(fixed->cast(int64)) : Expr();
+}
+
+/// Keras compares a loop's counter as floating point, which would hide that it only counts the steps.
+template <class Compare>
+Expr comparison_op(Call& c) {
+  const Expr a = c[0];
+  const Expr b = c[1];
+  if (!is_floating(a.dtype()) || a.dtype() != b.dtype()) return Compare()(a, b);
+  const Expr whole_a = integers_behind(c, a);
+  const Expr whole_b = whole_a.defined() ? integers_behind(c, b) : Expr();
+  return whole_b.defined() ? Compare()(whole_a, whole_b) : Compare()(a, b);
+}
+
 Expr clip_op(Call& c) {
   const Expr raised = c.has(1) ? maximum(c[0], c.scalar(1)) : c[0];
   return c.has(2) ? minimum(raised, c.scalar(2)) : raised;
@@ -112,7 +126,7 @@ Expr converted(Call& c, DType dtype) {
   // These concern only the 8-bit floats.
   c.flag("saturate");
   c.choice("round_mode", {"up", "down", "nearest"});
-  return cast(c[0], dtype);
+  return cast(c.widened(0), dtype);
 }
 
 Expr cast_op(Call& c) {
@@ -145,6 +159,12 @@ Expr sum_of_all(Call& c) {
 
 }  // namespace
 
+Expr rounded_to_even(const Expr& x) {
+  const Expr down = floor(x);
+  const Expr rest = x - down;
+  return select(rest > 0.5 || (rest == 0.5 && down != 2 * floor(0.5 * down)), down + 1, down);
+}
+
 Operators arithmetic_operators() {
   return {{"Abs", [](Call& c) { return abs(c[0]); }},
           {"Acos", [](Call& c) { return 2 * arc_tangent(sqrt((1 - c[0]) / (1 + c[0]))); }},
@@ -163,16 +183,16 @@ Operators arithmetic_operators() {
           {"Cosh", [](Call& c) { return 0.5 * (exp(c[0]) + exp(-c[0])); }},
           {"Div", divide_op},
           {"Dropout", dropout_op},
-          {"Equal", [](Call& c) { return c[0] == c[1]; }},
+          {"Equal", comparison_op<std::equal_to<>>},
           {"Erf", [](Call& c) { return erf(c[0]); }},
           {"Exp", [](Call& c) { return exp(c[0]); }},
           {"Floor", [](Call& c) { return floor(c[0]); }},
-          {"Greater", [](Call& c) { return c[0] > c[1]; }},
-          {"GreaterOrEqual", [](Call& c) { return c[0] >= c[1]; }},
+          {"Greater", comparison_op<std::greater<>>},
+          {"GreaterOrEqual", comparison_op<std::greater_equal<>>},
           {"IsInf", is_infinite},
           {"IsNaN", [](Call& c) { return !(abs(c[0]) <= INFINITY); }},
-          {"Less", [](Call& c) { return c[0] < c[1]; }},
-          {"LessOrEqual", [](Call& c) { return c[0] <= c[1]; }},
+          {"Less", comparison_op<std::less<>>},
+          {"LessOrEqual", comparison_op<std::less_equal<>>},
           {"Log", [](Call& c) { return log(c[0]); }},
           {"Max", [](Call& c) { return combine_all(c, maximum); }},
           {"Mean", [](Call& c) { return sum_of_all(c) / c.input_count(); }},
@@ -184,7 +204,7 @@ Operators arithmetic_operators() {
           {"Or", [](Call& c) { return c[0] || c[1]; }},
           {"Pow", power_op},
           {"Reciprocal", [](Call& c) { return 1 / c[0]; }},
-          {"Round", round_op},
+          {"Round", [](Call& c) { return rounded_to_even(c[0]); }},
           {"Sign", [](Call& c) { return sign(c[0]); }},
           {"Sin", [](Call& c) { return sin(c[0]); }},
           {"Sinh", hyperbolic_sine},

@@ -25,6 +25,8 @@ class Call {
   Expr operator[](std::size_t input) { return translator.tensor_of(value(input)); }
   /// An input that training may change, even if all its numbers are equal.
   Expr weight(std::size_t input) { return translator.tensor_of(value(input), /*is_weight=*/true); }
+  /// An input that may hold 8-bit integers.
+  Expr widened(std::size_t input) { return translator.widened(value(input)); }
   std::vector<Expr> all_inputs();
   /// An input of one element, without axes.
   Expr scalar(std::size_t input) { return reshape((*this)[input], {}); }

@@ -67,10 +67,9 @@ struct Branch {
 };
 
 /// Runs `body` whatever the condition, and makes the call fail unless `taken` holds.
-Expr only_branch(Call& c, const FileGraph& body, const Expr& taken, const Branch& other) {
+Expr only_branch(Call& c, const FileGraph& body, const Expr& taken, const std::string& why_not_other) {
   const std::string title = message("one branch of the node ", in_quotes(c.node.name));
-  c.translator.warnings.insert(
-      message(title, " does not suit these shapes, so a call that takes it fails: ", other.own_problems[0].text));
+  c.translator.warnings.insert(message(title, " is left out, so a call that takes it fails: ", why_not_other));
   const Expr holds = check_index(cast(!taken, int64), 1, title + " cannot run; its choice") == 0;
   std::vector<Value> results = c.run(body, {});
   for (Value& result : results) {
@@ -78,6 +77,10 @@ Expr only_branch(Call& c, const FileGraph& body, const Expr& taken, const Branch
     result = select(holds, value, zeros_like(value));
   }
   return give_all(c, results);
+}
+
+bool is_only(const FileGraph& body, std::string_view op) {
+  return std::ranges::all_of(body.nodes, [&](const FileNode& node) { return node.op == op || node.op == "Constant"; });
 }
 
 Expr if_op(Call& c) {
@@ -91,14 +94,18 @@ Expr if_op(Call& c) {
 
   Branch first(c, if_true, condition);
   Branch second(c, if_false, !condition);
-  if (first.can_never_run() && !second.failed) return only_branch(c, if_false, !condition, first);
-  if (second.can_never_run() && !first.failed) return only_branch(c, if_true, condition, second);
+  if (first.can_never_run() && !second.failed) return only_branch(c, if_false, !condition, first.own_problems[0].text);
+  if (second.can_never_run() && !first.failed) return only_branch(c, if_true, condition, second.own_problems[0].text);
   if (first.failed || second.failed) {
     for (const Branch* branch : {&first, &second})
       c.translator.problems.insert(c.translator.problems.end(), branch->own_problems.begin(),
                                    branch->own_problems.end());
     throw GraphFailed();
   }
+  // So PyTorch writes a squeeze of a free axis, which does nothing unless that is 1.
+  if (first.results.size() == 1 && first.results[0].rank() + 1 == second.results[0].rank() &&
+      is_only(if_true, "Squeeze"))
+    return only_branch(c, if_true, condition, "Gyre takes the axis that the other squeezes to be 1");
   std::vector<Packing> packings;
   for (std::size_t i = 0; i < first.results.size(); ++i) {
     const Expr& a = first.results[i];

@@ -41,7 +41,7 @@ Expr gather_op(Call& c) {
     return gather(x, positions_in(c, indices, x.shape(axis)), axis);
   const Dim position = c.dim(1) + c.known.is_negative(c.dim(1)) * x.shape(axis);
   if (position.is_constant() && position.value() < 0) fail("its index ", c.dim(1), " is out of range for ", x);
-  return reshape(slice(x, axis, position, position + 1),
+  return reshape(part_along(c, x, axis, position, 1),
                  joined(joined(part_of_shape(x, 0, axis), indices.shape()), part_of_shape(x, axis + 1, x.rank())));
 }
 

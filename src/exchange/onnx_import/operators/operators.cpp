@@ -9,7 +9,7 @@ const std::map<std::string_view, Operator>& operator_table() {
     for (const auto list :
          {arithmetic_operators, activation_operators, shape_operators, slice_operators, index_operators,
           reduction_operators, product_operators, window_operators, norm_operators, resampling_operators,
-          spectrum_operators, recurrent_operators, control_operators, list_operators}) {
+          spectrum_operators, recurrent_operators, control_operators, list_operators, quantized_operators}) {
       for (const auto& entry : list()) all.insert(entry);
     }
     return all;

@@ -29,6 +29,7 @@ Operators spectrum_operators();
 Operators recurrent_operators();
 Operators control_operators();
 Operators list_operators();
+Operators quantized_operators();
 
 /// A function that is an op of its own, or an activation of LSTM, GRU and RNN.
 struct Activation {
@@ -41,6 +42,16 @@ struct Activation {
 
 /// In any letter case. Null if there is none.
 const Activation* find_activation(std::string_view name);
+
+/// Halves go to the even neighbour.
+Expr rounded_to_even(const Expr& x);
+/// As NumPy's, whose leading axes broadcast.
+Expr matrix_product(const Expr& a, const Expr& b);
+/// By the call's attributes, without a bias.
+Expr convolved(Call& call, const Expr& x, const Expr& weight);
+
+/// As `slice`. But the last step of a recurrence is the last carry of a loop, so that the model can still stream.
+Expr part_along(Call& call, const Expr& x, int axis, const Dim& begin, const Dim& count);
 
 /// `indices` as positions along an axis of `size`: negative ones count from its end.
 Expr positions_in(Call& call, const Expr& indices, const Dim& size);

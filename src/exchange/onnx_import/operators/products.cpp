@@ -8,20 +8,6 @@
 namespace gyre::onnx_import {
 namespace {
 
-/// As NumPy's, whose leading axes broadcast.
-Expr matrix_product(const Expr& a, const Expr& b) {
-  if (is_integer(a.dtype())) return cast(matrix_product(cast(a, float64), cast(b, float64)), a.dtype());
-  if (b.rank() <= 2) return matmul(a, b);
-  if (a.rank() == 1) return squeeze(matrix_product(expand_dims(a, 0), b), -2);
-  // One matrix for all leading axes is a plain product, whose weights are packed once.
-  if (a.rank() == 2) return transpose(linear(transpose(b), a));
-  const Shape leading = common_shape(part_of_shape(a, 0, a.rank() - 2), part_of_shape(b, 0, b.rank() - 2));
-  const auto widened = [&](const Expr& x) { return broadcast_to(x, joined(leading, {x.shape(-2), x.shape(-1)})); };
-  if (element_count(part_of_shape(b, 0, b.rank() - 2)) == 1)
-    return matmul(widened(a), reshape(b, {b.shape(-2), b.shape(-1)}));
-  return matmul(widened(a), widened(b));
-}
-
 Expr gemm_op(Call& c) {
   const Expr a = c.flag("transA") && c[0].rank() > 1 ? transpose(c[0]) : c[0];
   const Expr b = c.weight(1);
@@ -137,6 +123,19 @@ Expr einsum_op(Call& c) {
 }
 
 }  // namespace
+
+Expr matrix_product(const Expr& a, const Expr& b) {
+  if (is_integer(a.dtype())) return cast(matrix_product(cast(a, float64), cast(b, float64)), a.dtype());
+  if (b.rank() <= 2) return matmul(a, b);
+  if (a.rank() == 1) return squeeze(matrix_product(expand_dims(a, 0), b), -2);
+  // One matrix for all leading axes is a plain product, whose weights are packed once.
+  if (a.rank() == 2) return transpose(linear(transpose(b), a));
+  const Shape leading = common_shape(part_of_shape(a, 0, a.rank() - 2), part_of_shape(b, 0, b.rank() - 2));
+  const auto widened = [&](const Expr& x) { return broadcast_to(x, joined(leading, {x.shape(-2), x.shape(-1)})); };
+  if (element_count(part_of_shape(b, 0, b.rank() - 2)) == 1)
+    return matmul(widened(a), reshape(b, {b.shape(-2), b.shape(-1)}));
+  return matmul(widened(a), widened(b));
+}
 
 Operators product_operators() {
   return {

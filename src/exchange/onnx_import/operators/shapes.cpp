@@ -11,10 +11,7 @@ namespace {
 Expr constant_op(Call& c) {
   using enum Attribute::Kind;
   if (const Attribute* given = c.find("value", tensor)) {
-    Value value;
-    value.stored = given->tensor.get();
-    value.stored_name = c.node.outputs.empty() ? "" : c.node.outputs[0];
-    c.give(0, value);
+    c.give(0, Value::of(*given->tensor, c.node.outputs.empty() ? "" : c.node.outputs[0]));
     return {};
   }
   if (const Attribute* given = c.find("value_float", real)) return c.graph.constant(given->reals[0]);
@@ -31,9 +28,9 @@ Expr identity_op(Call& c) {
 
 Expr constant_of_shape(Call& c) {
   const Attribute* given = c.find("value", Attribute::Kind::tensor);
-  if (given != nullptr && !given->tensor->unsupported.empty())
-    fail<Unsupported>("its value has ", given->tensor->unsupported, ", which Gyre lacks");
-  return broadcast_to(c.graph.constant(given == nullptr ? Tensor(0.0F) : given->tensor->value.reshaped({})), c.dims(0));
+  const Expr value =
+      given == nullptr ? c.graph.constant(0.0F) : c.translator.tensor_of(Value::of(*given->tensor, "value"));
+  return broadcast_to(c.known.folded(reshape(value, {})), c.dims(0));
 }
 
 Expr shape_op(Call& c) {

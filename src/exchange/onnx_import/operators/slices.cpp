@@ -1,6 +1,7 @@
 // Ops that cut values up, join them, or pad them.
 #include <algorithm>
 
+#include "exchange/onnx_import/loop_builder.hpp"
 #include "exchange/onnx_import/operators/operators.hpp"
 
 namespace gyre::onnx_import {
@@ -26,7 +27,7 @@ Expr slice_along(Call& c, const Expr& x, int axis, const Dim& start, const Dim& 
   const Dim stop =
       step > 0 ? clamped_bound(c.known, end, size, 0, size) : clamped_bound(c.known, start, size, 0, size - 1) + 1;
   const Dim span = c.known.larger(stop - begin, 0);
-  Expr part = slice(x, axis, begin, begin + span);
+  Expr part = part_along(c, x, axis, begin, span);
   if (step < 0) part = flip(part, axis);
   const std::int64_t stride = std::abs(std::clamp<std::int64_t>(step, -(std::int64_t{1} << 40), std::int64_t{1} << 40));
   return stride == 1 ? part : gather(part, c.graph.iota(int64, (span + stride - 1) / stride) * stride, axis);
@@ -122,23 +123,41 @@ Expr pad_op(Call& c) {
     const int axis = axes[i];
     const Dim before = c.known.larger(pads[i], 0);
     const Dim after = c.known.larger(pads[i + axes.size()], 0);
-    // A negative pad cuts elements off.
-    const Dim end = x.shape(axis) + pads[i + axes.size()] - after;
-    if (end.is_constant() && end.value() < 0) fail("it cuts more off than ", x, " has");
-    x = slice(x, axis, before - pads[i], end);
+    // A negative pad cuts elements off: of a constant padding too, but before the other modes read them.
+    const auto cut = [&] {
+      const Dim end = x.shape(axis) + pads[i + axes.size()] - after;
+      if (end.is_constant() && end.value() < 0) fail("it cuts more off than ", x, " has");
+      x = slice(x, axis, before - pads[i], end);
+    };
+    if (mode != "constant") cut();
     if (adds_zeros) {
       x = pad(x, axis, before, after);
-      continue;
+    } else {
+      std::vector<Expr> parts{x};
+      if (before != 0) parts.insert(parts.begin(), padding_of(c, x, axis, mode, 0 - before, before));
+      if (after != 0) parts.push_back(padding_of(c, x, axis, mode, x.shape(axis), after));
+      x = concat(parts, axis);
     }
-    std::vector<Expr> parts{x};
-    if (before != 0) parts.insert(parts.begin(), padding_of(c, x, axis, mode, 0 - before, before));
-    if (after != 0) parts.push_back(padding_of(c, x, axis, mode, x.shape(axis), after));
-    x = concat(parts, axis);
+    if (mode == "constant") cut();
   }
   return x;
 }
 
 }  // namespace
+
+Expr part_along(Call& call, const Expr& x, int axis, const Dim& begin, const Dim& count) {
+  const Dim size = x.shape(axis);
+  const bool is_last_step = !size.is_constant() && begin == size - 1 && count == 1 && call.known.at_least(size, 1) &&
+                            current_scope(call.graph) == root_scope(call.graph) &&
+                            std::ranges::count(call.translator.recurrences, size, &Translator::Recurrence::steps) > 0;
+  if (!is_last_step) return slice(x, axis, begin, begin + count);
+  const Expr steps = move_axis(x, axis, 0);
+  const Expr start = call.graph.zeros(x.dtype(), part_of_shape(steps, 1, x.rank()));
+  LoopBuilder loop(call.graph, {.name = call.node.name, .steps = size});
+  loop.add_carry(start);
+  loop.set_next(0, loop.add_sequence(steps));
+  return expand_dims(loop.finish().finals[0], axis);
+}
 
 Operators slice_operators() {
   return {{"Concat", concat_op}, {"Pad", pad_op}, {"Slice", slice_op}, {"Split", split_op}};

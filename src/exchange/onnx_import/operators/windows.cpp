@@ -87,14 +87,6 @@ Expr with_channels(const Expr& x, const Dim& channels) {
   return require_shape(x, shape, "a convolution's input");
 }
 
-Expr convolution_op(Call& c) {
-  const Expr weight = c.weight(1);
-  Windows windows(c, c[0], weight.shape());
-  windows.apply_auto_pad(c.known);
-  const std::int64_t groups = groups_of(c);
-  return with_bias(c, convolution(with_channels(c[0], weight.shape(1) * groups), weight, windows.sides, groups));
-}
-
 Expr transposed_convolution_op(Call& c) {
   const Expr weight = c.weight(1);
   Windows windows(c, c[0], weight.shape());
@@ -126,7 +118,7 @@ Shape room_for_last_windows(Call& c, const Windows& windows) {
     const Dim slack = windows.lengths[i] + side.before + side.after - windows.reach(i);
     const Dim last =
         c.known.smaller((slack + side.stride - 1) / side.stride, (windows.lengths[i] + side.before - 1) / side.stride);
-    room[i] = last * side.stride - slack;
+    room[i] = c.known.larger(last * side.stride - slack, 0);
   }
   return room;
 }
@@ -156,9 +148,16 @@ Expr pool_op(Call& c, bool is_max) {
 
 }  // namespace
 
+Expr convolved(Call& call, const Expr& x, const Expr& weight) {
+  Windows windows(call, x, weight.shape());
+  windows.apply_auto_pad(call.known);
+  const std::int64_t groups = groups_of(call);
+  return convolution(with_channels(x, weight.shape(1) * groups), weight, windows.sides, groups);
+}
+
 Operators window_operators() {
   return {{"AveragePool", [](Call& c) { return pool_op(c, false); }},
-          {"Conv", convolution_op},
+          {"Conv", [](Call& c) { return with_bias(c, convolved(c, c[0], c.weight(1))); }},
           {"ConvTranspose", transposed_convolution_op},
           {"GlobalAveragePool", [](Call& c) { return mean(c[0], axis_range(2, c[0].rank()), true); }},
           {"GlobalMaxPool", [](Call& c) { return max(c[0], axis_range(2, c[0].rank()), true); }},
