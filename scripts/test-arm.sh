@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Cross-compiles the tests of the kernels and the cpu back end for 64-bit Arm, and runs them under QEMU. Debian's Arm
+# Cross-compiles the tests of the kernels, of generated code and of the cpu back end for 64-bit Arm, and runs them under QEMU. Debian's Arm
 # libraries are unpacked into build-arm/root, not installed.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -28,9 +28,12 @@ PKG_CONFIG_SYSROOT_DIR=$root PKG_CONFIG_LIBDIR=$root/usr/lib/aarch64-linux-gnu/p
   -DCMAKE_FIND_ROOT_PATH_MODE_{INCLUDE,LIBRARY,PACKAGE}=ONLY -DCMAKE_FIND_ROOT_PATH_MODE_PROGRAM=NEVER \
   -DCMAKE_{EXE,SHARED}_LINKER_FLAGS="-Wl,-rpath-link,$libraries" \
   -DGYRE_BUILD_PROGRAMS=OFF -DGYRE_WITH_MPI=OFF -DGYRE_WARNINGS_AS_ERRORS=ON
-cmake --build build-arm --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target runtime_tests
+cmake --build build-arm --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target runtime_tests core_tests
 
-run_on() { qemu-aarch64 -L "$root" -cpu "$1" build-arm/bin/runtime_tests --gtest_filter="$2"; }
-run_on neoverse-n1 '*'
+run_on() { qemu-aarch64 -L "$root" -cpu "$1" "build-arm/bin/$2" --gtest_brief=1 --gtest_filter="$3"; }
+run_on neoverse-n1 runtime_tests '*'
+run_on neoverse-n1 core_tests 'Random*-*Derivatives*'
 # Processors with SVE use the NEON kernels too, whatever the length of their vectors.
-for bytes in 16 32 64; do run_on "max,sve-default-vector-length=$bytes" '*Extremes*:*Ragged*:*Denormals*'; done
+for bytes in 16 32 64; do
+  run_on "max,sve-default-vector-length=$bytes" runtime_tests '*Extremes*:*Ragged*:*Denormals*'
+done

@@ -9,7 +9,7 @@ namespace gyre {
 
 std::string version_text() {
   return message("gyre " GYRE_VERSION, "\nBLAS: ", blas_description(), "\nvector target: ", cpu::row_kernels().target,
-                 "\nthreads: ", default_threads(), "\ngenerated code: ", cpu::generates_code() ? "AVX2" : "none");
+                 "\nthreads: ", default_threads(), "\ngenerated code: ", cpu::generated_instructions());
 }
 
 }  // namespace gyre

@@ -320,7 +320,7 @@ TEST_F(Commands, TheVersionSaysWhatSpeedDependsOn) {
   EXPECT_TRUE(facts[0].starts_with("gyre "));
   EXPECT_TRUE(facts[1].starts_with("BLAS: OpenBLAS "));
   EXPECT_EQ(facts[2], std::string("vector target: ") + cpu::row_kernels().target);
-  EXPECT_EQ(facts.back(), cpu::generates_code() ? "generated code: AVX2" : "generated code: none");
+  EXPECT_EQ(facts.back(), std::string("generated code: ") + cpu::generated_instructions());
   EXPECT_EQ(facts[3], "threads: " + std::to_string(default_threads()));
 }
 

@@ -1,6 +1,9 @@
 find_package(Threads REQUIRED)
-gyre_tests(core gyre_runtime gyre_io Threads::Threads ${ARMADILLO_LIBRARIES})
+gyre_tests(core gyre_runtime gyre_io Threads::Threads hwy::hwy ${ARMADILLO_LIBRARIES})
 target_include_directories(core_tests SYSTEM PRIVATE ${ARMADILLO_INCLUDE_DIRS})
+
+add_test(NAME core_avx2 COMMAND core_tests --gtest_brief=1 --gtest_filter=Random*-*Derivatives*)
+set_tests_properties(core_avx2 PROPERTIES ENVIRONMENT GYRE_TEST_AVX2=1)
 
 # The C++ blocks of the page on loops, for a test to include. Each but the first has a scope of its own.
 set(page ${PROJECT_SOURCE_DIR}/docs/loops.md)

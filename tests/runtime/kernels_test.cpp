@@ -9,8 +9,10 @@
 #include <bit>
 #include <limits>
 #include <numbers>
+#include <set>
 
 #include "gyre/layers/cells.hpp"
+#include "runtime/cpu/codegen/generated_code.hpp"
 #include "support/training_graph.hpp"
 
 namespace gyre::testing {
@@ -19,16 +21,29 @@ namespace {
 constexpr float infinity = std::numeric_limits<float>::infinity();
 constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
 
-/// In the place of a target.
-constexpr std::int64_t generated = 0;
+struct Target {
+  std::int64_t bit;
+  bool is_generated;
+};
 
-class Kernels : public ::testing::TestWithParam<std::int64_t> {
+std::vector<Target> targets() {
+  std::vector<Target> all;
+  std::set<std::string> instruction_sets{"none"};
+  for (const std::int64_t bit : hwy::SupportedAndGeneratedTargets()) {
+    all.push_back({bit, false});
+    hwy::SetSupportedTargetsForTest(bit);
+    if (instruction_sets.insert(cpu::generated_instructions()).second) all.push_back({bit, true});
+  }
+  hwy::SetSupportedTargetsForTest(0);
+  return all;
+}
+
+class Kernels : public ::testing::TestWithParam<Target> {
  protected:
   void SetUp() override {
-    if (GetParam() == generated) return;
-    setenv("GYRE_GENERATE_CODE", "0", 1);
-    hwy::SetSupportedTargetsForTest(GetParam());
-    ASSERT_STREQ(cpu::row_kernels().target, hwy::TargetName(GetParam()));
+    if (!GetParam().is_generated) setenv("GYRE_GENERATE_CODE", "0", 1);
+    hwy::SetSupportedTargetsForTest(GetParam().bit);
+    ASSERT_STREQ(cpu::row_kernels().target, hwy::TargetName(GetParam().bit));
   }
   void TearDown() override {
     hwy::SetSupportedTargetsForTest(0);
@@ -42,15 +57,15 @@ class Kernels : public ::testing::TestWithParam<std::int64_t> {
   }
 
   /// Code is generated only for constant widths.
-  static Axis axis(const char* name, std::int64_t size) { return GetParam() == generated ? Axis(size) : Axis(name); }
+  static Axis axis(const char* name, std::int64_t size) { return GetParam().is_generated ? Axis(size) : Axis(name); }
 
   Graph graph;
   std::mt19937 random{1};
 };
 
-INSTANTIATE_TEST_SUITE_P(Targets, Kernels, ::testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
-                         [](const auto& target) { return hwy::TargetName(target.param); });
-INSTANTIATE_TEST_SUITE_P(Generated, Kernels, ::testing::Values(generated));
+INSTANTIATE_TEST_SUITE_P(Targets, Kernels, ::testing::ValuesIn(targets()), [](const auto& target) {
+  return hwy::TargetName(target.param.bit) + std::string(target.param.is_generated ? "_generated" : "");
+});
 
 /// The largest relative error of `result`, which holds a function's value at each point.
 double worst_error(const std::vector<float>& points, const Tensor& result, double (*exact)(double)) {

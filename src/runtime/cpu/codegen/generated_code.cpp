@@ -1,25 +1,5 @@
 #include "runtime/cpu/codegen/generated_code.hpp"
 
-#include "runtime/cpu/codegen/element_code.hpp"
-
-namespace gyre::cpu {
-
-bool can_generate(const RowInstruction& instruction) {
-  if (instruction.op == RowOp::map) return can_trace(instruction);
-  const ProductWeights& weights = instruction.weights;
-  if (weights.is_int8) return false;
-  const Dim size = weights.depth * weights.columns;
-  // With wider vectors, the kernel is the faster.
-  const ProductKernels& kernels = product_kernels();
-  return kernels.lanes == code_lanes && size.is_constant() && size != 0 && size.value() <= max_small_weights &&
-         instruction.result.count() == weights.columns &&
-         !kernels.is_narrow(weights.depth.value(), weights.columns.value());
-}
-
-}  // namespace gyre::cpu
-
-#ifdef GYRE_GENERATES_CODE
-
 #include <hwy/targets.h>
 #include <sys/mman.h>
 
@@ -33,19 +13,41 @@ bool can_generate(const RowInstruction& instruction) {
 namespace gyre::cpu {
 namespace {
 
+struct InstructionSet {
+  const char* name;
+  /// Highway's targets, as bits, so that generated code and the kernels agree.
+  std::int64_t targets;
+  std::int64_t lanes;
+  std::unique_ptr<Assembler> (*make_assembler)();
+};
+
+/// The best first.
+constexpr InstructionSet instruction_sets[] = {
+#ifdef GYRE_HAS_XBYAK
+    {"AVX-512", HWY_AVX2 - 1, 16, [] { return make_x86_assembler(true); }},
+    {"AVX2", HWY_AVX2, 8, [] { return make_x86_assembler(false); }},
+#endif
+    {"NEON", HWY_ARCH_ARM_A64 != 0 ? ~(HWY_SCALAR | HWY_EMU128) : 0, 4, make_arm_assembler}};
+
 /// Null if the system refuses. The pages are never writable and executable at once.
 std::shared_ptr<void> executable_copy(const void* code, std::size_t bytes) {
   void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED) return nullptr;
   std::shared_ptr<void> memory(pages, [bytes](void* mapped) { munmap(mapped, bytes); });
   std::memcpy(pages, code, bytes);
+  __builtin___clear_cache(static_cast<char*>(pages), static_cast<char*>(pages) + bytes);
   return mprotect(pages, bytes, PROT_READ | PROT_EXEC) == 0 ? memory : nullptr;
 }
 
-/// The assembler writes to ordinary memory.
-struct PlainMemory : Xbyak::Allocator {
-  bool useProtect() const override { return false; }
-};
+const InstructionSet* usable_instruction_set() {
+  static const bool may_execute = executable_copy("", 1) != nullptr;
+  const char* setting = std::getenv("GYRE_GENERATE_CODE");
+  if (!may_execute || (setting != nullptr && std::strcmp(setting, "0") == 0)) return nullptr;
+  const std::int64_t targets = hwy::SupportedTargets();
+  const auto* found =
+      std::ranges::find_if(instruction_sets, [&](const InstructionSet& set) { return (targets & set.targets) != 0; });
+  return found == std::end(instruction_sets) ? nullptr : found;
+}
 
 void for_each_region(const std::vector<ScheduleItem>& items,
                      const std::function<void(const RowPlan&, std::span<const RowInstruction>)>& visit) {
@@ -61,29 +63,35 @@ void for_each_region(const std::vector<ScheduleItem>& items,
 
 }  // namespace
 
-bool generates_code() {
-  static const bool may_execute = executable_copy("", 1) != nullptr;
-  const char* setting = std::getenv("GYRE_GENERATE_CODE");
-  return may_execute && (hwy::SupportedTargets() & HWY_AVX2) != 0 &&
-         (setting == nullptr || std::strcmp(setting, "0") != 0);
+bool generates_code() { return usable_instruction_set() != nullptr; }
+
+const char* generated_instructions() { return generates_code() ? usable_instruction_set()->name : "none"; }
+
+bool can_generate(const RowInstruction& instruction) {
+  if (instruction.op == RowOp::map) return can_trace(instruction);
+  const ProductWeights& weights = instruction.weights;
+  if (weights.is_int8) return false;
+  const Dim size = weights.depth * weights.columns;
+  // The weights are packed for the kernels' vectors.
+  const ProductKernels& kernels = product_kernels();
+  return kernels.lanes == usable_instruction_set()->lanes && size.is_constant() && size != 0 &&
+         size.value() <= max_small_weights && instruction.result.count() == weights.columns &&
+         !kernels.is_narrow(weights.depth.value(), weights.columns.value());
 }
 
 GeneratedCode::GeneratedCode(const std::vector<ScheduleItem>& items) {
-  PlainMemory plain;
-  Assembler assembler(4096, Xbyak::AutoGrow, &plain);
-  VectorWriter vectors(assembler);
+  std::unique_ptr<Assembler> assembler;
   std::map<const RowInstruction*, std::size_t> offsets;
   for_each_region(items, [&](const RowPlan& plan, std::span<const RowInstruction> region) {
-    assembler.align(64);
-    offsets[region.data()] = assembler.getSize();
-    regions_[region.data()].views = is_product(region[0]) ? write_product(assembler, vectors, plan, region[0])
-                                                          : write_region(assembler, vectors, plan, region);
+    if (assembler == nullptr) assembler = usable_instruction_set()->make_assembler();
+    WrittenKernel kernel =
+        is_product(region[0]) ? write_product(*assembler, plan, region[0]) : write_region(*assembler, plan, region);
+    offsets[region.data()] = kernel.offset;
+    regions_[region.data()].views = std::move(kernel.views);
   });
-  if (regions_.empty()) return;
-  vectors.write_constants();
-  assembler.ready();
-  // All addresses in the code are relative, so it runs wherever it is copied to.
-  memory_ = executable_copy(assembler.getCode(), assembler.getSize());
+  if (assembler == nullptr) return;
+  const std::span<const std::byte> code = assembler->finish();
+  memory_ = executable_copy(code.data(), code.size());
   if (memory_ == nullptr)
     fail("compile: there is no memory for machine code; set GYRE_GENERATE_CODE=0 in the environment to do without");
   for (const auto& [first, offset] : offsets)
@@ -91,15 +99,3 @@ GeneratedCode::GeneratedCode(const std::vector<ScheduleItem>& items) {
 }
 
 }  // namespace gyre::cpu
-
-#else
-
-namespace gyre::cpu {
-
-bool generates_code() { return false; }
-
-GeneratedCode::GeneratedCode(const std::vector<ScheduleItem>& /*items*/) {}
-
-}  // namespace gyre::cpu
-
-#endif

@@ -8,9 +8,11 @@
 
 namespace gyre::cpu {
 
-/// Whether regions become machine code here. That takes Xbyak in the build, an x86-64 processor with AVX2 and FMA, and
-/// a system that lets a process execute what it wrote. GYRE_GENERATE_CODE=0 in the environment switches it off.
+/// Whether regions become machine code here. That takes 64-bit Arm, or x86-64 with AVX2 and Xbyak in the build, and a
+/// system that lets a process execute what it wrote. GYRE_GENERATE_CODE=0 in the environment switches it off.
 bool generates_code();
+/// "AVX2", "AVX-512", "NEON" or "none".
+const char* generated_instructions();
 
 /// Whether a map can be in a region, or a product can be one.
 bool can_generate(const RowInstruction& instruction);

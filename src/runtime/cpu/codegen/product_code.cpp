@@ -1,17 +1,15 @@
 // A small product as generated code. It is the GEMM kernel's tile, on the same packed weights, with all sizes known. So
 // nothing is decided and nothing is called between one tile and the next, which for a narrow layer takes as long as the
 // tile itself.
-#ifdef GYRE_GENERATES_CODE
-
 #include "runtime/cpu/codegen/product_code.hpp"
 
 #include <algorithm>
 
+#include "runtime/cpu/kernels.hpp"
+
 namespace gyre::cpu {
 namespace {
 
-constexpr int panel_vectors = 2;
-constexpr int panel_width = panel_vectors * code_lanes;
 /// Two units with a latency of four cycles need so many independent sums.
 constexpr int sums_in_flight = 8;
 constexpr std::int64_t unrolled_depth = 8;
@@ -28,12 +26,12 @@ class ProductWriter {
     pointers_.push_back({false, 0});
   }
 
-  std::vector<RowView> write(Assembler& assembler, VectorWriter& vectors) {
-    LoopWriter loops(assembler, vectors, pointers_, 0);
-    for (const auto& [rows, widest] : {std::pair{6, 2}, {4, 2}, {2, 4}, {1, 8}})
-      loops.for_rows(rows, [&, count = rows, most = widest] { write_rows(loops, count, most); });
-    loops.finish();
-    return views_;
+  WrittenKernel write(Assembler& assembler) {
+    assembler.fit_vectors_to(lanes_);
+    LoopWriter loops(assembler, pointers_, 0);
+    for (const int rows : {6, 4, 2, 1})
+      loops.for_rows(rows, [&] { write_rows(loops, rows, std::max(panel_vectors_, sums_in_flight / rows)); });
+    return {loops.finish(), views_};
   }
 
  private:
@@ -44,7 +42,7 @@ class ProductWriter {
     int rows;
     std::int64_t first_column;
     int vectors;
-    /// Of the packed weights: the last panel may be half as wide.
+    /// Of the packed weights: the last panel may be narrower.
     int line_width;
     int ways = std::clamp(sums_in_flight / (rows * vectors), 1, 4);
 
@@ -56,27 +54,27 @@ class ProductWriter {
 
   VectorAddress in_row(Pointer pointer, int row, std::int64_t column, std::int64_t lanes) const {
     return {pointer, row * *pointers_[pointer].row_stride + column,
-            static_cast<int>(std::min<std::int64_t>(lanes, code_lanes))};
+            static_cast<int>(std::min<std::int64_t>(lanes, lanes_))};
   }
 
   void write_rows(LoopWriter& loops, int rows, int vectors) const {
-    const std::int64_t width = vectors * code_lanes;
+    const std::int64_t width = vectors * lanes_;
     LoopWriter::Steps steps(pointers_.size(), width);
     steps[input] = 0;
     steps[weights()] = width * depth_;
-    loops.repeat(columns_ / width, steps, false, [&] { write_tile(loops, {rows, 0, vectors, panel_width}); });
+    loops.repeat(columns_ / width, steps, false, [&] { write_tile(loops, {rows, 0, vectors, panel_width_}); });
     const std::int64_t first = columns_ / width * width;
-    const auto left = static_cast<int>((columns_ - first + code_lanes - 1) / code_lanes);
-    const int in_panels = left / panel_vectors * panel_vectors;
-    if (in_panels > 0) write_tile(loops, {rows, first, in_panels, panel_width});
-    if (in_panels < left) write_tile(loops, {rows, first + in_panels * code_lanes, 1, code_lanes});
+    const auto left = static_cast<int>((columns_ - first + lanes_ - 1) / lanes_);
+    const int in_panels = left / panel_vectors_ * panel_vectors_;
+    if (in_panels > 0) write_tile(loops, {rows, first, in_panels, panel_width_});
+    const int rest = left - in_panels;
+    if (rest > 0) write_tile(loops, {rows, first + in_panels * lanes_, rest, rest * lanes_});
   }
 
   void write_tile(LoopWriter& loops, const Tile& tile) const {
     const auto for_each_sum = [&](const auto& visit) {
       for (int row = 0; row < tile.rows; ++row) {
-        for (int vector = 0; vector < tile.vectors; ++vector)
-          visit(row, vector, tile.first_column + vector * code_lanes);
+        for (int vector = 0; vector < tile.vectors; ++vector) visit(row, vector, tile.first_column + vector * lanes_);
       }
     };
     VectorCode start;
@@ -113,8 +111,9 @@ class ProductWriter {
       for (int row = 0; row < tile.rows; ++row) {
         const int factor = code.load(in_row(input, row, k, 1));
         for (int vector = 0; vector < tile.vectors; ++vector) {
-          const std::int64_t panel = (tile.first_column + vector / panel_vectors * panel_width) * depth_;
-          const int weight = code.load({weights(), panel + k * tile.line_width + vector % panel_vectors * code_lanes});
+          const std::int64_t panel = (tile.first_column + vector / panel_vectors_ * panel_width_) * depth_;
+          const int weight =
+              code.load({weights(), panel + k * tile.line_width + vector % panel_vectors_ * lanes_, lanes_});
           const int number = tile.register_of(static_cast<int>(k % tile.ways), row, vector);
           sums[number] = code.assign(number, code.add(VectorOp::multiply_add, factor, weight, sums[number]));
         }
@@ -123,6 +122,9 @@ class ProductWriter {
     loops.write(code, tile.registers());
   }
 
+  int lanes_ = static_cast<int>(product_kernels().lanes);
+  int panel_width_ = static_cast<int>(product_kernels().panel_width);
+  int panel_vectors_ = panel_width_ / lanes_;
   std::int64_t depth_;
   std::int64_t columns_;
   std::vector<RowView> views_;
@@ -131,11 +133,8 @@ class ProductWriter {
 
 }  // namespace
 
-std::vector<RowView> write_product(Assembler& assembler, VectorWriter& vectors, const RowPlan& plan,
-                                   const RowInstruction& product) {
-  return ProductWriter(plan, product).write(assembler, vectors);
+WrittenKernel write_product(Assembler& assembler, const RowPlan& plan, const RowInstruction& product) {
+  return ProductWriter(plan, product).write(assembler);
 }
 
 }  // namespace gyre::cpu
-
-#endif

@@ -5,9 +5,7 @@
 //   with them:                   for each block of columns { for each line { ... }; store the columns' sums }
 //
 // In the second order, a line's sum is not complete until the last block. So each line keeps a vector of partial sums
-// on the stack, and these are added up eight lines at a time.
-#ifdef GYRE_GENERATES_CODE
-
+// on the stack, and these are added up as many lines at a time as it has lanes.
 #include "runtime/cpu/codegen/region_code.hpp"
 
 #include <algorithm>
@@ -23,8 +21,8 @@ using Reduction = ElementCode::Reduction;
 /// Code with more instructions than this for each vector has long chains, such as those of `exp`. The processor cannot
 /// look far enough ahead to overlap them, so several vectors are interleaved.
 constexpr int max_shallow_instructions = 14;
-/// A few more than there are registers: a spill costs less than a wait.
-constexpr int max_interleaved_values = 20;
+/// Interleaved code may have so many more values than there are registers: a spill costs less than a wait.
+constexpr int tolerated_spills = 4;
 
 struct RegionAxis {
   /// Nothing for a number of lines that is known only at run time.
@@ -38,9 +36,7 @@ struct ColumnBlock {
   /// In floats, from where the pointers are.
   std::int64_t first = 0;
   int vectors = 0;
-  int last_lanes = code_lanes;
-
-  int lanes_of(int vector) const { return vector + 1 == vectors ? last_lanes : code_lanes; }
+  int last_lanes = 0;
 };
 
 int identity_of(VectorCode& code, const Reduction& reduction) {
@@ -48,22 +44,19 @@ int identity_of(VectorCode& code, const Reduction& reduction) {
 }
 
 /// Lane i of the result is the reduction of all lanes of `parts[i]`.
-int reduce_lanes(VectorCode& code, bool is_sum, std::vector<int> parts) {
-  const auto shuffled = [&](VectorOp op, int a, int b, std::uint32_t control) {
-    return code.add({op, {a, b, -1}, control});
-  };
+int reduce_lanes(VectorCode& code, bool is_sum, std::vector<int> parts, int lanes) {
   if (parts.size() == 1) {
-    int x = combine(code, is_sum, parts[0], shuffled(VectorOp::perm2f128, parts[0], parts[0], 0x01));
-    for (const std::uint32_t control : {0x4E, 0xB1})
-      x = combine(code, is_sum, x, shuffled(VectorOp::shufps, x, x, control));
+    int x = parts[0];
+    for (auto distance = static_cast<std::uint32_t>(lanes) / 2; distance > 0; distance /= 2)
+      x = combine(code, is_sum, x, code.add({VectorOp::swap_lanes, {x, -1, -1}, distance}));
     return x;
   }
-  parts.resize(code_lanes, parts.back());
-  for (std::size_t count = code_lanes / 2; count > 0; count /= 2) {
+  parts.resize(lanes, parts.back());
+  for (std::size_t count = parts.size() / 2, round = 0; count > 0; count /= 2, ++round) {
     for (std::size_t i = 0; i < count; ++i) {
-      const VectorOp op = count > 1 ? VectorOp::shufps : VectorOp::perm2f128;
-      const int evens = shuffled(op, parts[2 * i], parts[2 * i + 1], count > 1 ? 0x88 : 0x20);
-      parts[i] = combine(code, is_sum, evens, shuffled(op, parts[2 * i], parts[2 * i + 1], count > 1 ? 0xDD : 0x31));
+      const auto shuffled = [&](VectorOp op) { return code.add(op, parts[2 * i], parts[2 * i + 1]); };
+      const int evens = shuffled(round < 2 ? VectorOp::even_lanes : VectorOp::even_blocks);
+      parts[i] = combine(code, is_sum, evens, shuffled(round < 2 ? VectorOp::odd_lanes : VectorOp::odd_blocks));
     }
   }
   return parts[0];
@@ -78,29 +71,30 @@ class RegionWriter {
         scratch_lines_(lines_first_ ? 0 : static_cast<int>(element_.line_reductions.size())) {
     find_axes(extent_of(region[0]).shape());
     find_pointers();
-    choose_blocks();
   }
 
-  std::vector<RowView> write(Assembler& assembler, VectorWriter& vectors) {
+  WrittenKernel write(Assembler& assembler) {
+    assembler.fit_vectors_to(*axes_.back().size);
+    lanes_ = assembler.traits().lanes;
+    choose_blocks(assembler.traits().vector_registers);
     std::vector<LoopWriter::Pointer> pointers;
     std::vector<RowView> views;
     for (const int view : pointer_views_) {
       views.push_back(element_.views[view]);
       pointers.push_back({moves_with_chunk(plan_.buffer(views.back()).storage), row_stride_of(view)});
     }
-    LoopWriter loops(assembler, vectors, pointers, scratch_lines_ * static_cast<int>(lines().size.value_or(0)));
+    LoopWriter loops(assembler, pointers, scratch_lines_ * static_cast<int>(lines().size.value_or(0)));
     loops_ = &loops;
     // Short rows that follow one another count as one long one, for as long as there are enough.
     const std::int64_t width = *axes_.back().size;
-    for (const std::int64_t rows : {4 * code_lanes, code_lanes, 1}) {
+    for (const int rows : {4 * lanes_, lanes_, 1}) {
       if (rows > 1 &&
-          (!rows_are_contiguous_ || width % (4 * code_lanes) == 0 || width > 256 || (rows > code_lanes && width >= 4)))
+          (!rows_are_contiguous_ || width % (4 * lanes_) == 0 || width > 256 || (rows > lanes_ && width >= 4)))
         continue;
       axes_.back().size = width * rows;
       loops.for_rows(rows, [&] { write_axis(0); });
     }
-    loops.finish();
-    return views;
+    return {loops.finish(), views};
   }
 
  private:
@@ -187,7 +181,7 @@ class RegionWriter {
   }
 
   /// Shares the registers among the sums, the values of several vectors at a time, and operands that all lines share.
-  void choose_blocks() {
+  void choose_blocks(int vector_registers) {
     int instructions = 0;
     int temporaries = 3;
     int scalars = 0;
@@ -214,11 +208,11 @@ class RegionWriter {
     const auto columns = static_cast<int>(element_.column_reductions.size());
     const bool is_deep = instructions > max_shallow_instructions;
     const int others = static_cast<int>(element_.line_reductions.size()) + std::min(scalars, 3) + 1;
-    block_vectors_ = columns == 1 && !is_deep && *axes_.back().size % (8 * code_lanes) == 0 ? 8 : 4;
+    block_vectors_ = columns == 1 && !is_deep && *axes_.back().size % (8 * lanes_) == 0 ? 8 : 4;
     while (block_vectors_ > 1 && columns * block_vectors_ + others + temporaries > vector_registers)
       block_vectors_ /= 2;
     int free = vector_registers - columns * block_vectors_ - others;
-    const int most = std::clamp(max_interleaved_values / temporaries, 1, block_vectors_);
+    const int most = std::clamp((vector_registers + tolerated_spills) / temporaries, 1, block_vectors_);
     interleaved_ = is_deep ? static_cast<int>(std::bit_floor(static_cast<unsigned>(most))) : 1;
     free -= interleaved_ * temporaries;
     for (std::size_t i = 0; !lines_first_ && i < row_operands.size() && free >= block_vectors_;
@@ -226,10 +220,14 @@ class RegionWriter {
       held_operands_.push_back(row_operands[i]);
   }
 
+  int lanes_of(const ColumnBlock& block, int vector) const {
+    return vector + 1 == block.vectors ? block.last_lanes : lanes_;
+  }
+
   VectorAddress address_of(int view, const ColumnBlock& block, int vector) const {
     VectorAddress address = addresses_[view];
     if (is_broadcast(view)) return {address.pointer, address.offset, 1};
-    return {address.pointer, address.offset + block.first + vector * code_lanes, block.lanes_of(vector)};
+    return {address.pointer, address.offset + block.first + vector * lanes_, lanes_of(block, vector)};
   }
 
   // The reserved registers: with lines first, one for each line reduction. Otherwise a block's worth for each column
@@ -243,7 +241,7 @@ class RegionWriter {
 
   /// `sum` with one more term, which is a value of the element code. `sum` is negative before the first.
   int with_term(VectorCode& code, const Reduction& reduction, int sum, int term, int lanes) const {
-    if (lanes < code_lanes) {
+    if (lanes < lanes_) {
       const int mask = code.add({.op = VectorOp::first_lanes, .immediate = static_cast<std::uint32_t>(lanes)});
       term = code.add(VectorOp::blend, identity_of(code, reduction), term, mask);
     }
@@ -282,27 +280,27 @@ class RegionWriter {
       const Reduction& reduction = element_.column_reductions[i];
       if (reduction.term != element_value) continue;
       const int sum = register_of(i, vector);
-      code.assign(sum, with_term(code, reduction, code.reserved(sum), term, code_lanes));
+      code.assign(sum, with_term(code, reduction, code.reserved(sum), term, lanes_));
     }
     for (std::size_t i = 0; i < line_sums.size(); ++i) {
       const Reduction& reduction = element_.line_reductions[i];
       if (reduction.term == element_value)
-        line_sums[i] = with_term(code, reduction, line_sums[i], term, block.lanes_of(vector));
+        line_sums[i] = with_term(code, reduction, line_sums[i], term, lanes_of(block, vector));
     }
   }
 
   /// Calls `write_block` for the whole blocks, in a loop if there are several, and then for what is left.
   void for_each_block(bool is_innermost, const std::function<void(const ColumnBlock&)>& write_block) {
     const std::int64_t width = *axes_.back().size;
-    const std::int64_t block = block_vectors_ * code_lanes;
+    const std::int64_t block = block_vectors_ * lanes_;
     loops_->repeat(width / block, steps_along(axes_.back(), block), is_innermost,
-                   [&] { write_block({0, block_vectors_}); });
+                   [&] { write_block({0, block_vectors_, lanes_}); });
     const auto rest = static_cast<int>(width % block);
-    if (rest > 0) write_block({width - rest, (rest + code_lanes - 1) / code_lanes, (rest - 1) % code_lanes + 1});
+    if (rest > 0) write_block({width - rest, (rest + lanes_ - 1) / lanes_, (rest - 1) % lanes_ + 1});
   }
 
   void for_each_line(bool is_innermost, const LoopWriter::Body& body) {
-    const LoopWriter::Steps steps = steps_along(lines(), 1, scratch_lines_ * code_lanes);
+    const LoopWriter::Steps steps = steps_along(lines(), 1, scratch_lines_ * lanes_);
     if (lines().size) return loops_->repeat(*lines().size, steps, is_innermost, body);
     loops_->for_each_line(steps, is_innermost, body);
   }
@@ -314,12 +312,12 @@ class RegionWriter {
 
   void write_lines_first() {
     const std::vector<Reduction>& reductions = element_.line_reductions;
-    const bool has_one_block = *axes_.back().size <= block_vectors_ * code_lanes;
+    const bool has_one_block = *axes_.back().size <= block_vectors_ * lanes_;
     const auto store_sums = [&](VectorCode& code, const std::vector<int>& sums) {
       for (std::size_t i = 0; i < sums.size(); ++i)
-        code.store(reduce_lanes(code, reductions[i].is_sum, {sums[i]}), address_of(reductions[i].view, {}, 0));
+        code.store(reduce_lanes(code, reductions[i].is_sum, {sums[i]}, lanes_), address_of(reductions[i].view, {}, 0));
     };
-    for_each_line(*axes_.back().size < 2 * block_vectors_ * code_lanes, [&] {
+    for_each_line(*axes_.back().size < 2 * block_vectors_ * lanes_, [&] {
       VectorCode start;
       for (int i = 0; !has_one_block && i < std::ssize(reductions); ++i)
         start.assign(i, identity_of(start, reductions[i]));
@@ -342,9 +340,9 @@ class RegionWriter {
   }
 
   void write_columns_first() {
-    const bool has_one_block = *axes_.back().size <= block_vectors_ * code_lanes;
+    const bool has_one_block = *axes_.back().size <= block_vectors_ * lanes_;
     const auto scratch = [&](std::int64_t line, int reduction) {
-      return VectorAddress{0, (line * scratch_lines_ + reduction) * code_lanes};
+      return VectorAddress{0, (line * scratch_lines_ + reduction) * lanes_, lanes_};
     };
     const std::int64_t height = scratch_lines_ > 0 ? *lines().size : 0;
     VectorCode clear;
@@ -376,13 +374,13 @@ class RegionWriter {
       const Reduction& reduction = element_.line_reductions[i];
       // Other groups' sums may lie between those of two lines, and then each needs a store of its own.
       const std::int64_t stride = lines().strides[reduction.view];
-      const std::int64_t per_store = stride == 1 ? code_lanes : 1;
+      const std::int64_t per_store = stride == 1 ? lanes_ : 1;
       for (std::int64_t first = 0; first < height; first += per_store) {
         std::vector<int> parts;
         for (std::int64_t line = first; line < std::min(height, first + per_store); ++line)
           parts.push_back(end.load(scratch(line, i)));
         const VectorAddress& sums = addresses_[reduction.view];
-        end.store(reduce_lanes(end, reduction.is_sum, parts),
+        end.store(reduce_lanes(end, reduction.is_sum, parts, lanes_),
                   {sums.pointer, sums.offset + first * stride, static_cast<int>(parts.size())});
       }
     }
@@ -414,6 +412,7 @@ class RegionWriter {
   std::vector<int> pointer_views_;
   std::vector<VectorAddress> addresses_;
 
+  int lanes_ = 0;
   int block_vectors_ = 1;
   int interleaved_ = 1;
   /// Loads of the element code that are done once for all lines.
@@ -423,11 +422,8 @@ class RegionWriter {
 
 }  // namespace
 
-std::vector<RowView> write_region(Assembler& assembler, VectorWriter& vectors, const RowPlan& plan,
-                                  std::span<const RowInstruction> region) {
-  return RegionWriter(plan, region).write(assembler, vectors);
+WrittenKernel write_region(Assembler& assembler, const RowPlan& plan, std::span<const RowInstruction> region) {
+  return RegionWriter(plan, region).write(assembler);
 }
 
 }  // namespace gyre::cpu
-
-#endif

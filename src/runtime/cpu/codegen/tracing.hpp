@@ -74,13 +74,15 @@ Traced ShiftLeft(Traced a) {
   return append(VectorOp::shift_left, {a}, Bits);
 }
 
-inline Traced Lt(Traced a, Traced b) { return append(a.is_integer ? VectorOp::integer_less : VectorOp::less, {a, b}); }
-inline Traced Gt(Traced a, Traced b) { return Lt(b, a); }
-inline Traced Le(Traced a, Traced b) { return append(VectorOp::less_equal, {a, b}); }
+inline Traced Gt(Traced a, Traced b) {
+  return append(a.is_integer ? VectorOp::integer_greater : VectorOp::greater, {a, b});
+}
+inline Traced Lt(Traced a, Traced b) { return Gt(b, a); }
+inline Traced Le(Traced a, Traced b) { return append(VectorOp::greater_equal, {b, a}); }
 inline Traced Eq(Traced a, Traced b) {
   return append(a.is_integer ? VectorOp::integer_equal : VectorOp::equal, {a, b});
 }
-inline Traced IsNaN(Traced a) { return append(VectorOp::unordered, {a, a}); }
+inline Traced IsNaN(Traced a) { return append(VectorOp::is_nan, {a}); }
 inline Traced IfThenElse(Traced mask, Traced yes, Traced no) { return append(VectorOp::blend, {no, yes, mask}); }
 inline Traced IfThenElseZero(Traced mask, Traced yes) { return And(mask, yes); }
 

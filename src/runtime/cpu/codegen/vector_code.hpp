@@ -6,10 +6,8 @@
 #include <map>
 #include <vector>
 
-// Straight-line code on vectors of eight floats, in single assignment. A value is the position of its instruction.
+// Straight-line code on vectors of floats, in single assignment. A value is the position of its instruction.
 namespace gyre::cpu {
-
-constexpr int code_lanes = 8;
 
 enum class VectorOp : std::uint8_t {
   // Sources. A load of fewer than all lanes leaves anything in the others, and a load of one repeats it.
@@ -25,7 +23,7 @@ enum class VectorOp : std::uint8_t {
   subtract,
   multiply,
   divide,
-  /// These two give their second operand if either is NaN.
+  /// NaN in the second operand of these two gives NaN.
   minimum,
   maximum,
   square_root,
@@ -35,11 +33,11 @@ enum class VectorOp : std::uint8_t {
   negated_multiply_add,
 
   // Comparisons set all of a lane's bits or none.
-  less,
-  less_equal,
+  greater,
+  greater_equal,
   equal,
-  unordered,
-  integer_less,
+  is_nan,
+  integer_greater,
   integer_equal,
   bit_and,
   bit_or,
@@ -49,9 +47,14 @@ enum class VectorOp : std::uint8_t {
   shift_left,
   integer_to_float,
 
-  /// The x86 shuffles of the same names, with the control `immediate`.
-  shufps,
-  perm2f128,
+  /// Each lane changes places with the one whose number differs in the bit `immediate`.
+  swap_lanes,
+  /// Within each block of four lanes: every second lane of a, and then of b.
+  even_lanes,
+  odd_lanes,
+  /// Every second such block of a, and then of b.
+  even_blocks,
+  odd_blocks,
 
   store
 };
@@ -60,7 +63,7 @@ enum class VectorOp : std::uint8_t {
 struct VectorAddress {
   int pointer = -1;
   std::int64_t offset = 0;
-  int lanes = code_lanes;
+  int lanes = 0;
 
   friend auto operator<=>(const VectorAddress&, const VectorAddress&) = default;
 };
