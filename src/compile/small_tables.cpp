@@ -12,7 +12,9 @@
 #include "compile/fission.hpp"
 #include "compile/passes.hpp"
 #include "compile/rows/body_facts.hpp"
+#include "compile/rows/loop_rows.hpp"
 #include "core/graph/op.hpp"
+#include "core/ops/support.hpp"
 #include "gyre/core/ops.hpp"
 
 namespace gyre {
@@ -45,17 +47,25 @@ struct TableGradient {
 
 std::vector<TableGradient> table_gradients(const Loop& loop, const BodyFacts& facts) {
   std::vector<TableGradient> found;
+  const LoopRows rows(loop, facts, true);
   for (std::size_t i = 0; i < loop.carries.size(); ++i) {
     const std::optional<std::vector<Expr>>& terms = facts.accumulated_terms(i);
     if (!terms || terms->size() != 1 || !facts.is_local(terms->front()) || !made_by(terms->front(), op::outer_sum) ||
         loop.carries[i].per_row)
       continue;
-    const std::vector<Expr>& factors = terms->front().node()->operands;
+    std::vector<Expr> factors = terms->front().node()->operands;
+    // A stack is zero past each row's length, and so needs no mask.
+    const auto is_masked = [&](const Expr& x) {
+      return rows.is_mask(*x.node()) && is_filled_with(x.node()->operands[2], 0) &&
+             x.node()->operands[1].shape() == x.shape();
+    };
+    if (loop.lengths.defined() && !std::ranges::all_of(factors, is_masked)) continue;
+    for (Expr& factor : factors) factor = loop.lengths.defined() ? factor.node()->operands[1] : factor;
     for (const Loop::Sequence& sequence : loop.sequences) {
       const bool is_first = factors[0].is(sequence.parameter);
       const Expr& other = factors[is_first ? 1 : 0];
       if (is_first != factors[1].is(sequence.parameter) && is_small_look_up(sequence.source) && facts.is_local(other) &&
-          !varies_in_shape(other, loop.scope)) {
+          (sequence.per_row || !loop.lengths.defined()) && !varies_in_shape(other, loop.scope)) {
         found.push_back({i, sequence, other, is_first});
         break;
       }

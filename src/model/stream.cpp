@@ -79,7 +79,7 @@ void Stream::step(std::span<const float> input, std::span<float> output) {
     std::byte* const memory = state.input_memory[i].data();
     const std::span<const float> part = input.first(state.input_memory[i].size() / sizeof(float));
     if (state.label_counts[i] == 0) {
-      std::ranges::copy(std::as_bytes(part), memory);
+      copy_few(memory, part.data(), part.size_bytes());
     } else {
       copy_labels(part, state.label_counts[i], {reinterpret_cast<std::int32_t*>(memory), part.size()});
     }
@@ -89,7 +89,7 @@ void Stream::step(std::span<const float> input, std::span<float> output) {
   for (const Tensor* tensor : state.output_tensors) {
     const std::span<const float> part(elements<float>(*tensor), static_cast<std::size_t>(tensor->size()));
     if (part.size() > output.size()) fail("step: the model's output changed its size");
-    std::ranges::copy(part, output.begin());
+    copy_few(output.data(), part.data(), part.size_bytes());
     output = output.subspan(part.size());
   }
   state.caller.advance();

@@ -1,14 +1,26 @@
 #pragma once
 
+#include <cstring>
 #include <memory>
 #include <utility>
 #include <vector>
 
 #include "gyre/runtime/function.hpp"
+#include "runtime/backend.hpp"
 
 namespace gyre {
 
-class Workspace;
+/// For the few numbers of a tiny model, where a call of the C library would take longer than the copy.
+inline void copy_few(void* to, const void* from, std::size_t bytes) {
+  if (bytes == 4) {
+    std::memcpy(to, from, 4);
+  } else if (bytes % 16 == 0 && bytes <= 256) {
+    for (std::size_t i = 0; i < bytes; i += 16)
+      std::memcpy(static_cast<std::byte*>(to) + i, static_cast<const std::byte*>(from) + i, 16);
+  } else if (bytes > 0) {
+    std::memcpy(to, from, bytes);
+  }
+}
 
 /// Calls a function whose inputs have constant shapes, with a workspace of its own. After its first run it takes no
 /// lock and allocates nothing. Its tensors are overwritten in place, so copy their elements and not them.
@@ -25,7 +37,7 @@ class Caller {
   /// Makes `advance` copy an output to an input of the same type and shape.
   void feed_back(std::size_t output, std::size_t input);
 
-  void run();
+  void run() { workspace_->run_in_place(inputs_); }
   /// Feeds the outputs back. Read the others first, as one may be the very memory of an input.
   void advance();
   /// Valid until the next run, and until an input is written.
@@ -42,6 +54,7 @@ class Caller {
     std::vector<std::byte> held;
   };
   std::vector<Feedback> feedback_;
+  bool holds_any_ = false;
 };
 
 }  // namespace gyre

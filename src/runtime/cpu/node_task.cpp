@@ -67,8 +67,9 @@ class NodeTask : public Task {
     evaluate({node_, operands_, dims_(), result_.tensor});
   }
 
+  bool is_settled() const final { return result_.borrows && !node_.op->traits.may_fail; }
+
   void repeat() final {
-    if (result_.borrows && !node_.op->traits.may_fail) return;
     evaluate({node_, operands_, dims_(), node_.op->traits.view ? view_ : result_.tensor});
     if (node_.op->traits.view && !result_.borrows) {
       copy_bytes(TensorStorage::data(result_.tensor), TensorStorage::data(view_), view_.bytes().size());

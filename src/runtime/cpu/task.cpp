@@ -75,4 +75,12 @@ TaskList::TaskList(const std::vector<ScheduleItem>& items, Context& context) : s
   }
 }
 
+void TaskList::run_and_keep() {
+  repeated_.clear();
+  for (const Entry& entry : entries_) {
+    entry.task->run();
+    if (!entry.task->is_settled()) repeated_.push_back(entry.task.get());
+  }
+}
+
 }  // namespace gyre::cpu

@@ -85,6 +85,8 @@ class Task {
   virtual void run() = 0;
   /// Runs again on the memory of the last run. Only for an item that `is_repeatable`.
   virtual void repeat() { run(); }
+  /// Whether `repeat` would do nothing.
+  virtual bool is_settled() const { return false; }
 };
 
 /// Tasks in order, each followed by the release of what it was the last to need.
@@ -102,11 +104,9 @@ class TaskList {
   }
 
   /// Releases nothing, so that all memory stays where it is.
-  void run_and_keep() {
-    for (const Entry& entry : entries_) entry.task->run();
-  }
+  void run_and_keep();
   void repeat() {
-    for (const Entry& entry : entries_) entry.task->repeat();
+    for (Task* task : repeated_) task->repeat();
   }
 
  private:
@@ -117,6 +117,7 @@ class TaskList {
 
   Slots& slots_;
   std::vector<Entry> entries_;
+  std::vector<Task*> repeated_;
 };
 
 /// Whether an item does the same to the same amount of memory at every run, whatever its values.

@@ -56,6 +56,8 @@ class Assembler {
     /// Those of a kernel's three arguments, which may be among `pointer_registers`, and one that is not.
     std::array<int, 3> arguments;
     int counter;
+    /// Whether a division takes longer than a reciprocal and a step of Newton's method.
+    bool prefers_reciprocals = false;
   };
 
   Assembler() = default;

@@ -22,6 +22,8 @@ Traced limit(FloatTag d, Traced x, float low, float high) {
   return hn::Min(hn::Set(d, high), hn::Max(hn::Set(d, low), x));
 }
 
+Traced divide_in_range(Traced a, Traced b) { return hn::append(VectorOp::divide_in_range, {a, b}); }
+
 #include "runtime/cpu/kernels/vector_functions.inc"
 
 // These call into Highway's library of functions or the C library, and so stay with their kernels.
@@ -152,6 +154,34 @@ bool can_trace(const RowInstruction& map) {
 int combine(VectorCode& code, bool is_sum, int a, int b) {
   if (is_sum) return code.add(VectorOp::add, a, b);
   return traced_functions::larger_of(tracing::Traced{&code, a}, tracing::Traced{&code, b}).value;
+}
+
+int reduce_lanes(VectorCode& code, bool is_sum, std::vector<int> parts, int lanes) {
+  if (parts.size() == 1) {
+    int x = parts[0];
+    for (auto distance = static_cast<std::uint32_t>(lanes) / 2; distance > 0; distance /= 2)
+      x = combine(code, is_sum, x, code.add({VectorOp::swap_lanes, {x, -1, -1}, distance}));
+    return x;
+  }
+  parts.resize(lanes, parts.back());
+  for (std::size_t count = parts.size() / 2, round = 0; count > 0; count /= 2, ++round) {
+    for (std::size_t i = 0; i < count; ++i) {
+      const auto shuffled = [&](VectorOp op) { return code.add(op, parts[2 * i], parts[2 * i + 1]); };
+      const int evens = shuffled(round < 2 ? VectorOp::even_lanes : VectorOp::even_blocks);
+      parts[i] = combine(code, is_sum, evens, shuffled(round < 2 ? VectorOp::odd_lanes : VectorOp::odd_blocks));
+    }
+  }
+  return parts[0];
+}
+
+int add_for(const Assembler::Traits& traits, VectorCode& code, const VectorInstruction& instruction) {
+  if (instruction.op != VectorOp::divide_in_range) return code.add(instruction);
+  const auto [a, b, unused] = instruction.operands;
+  if (!traits.prefers_reciprocals) return code.add(VectorOp::divide, a, b);
+  const int reciprocal = code.add(VectorOp::reciprocal, b);
+  const bool is_of_one = a == code.constant(std::bit_cast<std::uint32_t>(1.0F));
+  const int guess = is_of_one ? reciprocal : code.add(VectorOp::multiply, a, reciprocal);
+  return code.add(VectorOp::multiply_add, code.add(VectorOp::negated_multiply_add, b, guess, a), reciprocal, guess);
 }
 
 }  // namespace gyre::cpu

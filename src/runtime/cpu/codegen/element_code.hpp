@@ -3,7 +3,7 @@
 #include <span>
 
 #include "compile/rows/row_plan.hpp"
-#include "runtime/cpu/codegen/vector_code.hpp"
+#include "runtime/cpu/codegen/assembler.hpp"
 
 namespace gyre::cpu {
 
@@ -31,5 +31,9 @@ bool can_trace(const RowInstruction& map);
 
 /// `a + b`, or the larger of the two, where NaN in either gives NaN.
 int combine(VectorCode& code, bool is_sum, int a, int b);
+/// Lane i of the result is the reduction of all lanes of `parts[i]`.
+int reduce_lanes(VectorCode& code, bool is_sum, std::vector<int> parts, int lanes);
+/// As `code.add`, in the instructions that suit the processor.
+int add_for(const Assembler::Traits& traits, VectorCode& code, const VectorInstruction& instruction);
 
 }  // namespace gyre::cpu

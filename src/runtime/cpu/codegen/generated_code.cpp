@@ -13,6 +13,9 @@
 namespace gyre::cpu {
 namespace {
 
+/// A product with a few columns is one chain for each, written out.
+constexpr std::int64_t max_narrow_vectors = 8;
+
 struct InstructionSet {
   const char* name;
   /// Highway's targets, as bits, so that generated code and the kernels agree.
@@ -76,7 +79,8 @@ bool can_generate(const RowInstruction& instruction) {
   const ProductKernels& kernels = product_kernels();
   return kernels.lanes == usable_instruction_set()->lanes && size.is_constant() && size != 0 &&
          size.value() <= max_small_weights && instruction.result.count() == weights.columns &&
-         !kernels.is_narrow(weights.depth.value(), weights.columns.value());
+         (!kernels.is_narrow(weights.depth.value(), weights.columns.value()) ||
+          weights.depth.value() <= max_narrow_vectors * kernels.lanes);
 }
 
 GeneratedCode::GeneratedCode(const std::vector<ScheduleItem>& items) {

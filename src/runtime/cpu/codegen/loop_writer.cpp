@@ -11,8 +11,9 @@
 
 namespace gyre::cpu {
 
-LoopWriter::LoopWriter(Assembler& assembler, std::vector<Pointer> pointers, int scratch_vectors)
+LoopWriter::LoopWriter(Assembler& assembler, const RowPlan& plan, std::vector<Pointer> pointers, int scratch_vectors)
     : as_(assembler),
+      has_one_row_(plan.loop == nullptr && plan.rows == 1),
       pointers_(std::move(pointers)),
       scratch_bytes_(scratch_vectors * assembler.traits().lanes * float_bytes) {
   const Assembler::Traits& traits = as_.traits();
@@ -28,8 +29,10 @@ LoopWriter::LoopWriter(Assembler& assembler, std::vector<Pointer> pointers, int 
   const auto [call, cursor_argument, rows] = traits.arguments;
   const Place cursor = new_slot();
   const int views = traits.counter;
-  as_.copy(cursor, {cursor_argument});
-  as_.copy(rows_ = new_slot(), {rows});
+  if (!has_one_row_) {
+    as_.copy(cursor, {cursor_argument});
+    as_.copy(rows_ = new_slot(), {rows});
+  }
   as_.load(lines_ = new_slot(), call, offsetof(Call, lines));
   as_.load({views}, call, offsetof(Call, views));
   if (first_view > 0) as_.point_at_stack(places_[0].reg);
@@ -37,6 +40,7 @@ LoopWriter::LoopWriter(Assembler& assembler, std::vector<Pointer> pointers, int 
     const auto view = static_cast<std::int64_t>((i - first_view) * sizeof(Lines));
     const auto& [follows_cursor, row_stride] = pointers_[i];
     as_.load(places_[i], views, view + std::int64_t{offsetof(Lines, data)});
+    if (has_one_row_) continue;
     if (!row_stride) as_.load(row_strides_[i], views, view + std::int64_t{offsetof(Lines, row_stride)});
     if (follows_cursor)
       as_.add_product(places_[i], row_stride.value_or(1) * float_bytes, cursor,
@@ -79,6 +83,7 @@ void LoopWriter::for_each_line(const Steps& steps, bool is_innermost, const Body
 }
 
 void LoopWriter::for_rows(int count, const Body& body) {
+  if (has_one_row_) return count == 1 ? body() : void();
   const int top = as_.new_label();
   const int done = as_.new_label();
   as_.jump_if(rows_, Condition::less, count, done);

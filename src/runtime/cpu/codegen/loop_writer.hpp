@@ -30,7 +30,7 @@ class LoopWriter {
 
   /// The pointers start at `Call::views`, and the first get registers. With `scratch_vectors`, one more, which comes
   /// before them all, starts at so many on the stack.
-  LoopWriter(Assembler& assembler, std::vector<Pointer> pointers, int scratch_vectors);
+  LoopWriter(Assembler& assembler, const RowPlan& plan, std::vector<Pointer> pointers, int scratch_vectors);
 
   // After each of these loops, the pointers are as before it.
   void repeat(std::int64_t count, const Steps& steps, bool is_innermost, const Body& body);
@@ -51,6 +51,8 @@ class LoopWriter {
   void count_down(Place counter, const Steps& steps, const Body& body);
 
   Assembler& as_;
+  /// As in a stream's step. Then the cursor is 0, and there is no loop over rows.
+  bool has_one_row_;
   std::vector<Pointer> pointers_;
   /// Each pointer's register or stack slot, and the slot of a row stride that is not constant.
   std::vector<Place> places_;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "runtime/cpu/codegen/element_code.hpp"
 #include "runtime/cpu/kernels.hpp"
 
 namespace gyre::cpu {
@@ -26,9 +27,13 @@ class ProductWriter {
     pointers_.push_back({false, 0});
   }
 
-  WrittenKernel write(Assembler& assembler) {
+  WrittenKernel write(Assembler& assembler, const RowPlan& plan) {
     assembler.fit_vectors_to(lanes_);
-    LoopWriter loops(assembler, pointers_, 0);
+    LoopWriter loops(assembler, plan, pointers_, 0);
+    if (product_kernels().is_narrow(depth_, columns_)) {
+      loops.for_rows(1, [&] { write_narrow_row(loops); });
+      return {loops.finish(), views_};
+    }
     for (const int rows : {6, 4, 2, 1})
       loops.for_rows(rows, [&] { write_rows(loops, rows, std::max(panel_vectors_, sums_in_flight / rows)); });
     return {loops.finish(), views_};
@@ -55,6 +60,27 @@ class ProductWriter {
   VectorAddress in_row(Pointer pointer, int row, std::int64_t column, std::int64_t lanes) const {
     return {pointer, row * *pointers_[pointer].row_stride + column,
             static_cast<int>(std::min<std::int64_t>(lanes, lanes_))};
+  }
+
+  /// Each column's weights lie together, padded with zeros.
+  void write_narrow_row(LoopWriter& loops) const {
+    VectorCode code;
+    for (std::int64_t column = 0; column < columns_; ++column) {
+      int sum = code.constant(0);
+      for (std::int64_t k = 0; k < depth_; k += lanes_) {
+        int factors = code.load(in_row(input, 0, k, depth_ - k));
+        if (k + lanes_ > depth_) {
+          const int mask = code.add({.op = VectorOp::first_lanes, .immediate = static_cast<std::uint32_t>(depth_ - k)});
+          factors = code.add(VectorOp::bit_and, factors, mask);
+        }
+        const int weight = code.load({weights(), column * product_kernels().padded(depth_) + k, lanes_});
+        sum = code.add(VectorOp::multiply_add, factors, weight, sum);
+      }
+      sum = reduce_lanes(code, true, {sum}, lanes_);
+      if (weights() > addend) sum = code.add(VectorOp::add, sum, code.load(in_row(addend, 0, column, 1)));
+      code.store(sum, in_row(result, 0, column, 1));
+    }
+    loops.write(code, 0);
   }
 
   void write_rows(LoopWriter& loops, int rows, int vectors) const {
@@ -134,7 +160,7 @@ class ProductWriter {
 }  // namespace
 
 WrittenKernel write_product(Assembler& assembler, const RowPlan& plan, const RowInstruction& product) {
-  return ProductWriter(plan, product).write(assembler);
+  return ProductWriter(plan, product).write(assembler, plan);
 }
 
 }  // namespace gyre::cpu

@@ -13,16 +13,17 @@
 #include <limits>
 #include <numeric>
 
+#include "runtime/cpu/codegen/scheduling.hpp"
+
 namespace gyre::cpu {
 namespace {
 
 using Reduction = ElementCode::Reduction;
 
-/// Code with more instructions than this for each vector has long chains, such as those of `exp`. The processor cannot
-/// look far enough ahead to overlap them, so several vectors are interleaved.
+/// Code with more instructions than this for each vector has long chains, such as those of `exp`.
 constexpr int max_shallow_instructions = 14;
-/// Interleaved code may have so many more values than there are registers: a spill costs less than a wait.
-constexpr int tolerated_spills = 4;
+constexpr int registers_per_chain = 4;
+constexpr int constants_at_hand = 3;
 
 struct RegionAxis {
   /// Nothing for a number of lines that is known only at run time.
@@ -37,29 +38,12 @@ struct ColumnBlock {
   std::int64_t first = 0;
   int vectors = 0;
   int last_lanes = 0;
+  /// Among those that are interleaved.
+  int row = 0;
 };
 
 int identity_of(VectorCode& code, const Reduction& reduction) {
   return code.constant(reduction.is_sum ? 0 : std::bit_cast<std::uint32_t>(-std::numeric_limits<float>::infinity()));
-}
-
-/// Lane i of the result is the reduction of all lanes of `parts[i]`.
-int reduce_lanes(VectorCode& code, bool is_sum, std::vector<int> parts, int lanes) {
-  if (parts.size() == 1) {
-    int x = parts[0];
-    for (auto distance = static_cast<std::uint32_t>(lanes) / 2; distance > 0; distance /= 2)
-      x = combine(code, is_sum, x, code.add({VectorOp::swap_lanes, {x, -1, -1}, distance}));
-    return x;
-  }
-  parts.resize(lanes, parts.back());
-  for (std::size_t count = parts.size() / 2, round = 0; count > 0; count /= 2, ++round) {
-    for (std::size_t i = 0; i < count; ++i) {
-      const auto shuffled = [&](VectorOp op) { return code.add(op, parts[2 * i], parts[2 * i + 1]); };
-      const int evens = shuffled(round < 2 ? VectorOp::even_lanes : VectorOp::even_blocks);
-      parts[i] = combine(code, is_sum, evens, shuffled(round < 2 ? VectorOp::odd_lanes : VectorOp::odd_blocks));
-    }
-  }
-  return parts[0];
 }
 
 class RegionWriter {
@@ -75,16 +59,22 @@ class RegionWriter {
 
   WrittenKernel write(Assembler& assembler) {
     assembler.fit_vectors_to(*axes_.back().size);
-    lanes_ = assembler.traits().lanes;
-    choose_blocks(assembler.traits().vector_registers);
+    traits_ = &assembler.traits();
+    lanes_ = traits_->lanes;
+    choose_blocks(traits_->vector_registers);
     std::vector<LoopWriter::Pointer> pointers;
     std::vector<RowView> views;
     for (const int view : pointer_views_) {
       views.push_back(element_.views[view]);
       pointers.push_back({moves_with_chunk(plan_.buffer(views.back()).storage), row_stride_of(view)});
     }
-    LoopWriter loops(assembler, pointers, scratch_lines_ * static_cast<int>(lines().size.value_or(0)));
+    LoopWriter loops(assembler, plan_, pointers, scratch_lines_ * static_cast<int>(lines().size.value_or(0)));
     loops_ = &loops;
+    if (const int rows = rows_to_interleave(traits_->vector_registers); rows > 1) {
+      interleaved_rows_ = rows;
+      loops.for_rows(rows, [&] { write_axis(0); });
+      interleaved_rows_ = 1;
+    }
     // Short rows that follow one another count as one long one, for as long as there are enough.
     const std::int64_t width = *axes_.back().size;
     for (const int rows : {4 * lanes_, lanes_, 1}) {
@@ -206,18 +196,29 @@ class RegionWriter {
       temporaries = std::max(temporaries, live);
     }
     const auto columns = static_cast<int>(element_.column_reductions.size());
-    const bool is_deep = instructions > max_shallow_instructions;
+    is_deep_ = instructions > max_shallow_instructions;
     const int others = static_cast<int>(element_.line_reductions.size()) + std::min(scalars, 3) + 1;
-    block_vectors_ = columns == 1 && !is_deep && *axes_.back().size % (8 * lanes_) == 0 ? 8 : 4;
+    block_vectors_ = columns == 1 && !is_deep_ && *axes_.back().size % (8 * lanes_) == 0 ? 8 : 4;
     while (block_vectors_ > 1 && columns * block_vectors_ + others + temporaries > vector_registers)
       block_vectors_ /= 2;
-    int free = vector_registers - columns * block_vectors_ - others;
-    const int most = std::clamp((vector_registers + tolerated_spills) / temporaries, 1, block_vectors_);
-    interleaved_ = is_deep ? static_cast<int>(std::bit_floor(static_cast<unsigned>(most))) : 1;
-    free -= interleaved_ * temporaries;
+    int free = vector_registers - columns * block_vectors_ - others - temporaries * (is_deep_ ? block_vectors_ : 1);
     for (std::size_t i = 0; !lines_first_ && i < row_operands.size() && free >= block_vectors_;
          ++i, free -= block_vectors_)
       held_operands_.push_back(row_operands[i]);
+    chain_registers_ =
+        vector_registers - reserved_registers() - std::min(scalars, 3) - constants_at_hand;
+  }
+
+  /// A short row alone has too few independent chains to keep the processor busy.
+  int rows_to_interleave(int vector_registers) const {
+    const auto vectors = static_cast<int>((*axes_.back().size + lanes_ - 1) / lanes_);
+    const auto is_apart = [&](int view) {
+      return row_stride_of(view) && plan_.buffer(element_.views[view]).storage != Storage::accumulator;
+    };
+    if (!is_deep_ || !lines_first_ || rows_are_contiguous_ || vectors == 0 || vectors > block_vectors_ ||
+        !std::ranges::all_of(pointer_views_, is_apart))
+      return 1;
+    return std::min(vector_registers / registers_per_chain / vectors, 4);
   }
 
   int lanes_of(const ColumnBlock& block, int vector) const {
@@ -226,6 +227,7 @@ class RegionWriter {
 
   VectorAddress address_of(int view, const ColumnBlock& block, int vector) const {
     VectorAddress address = addresses_[view];
+    if (block.row > 0) address.offset += block.row * *row_stride_of(view);
     if (is_broadcast(view)) return {address.pointer, address.offset, 1};
     return {address.pointer, address.offset + block.first + vector * lanes_, lanes_of(block, vector)};
   }
@@ -237,7 +239,9 @@ class RegionWriter {
     return static_cast<int>(element_.column_reductions.size() + held_operands_.size()) * block_vectors_;
   }
   int register_of(std::size_t owner, int vector) const { return static_cast<int>(owner) * block_vectors_ + vector; }
-  void write(const VectorCode& code) { loops_->write(code, reserved_registers()); }
+  void write(const VectorCode& code) {
+    loops_->write(is_deep_ ? scheduled(code, chain_registers_) : code, reserved_registers());
+  }
 
   /// `sum` with one more term, which is a value of the element code. `sum` is negative before the first.
   int with_term(VectorCode& code, const Reduction& reduction, int sum, int term, int lanes) const {
@@ -254,22 +258,18 @@ class RegionWriter {
 
   /// The element code for each vector of a block. `line_sums` are continued.
   void add_block(VectorCode& code, const ColumnBlock& block, std::vector<int>& line_sums) const {
-    for (int first = 0; first < block.vectors; first += interleaved_) {
-      const int end = std::min(block.vectors, first + interleaved_);
-      std::vector<std::vector<int>> values(end - first, std::vector<int>(element_.code.size()));
+    std::vector<int> own(element_.code.size());
+    for (int vector = 0; vector < block.vectors; ++vector) {
       for (int value = 0; value < element_.code.size(); ++value) {
-        for (int vector = first; vector < end; ++vector) {
-          std::vector<int>& own = values[vector - first];
-          VectorInstruction instruction = element_.code[value];
-          for (int& operand : instruction.operands) operand = operand < 0 ? operand : own[operand];
-          if (instruction.address.pointer >= 0)
-            instruction.address = address_of(instruction.address.pointer, block, vector);
-          const auto held = static_cast<std::size_t>(std::ranges::find(held_operands_, value) - held_operands_.begin());
-          own[value] = held < held_operands_.size()
-                           ? code.reserved(register_of(element_.column_reductions.size() + held, vector))
-                           : code.add(instruction);
-          add_reductions_of(code, value, own[value], block, vector, line_sums);
-        }
+        VectorInstruction instruction = element_.code[value];
+        for (int& operand : instruction.operands) operand = operand < 0 ? operand : own[operand];
+        if (instruction.address.pointer >= 0)
+          instruction.address = address_of(instruction.address.pointer, block, vector);
+        const auto held = static_cast<std::size_t>(std::ranges::find(held_operands_, value) - held_operands_.begin());
+        own[value] = held < held_operands_.size()
+                         ? code.reserved(register_of(element_.column_reductions.size() + held, vector))
+                         : add_for(*traits_, code, instruction);
+        add_reductions_of(code, value, own[value], block, vector, line_sums);
       }
     }
   }
@@ -313,20 +313,24 @@ class RegionWriter {
   void write_lines_first() {
     const std::vector<Reduction>& reductions = element_.line_reductions;
     const bool has_one_block = *axes_.back().size <= block_vectors_ * lanes_;
-    const auto store_sums = [&](VectorCode& code, const std::vector<int>& sums) {
+    const auto store_sums = [&](VectorCode& code, const std::vector<int>& sums, int row) {
       for (std::size_t i = 0; i < sums.size(); ++i)
-        code.store(reduce_lanes(code, reductions[i].is_sum, {sums[i]}, lanes_), address_of(reductions[i].view, {}, 0));
+        code.store(reduce_lanes(code, reductions[i].is_sum, {sums[i]}, lanes_),
+                   address_of(reductions[i].view, {.row = row}, 0));
     };
     for_each_line(*axes_.back().size < 2 * block_vectors_ * lanes_, [&] {
       VectorCode start;
       for (int i = 0; !has_one_block && i < std::ssize(reductions); ++i)
         start.assign(i, identity_of(start, reductions[i]));
       write(start);
-      for_each_block(true, [&](const ColumnBlock& block) {
+      for_each_block(true, [&](ColumnBlock block) {
         VectorCode code;
-        std::vector<int> sums(reductions.size(), -1);
-        add_block(code, block, sums);
-        if (has_one_block) store_sums(code, sums);
+        std::vector<int> sums;
+        for (; block.row < interleaved_rows_; ++block.row) {
+          sums.assign(reductions.size(), -1);
+          add_block(code, block, sums);
+          if (has_one_block) store_sums(code, sums, block.row);
+        }
         for (int i = 0; !has_one_block && i < std::ssize(sums); ++i)
           code.assign(i, combine(code, reductions[i].is_sum, code.reserved(i), sums[i]));
         write(code);
@@ -334,7 +338,7 @@ class RegionWriter {
       VectorCode end;
       std::vector<int> sums;
       for (int i = 0; !has_one_block && i < std::ssize(reductions); ++i) sums.push_back(end.reserved(i));
-      store_sums(end, sums);
+      store_sums(end, sums, 0);
       write(end);
     });
   }
@@ -412,9 +416,13 @@ class RegionWriter {
   std::vector<int> pointer_views_;
   std::vector<VectorAddress> addresses_;
 
+  const Assembler::Traits* traits_ = nullptr;
   int lanes_ = 0;
   int block_vectors_ = 1;
-  int interleaved_ = 1;
+  int interleaved_rows_ = 1;
+  bool is_deep_ = false;
+  /// For the values of the chains that are interleaved.
+  int chain_registers_ = 0;
   /// Loads of the element code that are done once for all lines.
   std::vector<int> held_operands_;
   LoopWriter* loops_ = nullptr;

@@ -5,7 +5,7 @@
 #include "runtime/cpu/codegen/vector_code.hpp"
 
 // The part of Highway's interface that the vector functions use, as operations that append to a `VectorCode`. So a
-// function such as `exp` is defined once, and gives the same bits in the kernels and in generated code.
+// function such as `exp` is defined once, for the kernels and for generated code.
 namespace gyre::cpu::tracing {
 
 /// A vector or a mask.

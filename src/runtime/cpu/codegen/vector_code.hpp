@@ -23,6 +23,10 @@ enum class VectorOp : std::uint8_t {
   subtract,
   multiply,
   divide,
+  /// The same, to within a rounding, for a finite divisor of 1/2 or more.
+  divide_in_range,
+  /// To 14 bits, with `Assembler::Traits::prefers_reciprocals`.
+  reciprocal,
   /// NaN in the second operand of these two gives NaN.
   minimum,
   maximum,

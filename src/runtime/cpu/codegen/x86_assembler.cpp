@@ -23,7 +23,7 @@ constexpr int x86_pointer_registers[] = {Operand::R8,  Operand::R9,  Operand::R1
 constexpr std::size_t first_saved = 7;
 constexpr std::array<int, 3> x86_arguments{Operand::RDI, Operand::RSI, Operand::RDX};
 constexpr Assembler::Traits avx2_traits{8, 16, true, x86_pointer_registers, x86_arguments, Operand::RCX};
-constexpr Assembler::Traits avx512_traits{16, 32, true, x86_pointer_registers, x86_arguments, Operand::RCX};
+constexpr Assembler::Traits avx512_traits{16, 32, true, x86_pointer_registers, x86_arguments, Operand::RCX, true};
 
 /// Xbyak writes to ordinary memory.
 struct PlainMemory : Xbyak::Allocator {
@@ -145,6 +145,8 @@ class X86Assembler final : public Assembler {
     switch (instruction.op) {
       case VectorOp::square_root:
         return as_.vsqrtps(out, a);
+      case VectorOp::reciprocal:
+        return as_.vrcp14ps(out, a);
       case VectorOp::floor:
         return is_wide_ ? as_.vrndscaleps(out, a, round_down) : as_.vroundps(out, a, round_down);
       case VectorOp::shift_left:

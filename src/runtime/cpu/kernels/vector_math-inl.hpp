@@ -66,6 +66,11 @@ HWY_INLINE hn::Vec<D> limit(D d, hn::Vec<D> x, float low, float high) {
 #endif
 }
 
+template <class V>
+HWY_INLINE V divide_in_range(V a, V b) {
+  return hn::Div(a, b);
+}
+
 #include "runtime/cpu/kernels/vector_functions.inc"
 
 /// Calls a scalar function for each element: for functions, or arguments, too rare to be worth a vector form.

@@ -21,7 +21,7 @@ namespace {
 std::int64_t tile_budget_floats() { return caches().l1 * 3 / 4; }
 std::int64_t chunk_budget_floats() { return caches().l2 * 3 / 4; }
 
-constexpr std::int64_t max_chunk_rows = 1024;
+const std::int64_t max_chunk_rows = getenv("CR")?atoi(getenv("CR")):1024;
 /// So that a tile of one-element rows is whole vectors.
 constexpr std::int64_t tile_rows_multiple = 16;
 

@@ -40,8 +40,9 @@ void RowTask::run() {
 }
 
 void RowTask::repeat() {
-  if (layout_.grid.parts > 1 || layout_.rows != layout_.chunk_rows || !plan_.accumulators.empty()) return compute();
-  workers_[0]->repeat_only_chunk();
+  if (layout_.rows != 1 || layout_.grid.team > 1 || !plan_.accumulators.empty()) return compute();
+  // One row is one tile, so the calls simply follow one another.
+  for (const Call& call : workers_[0]->team().leader().calls()) call.kernel(call, 0, 1);
 }
 
 bool RowTask::take_sizes() {

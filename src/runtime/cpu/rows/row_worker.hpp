@@ -20,11 +20,6 @@ class RowWorker {
 
   /// `weights` has the packed matrix of each instruction that needs one.
   void run_block(std::span<const float* const> weights);
-  /// For a block of one chunk with no accumulators, when no memory has moved since `run_block`.
-  void repeat_only_chunk() {
-    team_.run_phase(RowPhase::setup, 1);
-    team_.run_phase(RowPhase::before, layout_.rows);
-  }
   /// Takes its rows of the batch through all their steps.
   void run_loop(std::span<const float* const> weights, const BatchRows& batch);
 
