@@ -21,7 +21,9 @@ namespace {
 std::int64_t tile_budget_floats() { return caches().l1 * 3 / 4; }
 std::int64_t chunk_budget_floats() { return caches().l2 * 3 / 4; }
 
-const std::int64_t max_chunk_rows = getenv("CR")?atoi(getenv("CR")):1024;
+constexpr std::int64_t max_chunk_rows = 1024;
+/// Products gain little from more rows, so a chunk is longer only if it then still nearly fits in L1.
+constexpr std::int64_t ample_chunk_rows = 128;
 /// So that a tile of one-element rows is whole vectors.
 constexpr std::int64_t tile_rows_multiple = 16;
 
@@ -114,9 +116,10 @@ RowLayout::RowLayout(const RowPlan& plan, Slots& slots, const RowWork& work, con
   chunk_rows = all_rows;
   if (const std::int64_t row_size = floats_per_row(chunk_buffers, sizes); row_size > 0 || plan.loop != nullptr) {
     // Chunks of equal size near the wanted one, each of whole steps, or whole intervals of them.
+    const std::int64_t floats = std::max<std::int64_t>(1, row_size);
+    const std::int64_t useful = std::clamp(2 * caches().l1 / floats, ample_chunk_rows, max_chunk_rows);
     const std::int64_t wanted =
-        std::max(work.min_chunk_rows(grid),
-                 grid.team * std::min(chunk_budget_floats() / std::max<std::int64_t>(1, row_size), max_chunk_rows));
+        std::max(work.min_chunk_rows(grid), grid.team * std::min(chunk_budget_floats() / floats, useful));
     const std::int64_t chunks = std::max<std::int64_t>(1, (all_rows + wanted / 2) / wanted);
     const std::int64_t step_rows = plan.loop != nullptr ? std::max<std::int64_t>(1, rows_at_once) * interval : 1;
     chunk_rows = ((all_rows + chunks - 1) / chunks + step_rows - 1) / step_rows * step_rows;
