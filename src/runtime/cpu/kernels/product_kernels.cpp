@@ -43,6 +43,9 @@ enum class Operands : std::uint8_t {
   packed
 };
 
+/// Prefetches that come faster than memory can serve them would stall the arithmetic.
+constexpr int prefetch_period(Operands layout) { return layout == Operands::plain ? 2 : 4; }
+
 /// c = addend + a b, for a few rows of c and one or more panels of its columns.
 struct Tile {
   std::int64_t depth;
@@ -57,8 +60,8 @@ struct Tile {
   const float* addend;
   std::int64_t addend_stride;
   std::int64_t columns;
-  /// For each index along the depth, or each second one if a is plain, the cache line here is prefetched, and this
-  /// moves on by its stride. Null for none.
+  /// For each `prefetch_period` indices along the depth, the cache line here is prefetched, and this moves on by its
+  /// stride. Null for none.
   const float* prefetch = nullptr;
   std::int64_t prefetch_stride = 0;
   std::int64_t panel_stride = 0;
@@ -95,10 +98,11 @@ HWY_INLINE void rank_one_update(Vector (&accumulators)[Rows][Vectors], const Col
   }
 }
 
-/// Sums a tile along its depth, from `k` on, as far as whole groups of `Unrolled` go. Unrolling saves the loop's own
-/// instructions, which count where two threads share a core.
+/// Sums a tile along its depth, from `k` to `end`, as far as whole groups of `Unrolled` go. Unrolling saves the loop's
+/// own instructions, which count where two threads share a core.
 template <int Unrolled, bool Prefetches, Operands Layout, int Ways, int Rows, int Vectors>
-HWY_INLINE void sum_along_depth(Vector (&accumulators)[Ways][Rows][Vectors], const Tile& tile, std::int64_t& k) {
+HWY_INLINE void sum_along_depth(Vector (&accumulators)[Ways][Rows][Vectors], const Tile& tile, std::int64_t& k,
+                                std::int64_t end) {
   constexpr bool is_plain = Layout == Operands::plain;
   const std::int64_t a_advance = is_plain ? 0 : Layout == Operands::packed ? strip_width : tile.a_stride;
   const std::int64_t b_advance =
@@ -107,7 +111,7 @@ HWY_INLINE void sum_along_depth(Vector (&accumulators)[Ways][Rows][Vectors], con
   const std::int64_t panel_stride = tile.panel_stride;
   const float* a = tile.a + k * a_advance;
   const float* b = tile.b + k * b_advance;
-  const float* prefetch = tile.prefetch;
+  const float* prefetch = Prefetches ? tile.prefetch + k / prefetch_period(Layout) * prefetch_stride : nullptr;
   const float* lines[Rows];
   HWY_UNROLL(8)
   for (int r = 0; r < Rows; ++r) {
@@ -115,11 +119,11 @@ HWY_INLINE void sum_along_depth(Vector (&accumulators)[Ways][Rows][Vectors], con
     // Hiding how these and `k` come about has one index serve all the rows, with no arithmetic for each element.
     if (is_plain) asm("" : "+r"(lines[r]));
   }
-  for (const std::int64_t last = tile.depth - Unrolled; k <= last; k += Unrolled) {
+  for (const std::int64_t last = end - Unrolled; k <= last; k += Unrolled) {
     asm("" : "+r"(k));
     HWY_UNROLL(4)
     for (int i = 0; i < Unrolled; ++i, a += a_advance, b += b_advance) {
-      if (Prefetches && (!is_plain || i % 2 == 0)) {
+      if (Prefetches && i % prefetch_period(Layout) == 0) {
         __builtin_prefetch(prefetch, 0, 2);
         prefetch += prefetch_stride;
       }
@@ -139,20 +143,22 @@ HWY_NOINLINE void multiply_tile(const Tile& tile) {
   for (int i = 0; i < ways * Rows * Vectors; ++i)
     accumulators[i / (Rows * Vectors)][i / Vectors % Rows][i % Vectors] = hn::Zero(d);
 
-  if (tile.prefetches_c) {
-    HWY_UNROLL(32)
-    for (int i = 0; i < Rows * Vectors; ++i)
-      __builtin_prefetch(tile.c + i / Vectors * tile.c_stride + i % Vectors * lanes, 1, 3);
-  }
   // Without multiply-adds, BLAS does the large products.
   constexpr int unrolled = HWY_NATIVE_FMA ? 4 : ways;
+  // The rows of c are prefetched one at a time, with a stretch of the depth after each.
+  const std::int64_t stretch = std::min<std::int64_t>(tile.depth / (Rows + 1), 24);
   std::int64_t k = 0;
-  if (HWY_NATIVE_FMA && ways == 1 && tile.prefetch != nullptr) {
-    sum_along_depth<unrolled, true, Layout>(accumulators, tile, k);
-  } else {
-    sum_along_depth<unrolled, false, Layout>(accumulators, tile, k);
+  for (int r = tile.prefetches_c ? 0 : Rows; r <= Rows; ++r) {
+    HWY_UNROLL(8)
+    for (int v = 0; r < Rows && v < Vectors; ++v) __builtin_prefetch(tile.c + r * tile.c_stride + v * lanes, 1, 2);
+    const std::int64_t end = r < Rows ? (r + 1) * stretch : tile.depth;
+    if (HWY_NATIVE_FMA && ways == 1 && tile.prefetch != nullptr) {
+      sum_along_depth<unrolled, true, Layout>(accumulators, tile, k, end);
+    } else {
+      sum_along_depth<unrolled, false, Layout>(accumulators, tile, k, end);
+    }
   }
-  if (unrolled > 1 && k < tile.depth) sum_along_depth<1, false, Layout>(accumulators, tile, k);
+  if (unrolled > 1 && k < tile.depth) sum_along_depth<1, false, Layout>(accumulators, tile, k, tile.depth);
 
   const std::int64_t last_lanes = tile.columns - (Vectors - 1) * lanes;
   const float* addend = tile.addend;
@@ -186,21 +192,40 @@ constexpr std::array<TileKernel, sizeof...(Index)> tile_kernels(std::integer_seq
 
 constexpr std::int64_t padded(std::int64_t count) { return (count + lanes - 1) & -lanes; }
 
-/// Covers `rows` rows of one panel with tiles of nearly equal height. Meanwhile it prefetches `prefetch_size` floats of
-/// the next weights, or if transposed, that many columns of the next inputs. With a `strip_size`, a is in strips.
+/// Hands out the memory that is needed next, as a run of cache lines for each tile to prefetch.
+struct Prefetches {
+  const float* first = nullptr;
+  /// The lines lie so far apart, and so many make a column. Each further column is one line to the right.
+  std::int64_t stride = 0;
+  std::int64_t height = 0;
+  std::int64_t columns = 0;
+  std::int64_t done = 0;
+
+  void give(Tile& tile, std::int64_t count) {
+    tile.prefetch = columns > 0 ? first + done * stride : nullptr;
+    tile.prefetch_stride = stride;
+    if (columns <= 0 || (done += count) < height) return;
+    done = 0;
+    first += cache_line_floats;
+    --columns;
+  }
+};
+
+/// Covers `rows` rows of one panel with tiles of nearly equal height, which prefetch `next`. With a
+/// `strip_size`, a is in strips.
 template <bool Transposed>
-HWY_INLINE void multiply_panel(Tile tile, std::int64_t rows, std::int64_t prefetch_size, std::int64_t strip_size = 0) {
+HWY_INLINE void multiply_panel(Tile tile, std::int64_t rows, Prefetches& next, std::int64_t strip_size = 0) {
   static constexpr auto kernels = tile_kernels<Transposed ? Operands::transposed : Operands::plain>(
       std::make_integer_sequence<int, max_rows * panel_vectors>());
   const auto vectors = static_cast<int>((tile.columns + lanes - 1) / lanes);
   const std::int64_t max_height = strip_size > 0 ? strip_width : tile_rows(vectors);
   const bool is_packed = strip_size > 0 && tile.b_stride == panel_width && vectors == panel_vectors;
-  if (!Transposed) tile.prefetch_stride = (rows > max_height ? 1 : 2) * cache_line_floats;
-  for (const float* prefetch = tile.prefetch; rows > 0;) {
+  constexpr int period = prefetch_period(Transposed ? Operands::transposed : Operands::plain);
+  while (rows > 0) {
     std::int64_t height = std::min(rows, max_height);
     // The last two tiles share their rows evenly, since a very short tile is slow.
     if (rows > max_height && rows < 2 * max_height && strip_size == 0) height = (rows + 1) / 2;
-    tile.prefetch = prefetch_size > 0 ? prefetch : nullptr;
+    next.give(tile, (tile.depth + period - 1) / period);
     if (Transposed && is_packed && height == strip_width) {
       multiply_tile<strip_width, panel_vectors, Operands::packed>(tile);
     } else {
@@ -209,9 +234,6 @@ HWY_INLINE void multiply_panel(Tile tile, std::int64_t rows, std::int64_t prefet
     tile.a += strip_size > 0 ? strip_size : height * (Transposed ? 1 : tile.a_stride);
     tile.c += height * tile.c_stride;
     if (tile.addend != nullptr) tile.addend += height * tile.addend_stride;
-    const std::int64_t prefetched = Transposed ? cache_line_floats : tile.prefetch_stride * tile.depth / 2;
-    prefetch += prefetched;
-    prefetch_size -= prefetched;
     rows -= height;
   }
 }
@@ -258,6 +280,8 @@ void product(const Call& call, std::int64_t cursor, std::int64_t rows) {
     std::int64_t begin = 0;
     do {
       const std::int64_t depth = std::min(depth_block, call.depth - begin);
+      const float* in = call.in[0].at(cursor) + line * call.in[0].stride + begin;
+      const std::int64_t height = std::min(block_lines, lines - line);
       for (std::int64_t column = done; column < call.width; column += panel_width) {
         const std::int64_t columns = std::min(panel_width, call.width - column);
         const float* panel = call.weights + column * call.depth;
@@ -266,8 +290,12 @@ void product(const Call& call, std::int64_t cursor, std::int64_t rows) {
         const std::int64_t next = is_last ? done : column + columns;
         const std::int64_t next_begin = !is_last ? begin : begin + depth < call.depth ? begin + depth : 0;
         const std::int64_t next_columns = padded(std::min(panel_width, call.width - next));
+        // With one tile, only every second line can be asked for; the processor fetches the other of each pair.
+        const std::int64_t stride = (height > max_rows ? 1 : 2) * cache_line_floats;
+        Prefetches next_weights{call.weights + next * call.depth + next_begin * next_columns, stride,
+                                depth * next_columns / stride, prefetches_weights ? 1 : 0};
         multiply_panel<false>({.depth = depth,
-                               .a = call.in[0].at(cursor) + line * call.in[0].stride + begin,
+                               .a = in,
                                .a_stride = call.in[0].stride,
                                .b = panel + begin * padded(columns),
                                .c = out + column,
@@ -275,9 +303,8 @@ void product(const Call& call, std::int64_t cursor, std::int64_t rows) {
                                .addend = addend == nullptr ? nullptr : addend + column,
                                .addend_stride = addend_stride,
                                .columns = columns,
-                               .prefetch = call.weights + next * call.depth + next_begin * next_columns,
                                .prefetches_c = lines * call.width > cached_floats},
-                              std::min(block_lines, lines - line), prefetches_weights ? depth * next_columns : 0);
+                              height, next_weights);
       }
       addend = out;
       addend_stride = call.out.stride;
@@ -360,14 +387,14 @@ void add_outer_products(const Matrix& a, const Matrix& b, std::int64_t lines, fl
       for (std::int64_t row = 0; row < a.width; row += outer_row_block) {
         const Matrix left{a.data + line * a.stride + row, a.stride, std::min(outer_row_block, a.width - row)};
         if (packs_a) pack_strips(left, depth, strip_size, strips);
+        const std::int64_t next_width =
+            a.stride < long_a_stride ? 0 : std::min(outer_row_block, a.width - row - left.width);
+        // The line in which the block ends is at hand already.
+        Prefetches next_block{left.data + outer_row_block + cache_line_floats - 1, a.stride, depth,
+                              (next_width + cache_line_floats - 1) / cache_line_floats};
         for (std::int64_t column = 0; column < width; column += panel_width) {
           float* out = c + row * c_stride + first + column;
           const std::int64_t columns = std::min(panel_width, width - column);
-          // During the last panel, the next block of a's columns is prefetched.
-          const std::int64_t prefetch_columns =
-              column + columns == width && a.stride >= long_a_stride
-                  ? std::min(outer_row_block + cache_line_floats - 1, a.width - row - outer_row_block)
-                  : 0;
           // A gradient's accumulators are too many to stay in cache from one chunk to the next, so c is prefetched too.
           multiply_panel<true>({.depth = depth,
                                 .a = packs_a ? strips : left.data,
@@ -379,10 +406,8 @@ void add_outer_products(const Matrix& a, const Matrix& b, std::int64_t lines, fl
                                 .addend = overwrite ? nullptr : out,
                                 .addend_stride = c_stride,
                                 .columns = columns,
-                                .prefetch = left.data + outer_row_block,
-                                .prefetch_stride = a.stride,
                                 .prefetches_c = true},
-                               left.width, prefetch_columns, strip_size);
+                               left.width, next_block, strip_size);
         }
       }
     }
