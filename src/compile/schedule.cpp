@@ -60,6 +60,7 @@ class Scheduler {
       if (passes_.plan_memory && target_.blocks_for_caches) mark_transfers_in_place(plan);
       share_buffers_among_groups(plan);
       if (target_.fuses != nullptr) mark_regions(plan, target_);
+      if (passes_.plan_memory && target_.blocks_for_caches) borrow_results(plan);
       item.reads = values_read(plan);
       item.writes = plan.results;
       if (plan.loop != nullptr) item.writes.push_back(plan.loop->outputs().back());

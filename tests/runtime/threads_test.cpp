@@ -139,7 +139,7 @@ TEST(Grid, MoreThreadsThanRowsStillShortenTheCriticalPath) {
   const TrainingGraph model([&](const NeuralVariable& x) { return cell(x); }, 64, false);
   const Estimate eight = estimate_for(model, 8, 20, 8);
   const Estimate thirty_two = estimate_for(model, 32, 20, 8);
-  EXPECT_LT(thirty_two.path, 0.6 * eight.path);
+  EXPECT_LT(thirty_two.path, 0.7 * eight.path);
   EXPECT_EQ(thirty_two.work, eight.work);
 }
 

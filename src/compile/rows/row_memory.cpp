@@ -173,6 +173,28 @@ void mark_transfers_in_place(RowPlan& plan) {
   }
 }
 
+void borrow_results(RowPlan& plan) {
+  if (plan.loop != nullptr) return;
+  const BufferUses uses(plan);
+  std::vector<bool> is_lent(plan.buffers.size());
+  for (const RowInstruction& first : plan.instructions) {
+    const RowView temporary = first.result;
+    if (plan.buffer(temporary).storage != Storage::chunk || uses.readers(temporary).empty()) continue;
+    const std::size_t last = std::max(uses.readers(temporary).back(), uses.writers(temporary).back());
+    for (std::size_t i = region_end(plan, last); i < plan.instructions.size(); ++i) {
+      const RowView& result = plan.instructions[i].result;
+      if (plan.buffer(result).storage != Storage::tensor_rows || is_lent[result.buffer] ||
+          plan.buffer(result).size != plan.buffer(temporary).size || uses.writers(result).empty() ||
+          uses.writers(result)[0] != i)
+        continue;
+      is_lent[result.buffer] = true;
+      plan.buffer(temporary) = plan.buffer(result);
+      is_lent[temporary.buffer] = true;
+      break;
+    }
+  }
+}
+
 void assign_stages(RowPlan& plan) {
   // A product wants many rows at once, and the work between products few enough to stay in L1.
   const auto stands_alone = [&](const RowInstruction& instruction) {

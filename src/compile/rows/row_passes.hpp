@@ -31,6 +31,9 @@ void mark_transfers_in_place(RowPlan& plan);
 /// Marks the fused regions, in the order that the instructions have, and the buffers that stay within one.
 void mark_regions(RowPlan& plan, const Target& target);
 
+/// After that, in a block: has a buffer lie in the memory of a result that is written only once it is dead.
+void borrow_results(RowPlan& plan);
+
 /// Groups the instructions into stages, and marks the buffers that live within one.
 void assign_stages(RowPlan& plan);
 

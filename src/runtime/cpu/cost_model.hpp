@@ -4,12 +4,14 @@
 #include <cmath>
 #include <cstdint>
 
+#include "runtime/cpu/kernels.hpp"
 #include "runtime/estimate.hpp"
 
 // Rough speeds of a processor, for deciding how threads share work. docs/performance.md says where they come from.
 namespace gyre::cpu {
 
-constexpr double multiply_adds_per_cycle = 15;
+/// Two vectors in each cycle, less what the kernel loses.
+inline double multiply_adds_per_cycle() { return 1.8 * static_cast<double>(product_kernels().lanes); }
 /// For each instruction of a row program other than a product.
 constexpr double elements_per_cycle = 4;
 /// For one core: a stream of weights from the shared cache, and a copy to or from memory or another core's cache.
@@ -20,7 +22,7 @@ constexpr double machine_bytes_per_cycle = 48;
 
 inline double product_cycles(std::int64_t lines, std::int64_t depth, std::int64_t columns) {
   return static_cast<double>(lines) * static_cast<double>(depth) * static_cast<double>(columns) /
-         multiply_adds_per_cycle;
+         multiply_adds_per_cycle();
 }
 
 /// To hand out the parts of a region and wait for them all.

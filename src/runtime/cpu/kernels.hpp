@@ -145,11 +145,8 @@ struct RowKernels {
   Kernel store;
 };
 
-/// The cache blocking of `outer_product`: K, N and M of its GEMM.
-constexpr std::int64_t outer_depth_block = 256;
-constexpr std::int64_t outer_column_block = 256;
-constexpr std::int64_t outer_row_block = 48;
-constexpr std::int64_t outer_scratch_size = outer_depth_block * (outer_column_block + outer_row_block) + 1024;
+/// Room for the blocks that `outer_product` packs.
+constexpr std::int64_t outer_scratch_size = std::int64_t{141} << 10;
 
 /// Up to so many weights, a product may be generated code. Beyond, it may be a call of BLAS.
 constexpr std::int64_t max_small_weights = 1 << 15;

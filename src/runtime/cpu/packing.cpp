@@ -22,6 +22,9 @@ void copy_transposed(float* __restrict to, std::int64_t to_stride, const float* 
   for (std::int64_t first = 0; first < columns; first += cache_line_floats) {
     const std::int64_t last = std::min(columns, first + cache_line_floats);
     for (std::int64_t k = 0; k < depth; k += side) {
+      // The next columns lie in lines of their own, which the processor would find out too late.
+      for (std::int64_t i = 0; i < side; ++i)
+        __builtin_prefetch(from + (last + k % cache_line_floats + i) * from_stride + k, 0, 2);
       std::int64_t column = first;
       for (; k + side <= depth && column + side <= last; column += side) {
         float block[side][side];

@@ -62,18 +62,19 @@ class ProductWriter {
             static_cast<int>(std::min<std::int64_t>(lanes, lanes_))};
   }
 
-  /// Each column's weights lie together, padded with zeros.
+  /// Each column's weights lie together. Past the depth, both operands may hold anything.
   void write_narrow_row(LoopWriter& loops) const {
     VectorCode code;
     for (std::int64_t column = 0; column < columns_; ++column) {
       int sum = code.constant(0);
       for (std::int64_t k = 0; k < depth_; k += lanes_) {
         int factors = code.load(in_row(input, 0, k, depth_ - k));
+        int weight = code.load({weights(), column * product_kernels().padded(depth_) + k, lanes_});
         if (k + lanes_ > depth_) {
           const int mask = code.add({.op = VectorOp::first_lanes, .immediate = static_cast<std::uint32_t>(depth_ - k)});
           factors = code.add(VectorOp::bit_and, factors, mask);
+          weight = code.add(VectorOp::bit_and, weight, mask);
         }
-        const int weight = code.load({weights(), column * product_kernels().padded(depth_) + k, lanes_});
         sum = code.add(VectorOp::multiply_add, factors, weight, sum);
       }
       sum = reduce_lanes(code, true, {sum}, lanes_);

@@ -32,6 +32,13 @@ constexpr int max_rows = has_32_registers ? 8 : 6;
 /// The rows of a full tile.
 constexpr int strip_width = 6;
 
+/// The cache blocking of `outer_product`: K, N and M of its GEMM. A panel of the first is to stay in L1.
+constexpr std::int64_t outer_depth_block = lanes > 8 ? 128 : 256;
+constexpr std::int64_t outer_column_block = lanes > 8 ? 512 : 256;
+constexpr std::int64_t outer_row_block = lanes > 8 ? 96 : 48;
+constexpr std::int64_t outer_strips_size = outer_depth_block * outer_row_block + 1024;
+static_assert(outer_depth_block * outer_column_block + outer_strips_size <= outer_scratch_size);
+
 constexpr int tile_rows(int vectors) { return vectors == panel_vectors ? strip_width : max_rows; }
 
 enum class Operands : std::uint8_t {
@@ -366,50 +373,66 @@ HWY_INLINE void pack_panels(const Matrix& x, std::int64_t lines, float* to) {
   }
 }
 
-/// c (+)= the transpose of a, times b.
-void add_outer_products(const Matrix& a, const Matrix& b, std::int64_t lines, float* c, std::int64_t c_stride,
-                        bool overwrite, float* scratch) {
-  float* const strips = scratch + outer_column_block * outer_depth_block;
+/// c (+)= the transpose of a, times b, which has at most `outer_column_block` columns and few enough lines to be
+/// packed.
+void add_outer_block(const Matrix& a, const Matrix& b, std::int64_t lines, float* c, std::int64_t c_stride,
+                     bool overwrite, float* scratch) {
+  float* const strips = scratch + outer_scratch_size - outer_strips_size;
   // Lines that are far apart, or a power of two apart, would evict one another from the cache and the TLB.
   constexpr std::int64_t long_a_stride = 256;
   constexpr std::int64_t long_b_stride = 64;
   const bool packs_a = a.stride >= long_a_stride && b.width > panel_width;
   const bool packs_b = b.stride > long_b_stride && a.width > strip_width;
   const std::int64_t blocks = std::max<std::int64_t>(1, (lines + outer_depth_block - 1) / outer_depth_block);
-  for (std::int64_t block = 0; block < blocks; ++block, overwrite = false) {
-    const std::int64_t line = lines * block / blocks;
-    const std::int64_t depth = lines * (block + 1) / blocks - line;
-    const std::int64_t strip_size = packs_a ? depth * strip_width + cache_line_floats : 0;
-    for (std::int64_t first = 0; first < b.width; first += outer_column_block) {
-      const std::int64_t width = std::min(outer_column_block, b.width - first);
-      const float* right = b.data + line * b.stride + first;
-      if (packs_b) pack_panels({right, b.stride, width}, depth, scratch);
-      for (std::int64_t row = 0; row < a.width; row += outer_row_block) {
-        const Matrix left{a.data + line * a.stride + row, a.stride, std::min(outer_row_block, a.width - row)};
-        if (packs_a) pack_strips(left, depth, strip_size, strips);
-        const std::int64_t next_width =
-            a.stride < long_a_stride ? 0 : std::min(outer_row_block, a.width - row - left.width);
-        // The line in which the block ends is at hand already.
-        Prefetches next_block{left.data + outer_row_block + cache_line_floats - 1, a.stride, depth,
-                              (next_width + cache_line_floats - 1) / cache_line_floats};
-        for (std::int64_t column = 0; column < width; column += panel_width) {
-          float* out = c + row * c_stride + first + column;
-          const std::int64_t columns = std::min(panel_width, width - column);
-          // A gradient's accumulators are too many to stay in cache from one chunk to the next, so c is prefetched too.
-          multiply_panel<true>({.depth = depth,
-                                .a = packs_a ? strips : left.data,
-                                .a_stride = packs_a ? strip_width : left.stride,
-                                .b = packs_b ? scratch + column * depth : right + column,
-                                .b_stride = packs_b ? padded(columns) : b.stride,
-                                .c = out,
-                                .c_stride = c_stride,
-                                .addend = overwrite ? nullptr : out,
-                                .addend_stride = c_stride,
-                                .columns = columns,
-                                .prefetches_c = true},
-                               left.width, next_block, strip_size);
-        }
+  for (std::int64_t row = 0; row < a.width; row += outer_row_block) {
+    for (std::int64_t block = 0; block < blocks; ++block) {
+      const std::int64_t line = lines * block / blocks;
+      const std::int64_t depth = lines * (block + 1) / blocks - line;
+      const std::int64_t strip_size = packs_a ? depth * strip_width + cache_line_floats : 0;
+      const float* right = b.data + line * b.stride;
+      float* panels = scratch + line * padded(b.width);
+      if (packs_b && row == 0) pack_panels({right, b.stride, b.width}, depth, panels);
+      const Matrix left{a.data + line * a.stride + row, a.stride, std::min(outer_row_block, a.width - row)};
+      if (packs_a) pack_strips(left, depth, strip_size, strips);
+      // Next come the following lines of a, or after the last, the first lines of its next columns.
+      const bool is_last = block + 1 == blocks;
+      const std::int64_t next_width = is_last ? std::min(outer_row_block, a.width - row - left.width) : left.width;
+      Prefetches next{is_last ? a.data + row + left.width : left.data + depth * a.stride, a.stride, depth,
+                      a.stride < long_a_stride ? 0 : (next_width + cache_line_floats - 1) / cache_line_floats};
+      for (std::int64_t column = 0; column < b.width; column += panel_width) {
+        float* out = c + row * c_stride + column;
+        const std::int64_t columns = std::min(panel_width, b.width - column);
+        // A gradient's accumulators are too many to stay in cache from one chunk to the next, so c is prefetched too.
+        multiply_panel<true>({.depth = depth,
+                              .a = packs_a ? strips : left.data,
+                              .a_stride = packs_a ? strip_width : left.stride,
+                              .b = packs_b ? panels + column * depth : right + column,
+                              .b_stride = packs_b ? padded(columns) : b.stride,
+                              .c = out,
+                              .c_stride = c_stride,
+                              .addend = overwrite && block == 0 ? nullptr : out,
+                              .addend_stride = c_stride,
+                              .columns = columns,
+                              .prefetches_c = block == 0},
+                             left.width, next, strip_size);
       }
+    }
+  }
+}
+
+/// The same for any sizes. c is read once for as many lines of b as stay in L2.
+void add_outer_products(const Matrix& a, const Matrix& b, std::int64_t lines, float* c, std::int64_t c_stride,
+                        bool overwrite, float* scratch) {
+  const std::int64_t room = std::min(caches().l2 / 2, outer_scratch_size - outer_strips_size);
+  for (std::int64_t first = 0; first < b.width; first += outer_column_block) {
+    const std::int64_t width = std::min(outer_column_block, b.width - first);
+    const std::int64_t most = std::max(outer_depth_block, room / padded(width));
+    const std::int64_t blocks = std::max<std::int64_t>(1, (lines + most - 1) / most);
+    for (std::int64_t block = 0; block < blocks; ++block) {
+      const std::int64_t line = lines * block / blocks;
+      add_outer_block({a.data + line * a.stride, a.stride, a.width},
+                      {b.data + line * b.stride + first, b.stride, width}, lines * (block + 1) / blocks - line,
+                      c + first, c_stride, overwrite && block == 0, scratch);
     }
   }
 }
