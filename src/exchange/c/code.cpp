@@ -8,12 +8,23 @@
 namespace gyre::c {
 
 std::string Constants::add(const Tensor& tensor) {
-  const auto [entry, is_new] = names_.try_emplace(message("static const ", type_name(tensor.dtype()), " #[",
-                                                          tensor.size(), "] = ", braced(literals(tensor)), ";\n\n"),
-                                                  message("$_constant", names_.size()));
+  return define(type_name(tensor.dtype()), literals(tensor), bytes_of(tensor.dtype()));
+}
+
+std::string Constants::add_bytes(const std::vector<std::int8_t>& values) {
+  std::vector<std::string> items;
+  for (const std::int8_t value : values) items.push_back(std::to_string(value));
+  return define("$_word_aligned signed char", items, 1);
+}
+
+std::string Constants::define(std::string_view type, const std::vector<std::string>& items,
+                              std::int64_t bytes_of_each) {
+  const auto [entry, is_new] =
+      names_.try_emplace(message("static const ", type, " #[", items.size(), "] = ", braced(items), ";\n\n"),
+                         message("$_constant", names_.size()));
   if (is_new) {
     order_.push_back(&entry->first);
-    bytes_ += tensor.size() * bytes_of(tensor.dtype());
+    bytes_ += std::ssize(items) * bytes_of_each;
   }
   return entry->second;
 }
@@ -90,6 +101,11 @@ Value Code::allocate(DType dtype, const Sizes& shape) {
   return Value::in(*best, shape);
 }
 
+std::string Code::shorts(std::int64_t count) {
+  shorts_ = std::max(shorts_, count);
+  return "shorts";
+}
+
 Value Code::copy(const Value& value) {
   Value result = allocate(value.dtype, value.shape);
   assign(result, value);
@@ -122,11 +138,12 @@ std::string Code::text() const {
     if (buffer->size == 0) continue;
     declarations += message("  $_scratch ", type_name(buffer->dtype), ' ', buffer->name, '[', buffer->size, "];\n");
   }
+  if (shorts_ > 0) declarations += message("  $_scratch $_word_aligned short shorts[", shorts_, "];\n");
   return declarations + statements_;
 }
 
 std::int64_t Code::scratch_bytes() const {
-  std::int64_t bytes = 0;
+  std::int64_t bytes = 2 * shorts_;
   for (const std::shared_ptr<Buffer>& buffer : scratch_) bytes += buffer->size * bytes_of(buffer->dtype);
   return bytes;
 }

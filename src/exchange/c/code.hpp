@@ -13,10 +13,14 @@ class Constants {
  public:
   /// Gives the array's name.
   std::string add(const Tensor& tensor);
+  /// As `signed char`, from the start of a word.
+  std::string add_bytes(const std::vector<std::int8_t>& values);
   std::string definitions() const;
   std::int64_t bytes() const { return bytes_; }
 
  private:
+  std::string define(std::string_view type, const std::vector<std::string>& items, std::int64_t bytes_of_each);
+
   /// From a definition, with '#' in place of the name, to the name.
   std::map<std::string, std::string> names_;
   std::vector<const std::string*> order_;
@@ -27,6 +31,8 @@ class Constants {
 class Code {
  public:
   explicit Code(Constants& constants) : constants_(constants) {}
+
+  Constants& constants() { return constants_; }
 
   void line(const std::string& text);
   /// `head { body }`
@@ -41,6 +47,8 @@ class Code {
 
   /// Scratch memory, which is used again once no value refers to it.
   Value allocate(DType dtype, const Sizes& shape);
+  /// The name of an array of at least `count` shorts, which all statements share.
+  std::string shorts(std::int64_t count);
   Value copy(const Value& value);
   /// These give the value itself if it is so already.
   Value stored(const Value& value) { return value.is_stored() || value.reads.empty() ? value : copy(value); }
@@ -61,6 +69,7 @@ class Code {
 
   Constants& constants_;
   std::vector<std::shared_ptr<Buffer>> scratch_;
+  std::int64_t shorts_ = 0;
   std::string statements_;
   std::size_t depth_ = 1;
   bool can_fault_ = false;

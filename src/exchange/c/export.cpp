@@ -6,6 +6,7 @@
 #include "core/messages/message.hpp"
 #include "core/signature/decision_details.hpp"
 #include "core/signature/details.hpp"
+#include "exchange/c/helpers.hpp"
 #include "exchange/c/self_test.hpp"
 #include "exchange/c/sound.hpp"
 #include "exchange/c/text.hpp"

@@ -1,18 +1,16 @@
 // The functions that generated code calls. Those on floats have no branches: unless told that floating-point operations
 // never trap, a compiler will not vectorise a loop that does some of them only under a condition.
+#include "exchange/c/helpers.hpp"
+
 #include <ranges>
 
 #include "core/messages/message.hpp"
 #include "exchange/c/forms.hpp"
+#include "exchange/c/int8.hpp"
 #include "exchange/c/text.hpp"
 
 namespace gyre::c {
 namespace {
-
-struct Helper {
-  std::string name;
-  std::string definition;
-};
 
 Helper saturating_cast(DType from, DType to) {
   const double end = to == int32 ? 0x1p31 : 0x1p63;
@@ -54,6 +52,12 @@ static const volatile union {
 #else
 #define $_infinity_float INFINITY
 #define $_infinity_double ((double)INFINITY)
+#endif
+)"},
+      {"$_no_vectors", R"(/* A Cortex-M without Helium, and a compiler that can be asked to unroll a loop. */
+#if defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M' && !defined(__ARM_FEATURE_MVE) && \
+    ((defined(__GNUC__) && __GNUC__ >= 8) || (defined(__clang__) && __clang_major__ >= 14))
+#define $_no_vectors
 #endif
 )"},
       {"$_select_float(", R"(static inline float $_select_float(int condition, float a, float b) {
@@ -147,6 +151,7 @@ static inline float $_rest(float x, unsigned exponent) {
       add("floor_divide", "T a, T b", message("b == -1 ? ", negated, " : a / b - (a % b != 0 && (a < 0) != (b < 0))"));
     }
   }
+  for (const Helper& helper : int8_helpers()) helpers.push_back(helper);
   return helpers;
 }
 

@@ -8,7 +8,9 @@
 #include "core/graph/op.hpp"
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
+#include "core/ops/int8.hpp"
 #include "exchange/c/forms.hpp"
+#include "exchange/c/int8.hpp"
 #include "exchange/c/text.hpp"
 
 namespace gyre::c {
@@ -20,6 +22,8 @@ constexpr double max_elements = 1 << 28;
 constexpr std::int64_t lanes = 8;
 /// The outputs of a product that are summed at once. They fit in eight vector registers.
 constexpr std::int64_t product_block = 64;
+/// The same for a chip without vectors, which has 32 floating-point registers.
+constexpr std::int64_t scalar_block = 16;
 
 std::string typed_helper(std::string_view name, DType dtype) {
   return message("$_", name, '_', plain_word(type_name(dtype)));
@@ -112,25 +116,38 @@ Value matrix_product(Code& code, const Value& input, const Value& matrix) {
   }
   const Value weights = code.dense(matrix);
   Value result = code.allocate(dtype, {rows, width});
-  const auto write_blocks = [&](const std::string& row, std::int64_t first, std::int64_t count, std::int64_t size) {
+  const auto write_blocks = [&](const std::string& row, std::int64_t first, std::int64_t count, std::int64_t size,
+                                bool unrolled) {
     if (count * size == 0) return;
     const Value from = *weights.sliced(1, first, count * size).reshaped({depth, count, size});
     const Value to = *result.at(0, row).sliced(0, first, count * size).reshaped({count, size});
     const Value sums = Value::in(std::make_shared<Buffer>(Buffer{"sums", dtype, size}), {size});
+    // The sums stay in registers only if each loop over them is unrolled.
+    const auto for_each_sum = [&](std::string_view pattern, const std::vector<Value>& values) {
+      if (unrolled && size > 1) code.line(message("#pragma GCC unroll ", size));
+      code.for_each(pattern, values);
+    };
     code.repeat(count, [&](const std::string& block) {
       code.block("", [&] {
         code.line(message(type_name(dtype), " sums[", size, "] = {0};"));
         code.repeat(depth, [&](const std::string& k) {
-          code.for_each("# += # * #;", {sums, x.at(0, row).at(0, k), from.at(0, k).at(0, block)});
+          for_each_sum("# += # * #;", {sums, x.at(0, row).at(0, k), from.at(0, k).at(0, block)});
         });
-        code.assign(to.at(0, block), sums);
+        for_each_sum("# = #;", {to.at(0, block), sums});
       });
     });
   };
-  code.repeat(rows, [&](const std::string& row) {
-    write_blocks(row, 0, width / product_block, product_block);
-    write_blocks(row, width - width % product_block, 1, width % product_block);
-  });
+  const auto write_rows = [&](std::int64_t block, bool unrolled) {
+    code.repeat(rows, [&](const std::string& row) {
+      write_blocks(row, 0, width / block, block, unrolled);
+      write_blocks(row, width - width % block, 1, width % block, unrolled);
+    });
+  };
+  code.line("#ifdef $_no_vectors");
+  write_rows(scalar_block, /*unrolled=*/true);
+  code.line("#else");
+  write_rows(product_block, /*unrolled=*/false);
+  code.line("#endif");
   return result;
 }
 
@@ -247,6 +264,24 @@ std::optional<Value> write_layout_op(Code& code, const Node& node, const std::ve
   return std::nullopt;
 }
 
+/// A product or an embedding.
+Value write_int8_op(Code& code, const Node& node, const std::vector<Value>& x, const Sizes& shape) {
+  const bool is_embedding = node.op == &op::gather;
+  const Expr& constant = node.operands[is_embedding ? 0 : 1];
+  if (!made_by(constant, op::constant)) refuse(node, "its int8 weights are computed; give it to quantize's --skip");
+  const Tensor& weights = constant.node()->attributes.tensor;
+  if (is_embedding) {
+    Value result = code.allocate(float32, shape);
+    for_each_index(code, node, int8_table(code, weights), x[1], result,
+                   [&](const Value& row, const Value& to) { code.assign(to, row); });
+    return result;
+  }
+  const std::int64_t depth = weights.shape().back();
+  const std::int64_t groups = weights.size() / depth / shape.back();
+  const Value lines = code.reshaped(x[0], {groups, x[0].size() / depth / groups, depth});
+  return code.reshaped(write_int8_product(code, lines, weights), shape);
+}
+
 }  // namespace
 
 void refuse(const Node& node, const std::string& reason) {
@@ -293,6 +328,7 @@ Value write_op(Code& code, const Node& node, const std::vector<Value>& operands)
   }
   if (op == &op::sum || op == &op::max) return reduce(code, x[0], shape, op == &op::max);
   if (op == &op::argmax && x[0].size() > 0) return write_argmax(code, x[0], ints[0], shape);
+  if (is_int8(node) && x[0].size() > 0) return write_int8_op(code, node, x, shape);
   if (op == &op::matmul)
     return code.reshaped(matrix_product(code, as_rows(code, x[0]), turned_if(ints[0], x[1])), shape);
   if (op == &op::outer_sum) {

@@ -25,7 +25,4 @@ std::string plain_word(std::string_view text);
 std::string braced(const std::vector<std::string>& items, std::string_view line_break = "\n    ");
 std::string replaced(std::string_view text, char mark, std::string_view replacement);
 
-/// The definitions of the helper functions that `code` calls.
-std::string helpers_for(const std::string& code);
-
 }  // namespace gyre::c

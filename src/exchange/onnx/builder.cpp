@@ -68,6 +68,13 @@ Name OnnxBuilder::constant(const Tensor& value, std::string_view hint) {
   return name;
 }
 
+Name OnnxBuilder::bytes(OnnxBytes value, std::string_view hint) {
+  for (const auto& [name, known] : file_.byte_constants) {
+    if (known == value) return name;
+  }
+  return file_.byte_constants.emplace(fresh_name(hint), std::move(value)).first->first;
+}
+
 Name OnnxBuilder::number(DType dtype, double value) { return constant(Tensor::full(dtype, {}, value), "number"); }
 
 Name OnnxBuilder::integers(const Sizes& values) { return constant(Tensor::of(values), "integers"); }

@@ -35,6 +35,8 @@ class OnnxBuilder {
   void close();
 
   Name constant(const Tensor& value, std::string_view hint);
+  /// Equal ones are written once.
+  Name bytes(OnnxBytes value, std::string_view hint);
   Name number(DType dtype, double value);
   /// An int64 scalar.
   Name size(const Dim& dim);

@@ -119,7 +119,9 @@ void drop_unused_nodes(OnnxGraph& graph, std::unordered_set<std::string>& needed
 void drop_unused(OnnxFile& file) {
   std::unordered_set<std::string> needed;
   drop_unused_nodes(file.graph, needed);
-  std::erase_if(file.constants, [&](const auto& constant) { return !needed.contains(constant.first); });
+  const auto is_unused = [&](const auto& constant) { return !needed.contains(constant.first); };
+  std::erase_if(file.constants, is_unused);
+  std::erase_if(file.byte_constants, is_unused);
 }
 
 std::string onnx_bytes(const OnnxFile& file) {
@@ -133,13 +135,18 @@ std::string onnx_bytes(const OnnxFile& file) {
     entry.set_value(value);
   }
   write_graph(file.graph, *model.mutable_graph());
-  for (const auto& [name, value] : file.constants) {
+  const auto add_constant = [&](const std::string& name, onnx::TensorProto::DataType type, const Sizes& shape,
+                                std::span<const std::byte> bytes) {
     onnx::TensorProto& tensor = *model.mutable_graph()->add_initializer();
     tensor.set_name(name);
-    tensor.set_data_type(element_type(value.dtype()));
-    for (const std::int64_t size : value.shape()) tensor.add_dims(size);
-    tensor.set_raw_data(value.bytes().data(), value.bytes().size());
-  }
+    tensor.set_data_type(type);
+    for (const std::int64_t size : shape) tensor.add_dims(size);
+    tensor.set_raw_data(bytes.data(), bytes.size());
+  };
+  for (const auto& [name, value] : file.constants)
+    add_constant(name, element_type(value.dtype()), value.shape(), value.bytes());
+  for (const auto& [name, value] : file.byte_constants)
+    add_constant(name, onnx::TensorProto::UINT8, value.shape, std::as_bytes(std::span(value.values)));
   if (model.ByteSizeLong() > std::numeric_limits<std::int32_t>::max()) {
     fail<InputError>("the model takes ", model.ByteSizeLong(),
                      " bytes, and an ONNX file holds 2 GiB at most; export its weights as safetensors");

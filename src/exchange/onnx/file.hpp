@@ -40,10 +40,19 @@ struct OnnxGraph {
   std::vector<OnnxNode> nodes;
 };
 
+/// A tensor of uint8, which Gyre's own tensors cannot be.
+struct OnnxBytes {
+  Sizes shape;
+  std::vector<std::uint8_t> values;
+
+  bool operator==(const OnnxBytes&) const = default;
+};
+
 struct OnnxFile {
   OnnxGraph graph;
   /// Seen by the graph and by all graphs inside it.
   std::map<std::string, Tensor> constants;
+  std::map<std::string, OnnxBytes> byte_constants;
   std::map<std::string, std::string> metadata;
 };
 

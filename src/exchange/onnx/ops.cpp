@@ -6,6 +6,8 @@
 #include "core/graph/op.hpp"
 #include "core/messages/message.hpp"
 #include "core/ops/elementwise.hpp"
+#include "core/ops/int8.hpp"
+#include "exchange/onnx/int8.hpp"
 #include "exchange/onnx/translate.hpp"
 
 namespace gyre {
@@ -253,6 +255,10 @@ constexpr std::pair<const Op*, Name (*)(In)> composed_ops[] = {
 
 Name translate_op(OnnxBuilder& onnx, const Node& node) {
   const Source source{onnx, node};
+  if (is_int8(node)) {
+    return node.op == &op::gather ? translate_int8_lookup(onnx, node.operands[0], checked_indices(source))
+                                  : translate_int8_product(onnx, node);
+  }
   for (const auto& [op, name] : same_ops) {
     if (op == node.op) return onnx.add(name, source.operands());
   }

@@ -10,6 +10,7 @@
 #include <unordered_map>
 
 #include "core/graph/op.hpp"
+#include "core/ops/int8.hpp"
 #include "core/ops/support.hpp"
 
 namespace gyre {
@@ -93,6 +94,7 @@ class Gate {
     if (made_by(x, op::slice) && node.attributes.ints[0] == 1 && !can_fail(node)) {
       return collect(node.operands[0], first + node.attributes.dims[0].value(), depth + 1);
     }
+    if (is_int8(node)) return false;
     if (made_by(x, op::matmul) && made_by(node.operands[1], op::constant)) return add_matrix(node, first);
     if (x.shape(1) != units_) return false;
     for (const auto& [factor, value] : pairings(x, op::multiply)) {
