@@ -7,7 +7,8 @@ build_packages=(g++ cmake ninja-build pkg-config "${library_packages[@]}")
 # The assembler for generated code exists only for x86.
 [[ $(uname -m) != x86_64 ]] || build_packages+=(libxbyak-dev)
 python_packages=(python3-venv python3-dev)
-test_packages=(git "${python_packages[@]}" libopenmpi-dev openmpi-bin clang-19 libnewlib-dev dpkg-dev file graphviz)
+test_packages=(git "${python_packages[@]}" libopenmpi-dev openmpi-bin clang-19 libnewlib-dev dpkg-dev file graphviz
+               make gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm)
 sanitizer_packages=(clang-19 libclang-rt-19-dev python3)
 arm_packages=(g++-aarch64-linux-gnu qemu-user cmake ninja-build pkg-config)
 demo_packages=(fortunes fortunes-min)
