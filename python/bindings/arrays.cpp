@@ -19,6 +19,21 @@ DType type_of_elements(const Array& array) {
 
 Sizes sizes_of(const Array& array) { return {array.shape_ptr(), array.shape_ptr() + array.ndim()}; }
 
+/// DLPack's `DLManagedTensor`, followed by what keeps the memory alive.
+struct ExportedTensor {
+  nb::dlpack::dltensor description;
+  void* context = nullptr;
+  void (*release)(ExportedTensor*) = [](ExportedTensor* self) { delete self; };
+  Tensor tensor;
+  Sizes shape = tensor.shape();
+};
+
+/// Whoever takes the tensor renames the capsule.
+void release_if_unused(PyObject* capsule) {
+  if (PyCapsule_IsValid(capsule, "dltensor") != 0)
+    delete static_cast<ExportedTensor*>(PyCapsule_GetPointer(capsule, "dltensor"));
+}
+
 }  // namespace
 
 Tensor copy_of(const Array& array) {
@@ -44,17 +59,24 @@ std::map<std::string, Tensor> copies_of(const std::map<std::string, Array>& arra
   return tensors;
 }
 
-nb::object shared_array(const Tensor& tensor) {
-  const nb::capsule owner(new Tensor(tensor), [](void* held) noexcept { delete static_cast<Tensor*>(held); });
-  const std::vector<std::size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  return nb::ndarray<nb::numpy>(TensorStorage::data(tensor), shape.size(), shape.data(), owner, nullptr,
-                                dlpack_type(tensor.dtype()))
-      .cast();
+nb::object shared_capsule(const Tensor& tensor) {
+  auto* const exported = new ExportedTensor{.tensor = tensor};
+  exported->description = {.data = TensorStorage::data(tensor),
+                           .device = {.device_type = nb::device::cpu::value},
+                           .ndim = tensor.rank(),
+                           .dtype = dlpack_type(tensor.dtype()),
+                           .shape = exported->shape.data()};
+  PyObject* const capsule = PyCapsule_New(exported, "dltensor", release_if_unused);
+  if (capsule != nullptr) return nb::steal(capsule);
+  delete exported;
+  throw nb::python_error();
 }
 
 nb::object own_array(Tensor tensor) {
-  tensor.mutable_bytes();
-  return shared_array(tensor);
+  void* const data = tensor.mutable_bytes().data();
+  const std::vector<std::size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  const nb::capsule owner(new Tensor(tensor), [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+  return nb::ndarray<nb::numpy>(data, shape.size(), shape.data(), owner, nullptr, dlpack_type(tensor.dtype())).cast();
 }
 
 }  // namespace gyre::python

@@ -23,9 +23,9 @@ Tensor copy_of(const Array& array);
 Tensor borrowed(const Array& array);
 std::map<std::string, Tensor> copies_of(const std::map<std::string, Array>& arrays);
 
-/// A writable NumPy array that shares the tensor's memory, and keeps it alive.
-nb::object shared_array(const Tensor& tensor);
-/// The same with memory of its own.
+/// A DLPack capsule that shares the tensor's memory, and keeps it alive. Releasing that takes no GIL.
+nb::object shared_capsule(const Tensor& tensor);
+/// A writable NumPy array with memory of its own.
 nb::object own_array(Tensor tensor);
 
 inline std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }

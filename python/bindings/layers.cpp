@@ -62,7 +62,7 @@ nb::list compute(const std::vector<Array>& arrays, Tensor (*convert)(const Array
     return work(tensors);
   });
   nb::list list;
-  for (const Tensor& result : results) list.append(shared_array(result));
+  for (const Tensor& result : results) list.append(shared_capsule(result));
   return list;
 }
 
@@ -70,10 +70,10 @@ nb::list call_function(const SharedFunction& self, const std::vector<Array>& arg
   return compute(arguments, borrowed, [&](const std::vector<Tensor>& tensors) { return self.function->call(tensors); });
 }
 
-/// The arguments are copied, since they are read again after this call.
-nb::tuple run_forward(const SharedFunction& self, const std::vector<Array>& arguments) {
+/// The backward pass reads the arguments again. If it `borrows` them, it may run only while they are as they were.
+nb::tuple run_forward(const SharedFunction& self, const std::vector<Array>& arguments, bool borrows) {
   std::unique_ptr<Tape> tape;
-  const nb::list results = compute(arguments, copy_of, [&](const std::vector<Tensor>& tensors) {
+  const nb::list results = compute(arguments, borrows ? borrowed : copy_of, [&](const std::vector<Tensor>& tensors) {
     tape = std::make_unique<Tape>(self.function, tensors);
     return tape->results();
   });

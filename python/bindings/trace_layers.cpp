@@ -7,6 +7,7 @@
 #include "layers/common.hpp"
 #include "layers/network/layer_graph.hpp"
 #include "leaf_binder.hpp"
+#include "train/jobs/builtin_readers.hpp"
 #include "train/weights.hpp"
 
 namespace gyre::python {
@@ -88,7 +89,7 @@ class LayerStack {
             }};
   }
 
-  Registry registry_;
+  Registry registry_ = with_builtin_readers();
   Options root_;
   std::vector<std::unique_ptr<Layer>> layers_;
   LayerGraph wiring_;

@@ -123,8 +123,11 @@ std::vector<Tensor> TwoPassFunction::Tape::backward(const std::vector<Tensor>& r
   std::unique_ptr<Workspace> workspace = std::move(workspace_);
   if (!workspace) fail("this tape has been used");
   workspace->finish(result_gradients);
-  std::vector<Tensor> gradients = function_->outputs_of(
-      *workspace, function_->results_, function_->function_.optimized_outputs().size(), result_gradients);
+  std::vector<Tensor> given = arguments_;
+  given.insert(given.end(), result_gradients.begin(), result_gradients.end());
+  const std::size_t outputs = function_->function_.optimized_outputs().size();
+  std::vector<Tensor> gradients = function_->outputs_of(*workspace, function_->results_, outputs, given);
+  given.clear();
   function_->give_back(std::move(workspace), result_gradients);
   return gradients;
 }

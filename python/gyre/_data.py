@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 # A path; a DataFrame; arrays (x, y) or (x, y, lengths); or a list with a dict or a line of text for each example.
 Data = Any
 
+PANDAS_READERS = {".parquet": "read_parquet", ".feather": "read_feather", ".xlsx": "read_excel", ".xls": "read_excel"}
+
 
 class Source(NamedTuple):
     file: MemoryFile | str
@@ -108,6 +110,8 @@ def records_of(examples: Examples) -> list[dict[str, Any]]:
 def source_of(data: Data, name: str, options: Mapping[str, Any]) -> Source:
     """`options` are the "data" section of the config that will read it."""
     if is_path(data):
+        if reader := PANDAS_READERS.get(os.path.splitext(data)[1].lower()):
+            raise Error(f"{os.fspath(data)}: such a file comes in as a DataFrame; give pandas.{reader}(path)")
         return Source(os.fspath(data))
     if is_frame(data):
         from gyre import _frames

@@ -201,7 +201,7 @@ def times_like(texts: pd.Series, like: pd.Series, time_format: str) -> pd.Series
     dtype = like.dtype.categories.dtype if isinstance(like.dtype, pd.CategoricalDtype) else like.dtype
     if isinstance(dtype, pd.PeriodDtype):
         return times.dt.to_period(dtype.freq)
-    return times.dt.date if pd.api.types.infer_dtype(like) == "date" else times.astype(dtype)
+    return (times.dt.date if pd.api.types.infer_dtype(like) == "date" else times).astype(dtype)
 
 
 def frame_of(table: bytes, options: Options, like: pd.DataFrame | None) -> pd.DataFrame:

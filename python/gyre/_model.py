@@ -143,8 +143,7 @@ class Model:
 
     def evaluate(self, data: Data | None = None, **options: Any) -> dict[str, Any]:
         """The scores of `gyre eval`, on data such as `train` takes, or on the model's own `split="valid"` or "test"."""
-        files = [] if data is None else [source_of(data, "data", self._reading(options)).file]
-        return dict(json.loads(self._run("eval", files, options)))
+        return self._scores("eval", data, options)
 
     def generate(self, prompt: str = "", **options: Any) -> str:
         """The prompt, and what a language model adds to it. Takes `length`, `temperature`, `top_k`, `top_p`, `seed`."""
@@ -158,13 +157,12 @@ class Model:
             raise Error(f'{os.fspath(output)}: name the format, such as format="onnx"')
         run("export", [self._file], {"format": format or extension, "output": output} | options)
 
-    def quantize(self, output: FilePath, *, quiet: bool = False, **options: Any) -> Model:
-        """Writes the model with 8-bit weights, as `gyre quantize` does, and loads it. Prints the scores of both."""
-        options = {"threads": self._threads} | options
-        scores = run("quantize", [self._file], options | {"output": output, "quiet": quiet}, files=self._own_data)
-        if not quiet:
-            print(scores.decode(errors="replace"), end="")
-        return load_with_data(output, self._own_data, options)
+    def quantize(self, output: FilePath, data: Data | None = None, **options: Any) -> dict[str, Any]:
+        """Writes the model with 8-bit weights, as `gyre quantize` does. Gives the scores before and after.
+
+        They are on `data`, or else on the model's own validation split.
+        """
+        return self._scores("quantize", data, options | {"output": output})
 
     def stream(self) -> Stream:
         """Runs the model one step at a time, with state of its own."""
@@ -207,6 +205,10 @@ class Model:
     def _run(self, command: str, files: list[Any], options: Mapping[str, Any]) -> bytes:
         hardware = {"threads": self._threads, "device": self._device}
         return run(command, [self._file, *files], hardware | dict(options), files=self._own_data)
+
+    def _scores(self, command: str, data: Data | None, options: Mapping[str, Any]) -> dict[str, Any]:
+        files = [] if data is None else [source_of(data, "data", self._reading(options)).file]
+        return dict(json.loads(self._run(command, files, options)))
 
     def _table(self, command: str, tables: list[Data], options: Mapping[str, Any]) -> Any:
         reading = self._reading(options)

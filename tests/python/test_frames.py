@@ -166,6 +166,8 @@ def test_a_fault_names_the_row_and_leaves_no_folder():
     assert os.listdir("runs") == []
     with pytest.raises(gyre.Error, match='no column "heat"'):
         gyre.check(TABLE_JOB, train=frame.drop(columns="heat"))
+    with pytest.raises(gyre.Error, match="read_parquet"):
+        gyre.check(TABLE_JOB, train=Path("loads.PARQUET"))
 
 
 def test_data_that_was_in_memory_is_asked_for_and_can_be_given_again(program, forecaster):

@@ -118,6 +118,18 @@ def test_threads_and_processes_share_a_model(regressor, method):
     assert str(pickle.loads(pickle.dumps(gyre.Error("fault")))) == "fault"
 
 
+def test_quantize_writes_and_scores_what_the_command_does(program):
+    x, y = sequences()
+    config = {"model": [{"type": "gru", "size": 16}, "dense"], "loss": "mse", "train": {"epochs": 1}}
+    model = gyre.train(config, "run", train=(x, y), valid=(x, y), quiet=True, threads=1)
+    np.savez("data.npz", x=x.swapaxes(0, 1), y=y.swapaxes(0, 1))
+    native = json.loads(program("quantize", "run", "data.npz", "-o", "native.safetensors", "--threads", 1))
+    assert model.quantize("small.safetensors") == model.quantize("small.safetensors", (x, y)) == native
+    small = gyre.load("small.safetensors").predict(x)
+    np.testing.assert_array_equal(small, gyre.load("native.safetensors").predict(x))
+    assert 0 < np.abs(small - model.predict(x)).max() < 0.1
+
+
 def test_the_stubs_name_what_the_extension_has():
     def names_in(body):
         return {node.target.id if isinstance(node, ast.AnnAssign) else getattr(node, "name", "_") for node in body}
@@ -132,8 +144,7 @@ def test_the_stubs_name_what_the_extension_has():
             assert public(names_in(node.body)) == public(vars(getattr(gyre._core, node.name)))
 
 
-def test_an_imported_onnx_model_runs_by_its_own_names_and_streams(regressor):
-    regressor.export("step.onnx", stream=True)
+def test_an_imported_onnx_model_runs_by_its_own_names(regressor):
     regressor.export("whole.onnx")
     whole = gyre.import_model("whole.onnx", "whole.safetensors")
     inputs = {"input": X.astype("float64"), "lengths": np.full(20, 7)}

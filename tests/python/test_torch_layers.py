@@ -226,6 +226,14 @@ def test_what_cannot_be_saved_writes_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_model_file_is_a_layer(regressor):
+    layer = gyre.torch.Layer({"type": "pretrained", "file": regressor.path}, 3)
+    x = sequences()[0]
+    y = layer(torch.tensor(x))
+    close(y, torch.tensor(regressor.predict(x)))
+    assert all(gradient.any() for gradient in torch.autograd.grad(y.sum(), list(layer.parameters())))
+
+
 def test_a_trained_model_is_tuned_as_a_module_and_saved(regressor):
     x, y = map(torch.tensor, sequences())
     module = gyre.torch.load(regressor.folder)

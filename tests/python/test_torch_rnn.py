@@ -128,6 +128,21 @@ def test_writing_to_an_output_a_second_backward_and_checkpointing_are_right():
     assert_same(modules, lambda module: [checkpoint(module, x, use_reentrant=False)[0] / 8])
 
 
+def test_backward_does_not_read_memory_that_a_weight_or_the_input_has_given_up():
+    x = torch.randn(50, 8, 3)
+
+    def moved(module):
+        own = x.clone()
+        y = module(own)[0]
+        for tensor in (own, module.weight_hh_l0):
+            old, tensor.data = tensor.data, tensor.data.clone()
+            if isinstance(module, gyre.torch.GRU):
+                old.fill_(torch.nan)
+        return [y / 8]
+
+    assert_same(pair("GRU", 3, 32), moved)
+
+
 def test_an_optimizer_takes_the_same_steps():
     x = torch.randn(6, 4, 3)
     modules = pair()
@@ -181,6 +196,9 @@ def test_misuse_is_refused():
     }.items():
         with pytest.raises(gyre.Error, match=message):
             misuse()
+    forward_ad = torch.autograd.forward_ad
+    with forward_ad.dual_level(), torch.no_grad(), pytest.raises(gyre.Error, match="forward-mode"):
+        ours(forward_ad.make_dual(x, x))
 
 
 @pytest.mark.parametrize("options", [{}, {"bidirectional": True}])

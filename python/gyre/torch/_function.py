@@ -17,7 +17,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.dlpack import to_dlpack
+from torch.autograd import forward_ad
+from torch.utils.dlpack import from_dlpack, to_dlpack
 
 from gyre import _core
 from gyre._core import Error
@@ -92,8 +93,17 @@ def flag(value: bool) -> str:
     return "true" if value else "false"
 
 
+def in_plain_memory(tensors: Sequence[Tensor]) -> list[Tensor]:
+    return [(tensor.resolve_neg() if tensor.is_neg() else tensor).contiguous() for tensor in tensors]
+
+
 def capsules(tensors: Sequence[Tensor]) -> list[Any]:
-    return [to_dlpack(tensor.resolve_neg().contiguous()) for tensor in tensors]
+    return list(map(to_dlpack, in_plain_memory(tensors)))
+
+
+def marks_of(tensors: Sequence[Tensor]) -> list[tuple[int, int]]:
+    """They change when a tensor is written to, or is given other memory."""
+    return [(tensor._version, tensor.data_ptr()) for tensor in tensors]
 
 
 class Tape(np.ndarray):
@@ -104,36 +114,44 @@ class Tape(np.ndarray):
 
     _numbers = itertools.count()
     _waiting: weakref.WeakValueDictionary[int, Tape] = weakref.WeakValueDictionary()
-    kept: _core.Tape
-    versions: list[tuple[Tensor, int]]
+    held: tuple[_core.Tape, list[Tensor], list[tuple[int, int]]]
 
     @staticmethod
-    def hold(kept: _core.Tape, results: Sequence[Tensor]) -> Tensor:
+    def hold(kept: _core.Tape, shared: list[Tensor]) -> Tensor:
+        """The backward pass may read the memory of the `shared` tensors."""
         number = next(Tape._numbers)
-        tape = Tape._waiting[number] = np.array([number], np.int64).view(Tape)
-        tape.kept = kept
-        tape.versions = [(result.detach(), result._version) for result in results if not result.is_inference()]
+        tape = Tape._waiting[number] = Tape((1,), np.int64)
+        tape[0] = number
+        tape.held = kept, shared, marks_of(shared)
         return torch.from_numpy(tape)
 
     @staticmethod
-    def take(handle: Tensor) -> _core.Tape | None:
-        """None if it has been used, or if a result, whose memory it shares, has been written to."""
+    def take(handle: Tensor) -> tuple[_core.Tape, list[Tensor]] | None:
+        """None if it has been used, or if a shared tensor has changed."""
         tape = Tape._waiting.pop(int(handle), None)
         if tape is None:
             return None
-        kept, versions = tape.kept, tape.versions
-        del tape.kept, tape.versions
-        return kept if all(result._version == version for result, version in versions) else None
+        kept, shared, marks = tape.held
+        del tape.held
+        return (kept, shared) if marks_of(shared) == marks else None
 
 
-def forward_pass(source: Source, request: str, wanted: tuple[int, ...], arguments: Sequence[Tensor]) -> list[Tensor]:
-    """If any gradient is wanted, the results are followed by the tape's handle."""
+def forward_pass(
+    source: Source, request: str, wanted: tuple[int, ...], arguments: Sequence[Tensor], borrows: bool = False
+) -> list[Tensor]:
+    """If any gradient is wanted, the results are followed by the tape's handle.
+
+    Unless it `borrows` the arguments, the tape has copies: a compiler may reuse their memory without leaving a mark.
+    """
     function = source.function(request, wanted)
     if not wanted:
-        return [torch.from_numpy(array) for array in function.call(capsules(arguments))]
-    arrays, tape = function.forward(capsules(arguments))
-    results = [torch.from_numpy(array) for array in arrays]
-    return [*results, Tape.hold(tape, results)]
+        return list(map(from_dlpack, function.call(capsules(arguments))))
+    lent = in_plain_memory(arguments)
+    found, tape = function.forward(list(map(to_dlpack, lent)), borrows)
+    results = list(map(from_dlpack, found))
+    # A result itself would come to hold the tape that holds it.
+    shared = [result.detach() for result in results if not result.is_inference()]
+    return [*results, Tape.hold(tape, shared + lent if borrows else shared)]
 
 
 def backward_pass(
@@ -144,8 +162,10 @@ def backward_pass(
     handle: Tensor,
     result_gradients: Sequence[Tensor],
 ) -> list[Tensor]:
-    tape = Tape.take(handle) or source.function(request, wanted).forward(capsules(arguments))[1]
-    return [torch.from_numpy(array) for array in tape.backward(capsules(result_gradients))]
+    # The shared tensors must live until the pass is over.
+    taken = Tape.take(handle)
+    tape = taken[0] if taken else source.function(request, wanted).forward(capsules(arguments), False)[1]
+    return list(map(from_dlpack, tape.backward(capsules(result_gradients))))
 
 
 def by_position(wanted: Sequence[int], gradients: Sequence[Tensor], count: int) -> list[Tensor | None]:
@@ -158,7 +178,7 @@ class EagerCall(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, call: tuple[Source, str, tuple[int, ...]], *arguments: Tensor) -> tuple[Tensor, ...]:
-        *results, handle = forward_pass(*call, arguments)
+        *results, handle = forward_pass(*call, arguments, borrows=True)
         ctx.call = call
         ctx.floating = [result.is_floating_point() for result in results]
         ctx.save_for_backward(handle, *arguments)
@@ -245,6 +265,9 @@ def call(source: Source, request: str, arguments: list[Tensor]) -> list[Tensor]:
         return results[:-1] if wanted else results
     if wanted:
         return list(EagerCall.apply((source, request, tuple(wanted)), *arguments))
+    # Either would take the results for constants.
+    if torch.jit.is_tracing() or any(forward_ad.unpack_dual(argument).tangent is not None for argument in arguments):
+        raise Error("gyre.torch has no forward-mode gradients, and cannot be traced; use backward, or torch.compile")
     return forward_pass(source, request, (), arguments)
 
 
