@@ -2,7 +2,8 @@
 """What the Python package costs, against `gyre-bench` on the same machine.
 
 It times a layer's forward and backward pass from PyTorch, with the loss mean(y * y) in PyTorch's ops, and with a
-gradient that is handed in. Then it times `stream.step`, and the import. Run it with PYTHONPATH=build/python.
+gradient that is handed in; and torch.nn's layer with that loss. Then it times `stream.step`, and the import. Run it
+with PYTHONPATH=build/python.
 """
 
 import argparse
@@ -39,8 +40,7 @@ GATED_DELTA = [
 
 
 def median_ms(run: Callable[[], object], seconds: float) -> float:
-    for _ in range(3):
-        run()
+    run()
     samples: list[float] = []
     while len(samples) < 5 or sum(samples) < seconds:
         start = time.perf_counter()
@@ -68,7 +68,7 @@ def time_training(options: argparse.Namespace, cell: str, name: str) -> None:
     module = module_for(cell, shape)
     x = torch.randn(shape["steps"], shape["batch"], shape.get("input") or shape["width"], requires_grad=True)
 
-    def output() -> Any:
+    def output(module: Any = module) -> Any:
         module.zero_grad()
         x.grad = None
         result = module(x)
@@ -76,16 +76,21 @@ def time_training(options: argparse.Namespace, cell: str, name: str) -> None:
 
     y = output().detach()
     zeros, gradient = torch.zeros_like(y), 2 * y / y.numel()
-    runs: dict[str, Callable[[], float]] = {
-        "gyre-bench": lambda: native_ms(options, cell, name, "train", options.threads),
-        "with mse_loss": lambda: median_ms(
-            lambda: torch.nn.functional.mse_loss(output(), zeros).backward(), options.seconds
-        ),
-        "with square().mean()": lambda: median_ms(lambda: output().square().mean().backward(), options.seconds),
-        "with a gradient": lambda: median_ms(lambda: output().backward(gradient), options.seconds),
+    mse_loss = torch.nn.functional.mse_loss
+    runs: dict[str, Callable[[], object]] = {
+        "with a gradient": lambda: output().backward(gradient),
+        "with mse_loss": lambda: mse_loss(output(), zeros).backward(),
+        "with square().mean()": lambda: output().square().mean().backward(),
     }
-    rounds = [[run() for run in runs.values()] for _ in range(options.rounds)]
-    best = dict(zip(runs, np.min(rounds, axis=0), strict=True))
+    if cell != "gated_delta":
+        theirs = getattr(torch.nn, cell.upper())(shape["input"], shape["hidden"])
+        runs["torch.nn with mse_loss"] = lambda: mse_loss(output(theirs), zeros).backward()
+    rounds = [
+        [native_ms(options, cell, name, "train", options.threads)]
+        + [median_ms(run, options.seconds) for run in runs.values()]
+        for _ in range(options.rounds)
+    ]
+    best = dict(zip(["gyre-bench", *runs], np.min(rounds, axis=0), strict=True))
     figures = (f"{side} {ms:.2f} ms ({best['gyre-bench'] / ms:.0%})" for side, ms in best.items())
     print(f"{cell:11} {name:6}", *figures, sep="  ", flush=True)
 
@@ -119,7 +124,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bench", nargs="?", default="build/bin/gyre-bench", help="the path of gyre-bench")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--seconds", type=float, default=1)
+    parser.add_argument("--seconds", type=float, default=0.5)
     parser.add_argument("--rounds", type=int, default=3, help="of which the best is reported")
     options = parser.parse_args()
     torch.set_num_threads(options.threads)

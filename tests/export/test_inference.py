@@ -7,6 +7,7 @@ import re
 import unittest
 
 import numpy as np
+import onnx
 from cases import layer
 from workspace import Workspace
 
@@ -128,6 +129,20 @@ class Inference(Workspace):
         actual = np.ctypeslib.as_array(output.data, output.shape[: output.rank])
         np.testing.assert_allclose(actual, [line["output"] for line in self.predict("both.jsonl")], atol=1e-5)
         gyre.gyre_result_free(result)
+
+    @loads_a_library
+    def test_the_c_interface_runs_an_imported_model_by_its_own_names(self):
+        ports = [onnx.helper.make_tensor_value_info(name, onnx.TensorProto.INT64, [3]) for name in ("n", "square")]
+        graph = onnx.helper.make_graph([onnx.helper.make_node("Mul", ["n", "n"], ["square"])], "g", ports[:1], ports[1:])
+        opsets = [onnx.helper.make_opsetid("", 17)]
+        onnx.save(onnx.helper.make_model(graph, opset_imports=opsets), self.folder / "square.onnx")
+        self.gyre("import", "square.onnx", "-o", "square.safetensors")
+        gyre = c_library()
+        model = gyre.gyre_model_load(bytes(self.folder / "square.safetensors"))
+        result = gyre.gyre_model_run(model, *c_arrays(n=[1, 2, 3]))
+        self.assertEqual(gyre.gyre_result_output(result, b"square").contents.data[:3], [1, 4, 9])
+        gyre.gyre_result_free(result)
+        gyre.gyre_model_free(model)
 
     @loads_a_library
     def test_a_stream_of_the_c_interface_goes_on_from_anothers_state(self):

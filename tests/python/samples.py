@@ -47,4 +47,7 @@ def import_torch():
     if not os.environ.get("GYRE_TEST_TORCH"):
         pytest.importorskip("torch", reason="gyre.torch is tested only with PyTorch; set GYRE_TEST_TORCH=1")
     importlib.import_module("gyre.torch")
-    return importlib.import_module("torch")
+    torch = importlib.import_module("torch")
+    # More would only spin while other suites have the cores. The tests of threads choose their own number.
+    torch.set_num_threads(1)
+    return torch

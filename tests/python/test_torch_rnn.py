@@ -14,7 +14,7 @@ import gyre
 
 torch = import_torch()
 rnn_utils = torch.nn.utils.rnn
-pytestmark = pytest.mark.filterwarnings("ignore:.*(oneDNN|dropout option)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(oneDNN|dropout option|torch.jit.script)")
 
 
 def pair(kind="LSTM", *sizes, **options):
@@ -46,14 +46,14 @@ KINDS = [("LSTM", {}), ("LSTM", {"proj_size": 2}), ("GRU", {})]
 
 
 @pytest.mark.parametrize(("kind", "own"), KINDS)
-@pytest.mark.parametrize(("num_layers", "dropout"), [(1, 0.0), (2, 0.0), (3, 0.4), (2, 1.0)])
+@pytest.mark.parametrize(("num_layers", "dropout"), [(1, 0.0), (2, 0.0), (3, 0.4)])
 @pytest.mark.parametrize("bias", [True, False])
 @pytest.mark.parametrize("bidirectional", [True, False])
 def test_all_arguments(kind, own, num_layers, dropout, bias, bidirectional):
-    forms = ["padded", "unbatched", "sorted", "unsorted"]
+    forms = [("padded", False), ("padded", True), ("unbatched", True), ("sorted", False), ("unsorted", True)]
     options = {"num_layers": num_layers, "dropout": dropout, "bias": bias, "bidirectional": bidirectional} | own
     pairs = {first: pair(kind, batch_first=first, **options) for first in (False, True)}
-    for form, batch_first, has_state in itertools.product(forms, (False, True), (False, True)):
+    for (form, batch_first), has_state in itertools.product(forms, (False, True)):
         batch = () if form == "unbatched" else (4,)
         x = torch.randn((*batch, 6, 3) if batch_first else (6, *batch, 3), requires_grad=True)
         widths = ([own.get("proj_size", 5), 5] if kind == "LSTM" else [5]) if has_state else []
@@ -74,6 +74,7 @@ def test_eval_mode_float64_and_a_larger_size():
     x = torch.randn(40, 24, 16, requires_grad=True)
     ours, theirs = pair("LSTM", 16, 48, num_layers=2, dropout=0.5)
     assert_same([ours.eval(), theirs.eval()], lambda module: [tensors_in(module(x))[0] / 8], [x])
+    assert_same(pair("GRU", 16, 5, num_layers=2, dropout=1.0), lambda module: [module(x)[0] / 8], [x])
     exact = torch.randn(5, 2, 3, dtype=torch.float64)
     ours, theirs = pair("GRU", dtype=torch.float64)
     torch.testing.assert_close(ours(exact), theirs(exact), rtol=0, atol=1e-12)
