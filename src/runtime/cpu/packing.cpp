@@ -8,11 +8,19 @@
 namespace gyre::cpu {
 namespace {
 
-/// A panel's line is so short that calling the C library would take longer than the copy.
-void copy_line(float* to, const float* from, std::int64_t count) {
-  for (; count >= cache_line_floats; count -= cache_line_floats, to += cache_line_floats, from += cache_line_floats)
-    std::memcpy(to, from, cache_line_floats * sizeof(float));
-  std::copy_n(from, count, to);
+/// A panel's line is so short that calling the C library would take longer than the copy. The lines that follow these
+/// are prefetched.
+void copy_lines(float* to, std::int64_t to_stride, const float* from, std::int64_t from_stride, std::int64_t depth,
+                std::int64_t columns) {
+  for (std::int64_t k = 0; k < depth; ++k, to += to_stride, from += from_stride) {
+    std::int64_t i = 0;
+    for (; i + cache_line_floats <= columns; i += cache_line_floats) {
+      __builtin_prefetch(from + depth * from_stride + i, 0, 2);
+      __builtin_prefetch(to + depth * to_stride + i, 1, 2);
+      std::memcpy(to + i, from + i, cache_line_floats * sizeof(float));
+    }
+    std::copy(from + i, from + columns, to + i);
+  }
 }
 
 /// Four rows by four columns at a time, which compilers turn into shuffles.
@@ -22,9 +30,11 @@ void copy_transposed(float* __restrict to, std::int64_t to_stride, const float* 
   for (std::int64_t first = 0; first < columns; first += cache_line_floats) {
     const std::int64_t last = std::min(columns, first + cache_line_floats);
     for (std::int64_t k = 0; k < depth; k += side) {
-      // The next columns lie in lines of their own, which the processor would find out too late.
-      for (std::int64_t i = 0; i < side; ++i)
+      // The next columns, and the next panel, lie in lines that the processor would ask for too late.
+      for (std::int64_t i = 0; i < side; ++i) {
         __builtin_prefetch(from + (last + k % cache_line_floats + i) * from_stride + k, 0, 2);
+        __builtin_prefetch(to + (depth + k + i) * to_stride + first, 1, 2);
+      }
       std::int64_t column = first;
       for (; k + side <= depth && column + side <= last; column += side) {
         float block[side][side];
@@ -145,7 +155,7 @@ void PackedWeights::pack_block(Range lines, Range columns, float* out, std::int6
                         (first - source.column_begin) * from_column_stride;
     float* to = out + first_line * depth_stride + (first - columns.begin) * column_stride;
     if (column_stride == 1 && from_column_stride == 1) {
-      for (std::int64_t k = 0; k < depth; ++k) copy_line(to + k * depth_stride, from + k * from_depth_stride, count);
+      copy_lines(to, depth_stride, from, from_depth_stride, depth, count);
     } else if (column_stride == 1) {
       copy_transposed(to, depth_stride, from, from_column_stride, depth, count);
     } else {
