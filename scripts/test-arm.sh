@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Cross-compiles the tests of the kernels, of generated code and of the cpu back end for 64-bit Arm, and runs them under QEMU. Debian's Arm
-# libraries are unpacked into build-arm/root, not installed.
+# Cross-compiles the tests of the kernels, of generated code and of the cpu back end for 64-bit Arm, and runs them
+# under QEMU. Debian's Arm libraries are unpacked into build-arm/root, not installed.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/packages.sh
@@ -32,7 +32,7 @@ cmake --build build-arm --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --t
 
 run_on() { qemu-aarch64 -L "$root" -cpu "$1" "build-arm/bin/$2" --gtest_brief=1 --gtest_filter="$3"; }
 run_on neoverse-n1 runtime_tests '*'
-run_on neoverse-n1 core_tests 'Random*-*Derivatives*'
+GYRE_SEEDS=${GYRE_SEEDS:-12} run_on neoverse-n1 core_tests 'Random*-*Derivatives*'
 # Processors with SVE use the NEON kernels too, whatever the length of their vectors.
 for bytes in 16 32 64; do
   run_on "max,sve-default-vector-length=$bytes" runtime_tests '*Extremes*:*Ragged*:*Denormals*'
