@@ -4,7 +4,7 @@ library_packages=(libarmadillo-dev libopenblas-dev libspdlog-dev nlohmann-json3-
                   libicu-dev libgtest-dev libsndfile1-dev libonnx-dev libprotobuf-dev libzip-dev
                   libhowardhinnant-date-dev)
 build_packages=(g++ cmake ninja-build pkg-config "${library_packages[@]}")
-# The assembler for generated code exists only for x86.
+# Only x86 needs an assembler for generated code.
 [[ $(uname -m) != x86_64 ]] || build_packages+=(libxbyak-dev)
 python_packages=(python3-venv python3-dev)
 test_packages=(git "${python_packages[@]}" libopenmpi-dev openmpi-bin clang-19 libnewlib-dev dpkg-dev file graphviz

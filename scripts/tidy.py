@@ -35,7 +35,7 @@ def build_flags() -> dict[Path, Flags]:
     flags: dict[Path, Flags] = {}
     for entry in json.loads(database.read_text()):
         words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
-        kept = (word for word in words if word.startswith(("-I", "-D", "-isystem", "-std", "-fopenmp")))
+        kept = (word for word in words if word.startswith(("-I", "-D", "-isystem", "-std")))
         file = Path(entry["file"]).resolve()
         # A unity build's file only includes the real sources.
         sources = [file, *(path for path in direct_includes(file) if path.suffix == ".cpp")]
