@@ -233,7 +233,7 @@ class Pretrained final : public FileLayer {
     std::unordered_set<Expr> differentiated;
     collect_differentiated(nodes_needed(results, root_scope(*model_.graph)), differentiated);
     for (const Variable& weight : model_.weights) {
-      const Tensor value = weight.value();
+      Tensor value = weight.value();
       const std::string& own = weight.name();
       const Initializer saved = [&](const Sizes& /*shape*/, std::uint64_t /*seed*/) { return value; };
       const bool is_fixed =

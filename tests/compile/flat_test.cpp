@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "core/ops/convolution.hpp"
+#include "gyre/core/grad.hpp"
 #include "gyre/core/loops.hpp"
 #include "support/backends.hpp"
 
@@ -70,7 +71,7 @@ class RandomFrames {
     const auto axis = static_cast<int>(draw(1, 2));
     const std::int64_t size = x.shape(axis).value();
     if (size > 50) return slice(x, axis, 3, 40);
-    switch (draw(0, 15)) {
+    switch (draw(0, 18)) {
       case 0:
         return transpose(x);
       case 1:
@@ -97,6 +98,15 @@ class RandomFrames {
         return x * flip(x, axis) + cast(x < 0 || x > 0.5, float32);
       case 11:
         return resized(x, draw(1, 40), draw(1, 40));
+      case 12:
+        return minimum(sqrt(abs(x) + 1), exp(-x)) + maximum(log1p(x * x), erf(x)) * cos(x);
+      case 13:
+        return select(x <= 0.25 && !(x == 0), log(abs(x) + 2), pow(abs(x) + 1, weights({1}))) / (2 + sin(x));
+      case 14: {
+        // A gradient's graph, with the sums and pads that undo broadcasts and slices.
+        const Expr at = tanh(x);
+        return grad(sum(sin(slice(at, axis, 0, draw(1, size)) * mean(at, {axis}, true))), at);
+      }
       default:
         return convolved(x, draw(0, 2) == 0);
     }

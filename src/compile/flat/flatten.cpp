@@ -46,8 +46,8 @@ class FixedValues {
       if (!is_done(y) && seen.insert(y.node()).second) found.push_back(y.node());
     };
     reach(x);
-    for (std::size_t next = 0; next < found.size(); ++next) {
-      const Node& node = *found[next];
+    for (std::size_t visited = 0; visited < found.size();) {
+      const Node& node = *found[visited++];
       if (node.op->evaluate == nullptr) continue;
       std::ranges::for_each(node.operands, reach);
       std::ranges::for_each(node.sizes, reach);

@@ -126,7 +126,7 @@ Expr convolution(const Expr& x, const Expr& weight, const WindowSides& sides, st
   }
   const Expr checked = require_shape(x, with_size_at(x.shape(), 1, inputs * groups), "a convolution's input");
   const Expr windows = sliding_windows(checked, kernel, sides);
-  const Dim taps = windows.shape(-2);
+  const Dim& taps = windows.shape(-2);
   Shape shape(windows.shape().begin(), windows.shape().end() - 2);
   // The batch stays an axis of its own where it can, so that the compiler sees that rows are independent.
   const Dim& batch = x.shape(0);
