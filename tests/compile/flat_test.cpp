@@ -14,7 +14,8 @@
 namespace gyre::testing {
 namespace {
 
-/// Makes values `[batch, channels, width]` of such values, by ops of every kind that a flat program has.
+/// Makes values `[batch, channels, width]` of such values, by ops of every kind that a flat program has. All the
+/// functions are continuous, so that no rounding at a threshold shows in a result.
 class RandomFrames {
  public:
   RandomFrames(Graph& graph, unsigned seed) : graph_(graph), random_(seed) {}
@@ -83,7 +84,7 @@ class RandomFrames {
         return scatter_add(select(weights({x.shape(2).value()}) > 0, x, 0), at, gather(sin(x), at, axis), axis);
       }
       case 4:
-        return select(x > 0.1, x, x * weights({x.shape(1).value(), 1}));
+        return select(x > 0, x, x * weights({x.shape(1).value(), 1}));
       case 5:
         return softmax(x, axis);
       case 6:
@@ -95,13 +96,14 @@ class RandomFrames {
       case 9:
         return scanned(x);
       case 10:
-        return x * flip(x, axis) + cast(x < 0 || x > 0.5, float32);
+        return x * flip(x, axis) + cast(x < 0 || x > 0.5, float32) * sin(x) * sin(x - 0.5);
       case 11:
         return resized(x, draw(1, 40), draw(1, 40));
       case 12:
         return minimum(sqrt(abs(x) + 1), exp(-x)) + maximum(log1p(x * x), erf(x)) * cos(x);
       case 13:
-        return select(x <= 0.25 && !(x == 0), log(abs(x) + 2), pow(abs(x) + 1, weights({1}))) / (2 + sin(x));
+        return select(x <= 0.25 && !(x == 0), log(abs(x) + 2), pow(abs(x) + 1, weights({1}))) * sin(x) * sin(x - 0.25) /
+               (2 + sin(x));
       case 14: {
         // A gradient's graph, with the sums and pads that undo broadcasts and slices.
         const Expr at = tanh(x);

@@ -11,6 +11,7 @@
 #include "compile/flat/flat_values.hpp"
 #include "core/graph/dim_terms.hpp"
 #include "core/loops/loop.hpp"
+#include "core/ops/int8.hpp"
 #include "core/ops/support.hpp"
 #include "gyre/core/error.hpp"
 
@@ -21,6 +22,8 @@ namespace {
 constexpr std::int64_t flat_chunk_steps = 12;
 /// What it costs to compile a node for one step, beside its elements.
 constexpr std::int64_t instance_cost = 64;
+/// A flat program reads int8 weights as floats, and so forgoes the faster kernels of a row program.
+constexpr std::int64_t int8_weight_cost = 16;
 /// A product of so many rows runs at nearly full speed. With fewer it waits for its weights, which a batch would share.
 constexpr std::int64_t full_speed_rows = 6;
 
@@ -64,7 +67,7 @@ class FixedValues {
   std::unordered_map<const Node*, bool> known_;
 };
 
-/// The elements of the constant matrices that `nodes` multiply by.
+/// The elements of the constant matrices that `nodes` multiply by, as they count against the limit.
 std::int64_t count_weights(std::span<Node* const> nodes, FixedValues& fixed) {
   std::int64_t count = 0;
   for (const Node* node : nodes) {
@@ -72,7 +75,7 @@ std::int64_t count_weights(std::span<Node* const> nodes, FixedValues& fixed) {
     if ((node->op != &op::matmul && node->op != &op::batch_matmul) || !fixed.contains(node->operands[1])) continue;
     Sizes sizes;
     for (const Dim& size : node->operands[1].shape()) sizes.push_back(size.is_constant() ? size.value() : 1);
-    count += checked_count(sizes);
+    count += checked_count(sizes) * (is_int8(*node) ? int8_weight_cost : 1);
   }
   return count;
 }
