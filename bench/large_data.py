@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Trains on a text and a table that exceed a limit on the process's own memory, and on the same files in memory.
+"""Trains on a text and a table that exceed a limit on the process's own memory, and compares the speed in memory.
 
-Each is trained three times on one thread: as its cache is made, from that cache, and in memory with no limit. A run
-prints the CPU seconds before its first step, the CPU milliseconds of a step, and the most memory of its own.
+The first run makes the cache. Then runs from the cache alternate with runs on a hundredth of the data, held in memory
+with no limit, and the fastest of each counts. All use one thread. A line gives the seconds before the first step, the
+milliseconds of a step, and the most memory that no file backs.
 """
 
 import argparse
@@ -51,18 +52,13 @@ def write_table(path: pathlib.Path, rows: int) -> None:
             file.write(series.replace(b"#", b"s%d" % number))
 
 
-def cpu_seconds(pid: int) -> float:
-    fields = pathlib.Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 def own_megabytes(pid: int) -> int:
     """The resident memory that no file backs."""
     lines = pathlib.Path(f"/proc/{pid}/status").read_text().splitlines()
     return max((int(line.split()[1]) // 1000 for line in lines if line.startswith("RssAnon")), default=0)
 
 
-def train(gyre: str, config: pathlib.Path, limit: int | None) -> dict[str, float]:
+def train(args: argparse.Namespace, config: pathlib.Path, limit: int | None) -> dict[str, float]:
     environment = os.environ | {"GYRE_CACHE_DIR": str(config.parent / "cache"), "OPENBLAS_NUM_THREADS": "1"}
     environment["GYRE_DATA_MEMORY"] = "" if limit else "1T"
 
@@ -72,21 +68,49 @@ def train(gyre: str, config: pathlib.Path, limit: int | None) -> dict[str, float
 
     with tempfile.TemporaryDirectory(dir=config.parent) as folder:
         run = pathlib.Path(folder)
-        command = [gyre, "train", str(config), "--out", folder, "--threads", "1", "--quiet"]
+        command = [args.gyre, "train", str(config), "--out", folder, "--threads", "1", "--quiet"]
+        command += ["--set", f"train.time_budget_seconds={args.seconds}"]
+        begin = time.monotonic()
         process = subprocess.Popen(command, env=environment, preexec_fn=set_limit)
-        start_up, end, memory = 0.0, 0.0, 0
+        start_up, memory = 0.0, 0
         while process.poll() is None:
             memory = max(memory, own_megabytes(process.pid))
-            # The report is first written just before the first step, and the model after the last.
+            # The report is first written just before the first step.
             if not (run / "report.html").exists():
-                start_up = cpu_seconds(process.pid)
-            elif not (run / "model.safetensors").exists():
-                end = cpu_seconds(process.pid)
+                start_up = time.monotonic() - begin
             time.sleep(0.02)
         if process.returncode != 0:
             raise SystemExit(f"{' '.join(command)} failed")
-        steps = json.loads((run / "metrics.jsonl").read_text().splitlines()[-1])["step"]
-    return {"start_up_seconds": start_up, "step_ms": round(1000 * (end - start_up) / steps, 3), "own_mb": memory}
+        last = json.loads((run / "metrics.jsonl").read_text().splitlines()[-1])
+    step_ms = 1000 * last["seconds"] / last["step"]
+    return {"start_up_seconds": round(start_up, 2), "step_ms": round(step_ms, 3), "own_mb": memory}
+
+
+def config_for(folder: pathlib.Path, kind: str, size: int) -> pathlib.Path:
+    """Writes the data, unless an earlier run left it."""
+    config = folder / f"{kind}-{size}.json"
+    if not config.exists():
+        source = config.with_suffix(".txt" if kind == "text" else ".csv")
+        (write_text if kind == "text" else write_table)(source, size)
+        data = CONFIGS[kind]["data"] | {"train": source.name}
+        config.write_text(json.dumps(CONFIGS[kind] | {"data": data, "train": {"epochs": 1000}}))
+    return config
+
+
+def compare(args: argparse.Namespace, folder: pathlib.Path, kind: str) -> None:
+    def show(run: str, figures: dict[str, float]) -> None:
+        print(json.dumps({"data": kind, "run": run} | figures), flush=True)
+
+    size = int(args.text_bytes if kind == "text" else args.table_rows)
+    large, small = config_for(folder, kind, size), config_for(folder, kind, size // 100)
+    limit = int(args.limit_bytes)
+    show("first", train(args, large, limit))
+    if args.repeats == 0:
+        return
+    runs = [(train(args, large, limit), train(args, small, None)) for _ in range(args.repeats)]
+    cached, in_memory = (min(column, key=lambda run: run["step_ms"]) for column in zip(*runs, strict=True))
+    show("in memory", in_memory)
+    show("from the cache", cached | {"speed": round(in_memory["step_ms"] / cached["step_ms"], 3)})
 
 
 def main() -> None:
@@ -95,25 +119,17 @@ def main() -> None:
     parser.add_argument("--text-bytes", type=float, default=4e9)
     parser.add_argument("--table-rows", type=float, default=1e8)
     parser.add_argument("--limit-bytes", type=float, default=1e9, help="as by ulimit -d")
-    parser.add_argument("--seconds", type=float, default=10, help="of training in each run")
-    parser.add_argument("--folder", help="where to put the files, which take up to 15 GB while this runs")
+    parser.add_argument("--seconds", type=float, default=5, help="of training in each run")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--folder", type=pathlib.Path, help="keeps the files and caches here, for the next time")
     parser.add_argument("--gyre", default=str(ROOT / "build/bin/gyre"))
     args = parser.parse_args()
 
-    for kind in [args.only] if args.only else CONFIGS:
-        with tempfile.TemporaryDirectory(dir=args.folder) as folder:
-            source = pathlib.Path(folder) / ("a.txt" if kind == "text" else "a.csv")
-            if kind == "text":
-                write_text(source, int(args.text_bytes))
-            else:
-                write_table(source, int(args.table_rows))
-            config = source.with_suffix(".json")
-            settings = {"epochs": 1000, "time_budget_seconds": args.seconds}
-            data = CONFIGS[kind]["data"] | {"train": source.name}
-            config.write_text(json.dumps(CONFIGS[kind] | {"data": data, "train": settings}))
-            limit = int(args.limit_bytes)
-            for name, own_limit in [("making the cache", limit), ("from the cache", limit), ("in memory", None)]:
-                print(json.dumps({"data": kind, "run": name} | train(args.gyre, config, own_limit)), flush=True)
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = args.folder or pathlib.Path(temporary)
+        folder.mkdir(parents=True, exist_ok=True)
+        for kind in [args.only] if args.only else CONFIGS:
+            compare(args, folder, kind)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,9 @@ namespace gyre {
 
 std::int64_t batch_rows(const Batch& batch, const Signature& signature) {
   const Field& field = signature.inputs.at(0);
-  return batch.at(field.name).shape().at(field.per_step() ? 1 : 0);
+  const auto found = batch.find(field.name);
+  if (found == batch.end()) fail("The data's batch has no tensor \"", field.name, "\", which its signature names");
+  return found->second.shape().at(field.per_step() ? 1 : 0);
 }
 
 Batch take_rows(const Batch& batch, const Signature& signature, std::int64_t begin, std::int64_t end) {

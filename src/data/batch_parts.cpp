@@ -29,12 +29,6 @@ std::vector<const Field*> fields_with_steps(const Signature& signature) {
   return found;
 }
 
-/// Whether the model is told all lengths, and needs no rows of the batch before.
-bool allows_parts(const Signature& signature) {
-  const std::vector<const Field*> fields = fields_with_steps(signature);
-  return !signature.carry_state && !fields.empty() && std::ranges::all_of(fields, &Field::ragged);
-}
-
 /// For a split that is no `RowSource`.
 std::vector<std::int64_t> steps_of_rows(const Batch& batch, const Signature& signature) {
   std::vector<std::int64_t> steps(batch_rows(batch, signature));
@@ -61,6 +55,11 @@ Batch without_common_padding(Batch batch, const Signature& signature) {
 }
 
 }  // namespace
+
+bool allows_parts(const Signature& signature) {
+  const std::vector<const Field*> fields = fields_with_steps(signature);
+  return !signature.carry_state && !fields.empty() && std::ranges::all_of(fields, &Field::ragged);
+}
 
 std::vector<std::int64_t> part_borders(std::span<const std::int64_t> steps) {
   const std::int64_t rows = std::ssize(steps);
@@ -89,6 +88,7 @@ BatchShare share_of_batch(const Split& split, const Signature& signature, std::i
   const Batch whole = source != nullptr ? Batch() : split.batch(epoch, index);
   const std::vector<std::int64_t> steps =
       source != nullptr ? source->row_steps(epoch, index) : steps_of_rows(whole, signature);
+  if (steps.empty()) return {0, {{0, whole}}};
   BatchShare share{std::ssize(steps), {}};
   const auto [begin, end] =
       options.own_rows ? options.own_rows(share.all_rows) : std::pair(std::int64_t{0}, share.all_rows);
@@ -105,7 +105,14 @@ BatchShare share_of_batch(const Split& split, const Signature& signature, std::i
   return share;
 }
 
-void for_each_part(const Split& split, const Signature& signature, const std::function<bool(const Batch&)>& take) {
+void for_each_part(const Split& split, const Signature& signature, const std::function<void(const Batch&)>& take) {
+  for_parts_while(split, signature, [&](const Batch& batch) {
+    take(batch);
+    return true;
+  });
+}
+
+void for_parts_while(const Split& split, const Signature& signature, const std::function<bool(const Batch&)>& take) {
   for (std::int64_t index = 0; index < split.batches(); ++index) {
     for (const BatchPart& part : share_of_batch(split, signature, 0, index).parts) {
       if (!take(part.batch)) return;
@@ -114,22 +121,12 @@ void for_each_part(const Split& split, const Signature& signature, const std::fu
 }
 
 bool may_need_parts(const Split& split, const Signature& signature) {
-  if (!allows_parts(signature) || split.batches() == 0) return false;
-  if (const auto* source = dynamic_cast<const RowSource*>(&split)) {
-    const RowSource::Steps steps = source->steps();
-    const auto rows = static_cast<double>(source->row_steps(0, 0).size());
-    // The mean of one batch may lie below that of all, but then too the memory follows the data's real steps.
-    return is_very_ragged(rows, static_cast<double>(steps.longest), steps.mean);
-  }
-  std::vector<std::int64_t> steps;
-  std::size_t rows = 0;
-  for (std::int64_t index = 0; index < split.batches(); ++index) {
-    const std::vector<std::int64_t> own = steps_of_rows(split.batch(0, index), signature);
-    steps.insert(steps.end(), own.begin(), own.end());
-    rows = std::max(rows, own.size());
-  }
-  return rows > 0 &&
-         is_very_ragged(static_cast<double>(rows), static_cast<double>(std::ranges::max(steps)), mean_of(steps));
+  const auto* source = dynamic_cast<const RowSource*>(&split);
+  if (source == nullptr || !allows_parts(signature) || split.batches() == 0) return false;
+  const RowSource::Steps steps = source->steps();
+  const auto rows = static_cast<double>(source->row_steps(0, 0).size());
+  // The mean of one batch may lie below that of all, but then too the memory follows the data's real steps.
+  return is_very_ragged(rows, static_cast<double>(steps.longest), steps.mean);
 }
 
 bool is_large(const Split& split, const Signature& signature) {

@@ -37,10 +37,15 @@ struct ShareOptions {
 BatchShare share_of_batch(const Split& split, const Signature& signature, std::int64_t epoch, std::int64_t index,
                           const ShareOptions& options = {});
 
-/// Calls `take` with every part of every batch of the first epoch, in order, until it returns false.
-void for_each_part(const Split& split, const Signature& signature, const std::function<bool(const Batch&)>& take);
+/// Calls `take` with every part of every batch of the first epoch, in order.
+void for_each_part(const Split& split, const Signature& signature, const std::function<void(const Batch&)>& take);
+/// The same, until it returns false.
+void for_parts_while(const Split& split, const Signature& signature, const std::function<bool(const Batch&)>& take);
 
-/// Whether some batch, in some epoch, may be so ragged that it is cut into parts.
+/// Whether the model is told all lengths, and needs no rows of the batch before.
+bool allows_parts(const Signature& signature);
+
+/// Whether it is a built-in split whose whole batches could take far more memory than its real steps.
 bool may_need_parts(const Split& split, const Signature& signature);
 
 /// Where the parts of rows with these steps begin, and where the last ends.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <filesystem>
 #include <string>
 
@@ -40,6 +41,18 @@ class Workspace : public ::testing::Test, protected Scratch {
     const TrainJob job{
         .config = {path(config), overrides}, .out = path(out), .existing = existing, .hardware = {.threads = 1}};
     return run_train_job(job, registry_with_readers(), alone, callbacks).training;
+  }
+
+  /// Gives "rows.json" batches of 64, one of which is so ragged that it is computed in parts.
+  Overrides with_one_long_row(int steps = 2200) const {
+    std::string lines;
+    for (int example = 0; example < 140; ++example) {
+      std::vector<double> values(example == 20 ? steps : 1 + example % 7);
+      for (std::size_t step = 0; step < values.size(); ++step) values[step] = std::sin(example + step * step);
+      lines += Json{{"input", values}, {"target", values}}.dump() + '\n';
+    }
+    write("long.jsonl", lines);
+    return {R"(data={"type": "jsonl", "train": "long.jsonl", "valid": "long.jsonl", "batch_size": 64})"};
   }
 
   Weights model_of(const std::string& run) const { return read_safetensors(path(run + "/model.safetensors")).tensors; }

@@ -12,6 +12,7 @@
 #include "core/signature/details.hpp"
 #include "core/signature/float64_fields.hpp"
 #include "data/batch.hpp"
+#include "data/batch_parts.hpp"
 #include "data/table/seasons.hpp"
 #include "data/table_split.hpp"
 #include "gyre/model/model.hpp"
@@ -159,8 +160,7 @@ class Predict : public Command {
     OutputFile out(output_);
     std::int64_t written = 0;
     std::int64_t not_finite = 0;
-    for (std::int64_t index = 0; index < examples->batches(); ++index) {
-      const Batch batch = examples->batch(0, index);
+    for_each_part(*examples, model.signature(), [&](const Batch& batch) {
       const Batch results = model.predict(batch);
       std::vector<OutputWriter> writers;
       for (const Model::Output& output : model.outputs()) writers.emplace_back(model, output, results);
@@ -171,7 +171,7 @@ class Predict : public Command {
         for (const ShownTensor& value : values) line[value.key] = value.of_example(row);
         out.write(line.dump() + '\n');
       }
-    }
+    });
     out.commit();
     if (not_finite > 0)
       CommandContext::warn(message(not_finite, " predictions hold numbers that are not finite, written as null"));

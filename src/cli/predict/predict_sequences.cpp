@@ -7,6 +7,7 @@
 #include "cli/predict/predict_table.hpp"
 #include "core/messages/message.hpp"
 #include "core/options/plugin_types.hpp"
+#include "data/batch_parts.hpp"
 #include "data/text/pair_files.hpp"
 #include "data/words.hpp"
 #include "io/files.hpp"
@@ -132,15 +133,13 @@ void SequencePrediction::write(const Model& model, const ShownValues& shown, con
   if (scores_pairs_) {
     for (const Hypothesis& hypothesis : scored_pairs(model, file, options_.alignments)) add({hypothesis}, {}, 0);
   } else {
-    const std::shared_ptr<const Split> examples = read_examples();
-    for (std::int64_t index = 0; index < examples->batches(); ++index) {
+    for_each_part(*read_examples(), model.signature(), [&](const Batch& batch) {
       DecodeOptions own = options_;
       if (own.temperature > 0) own.seed = seed_after(own.seed, written);
-      const Batch batch = examples->batch(0, index);
       const std::vector<std::vector<Hypothesis>> rows = model.decode(batch, own);
       const std::vector<ShownTensor> values = shown.of_batch(batch, rows);
       for (std::int64_t row = 0; row < std::ssize(rows); ++row) add(rows[row], values, row);
-    }
+    });
   }
   out.commit();
   if (not_finite > 0) CommandContext::warn(message("the model's output is not a number for ", not_finite, " inputs"));

@@ -10,6 +10,7 @@
 #include "core/messages/suggest.hpp"
 #include "core/signature/details.hpp"
 #include "data/batch.hpp"
+#include "data/batch_parts.hpp"
 #include "data/table/cells.hpp"
 #include "data/table_split.hpp"
 #include "io/files.hpp"
@@ -165,7 +166,7 @@ bool names_table(const std::string& path) {
 std::int64_t write_prediction_table(const Model& model, const ShownValues& shown, const Split& examples,
                                     const std::string& path) {
   PredictionTable table(model, shown, examples, path);
-  for (std::int64_t index = 0; index < examples.batches(); ++index) table.add(examples.batch(0, index));
+  for_each_part(examples, model.signature(), [&](const Batch& batch) { table.add(batch); });
   return table.finish();
 }
 

@@ -10,6 +10,7 @@
 
 #include "core/messages/message.hpp"
 #include "core/signature/series_details.hpp"
+#include "data/batch_parts.hpp"
 #include "layers/losses/quantiles.hpp"
 #include "train/evaluation/forecast_tally.hpp"
 #include "train/saved_network.hpp"
@@ -76,15 +77,17 @@ std::vector<ConformalScores> conformal_scores(const SavedModel& model, std::size
   std::int64_t every = 1;
   for (std::int64_t index = 0; index < split.batches(); ++index) {
     if (index % every != 0 && !streams) continue;
-    const Batch batch = split.batch(0, index);
-    const Tensor& targets = batch.at(field.name);
-    PredictedBlocks blocks(form, function.call(arguments_of(batch, model.inputs))[0], targets, field.width());
-    if (index == 0) every += targets.size() * split.batches() * std::ssize(levels) / most_calibration_scores;
-    if (index % every != 0) continue;
-    const std::vector<double> values = targets.to_vector<double>();
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      std::ranges::transform(blocks.at(i), quantiles.begin(), [&](double value) { return transform.apply(value); });
-      for (ConformalScores& level : scores) level.add(quantiles, transform.apply(values[i]));
+    const BatchShare share = share_of_batch(split, model.signature, 0, index);
+    for (const auto& [first_row, batch] : share.parts) {
+      const Tensor& targets = batch.at(field.name);
+      PredictedBlocks blocks(form, function.call(arguments_of(batch, model.inputs))[0], targets, field.width());
+      if (index == 0) every += targets.size() * split.batches() * std::ssize(levels) / most_calibration_scores;
+      if (index % every != 0) continue;
+      const std::vector<double> values = targets.to_vector<double>();
+      for (std::size_t i = 0; i < values.size(); ++i) {
+        std::ranges::transform(blocks.at(i), quantiles.begin(), [&](double value) { return transform.apply(value); });
+        for (ConformalScores& level : scores) level.add(quantiles, transform.apply(values[i]));
+      }
     }
   }
   for (const Update& update : model.state) update.variable.reset();

@@ -11,7 +11,7 @@
 #include "core/options/plugin_types.hpp"
 #include "core/signature/details.hpp"
 #include "core/signature/series_details.hpp"
-#include "data/batch.hpp"
+#include "data/batch_parts.hpp"
 #include "train/evaluation/score_warnings.hpp"
 
 namespace gyre {
@@ -169,15 +169,7 @@ Scores Evaluator::run(const Split& split, Cluster& cluster, const Scores& thresh
   }
 
   reset_state();
-  for (std::int64_t index = 0; index < split.batches(); ++index) {
-    Batch batch = split.batch(0, index);
-    std::int64_t first_row = 0;
-    if (cluster.size() > 1) {
-      const Cluster::Rows rows = cluster.share_of(batch_rows(batch, model_.signature));
-      if (rows.begin == rows.end) continue;
-      first_row = rows.begin;
-      batch = take_rows(batch, model_.signature, rows.begin, rows.end);
-    }
+  const auto add = [&](std::int64_t index, std::int64_t first_row, const Batch& batch) {
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
       if (!outputs_[i].decode) continue;
       for (const DecodedExample& example : outputs_[i].decode(batch)) tallies[i].add_sequence(example);
@@ -197,6 +189,14 @@ Scores Evaluator::run(const Split& split, Cluster& cluster, const Scores& thresh
       }
       add_forecasts(output, split, index, first_row, results, batch.at(output.target->name), tallies[i].forecasts());
     }
+  };
+  const ShareOptions share{.own_rows = [&](std::int64_t rows) {
+    const Cluster::Rows own = cluster.share_of(rows);
+    return std::pair(own.begin, own.end);
+  }};
+  for (std::int64_t index = 0; index < split.batches(); ++index) {
+    for (const BatchPart& part : share_of_batch(split, model_.signature, 0, index, share).parts)
+      add(index, part.first_row, part.batch);
   }
   reset_state();
 

@@ -31,7 +31,7 @@ struct TargetCounts {
     constexpr std::int64_t sampled_batches = 1000;
     const bool samples = extent == Extent::of_training && is_large(split, signature);
     std::int64_t seen = 0;
-    for_each_part(split, signature, [&](const Batch& batch) {
+    for_parts_while(split, signature, [&](const Batch& batch) {
       add(batch.at(target.name).to_vector<double>(), target.is_label());
       if (samples && (!target.is_label() || (++seen >= sampled_batches && present() > 1))) return false;
       return extent == Extent::all ||

@@ -12,14 +12,14 @@ void BatchSupply::assemble() {
   failure_ = nullptr;
   try {
     for (std::int64_t index = range_.first; index < range_.end; ++index)
-      batches_.push_back(split_.batch(range_.epoch, index));
+      batches_.push_back(share_of_batch(*data_.train, data_.signature, range_.epoch, index, share_));
   } catch (...) {
     failure_ = std::current_exception();
   }
   seconds_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-std::vector<Batch> BatchSupply::take(const Range& range) {
+std::vector<BatchShare> BatchSupply::take(const Range& range) {
   wait();
   if (std::exchange(range_, range) != range) is_assembled_ = false;
   assemble();
@@ -39,7 +39,7 @@ void BatchSupply::expect(const Range& range) {
 const Batch* BatchSupply::upcoming() {
   wait();
   assemble();
-  return failure_ || batches_.empty() ? nullptr : &batches_.front();
+  return failure_ || batches_.empty() ? nullptr : &batches_.front().parts.front().batch;
 }
 
 }  // namespace gyre

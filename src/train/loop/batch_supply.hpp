@@ -1,9 +1,10 @@
 #pragma once
 
 #include <exception>
+#include <utility>
 #include <vector>
 
-#include "gyre/data/reader.hpp"
+#include "data/batch_parts.hpp"
 #include "train/loop/background.hpp"
 
 namespace gyre {
@@ -21,24 +22,26 @@ class BatchSupply {
     friend bool operator==(const Range&, const Range&) = default;
   };
 
-  BatchSupply(const Split& split, bool may_use_thread) : split_(split), may_use_thread_(may_use_thread) {}
+  BatchSupply(const Dataset& data, ShareOptions share, bool may_use_thread)
+      : data_(data), share_(std::move(share)), may_use_thread_(may_use_thread) {}
 
   /// Throws what their assembly threw, whenever that was.
-  std::vector<Batch> take(const Range& range);
+  std::vector<BatchShare> take(const Range& range);
   /// Says what will be taken next, which may be nothing. Until `wait`, no data may be read in any other way.
   void expect(const Range& range);
   void wait() { thread_.wait(); }
-  /// The first of the expected batches, assembled now if need be. Null if there is none, or if that failed.
+  /// The first part of the expected batches, assembled now if need be. Null if there is none, or if that failed.
   const Batch* upcoming();
 
  private:
   void assemble();
 
-  const Split& split_;
+  const Dataset& data_;
+  ShareOptions share_;
   bool may_use_thread_;
   Range range_;
   bool is_assembled_ = false;
-  std::vector<Batch> batches_;
+  std::vector<BatchShare> batches_;
   std::exception_ptr failure_;
   /// That the last assembly took.
   double seconds_ = 0;

@@ -14,12 +14,12 @@
 #include "core/messages/suggest.hpp"
 #include "io/files.hpp"
 #include "model/file/float64_model.hpp"
+#include "train/class_counts.hpp"
 #include "train/evaluation/calibration.hpp"
 #include "train/evaluation/evaluator.hpp"
 #include "train/evaluation/score_warnings.hpp"
 #include "train/evaluation/thresholds.hpp"
 #include "train/loop/batch_supply.hpp"
-#include "train/loop/class_counts.hpp"
 #include "train/loop/launcher.hpp"
 #include "train/report/predictions.hpp"
 #include "train/report/run_report.hpp"
@@ -70,7 +70,7 @@ class Run {
         steps_per_epoch_((batches_ + settings_.accumulate - 1) / settings_.accumulate),
         evaluator_(training.model, chosen_metrics(settings_, training.model, training.data), training.step.hardware),
         training_step_(training.network, training.data.signature, settings_, cluster_, training.step),
-        supply_(*training.data.train, has_threads()) {}
+        supply_(training.data, training_step_.share_options(), has_threads()) {}
 
   std::vector<Function> functions() const { return training_step_.functions(); }
 
@@ -206,7 +206,7 @@ class Run {
   void take_training_step() {
     const std::int64_t first = state_.batch;
     const std::int64_t end = std::min(batches_, first + settings_.accumulate);
-    const std::vector<Batch> batches = supply_.take({state_.epoch, first, end});
+    const std::vector<BatchShare> batches = supply_.take({state_.epoch, first, end});
     const SchedulePosition position{state_.epoch, state_.step, steps_per_epoch_, state_.plateau.scale};
     std::vector<double> rates;
     for (const TrainedGroup& group : training_step_.groups()) {
@@ -225,7 +225,7 @@ class Run {
     record.epochs_done = static_cast<double>(state_.epoch) + static_cast<double>(end) / static_cast<double>(batches_);
     state_.learning_rate = record.learning_rate;
     if (record.skipped) {
-      count_skipped_step(batches, /*last=*/end == batches_ && record.epoch == settings_.epochs);
+      count_skipped_step(end, /*last=*/end == batches_ && record.epoch == settings_.epochs);
     } else {
       state_.skipped_in_a_row = 0;
       state_.recent.add(record);
@@ -241,7 +241,7 @@ class Run {
   }
 
   /// A step whose gradient is not finite changes no weight. A few give a warning, and too many in a row end the run.
-  void count_skipped_step(const std::vector<Batch>& batches, bool last) {
+  void count_skipped_step(std::int64_t end, bool last) {
     ++state_.skipped;
     ++state_.skipped_in_a_row;
     const auto location = [&](std::int64_t index) {
@@ -259,9 +259,9 @@ class Run {
     }
     std::int64_t index = state_.batch;
     std::string cause;
-    for (std::size_t i = 0; i < batches.size() && cause.empty(); ++i) {
-      index = state_.batch + static_cast<std::int64_t>(i);
-      cause = training_step_.diagnose(batches[i], state_.epoch * batches_ + index);
+    for (std::int64_t next = index; next < end && cause.empty(); ++next) {
+      index = next;
+      cause = training_step_.diagnose(*training_.data.train, state_.epoch, index);
     }
     if (state_.best) training_step_.set_model_weights(best_);
     fail("The gradient was not finite for ", state_.skipped_in_a_row, " steps in a row, up to ", location(index), ". ",
@@ -486,8 +486,9 @@ class Run {
 
 TrainResult train(const Training& training, std::vector<Function>* functions) {
   Run run(training);
+  TrainResult result = run.complete();
   if (functions != nullptr) *functions = run.functions();
-  return run.complete();
+  return result;
 }
 
 }  // namespace gyre

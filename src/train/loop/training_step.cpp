@@ -1,14 +1,17 @@
 #include "train/loop/training_step.hpp"
 
 #include <algorithm>
+#include <functional>
 
 #include "core/messages/message.hpp"
+#include "core/messages/suggest.hpp"
 #include "core/streaming/loop_carrier.hpp"
 #include "data/batch.hpp"
 #include "gyre/core/grad.hpp"
 #include "model/int8/int8_rewriter.hpp"
 #include "train/loop/carried_rows.hpp"
 #include "train/loop/diagnosis.hpp"
+#include "train/loop/related_rows.hpp"
 #include "train/saved_network.hpp"
 
 namespace gyre {
@@ -58,9 +61,9 @@ TrainingStep::TrainingStep(const Network& network, const Signature& signature, c
                            Cluster& cluster, StepOptions options)
     : network_(network),
       signature_(signature),
+      settings_(settings),
       cluster_(cluster),
       options_(std::move(options)),
-      accumulates_(settings.accumulate > 1),
       graph_(network.loss.graph()),
       groups_(trained_groups(variables_of(network, true), settings)),
       rank_sums_(cluster) {
@@ -68,11 +71,37 @@ TrainingStep::TrainingStep(const Network& network, const Signature& signature, c
     fail<InputError>("There is nothing to train: the model has no parameters, or all are frozen");
   }
   if (groups_.empty()) return;
-  if (uses_accumulator()) {
-    compile_accumulating(settings);
+  written_ = network_updates();
+  if (allows_parts(signature) || cluster.size() > 1) relates_rows_ = node_that_relates_rows(network.objective());
+  // Each part would update a statistic once more, and batch norm's would be those of the part.
+  takes_parts_ = allows_parts(signature) && relates_rows_ == nullptr && written_.empty();
+  if (always_accumulates()) {
+    compile_accumulating();
   } else {
-    compile_direct(settings);
+    compile_direct();
   }
+}
+
+std::vector<std::string> TrainingStep::warnings() const {
+  std::vector<std::string> all = rank_sums_.warnings();
+  if (relates_rows_ != nullptr && cluster_.size() > 1) {
+    all.push_back(message(relates_rows_->layer.empty() ? "the model" : in_quotes(relates_rows_->layer),
+                          " relates the rows of a batch, but sees only those of one rank, so the results differ from "
+                          "one process's"));
+  }
+  return all;
+}
+
+ShareOptions TrainingStep::share_options() const {
+  return {takes_parts_, [&cluster = cluster_](std::int64_t rows) {
+            const Cluster::Rows own = cluster.share_of(rows);
+            return own.begin < own.end ? std::pair(own.begin, own.end) : std::pair<std::int64_t, std::int64_t>(0, 1);
+          }};
+}
+
+bool TrainingStep::has_rows_of(const BatchShare& batch) const {
+  const Cluster::Rows own = cluster_.share_of(batch.all_rows);
+  return own.begin < own.end;
 }
 
 Updates TrainingStep::network_updates() {
@@ -100,32 +129,34 @@ CompileOptions TrainingStep::compile_options(Updates updates) const {
   return options;
 }
 
-std::vector<Expr> TrainingStep::dense_gradients(const Expr& objective, const TrainOptions& settings) {
+std::vector<Expr> TrainingStep::gradients_of(const Expr& objective) {
   std::vector<Expr> gradients = grad(objective, parameters_of(groups_));
-  dense_groups_ = groups_;
-  tables_.emplace(settings, options_.hardware, options_.profile, dense_groups_, gradients);
+  if (!tables_) {
+    dense_groups_ = groups_;
+    tables_.emplace(settings_, options_.hardware, options_.profile, dense_groups_, gradients);
+  }
   return gradients;
 }
 
-void TrainingStep::compile_direct(const TrainOptions& settings) {
-  TrainingView view(graph_, settings);
+void TrainingStep::compile_direct() {
+  TrainingView view(graph_, settings_);
   const Expr objective = view.of(network_.objective());
-  Updates written = view.of(network_updates());
-  const std::vector<Expr> gradients = dense_gradients(objective, settings);
-  const Expr table_squares = tables_->empty() ? Expr() : tables_->collect(/*measured=*/true);
-  optimizer_ = build_optimizer_step(settings, dense_groups_, objective, gradients,
+  Updates written = view.of(written_);
+  std::vector<Expr> gradients = gradients_of(objective);
+  const Expr table_squares = tables_->collect(gradients, /*measured=*/true);
+  optimizer_ = build_optimizer_step(settings_, dense_groups_, objective, gradients,
                                     {.other_squares = table_squares, .lazy = tables_->lazy()});
   // If the update is skipped, running statistics keep their values too.
   for (Update& update : written) {
     if (!is_carried(update.variable)) update.value = select(optimizer_.applied, update.value, update.variable.stored());
   }
-  main_ = compile(joined(expressions_of(network_.inputs), optimizer_.learning_rates),
-                  joined({optimizer_.gradient_norm, optimizer_.applied},
-                         view.of(reported(network_.loss.train(), network_.penalty()))),
-                  compile_options(merge_updates(written, optimizer_.updates)));
+  direct_ = compile(joined(expressions_of(network_.inputs), optimizer_.learning_rates),
+                    joined({optimizer_.gradient_norm, optimizer_.applied},
+                           view.of(reported(network_.loss.train(), network_.penalty()))),
+                    compile_options(merge_updates(written, optimizer_.updates)));
 }
 
-void TrainingStep::compile_accumulating(const TrainOptions& settings) {
+void TrainingStep::compile_accumulating() {
   // The loss is a mean over all the batches and ranks of a training step. Each one's sum is divided by the divisor of
   // the whole, so that their gradients just add up.
   std::vector<Expr> own_divisors;
@@ -136,29 +167,26 @@ void TrainingStep::compile_accumulating(const TrainOptions& settings) {
     whole_divisors.push_back(graph_.input("divisor/" + head.name, float32, {}));
     loss = loss + head.loss_weight * head.loss.sum.train() / whole_divisors.back();
   }
-  const std::vector<Expr> inputs = expressions_of(network_.inputs);
-  divisors_ = compile(inputs, own_divisors, {.threads = 1});
-
-  std::vector<Expr> counts;
+  // A penalty on weights counts once for each call, whatever the rows.
   Expr penalty = graph_.zeros(float32, {});
   for (const PenaltyTerm& term : network_.penalties) {
-    whole_divisors.push_back(graph_.input(message("penalty_divisor/", counts.size()), float32, {}));
-    counts.push_back(term.count);
+    whole_divisors.push_back(graph_.input(message("penalty_divisor/", own_divisors.size()), float32, {}));
+    own_divisors.push_back(term.count);
     penalty = penalty + cast(term.sum, float32) / whole_divisors.back();
   }
-  if (!counts.empty()) penalty_counts_ = compile(inputs, counts, {.threads = 1});
 
-  TrainingView view(graph_, settings);
+  TrainingView view(graph_, settings_);
   std::vector<Expr> results = view.of(reported(loss, penalty));
-  Updates updates = view.of(network_updates());
+  Updates updates = view.of(written_);
   if (cluster_.size() > 1) {
     for (const Update& update : updates) results.push_back(update.value);
     results = rank_sums_.share_batch_sums(results);
     for (auto update = updates.rbegin(); update != updates.rend(); ++update, results.pop_back())
       update->value = results.back();
   }
-  const std::vector<Expr> gradients = dense_gradients(
-      counts.empty() ? results[loss_position] : results[loss_position] + results[penalty_position], settings);
+  std::vector<Expr> gradients = gradients_of(
+      network_.penalties.empty() ? results[loss_position] : results[loss_position] + results[penalty_position]);
+  const Expr collected = tables_->collect(gradients, /*measured=*/false);
 
   const Expr is_first = graph_.input("total/first", boolean, {});
   const Expr has_rows = graph_.input("total/has_rows", boolean, {});
@@ -167,20 +195,28 @@ void TrainingStep::compile_accumulating(const TrainOptions& settings) {
   std::vector<Expr> totals_to_apply{total_loss, table_squares};
   std::vector<Expr> totals = gradients;
   std::vector<Expr> summed_gradients;
-  if (accumulates_ && !totals.empty()) summed_gradients = accumulate(totals, is_first, has_rows, updates);
+  if ((settings_.accumulate > 1 || takes_parts_) && !totals.empty())
+    summed_gradients = accumulate(totals, is_first, has_rows, updates);
   if (cluster_.size() > 1) {
     const RankSums::GradientSums sums = rank_sums_.sum_gradients(graph_, totals, gradients);
     results = joined(results, sums.sends);
     totals_to_apply.push_back(sums.input);
     summed_gradients = sums.gradients;
   }
-  if (!tables_->empty()) results.push_back(tables_->collect(/*measured=*/false));
-  main_ = compile(joined(joined(inputs, whole_divisors), {is_first, has_rows}), results, compile_options(updates));
+  if (collected.defined()) results.push_back(collected);
 
-  optimizer_ = build_optimizer_step(settings, dense_groups_, total_loss, summed_gradients,
+  // Building the optimizer starts its state anew, which the direct step may have used already.
+  const Weights state = values_of(optimizer_.state);
+  optimizer_ = build_optimizer_step(settings_, dense_groups_, total_loss, summed_gradients,
                                     {.other_squares = table_squares, .lazy = tables_->lazy()});
-  apply_ = compile(joined(totals_to_apply, optimizer_.learning_rates), {optimizer_.gradient_norm, optimizer_.applied},
-                   compile_options(optimizer_.updates));
+  if (direct_) set_values(optimizer_.state, state);
+
+  const std::vector<Expr> inputs = expressions_of(network_.inputs);
+  accumulating_ = {
+      compile(inputs, own_divisors, {.threads = 1}),
+      compile(joined(joined(inputs, whole_divisors), {is_first, has_rows}), results, compile_options(updates)),
+      compile(joined(totals_to_apply, optimizer_.learning_rates), {optimizer_.gradient_norm, optimizer_.applied},
+              compile_options(optimizer_.updates))};
 }
 
 std::vector<Expr> TrainingStep::accumulate(std::vector<Expr>& gradients, const Expr& is_first, const Expr& has_rows,
@@ -208,14 +244,17 @@ void TrainingStep::set_random_position(std::int64_t batch_number, std::int64_t f
   graph_.random_state().set(Tensor::of<std::int64_t>({batch_number, first_row}));
 }
 
-StepRecord TrainingStep::run(std::span<const Batch> batches, std::int64_t first_batch, const std::vector<double>& rates,
-                             const UpcomingBatch& upcoming) {
+StepRecord TrainingStep::run(std::span<const BatchShare> batches, std::int64_t first_batch,
+                             const std::vector<double>& rates, const UpcomingBatch& upcoming) {
+  const bool is_direct = direct_ && batches.front().parts.size() == 1;
+  if (!is_direct && !accumulating_) compile_accumulating();
   // A direct step that is skipped keeps the old statistics by itself, so they need not leave a GPU.
-  const Weights statistics = uses_accumulator() ? values_of(statistics_) : Weights();
+  const Weights statistics = is_direct ? Weights() : values_of(statistics_);
   tables_->clear();
-  const std::vector<double> results = uses_accumulator() ? run_accumulating(batches, first_batch, rates, upcoming)
-                                                         : run_direct(batches.front(), first_batch, rates, upcoming);
-  carried_rows_ = batch_rows(batches.back(), signature_);
+  const std::vector<double> results =
+      is_direct ? run_direct(batches.front().parts.front().batch, first_batch, rates, upcoming)
+                : run_accumulating(batches, first_batch, rates, upcoming);
+  carried_rows_ = batches.back().all_rows;
 
   const std::span<const double> values = std::span(results).subspan(first_reported);
   StepRecord record;
@@ -229,7 +268,7 @@ StepRecord TrainingStep::run(std::span<const Batch> batches, std::int64_t first_
     record.monitored[options_.monitors[i].name] = values[first_monitor + i];
   }
   if (record.skipped) {
-    if (uses_accumulator()) set_values(statistics_, statistics);
+    if (!is_direct) set_values(statistics_, statistics);
     reset_carried_state();
   } else if (!tables_->empty()) {
     tables_->update(rates, record.gradient_norm, optimizer_.count.value().item<double>());
@@ -240,72 +279,61 @@ StepRecord TrainingStep::run(std::span<const Batch> batches, std::int64_t first_
 std::vector<double> TrainingStep::run_direct(const Batch& batch, std::int64_t batch_number,
                                              const std::vector<double>& rates, const UpcomingBatch& upcoming) {
   set_random_position(batch_number, 0);
-  return numbers(call_and_prepare(main_, joined(own_arguments(batch), scalars(rates)), [&] {
-    const Batch* next = upcoming();
-    return next != nullptr ? own_arguments(*next) : std::vector<Tensor>();
-  }));
+  return numbers(
+      call_and_prepare(*direct_, joined(arguments(&batch), scalars(rates)), [&] { return arguments(upcoming()); }));
 }
 
-std::vector<Tensor> TrainingStep::own_arguments(const Batch& batch) const {
-  const Cluster::Rows rows = cluster_.share_of(batch_rows(batch, signature_));
-  const Cluster::Rows taken = rows.begin < rows.end ? rows : Cluster::Rows{0, 1};
-  return arguments_of(take_rows(batch, signature_, taken.begin, taken.end), network_.inputs);
+std::vector<Tensor> TrainingStep::arguments(const Batch* batch) const {
+  return batch != nullptr ? arguments_of(*batch, network_.inputs) : std::vector<Tensor>();
 }
 
-std::vector<Tensor> TrainingStep::loss_divisors(std::span<const Batch> batches) const {
-  std::vector<double> sums(network_.heads.size());
-  for (const Batch& batch : batches) {
-    const std::vector<double> divisors = numbers(divisors_.call(arguments_of(batch, network_.inputs)));
-    for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += divisors[i];
+std::vector<Tensor> TrainingStep::divisors(std::span<const BatchShare> batches) const {
+  std::vector<double> sums(network_.heads.size() + network_.penalties.size());
+  for (const BatchShare& batch : batches) {
+    if (!has_rows_of(batch)) continue;
+    for (const BatchPart& part : batch.parts) {
+      const std::vector<double> own = numbers(accumulating_->divisors.call(arguments(&part.batch)));
+      std::ranges::transform(sums, own, sums.begin(), std::plus());
+    }
   }
+  cluster_.sum(std::span(sums));
   // A head with no targets has a loss of zero, not 0 / 0.
   std::ranges::replace(sums, 0.0, 1.0);
   return scalars(sums);
 }
 
-// Counted on each rank's own rows, since a penalty on weights counts once for each call, whatever the rows.
-std::vector<Tensor> TrainingStep::penalty_divisors(std::span<const Batch> batches) const {
-  if (network_.penalties.empty()) return {};
-  std::vector<double> sums(network_.penalties.size());
-  for (const Batch& batch : batches) {
-    const Cluster::Rows rows = cluster_.share_of(batch_rows(batch, signature_));
-    if (rows.begin == rows.end) continue;
-    const std::vector<double> counts = numbers(penalty_counts_.call(own_arguments(batch)));
-    for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += counts[i];
-  }
-  cluster_.sum(std::span(sums));
-  std::ranges::replace(sums, 0.0, 1.0);
-  return scalars(sums);
-}
-
-std::vector<double> TrainingStep::run_accumulating(std::span<const Batch> batches, std::int64_t first_batch,
+std::vector<double> TrainingStep::run_accumulating(std::span<const BatchShare> batches, std::int64_t first_batch,
                                                    const std::vector<double>& rates, const UpcomingBatch& upcoming) {
-  const std::vector<Tensor> divisors = joined(loss_divisors(batches), penalty_divisors(batches));
+  struct Call {
+    const BatchPart& part;
+    std::int64_t batch_number;
+    bool has_rows;
+  };
+  std::vector<Call> calls;
   double all_rows = 0;
-  for (const Batch& batch : batches) all_rows += static_cast<double>(batch_rows(batch, signature_));
+  for (const BatchShare& batch : batches) {
+    for (const BatchPart& part : batch.parts)
+      calls.push_back({part, first_batch + (&batch - batches.data()), has_rows_of(batch)});
+    all_rows += static_cast<double>(batch.all_rows);
+  }
+  const std::vector<Tensor> whole_divisors = divisors(batches);
 
   std::vector<double> values(first_monitor + options_.monitors.size());
   double own_share = 0;
-  std::int64_t batch_number = first_batch;
-  for (const Batch& batch : batches) {
-    const Cluster::Rows rows = cluster_.share_of(batch_rows(batch, signature_));
-    set_random_position(batch_number++, rows.begin);
-    const bool has_rows = rows.begin < rows.end;
+  for (const Call& call : calls) {
+    set_random_position(call.batch_number, call.part.first_row);
     const bool is_first = own_share == 0;
-    const bool is_last = &batch == &batches.back();
-    rank_sums_.prepare({.has_rows = has_rows, .is_last = is_last, .has_totals = has_rows || !is_first});
-    tables_->ignore_batches(!has_rows);
-    const std::vector<Tensor> arguments = joined(joined(own_arguments(batch), divisors), {is_first, has_rows});
-    const std::vector<Tensor> results = call_and_prepare(main_, arguments, [&] {
-      // A rank's share of a batch is cut anew each time, so a prefetched one would not be recognised.
-      if (cluster_.size() > 1) return std::vector<Tensor>();
-      const Batch* next = is_last ? upcoming() : &batch + 1;
-      return next != nullptr ? own_arguments(*next) : std::vector<Tensor>();
-    });
-    if (!has_rows) continue;
+    const bool is_last = &call == &calls.back();
+    rank_sums_.prepare({.has_rows = call.has_rows, .is_last = is_last, .has_totals = call.has_rows || !is_first});
+    tables_->ignore_batches(!call.has_rows);
+    const std::vector<Tensor> results =
+        call_and_prepare(accumulating_->add_gradient,
+                         joined(joined(arguments(&call.part.batch), whole_divisors), {is_first, call.has_rows}),
+                         [&] { return arguments(is_last ? upcoming() : &std::next(&call)->part.batch); });
+    if (!call.has_rows) continue;
 
     // The loss, the penalty and the count of targets add up. Monitors are averaged over the rows.
-    const double share = static_cast<double>(rows.end - rows.begin) / all_rows;
+    const double share = static_cast<double>(batch_rows(call.part.batch, signature_)) / all_rows;
     for (std::size_t i = 0; i < values.size(); ++i) {
       values[i] += results[i].item<double>() * (i >= first_monitor ? share : 1);
     }
@@ -320,7 +348,7 @@ std::vector<double> TrainingStep::run_accumulating(std::span<const Batch> batche
     average_statistics(own_share);
   }
   const std::vector<Tensor> totals{values[loss_position] + values[penalty_position], tables_->sum_of_squares()};
-  return joined(numbers(apply_.call(joined(joined(totals, summed_gradients), scalars(rates)))), values);
+  return joined(numbers(accumulating_->apply.call(joined(joined(totals, summed_gradients), scalars(rates)))), values);
 }
 
 void TrainingStep::average_statistics(double share) const {
@@ -389,16 +417,21 @@ void TrainingStep::set_carried_state(const Weights& state) {
   }
 }
 
-std::string TrainingStep::diagnose(const Batch& batch, std::int64_t batch_number) {
-  reset_carried_state();
-  set_random_position(batch_number, 0);
-  return find_non_finite(network_, parameters_of(groups_), batch);
+std::string TrainingStep::diagnose(const Split& split, std::int64_t epoch, std::int64_t index) {
+  for (const BatchPart& part : share_of_batch(split, signature_, epoch, index, {.in_parts = takes_parts_}).parts) {
+    reset_carried_state();
+    set_random_position(epoch * split.batches() + index, part.first_row);
+    std::string cause = find_non_finite(network_, parameters_of(groups_), part.batch);
+    if (!cause.empty()) return cause;
+  }
+  return {};
 }
 
 std::vector<Function> TrainingStep::functions() const {
   if (groups_.empty()) return {};
-  std::vector<Function> all{main_};
-  if (uses_accumulator()) all.push_back(apply_);
+  std::vector<Function> all;
+  if (direct_) all.push_back(*direct_);
+  if (accumulating_) all.insert(all.end(), {accumulating_->add_gradient, accumulating_->apply});
   if (!tables_->empty()) all.push_back(tables_->function());
   return all;
 }

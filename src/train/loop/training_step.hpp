@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "gyre/data/reader.hpp"
+#include "data/batch_parts.hpp"
 #include "gyre/train/callbacks.hpp"
 #include "layers/network/network.hpp"
 #include "runtime/hardware.hpp"
@@ -36,23 +36,25 @@ struct StepOptions {
 /// A network's training step: the loss, its gradient and the optimizer's update of the weights, with all the state that
 /// this changes. It is compiled once, and the weights are written by the compiled function itself.
 ///
-/// With one process and one batch per training step, it is one function (direct). Otherwise one function adds each
-/// batch's gradient to an accumulator, and another applies the sum over batches and ranks (accumulating). Either
-/// way, large embeddings are left to `SparseTables`.
+/// With one process and one whole batch, it is one function (direct). Otherwise one function adds the gradient of each
+/// batch, or each part of a very ragged one, to an accumulator, and another applies the sum over those and the ranks
+/// (accumulating). Either way, large embeddings are left to `SparseTables`.
 class TrainingStep {
  public:
-  /// The network, the signature and the cluster must outlive this.
+  /// The network, the signature, the settings and the cluster must outlive this.
   TrainingStep(const Network& network, const Signature& signature, const TrainOptions& settings, Cluster& cluster,
                StepOptions options);
 
   const std::vector<TrainedGroup>& groups() const { return groups_; }
 
-  std::vector<std::string> warnings() const { return rank_sums_.warnings(); }
+  std::vector<std::string> warnings() const;
+  /// Which rows of a batch `run` takes. A rank that has none gets the first, which stands in for its own.
+  ShareOptions share_options() const;
 
-  /// Every rank passes the whole batches. `first_batch` counts the batches before these in the run, and decides the
+  /// `first_batch` counts the batches before these in the run, and decides the
   /// random draws. `rates` has one for each group. Fills in the record's results, but not its position. A GPU calls
   /// `upcoming` while it works; that gives the next step's first batch or null, and must not throw.
-  StepRecord run(std::span<const Batch> batches, std::int64_t first_batch, const std::vector<double>& rates,
+  StepRecord run(std::span<const BatchShare> batches, std::int64_t first_batch, const std::vector<double>& rates,
                  const UpcomingBatch& upcoming);
 
   /// The optimizer's state and the network's variables, without carried state.
@@ -67,45 +69,46 @@ class TrainingStep {
   Weights carried_state() const;
   void set_carried_state(const Weights& state);
 
-  /// Names where the batch's first value that is not finite arises.
-  std::string diagnose(const Batch& batch, std::int64_t batch_number);
+  /// Names where a batch's first value that is not finite arises, in the rows of any rank.
+  std::string diagnose(const Split& split, std::int64_t epoch, std::int64_t index);
 
   /// For a profile.
   std::vector<Function> functions() const;
 
  private:
-  bool uses_accumulator() const { return accumulates_ || cluster_.size() > 1; }
+  bool always_accumulates() const { return settings_.accumulate > 1 || cluster_.size() > 1; }
+  bool has_rows_of(const BatchShare& batch) const;
   /// What the network writes in training. Sorts those variables into `statistics_` and `carried_`.
   Updates network_updates();
   /// The loss, the number of targets, the penalty and the monitors.
   std::vector<Expr> reported(const Expr& loss, const Expr& penalty) const;
   CompileOptions compile_options(Updates updates) const;
-  /// The gradients of the parameters of `dense_groups_`, which this fills, as it does `tables_`.
-  std::vector<Expr> dense_gradients(const Expr& objective, const TrainOptions& settings);
+  /// Of all that is trained. The first call fills `dense_groups_` and `tables_`.
+  std::vector<Expr> gradients_of(const Expr& objective);
   /// Adds this batch's gradients to those of the step so far, and gives the accumulator's parts.
   std::vector<Expr> accumulate(std::vector<Expr>& gradients, const Expr& is_first, const Expr& has_rows,
                                Updates& updates);
-  void compile_direct(const TrainOptions& settings);
-  void compile_accumulating(const TrainOptions& settings);
+  void compile_direct();
+  void compile_accumulating();
 
   /// Both give the gradient's norm, whether it was applied, and the `reported` values.
   std::vector<double> run_direct(const Batch& batch, std::int64_t batch_number, const std::vector<double>& rates,
                                  const UpcomingBatch& upcoming);
-  std::vector<double> run_accumulating(std::span<const Batch> batches, std::int64_t first_batch,
+  std::vector<double> run_accumulating(std::span<const BatchShare> batches, std::int64_t first_batch,
                                        const std::vector<double>& rates, const UpcomingBatch& upcoming);
-  /// Of the network's inputs, for this rank's rows. If it has none, the batch's first row stands in.
-  std::vector<Tensor> own_arguments(const Batch& batch) const;
-  std::vector<Tensor> loss_divisors(std::span<const Batch> batches) const;
-  std::vector<Tensor> penalty_divisors(std::span<const Batch> batches) const;
+  /// None for a null batch.
+  std::vector<Tensor> arguments(const Batch* batch) const;
+  /// Of each head's loss and of each penalty, over all the batches and ranks.
+  std::vector<Tensor> divisors(std::span<const BatchShare> batches) const;
   void average_statistics(double share) const;
   /// Makes random draws depend on the batch and the row, and not on how the work is shared out or resumed.
   void set_random_position(std::int64_t batch_number, std::int64_t first_row) const;
 
   const Network& network_;
   const Signature& signature_;
+  const TrainOptions& settings_;
   Cluster& cluster_;
   StepOptions options_;
-  bool accumulates_;
   Graph& graph_;
   std::vector<TrainedGroup> groups_;
   /// The same without what `tables_` trains.
@@ -116,17 +119,23 @@ class TrainingStep {
   /// What the network itself writes: statistics, and state with a row for each row of the batch.
   std::vector<Variable> statistics_;
   std::vector<Variable> carried_;
+  Updates written_;
+  /// Where one row's results depend on other rows, other than by batch norm. May be null.
+  const Node* relates_rows_ = nullptr;
+  bool takes_parts_ = false;
   /// The rows of the whole batch that `carried_` belongs to; 0 after a reset.
   std::int64_t carried_rows_ = 0;
 
-  /// The whole training step, or with an accumulator one batch's gradient.
-  Function main_;
-  /// Only with an accumulator: what a batch adds to the divisor of each head's loss and of each penalty, and the
-  /// optimizer's update.
-  Function divisors_;
-  Function penalty_counts_;
-  Function apply_;
-  /// Only for several batches in a step.
+  struct Accumulating {
+    /// What some rows add to the `divisors`.
+    Function divisors;
+    Function add_gradient;
+    Function apply;
+  };
+  std::optional<Function> direct_;
+  /// Beside `direct_`, it is compiled when the first batch comes in parts.
+  std::optional<Accumulating> accumulating_;
+  /// Only where a step may make several calls.
   Variable accumulator_;
 };
 

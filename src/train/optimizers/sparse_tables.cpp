@@ -1,5 +1,6 @@
 #include "train/optimizers/sparse_tables.hpp"
 
+#include <algorithm>
 #include <limits>
 #include <utility>
 
@@ -23,22 +24,20 @@ bool suits_sparse_update(const Variable& table, const TrainedGroup& group, const
 }  // namespace
 
 SparseTables::SparseTables(const TrainOptions& settings, const Hardware& hardware, bool profile,
-                           std::vector<TrainedGroup>& groups, std::vector<Expr>& gradients) {
+                           std::vector<TrainedGroup>& groups, const std::vector<Expr>& gradients) {
   const int threads = hardware.threads > 0 ? hardware.threads : default_threads();
-  const std::vector<Expr> all = std::exchange(gradients, {});
-  auto next = all.begin();
+  std::size_t next = 0;
   for (std::size_t index = 0; index < groups.size(); ++index) {
     TrainedGroup& group = groups[index];
     for (const Variable& parameter : std::exchange(group.parameters, {})) {
-      const Expr& gradient = *next++;
-      std::vector<Expr> additions = scattered_rows(gradient);
-      if (!additions.empty() && suits_sparse_update(parameter, group, settings, hardware)) {
-        tables_.push_back({{settings, parameter, group.weight_decay, threads}, index, std::move(additions)});
+      const std::size_t position = next++;
+      const bool is_sparse = !scattered_rows(gradients[position]).empty();
+      if (is_sparse && suits_sparse_update(parameter, group, settings, hardware)) {
+        tables_.push_back({{settings, parameter, group.weight_decay, threads}, index, position});
         continue;
       }
-      if (!additions.empty() && settings.lazy_update) lazy_.insert(parameter.name());
+      if (is_sparse && settings.lazy_update) lazy_.insert(parameter.name());
       group.parameters.push_back(parameter);
-      gradients.push_back(gradient);
     }
   }
   if (settings.lazy_update && tables_.empty() && lazy_.empty()) {
@@ -65,18 +64,21 @@ void SparseTables::compile_update(std::size_t groups, bool profile) {
       compile(inputs, {call_on_host(update_, "optimizer of tables", inputs)}, {.threads = 1, .profile = profile});
 }
 
-Expr SparseTables::collect(bool measured) {
-  collect_.run = [this, measured](std::span<const Tensor* const> operands, Tensor& result) {
-    std::size_t next = 0;
-    for (Table& table : tables_) {
-      for (const std::size_t end = next + table.additions.size(); next < end; next += 2)
-        table.optimizer.gradient().add(*operands[next], *operands[next + 1]);
-    }
+Expr SparseTables::collect(std::vector<Expr>& gradients, bool measured) {
+  if (tables_.empty()) return {};
+  std::vector<Expr> operands;
+  std::vector<SparseGradient*> sums;
+  for (Table& table : tables_) {
+    std::ranges::copy(scattered_rows(std::exchange(gradients[table.position], {})), std::back_inserter(operands));
+    sums.resize(operands.size() / 2, &table.optimizer.gradient());
+  }
+  std::erase_if(gradients, [](const Expr& gradient) { return !gradient.defined(); });
+  HostFunction& function = measured ? collect_and_measure_ : collect_;
+  function.run = [this, measured, sums](std::span<const Tensor* const> values, Tensor& result) {
+    for (std::size_t i = 0; i < sums.size(); ++i) sums[i]->add(*values[2 * i], *values[2 * i + 1]);
     result.mutable_values<float>()[0] = measured ? sum_of_squares() : 0;
   };
-  std::vector<Expr> operands;
-  for (const Table& table : tables_) operands.insert(operands.end(), table.additions.begin(), table.additions.end());
-  return call_on_host(collect_, "gradient of tables", operands);
+  return call_on_host(function, "gradient of tables", operands);
 }
 
 void SparseTables::sum_over(Cluster& cluster) {

@@ -15,10 +15,10 @@ namespace gyre {
 /// step's graph hands the rows to the host, and they are summed, measured and applied from there.
 class SparseTables {
  public:
-  /// Takes those tables out of `groups`, and their entries out of `gradients`, which are in the order of
-  /// `parameters_of(groups)`. The groups stay, even if empty. Throws if `lazy_update` would have no effect.
+  /// Takes those tables out of `groups`, which stay, even if empty. `gradients` are in the order of
+  /// `parameters_of(groups)`. Throws if `lazy_update` would have no effect.
   SparseTables(const TrainOptions& settings, const Hardware& hardware, bool profile, std::vector<TrainedGroup>& groups,
-               std::vector<Expr>& gradients);
+               const std::vector<Expr>& gradients);
   SparseTables(const SparseTables&) = delete;
   SparseTables& operator=(const SparseTables&) = delete;
   ~SparseTables() = default;
@@ -27,9 +27,10 @@ class SparseTables {
   /// For `OptimizerSetup::lazy`: the tables that were left in the groups.
   const std::set<std::string>& lazy() const { return lazy_; }
 
-  /// Computing this adds a batch's gradient to the tables'. It is `sum_of_squares` with `measured`, and else zero.
-  Expr collect(bool measured);
-  /// Makes `collect` do nothing, or work again.
+  /// Takes the tables' entries out of `gradients`, which are like the constructor's. Computing the result adds them to
+  /// the tables' gradients. It is `sum_of_squares` with `measured`, and else zero; undefined if there is no table.
+  Expr collect(std::vector<Expr>& gradients, bool measured);
+  /// Makes a `collect` that is not measured do nothing, or work again.
   void ignore_batches(bool ignore) { collect_.enabled = !ignore; }
   void sum_over(Cluster& cluster);
   /// Infinite beyond float32, as a dense gradient's is.
@@ -47,8 +48,8 @@ class SparseTables {
   struct Table {
     TableOptimizer optimizer;
     std::size_t group;
-    /// From `scattered_rows`.
-    std::vector<Expr> additions;
+    /// Among the gradients.
+    std::size_t position;
   };
 
   void compile_update(std::size_t groups, bool profile);
@@ -56,6 +57,7 @@ class SparseTables {
   std::deque<Table> tables_;
   std::set<std::string> lazy_;
   HostFunction collect_;
+  HostFunction collect_and_measure_;
   HostFunction update_;
   Function function_;
 };

@@ -9,6 +9,7 @@
 #include "core/signature/details.hpp"
 #include "core/signature/float64_fields.hpp"
 #include "data/batch.hpp"
+#include "data/batch_parts.hpp"
 #include "gyre/runtime/function.hpp"
 #include "model/decoding/decode.hpp"
 #include "train/evaluation/decoders.hpp"
@@ -25,6 +26,7 @@ namespace {
 
 constexpr std::int64_t max_examples = 200;
 constexpr std::int64_t max_batches = 16;
+constexpr std::int64_t max_training_batches = 100'000;
 constexpr std::int64_t max_sequences = 4;
 constexpr std::int64_t max_shown_labels = 120;
 constexpr std::int64_t max_charts = 4;
@@ -179,23 +181,23 @@ std::string view_first_examples(const SavedModel& model, const SavedModel::Outpu
                                 int threads) {
   const Field& field = *model.signature.find(output.target);
   if (const DecoderKind* kind = decoder_kind(model, output)) {
-    const Batch batch = split.batch(0, 0);
+    const Batch batch = share_of_batch(split, model.signature, 0, 0).parts.at(0).batch;
     return decoded_examples(model.signature, field, batch, kind->make(model, output, {}, {.threads = threads})(batch)) +
            view_alignments(model, batch, threads);
   }
   const Function predict =
       compile(expressions_of(model.inputs), {checked_prediction(model, output)}, {.threads = threads});
   std::vector<Sample> samples;
-  const std::int64_t batches = std::min(split.batches(), field.per_step() ? 1 : max_batches);
-  for (std::int64_t index = 0, examples = 0; index < batches && examples < max_examples; ++index) {
-    const Batch batch = split.batch(0, index);
+  std::int64_t examples = 0;
+  for_parts_while(split, model.signature, [&](const Batch& batch) {
     const Tensor& targets = batch.at(field.name);
     samples.push_back({predict.call(arguments_of(batch, model.inputs))[0].to_vector<double>(),
                        targets.to_vector<double>(), field.per_step() ? targets.shape()[0] : 1,
                        batch_rows(batch, model.signature)});
     subtract_origins(field, samples.back());
     examples += samples.back().rows;
-  }
+    return !field.per_step() && std::ssize(samples) < max_batches && examples < max_examples;
+  });
   if (samples.empty()) return {};
   if (!field.per_step()) return numbers_by_example(field, samples);
   return field.is_label() ? label_sequences(field, samples.front(), model.signature.text_unit == "char")
@@ -221,8 +223,11 @@ std::string view_predictions(const SavedModel& model, const Dataset& data, const
     if (model.outputs.size() > 1) out += message("<h3>", escape_html(output.name), "</h3>\n");
     const Field& field = *model.signature.find(output.target);
     if (predicts_classes(model, output)) {
-      if (tallies.empty() && (data.valid || ended)) tallies = tally_classes(model, split, hardware);
+      // Such a run may have ended long before its first epoch did.
+      const bool is_too_large = !data.valid && !shows_test && split.batches() > max_training_batches;
+      if (tallies.empty() && !is_too_large && (data.valid || ended)) tallies = tally_classes(model, split, hardware);
       out += !tallies.empty() ? caption("the whole") + view_classes(field, tallies.at(&output - model.outputs.data()))
+             : is_too_large   ? "<p>With data this large, the classes are counted only in a validation set.</p>\n"
                               : "<p>The classes are counted when the run ends.</p>\n";
     }
     if (field.per_step() || !field.is_label())
