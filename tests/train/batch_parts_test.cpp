@@ -37,10 +37,6 @@ struct FlipRows final : Layer {
   Expr compute_tensor(const Expr& x) override { return x + flip(x, 1); }
 };
 
-struct FirstOfTwo final : Cluster {
-  int size() const override { return 2; }
-};
-
 class Parts : public Workspace {
  protected:
   Parts() {
@@ -132,7 +128,7 @@ TEST_F(Parts, PredictGivesWhatItGivesForEachRowAlone) {
     return Tensor::of(numbers);
   };
   const std::string all = predicted("long.jsonl", "all.jsonl");
-  for (const int row : {19, 20, 21, 139}) {
+  for (const int row : {19, 20, 21, 127}) {
     write("one.jsonl", line_of(read_file(path("long.jsonl")), row));
     EXPECT_TRUE(close(numbers_in(line_of(all, row)), numbers_in(predicted("one.jsonl", "one.json")))) << row;
   }

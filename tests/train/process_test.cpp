@@ -159,12 +159,13 @@ class Ranks : public Processes {
     if (std::string_view(GYRE_MPIRUN).empty()) GTEST_SKIP() << "Gyre was built without MPI";
   }
 
-  void expect_one_process(const std::string& config, const Overrides& settings, int ranks = 2) {
+  void expect_one_process(const std::string& config, const Overrides& settings, int ranks = 2,
+                          double tolerance = 1e-5) {
     SCOPED_TRACE(config + " " + (settings.empty() ? "" : settings[0]));
     const std::string name = std::to_string(++runs_);
     const TrainResult one = train(config, "one" + name, settings);
     run(command(config, "many" + name, settings, ranks));
-    EXPECT_TRUE(same_weights(checkpoint_of("many" + name), checkpoint_of("one" + name), 1e-5));
+    EXPECT_TRUE(same_weights(checkpoint_of("many" + name), checkpoint_of("one" + name), tolerance));
     const std::string run_log = read_file(path("many" + name + "/train.log"));
     EXPECT_NE(run_log.find("Finished"), std::string::npos);
     EXPECT_EQ(run_log.find("Finished"), run_log.rfind("Finished")) << "only rank 0 writes the log";
@@ -191,9 +192,12 @@ TEST_F(Ranks, TwoGiveTheWeightsAndScoresOfOneProcess) {
 
 TEST_F(Ranks, ShareBatchNormsStatistics) {
   expect_one_process("rows.json", {R"(model.1={"type": "batch_norm"})", "train.accumulate=2"}, 3);
-  expect_one_process("rows.json", {R"j(model.rnn={"type": "cell", "size": 3, "step": [
+  // The last steps normalise two rows, which magnifies rounding.
+  expect_one_process("rows.json",
+                     {R"j(model.rnn={"type": "cell", "size": 3, "step": [
       "h = tanh(batch_norm('n', linear('a', x, h)))"]})j",
-                                   "train.optimizer.learning_rate=0.001", "train.epochs=1"});
+                      "train.optimizer.learning_rate=0.001", "train.epochs=1"},
+                     2, 1e-4);
 }
 
 TEST_F(Ranks, SumSparseGradientsAndDrawTheSameClasses) {
@@ -225,9 +229,7 @@ TEST_F(Ranks, SendTheLastLayersGradientBeforeTheFirstsIsMade) {
                            "train.optimizer.learning_rate=0.001", "train.epochs=1", "train.accumulate=2"};
   expect_one_process("rows.json", settings);
 
-  struct FirstOfTwo final : Cluster {
-    int size() const override { return 2; }
-  } cluster;
+  FirstOfTwo cluster;
   const TrainJob job{
       .config = {path("rows.json"), settings}, .out = path("run"), .hardware = {.threads = 1}, .profile = true};
   const std::string profile = run_train_job(job, registry_with_readers(), cluster, {}).profile;

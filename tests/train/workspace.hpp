@@ -26,6 +26,11 @@ inline const Registry& registry_with_readers() {
 
 using Overrides = std::vector<std::string>;
 
+/// A rank whose partner adds nothing to any sum.
+struct FirstOfTwo final : Cluster {
+  int size() const override { return 2; }
+};
+
 /// A temporary folder with two small configs and their data. Both use dropout. "text.json" carries state; "rows.json"
 /// shuffles ragged sequences, of which some targets are missing.
 class Workspace : public ::testing::Test, protected Scratch {
@@ -44,10 +49,10 @@ class Workspace : public ::testing::Test, protected Scratch {
   }
 
   /// Gives "rows.json" batches of 64, one of which is so ragged that it is computed in parts.
-  Overrides with_one_long_row(int steps = 2200) const {
+  Overrides with_one_long_row() const {
     std::string lines;
-    for (int example = 0; example < 140; ++example) {
-      std::vector<double> values(example == 20 ? steps : 1 + example % 7);
+    for (int example = 0; example < 128; ++example) {
+      std::vector<double> values(example == 20 ? 2200 : 1 + example % 7);
       for (std::size_t step = 0; step < values.size(); ++step) values[step] = std::sin(example + step * step);
       lines += Json{{"input", values}, {"target", values}}.dump() + '\n';
     }

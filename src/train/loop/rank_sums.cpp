@@ -1,6 +1,7 @@
 #include "train/loop/rank_sums.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include "core/graph/dim_terms.hpp"
@@ -89,17 +90,16 @@ std::vector<Expr> RankSums::share_batch_sums(const std::vector<Expr>& values) {
   return BatchSumSharer(graph, batch_sum_, warnings_).run(values, root_scope(graph));
 }
 
-RankSums::GradientSums RankSums::sum_gradients(Graph& graph, const std::vector<Expr>& totals,
-                                               const std::vector<Expr>& gradients) {
-  std::vector<std::size_t> order(totals.size());
+RankSums::GradientSums RankSums::sum_gradients(Graph& graph, const std::vector<Expr>& gradients) {
+  std::vector<std::size_t> order(gradients.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](std::size_t i) { return gradients[i].node()->id; });
   std::int64_t size = 0;
-  for (const Expr& total : totals) size += element_count(total.shape()).value();
+  for (const Expr& gradient : gradients) size += element_count(gradient.shape()).value();
   own_.resize(static_cast<std::size_t>(size));
   sums_ = Tensor::zeros(float32, {size});
 
-  GradientSums sums{{}, graph.input("total/gradient", float32, {size}), totals};
+  GradientSums sums{{}, graph.input("total/gradient", float32, {size}), gradients};
   std::size_t end = 0;
   for (auto next = order.begin(); next != order.end();) {
     Bucket& bucket = buckets_.emplace_back();
@@ -107,10 +107,10 @@ RankSums::GradientSums RankSums::sum_gradients(Graph& graph, const std::vector<E
     // The variable keeps a bucket of constants from being computed during compilation.
     std::vector<Expr> operands{graph.random_state().stored()};
     for (; next != order.end() && end - bucket.begin < least_bucket_size; ++next) {
-      const Expr& total = operands.emplace_back(totals[*next]);
+      const Shape shape = operands.emplace_back(gradients[*next]).shape();
       const Dim first = static_cast<std::int64_t>(end);
-      sums.gradients[*next] = reshape(slice(sums.input, 0, first, first + element_count(total.shape())), total.shape());
-      end += static_cast<std::size_t>(element_count(total.shape()).value());
+      sums.gradients[*next] = reshape(slice(sums.input, 0, first, first + element_count(shape)), shape);
+      end += static_cast<std::size_t>(element_count(shape).value());
     }
     bucket.size = end - bucket.begin;
     bucket.send.run = [this, &bucket](std::span<const Tensor* const> values, Tensor& result) {
@@ -125,20 +125,22 @@ RankSums::GradientSums RankSums::sum_gradients(Graph& graph, const std::vector<E
 void RankSums::prepare(const Call& call) {
   call_ = call;
   started_ = 0;
-  for (Bucket& bucket : buckets_) {
-    bucket.send.enabled = call.is_last;
-    bucket.is_filled = false;
-  }
+  for (Bucket& bucket : buckets_) bucket.is_filled = false;
   if (!buckets_.empty()) sums_in_progress_ = sums_.mutable_values<float>();
 }
 
 void RankSums::fill(Bucket& bucket, std::span<const Tensor* const> gradients) {
   float* next = own_.data() + bucket.begin;
-  if (call_.has_totals) {
-    for (const Tensor* gradient : gradients) next = std::ranges::copy(gradient->values<float>(), next).out;
-  } else {
+  if (call_.has_rows) {
+    for (const Tensor* gradient : gradients) {
+      const std::span<const float> values = gradient->values<float>();
+      next = call_.is_first ? std::ranges::copy(values, next).out
+                            : std::transform(values.begin(), values.end(), next, next, std::plus());
+    }
+  } else if (call_.is_first) {
     std::fill_n(next, bucket.size, 0.0F);
   }
+  if (!call_.is_last) return;
   bucket.is_filled = true;
   // All ranks send them in one order. Nothing is left to overlap with the last, so `finish` sends that.
   for (; started_ + 1 < buckets_.size() && buckets_[started_].is_filled; ++started_)

@@ -31,16 +31,17 @@ class RankSums {
     Expr input;
     std::vector<Expr> gradients;
   };
-  /// `totals` are float32. The backward pass makes them in the order of the nodes of `gradients`.
-  GradientSums sum_gradients(Graph& graph, const std::vector<Expr>& totals, const std::vector<Expr>& gradients);
+  /// Over the calls of a training step, and then over the ranks. `gradients` are float32, and come straight from the
+  /// backward pass: further ops on them would be fused across the buckets, which then all wait for the last.
+  GradientSums sum_gradients(Graph& graph, const std::vector<Expr>& gradients);
 
   struct Call {
     /// Whether the rows are the rank's own.
     bool has_rows;
-    /// Whether this is the training step's last call, which sends the totals.
+    /// Whether no earlier call of the training step had rows.
+    bool is_first;
+    /// Whether this is the step's last call, which sends the totals.
     bool is_last;
-    /// Whether any call of the step had rows, so that the totals count.
-    bool has_totals;
   };
   /// Before each call of the function.
   void prepare(const Call& call);

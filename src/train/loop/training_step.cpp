@@ -189,19 +189,17 @@ void TrainingStep::compile_accumulating() {
   const Expr collected = tables_->collect(gradients, /*measured=*/false);
 
   const Expr is_first = graph_.input("total/first", boolean, {});
-  const Expr has_rows = graph_.input("total/has_rows", boolean, {});
   const Expr total_loss = graph_.input("total/loss", float32, {});
   const Expr table_squares = graph_.input("total/table_squares", float32, {});
   std::vector<Expr> totals_to_apply{total_loss, table_squares};
-  std::vector<Expr> totals = gradients;
   std::vector<Expr> summed_gradients;
-  if ((settings_.accumulate > 1 || takes_parts_) && !totals.empty())
-    summed_gradients = accumulate(totals, is_first, has_rows, updates);
   if (cluster_.size() > 1) {
-    const RankSums::GradientSums sums = rank_sums_.sum_gradients(graph_, totals, gradients);
+    const RankSums::GradientSums sums = rank_sums_.sum_gradients(graph_, gradients);
     results = joined(results, sums.sends);
     totals_to_apply.push_back(sums.input);
     summed_gradients = sums.gradients;
+  } else if (!gradients.empty()) {
+    summed_gradients = accumulate(gradients, is_first, updates);
   }
   if (collected.defined()) results.push_back(collected);
 
@@ -212,15 +210,13 @@ void TrainingStep::compile_accumulating() {
   if (direct_) set_values(optimizer_.state, state);
 
   const std::vector<Expr> inputs = expressions_of(network_.inputs);
-  accumulating_ = {
-      compile(inputs, own_divisors, {.threads = 1}),
-      compile(joined(joined(inputs, whole_divisors), {is_first, has_rows}), results, compile_options(updates)),
-      compile(joined(totals_to_apply, optimizer_.learning_rates), {optimizer_.gradient_norm, optimizer_.applied},
-              compile_options(optimizer_.updates))};
+  accumulating_ = {compile(inputs, own_divisors, {.threads = 1}),
+                   compile(joined(joined(inputs, whole_divisors), {is_first}), results, compile_options(updates)),
+                   compile(joined(totals_to_apply, optimizer_.learning_rates),
+                           {optimizer_.gradient_norm, optimizer_.applied}, compile_options(optimizer_.updates))};
 }
 
-std::vector<Expr> TrainingStep::accumulate(std::vector<Expr>& gradients, const Expr& is_first, const Expr& has_rows,
-                                           Updates& updates) {
+std::vector<Expr> TrainingStep::accumulate(const std::vector<Expr>& gradients, const Expr& is_first, Updates& updates) {
   std::int64_t size = 0;
   for (const Variable& parameter : parameters_of(dense_groups_)) size += parameter.value().size();
   accumulator_ = fresh_state(graph_, message("total/gradient/", size), Tensor::zeros(float32, {size}));
@@ -228,13 +224,12 @@ std::vector<Expr> TrainingStep::accumulate(std::vector<Expr>& gradients, const E
   std::vector<Expr> parts;
   std::vector<Expr> stored;
   Dim start = 0;
-  for (Expr& gradient : gradients) {
+  for (const Expr& gradient : gradients) {
     const Expr flat = reshape(gradient, {-1});
     const Expr earlier = slice(accumulator_.stored(), 0, start, start + flat.shape(0));
     start = start + flat.shape(0);
-    parts.push_back(select(is_first, 0, earlier) + (cluster_.size() > 1 ? select(has_rows, flat, 0) : flat));
+    parts.push_back(select(is_first, 0, earlier) + flat);
     stored.push_back(reshape(earlier, gradient.shape()));
-    gradient = reshape(parts.back(), gradient.shape());
   }
   updates.push_back({accumulator_, concat(parts, 0)});
   return stored;
@@ -324,12 +319,11 @@ std::vector<double> TrainingStep::run_accumulating(std::span<const BatchShare> b
     set_random_position(call.batch_number, call.part.first_row);
     const bool is_first = own_share == 0;
     const bool is_last = &call == &calls.back();
-    rank_sums_.prepare({.has_rows = call.has_rows, .is_last = is_last, .has_totals = call.has_rows || !is_first});
+    rank_sums_.prepare({.has_rows = call.has_rows, .is_first = is_first, .is_last = is_last});
     tables_->ignore_batches(!call.has_rows);
-    const std::vector<Tensor> results =
-        call_and_prepare(accumulating_->add_gradient,
-                         joined(joined(arguments(&call.part.batch), whole_divisors), {is_first, call.has_rows}),
-                         [&] { return arguments(is_last ? upcoming() : &std::next(&call)->part.batch); });
+    const std::vector<Tensor> results = call_and_prepare(
+        accumulating_->add_gradient, joined(joined(arguments(&call.part.batch), whole_divisors), {is_first}),
+        [&] { return arguments(is_last ? upcoming() : &std::next(&call)->part.batch); });
     if (!call.has_rows) continue;
 
     // The loss, the penalty and the count of targets add up. Monitors are averaged over the rows.

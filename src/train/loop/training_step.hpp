@@ -86,8 +86,7 @@ class TrainingStep {
   /// Of all that is trained. The first call fills `dense_groups_` and `tables_`.
   std::vector<Expr> gradients_of(const Expr& objective);
   /// Adds this batch's gradients to those of the step so far, and gives the accumulator's parts.
-  std::vector<Expr> accumulate(std::vector<Expr>& gradients, const Expr& is_first, const Expr& has_rows,
-                               Updates& updates);
+  std::vector<Expr> accumulate(const std::vector<Expr>& gradients, const Expr& is_first, Updates& updates);
   void compile_direct();
   void compile_accumulating();
 
@@ -135,7 +134,7 @@ class TrainingStep {
   std::optional<Function> direct_;
   /// Beside `direct_`, it is compiled when the first batch comes in parts.
   std::optional<Accumulating> accumulating_;
-  /// Only where a step may make several calls.
+  /// Of one process. `rank_sums_` has that of ranks.
   Variable accumulator_;
 };
 
