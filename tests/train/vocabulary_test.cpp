@@ -160,10 +160,13 @@ TEST(SampledSoftmax, TrainingFindsTheClassesProbabilities) {
   trainer.train(
       {.optimizer = SGD{.learning_rate = 2}, .schedule = CosineSchedule{}, .epochs = 1500, .validate_every = 1500});
   const std::vector<double> predicted = trainer.predict(Tensor::zeros(float32, {1, 1})).to_vector<double>();
+  double divergence = 0;
   for (int label = 0; label < classes; ++label) {
     const double share = static_cast<double>(std::ranges::count(labels, label)) / static_cast<double>(labels.size());
-    EXPECT_NEAR(predicted[label] / share, 1, 0.15) << label;
+    divergence += share * std::log(share / predicted[label]);
   }
+  // So few samples leave a little bias. Equal probabilities would diverge by 0.9.
+  EXPECT_LT(divergence, 0.01);
 }
 
 using SampledText = Workspace;

@@ -1,5 +1,6 @@
 // Classes are drawn from a list of slots, in which each class has at least one, and common classes have more. The list
-// is cut into as many equal parts as there are samples, and one slot is drawn from each.
+// is cut into as many equal parts as there are samples, and one slot is drawn from each. Independent draws would give
+// the gradient no bias at all, but so much more noise that models come out far worse.
 #include "layers/losses/sampled_softmax.hpp"
 
 #include <algorithm>
@@ -122,8 +123,8 @@ Expr sampled_cross_entropy(const Expr& logits, const Expr& labels, std::int64_t 
   const Expr others = linear(layer.input, gather(layer.weight, drawn)) + layer.with_bias(-log_chance(drawn), drawn);
   // Its exponential is an unbiased estimate of the odds against the label.
   const Expr log_odds = squeeze(log_sum_exp(select(expand_dims(labels, -1) == drawn, -1e30, others)), -1) - own;
-  // The gradient treats the label as one more draw, which makes the full softmax's optimum its own. The value leaves
-  // that out, so that it compares with the exact loss.
+  // The gradient treats the label as one more draw, which puts its optimum close to the full softmax's. The value
+  // leaves that out, so that it compares with the exact loss.
   const Expr objective = softplus(log_odds + log_chance(labels));
   return objective + stop_gradient(softplus(log_odds) - objective);
 }
