@@ -83,23 +83,24 @@ Entries model_for(const Json& data, const Signature& signature) {
   return layers;
 }
 
-std::string config_text(const Draft& draft, const Entries& model, const Draft::Entry& loss, const Entries& train) {
-  return message("// A first guess by gyre init. `gyre schema --format markdown` lists every option.\n",
-                 "{\n  \"seed\": 1,\n  \"data\": {\n", commented(draft.entries), "  },\n  \"model\": [\n",
-                 commented(model), "  ],\n  \"loss\": ", loss.value.dump(), loss.comment.empty() ? "," : ",  // ",
-                 loss.comment, "\n  \"train\": {\n", commented(train), "  }\n}\n");
+/// For data that has no rules of its own.
+Recipe plain_recipe(const Json& options, const Dataset& data) {
+  constexpr std::int64_t usual_updates = 2000;
+  return {model_for(options, data.signature),
+          {"loss", loss_for(options, data.signature), ""},
+          {{"optimizer", Json{{"type", "adam"}, {"learning_rate", 0.005}}, ""},
+           {"schedule", "cosine", "the rate falls to 0 by the last epoch"},
+           {"clip_norm", 1, "guards against exploding gradients"},
+           {"epochs", std::clamp<std::int64_t>(usual_updates / data.train->batches(), 1, 60), "a first, short run"}}};
 }
 
-std::string config_text(const Draft& draft, const Dataset& data) {
-  const Json options = draft.to_json();
-  const std::string loss = loss_for(options, data.signature);
-  constexpr std::int64_t usual_updates = 2000;
-  const Entries train{
-      {"optimizer", Json{{"type", "adam"}, {"learning_rate", 0.005}}, ""},
-      {"schedule", "cosine", "the rate falls to 0 by the last epoch"},
-      {"clip_norm", 1, "guards against exploding gradients"},
-      {"epochs", std::clamp<std::int64_t>(usual_updates / data.train->batches(), 1, 60), "a first, short run"}};
-  return config_text(draft, model_for(options, data.signature), {"loss", loss, ""}, train);
+std::string config_text(const Draft& draft, const Recipe& recipe) {
+  const Draft::Entry& loss = recipe.loss;
+  return message("// A first guess by gyre init. `gyre schema --format markdown` lists every option.\n",
+                 "{\n  \"seed\": 1,\n  \"data\": {\n", commented(draft.entries), "  },\n  \"model\": [\n",
+                 commented(recipe.model), "  ],\n  \"loss\": ", loss.value.dump(),
+                 loss.comment.empty() ? "," : ",  // ", loss.comment, "\n  \"train\": {\n", commented(recipe.train),
+                 "  }\n}\n");
 }
 
 class Init final : public Command {
@@ -128,23 +129,11 @@ class Init final : public Command {
       Draft draft = draft_data(absolute(file_), absolute(target_), given.at("data"));
       // A type that is guessed is a built-in one.
       const Registry registry = given.at("data").find("type") != nullptr ? context.registry : with_builtin_readers();
-      const std::optional<ForecastPlan> forecast = plan_forecast(draft, given.at("data"), registry);
-      Dataset data = load_or_amend(draft, registry);
-      const std::optional<ClassifierPlan> classifier =
-          forecast ? std::nullopt : plan_classifier(data, draft.to_json(), given.at("data"));
-      if (classifier) {
-        for (const Draft::Entry& entry : classifier->data) draft.set(entry);
-        Draft again = draft;  // Its warnings were given already.
-        data = load(again, registry);
-        context.note(classifier->summary);
-      }
+      const auto [data, recipe] = choose_recipe(draft, given.at("data"), registry, context);
       for (const std::string& text : table_summaries(data)) context.note(text);
       for (const std::string& text : draft.warnings) CommandContext::warn(with_hint(text));
       start_paths_at_config(draft.entries.at(1).value);
-      write_file(output_, forecast     ? config_text(draft, forecast->model(data.signature), forecast->loss(data),
-                                                     forecast->train(data))
-                          : classifier ? config_text(draft, classifier->model, classifier->loss, classifier->train)
-                                       : config_text(draft, data));
+      write_file(output_, config_text(draft, recipe));
     } catch (const InputError& error) {
       throw InputError(with_hint(error.what()));
     }
@@ -196,13 +185,23 @@ class Init final : public Command {
     return load(draft, registry);
   }
 
-  /// For a forecast of numbers, looks at the series and amends the draft.
-  static std::optional<ForecastPlan> plan_forecast(Draft& draft, const Json& given, const Registry& registry) {
+  /// Forecasts of numbers and small sets of classes have rules of their own, which also amend the draft. The data is
+  /// that of the final draft.
+  static std::pair<Dataset, Recipe> choose_recipe(Draft& draft, const Json& given, const Registry& registry,
+                                                  const CommandContext& context) {
     std::optional<Draft> probe = ForecastPlan::probe(draft, given);
-    if (!probe) return {};
-    std::optional<ForecastPlan> plan = ForecastPlan::of(load_or_amend(*probe, registry), given);
-    if (plan) plan->amend(draft);
-    return plan;
+    if (const auto plan = probe ? ForecastPlan::of(load_or_amend(*probe, registry), given) : std::nullopt) {
+      plan->amend(draft);
+      const Dataset data = load_or_amend(draft, registry);
+      return {data, plan->recipe(data)};
+    }
+    const Dataset data = load_or_amend(draft, registry);
+    const std::optional<ClassifierPlan> plan = plan_classifier(data, draft.to_json(), given);
+    if (!plan) return {data, plain_recipe(draft.to_json(), data)};
+    for (const Draft::Entry& entry : plan->data) draft.set(entry);
+    context.note(plan->summary);
+    Draft again = draft;  // Its warnings were given already.
+    return {load(again, registry), {plan->model, plan->loss, plan->train}};
   }
 
   /// A path stays absolute unless it lies in or under the config's folder.

@@ -44,9 +44,9 @@ class Forecasts(Workspace):
         rows = [",".join([key, *map(str, values[begin:end])]) + "\n" for key, values in series.items()]
         (self.folder / name).write_text("".join(rows))
 
-    def fit(self, model=WINDOW, loss="mae", train=None, status=0, **data):
+    def fit(self, model=WINDOW, loss="mae", train=None, status=0, train_files="sales.csv", **data):
         """An option of `data` that is None is left out."""
-        usual = {"type": "csv", "train": "sales.csv", "series": "store", "time": "date", "targets": "sold"}
+        usual = {"type": "csv", "train": train_files, "series": "store", "time": "date", "targets": "sold"}
         config = {
             "data": usual | {"steps": 14, "horizon": 3} | data,
             "model": model if isinstance(model, list) else [model],

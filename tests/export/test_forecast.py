@@ -42,6 +42,13 @@ class Command(Forecasts):
         self.assertEqual({row["store"] for row in rows}, {"s0", "s1"})
         self.assert_mentions(self.refusal("forecast", "run", "new.csv", "--set", "data.steps=3"), "fixed by training")
 
+    def test_a_series_that_ends_early_is_pointed_out(self):
+        self.write_long("sales.csv", weekly([40, 40, 40]))
+        self.fit()
+        self.assertNotIn("warning", self.gyre("forecast", "run", "sales.csv").stderr)
+        self.write_long("new.csv", weekly([40, 39, 40]))
+        self.assert_mentions(self.gyre("forecast", "run", "new.csv").stderr, f"1 of 3 series end before {day(39)}", '"s1"')
+
     def test_a_model_that_does_not_forecast_is_refused(self):
         self.train([{"type": "dense"}])
         self.assert_mentions(self.refusal("forecast", "run", "examples"), "use predict")
@@ -81,6 +88,23 @@ class Reading(Forecasts):
                     self.assertAlmostEqual(self.scores(*arguments)[metric], wanted[metric], 4)
         self.assert_mentions(self.fit(test="next.csv", **options).stderr, "taken to go on")
         self.assert_mentions(self.refusal("eval", "run", "next.csv", "--set", "data.continues=false"), "has 9 rows")
+
+    def test_files_that_continue_the_training_file_train_as_one_with_it(self):
+        series = weekly([40, 50])
+        self.write_wide("whole.csv", series)
+        options = {"layout": "wide", "time": None}
+        self.fit(train_files="whole.csv", **options)
+        wanted = self.forecast("whole.csv")
+        self.write_wide("sales.csv", series, end=-3)
+        self.write_wide("next.csv", series, begin=-3)
+        self.fit(continued_by="next.csv", **options)
+        self.assertEqual(self.forecast("whole.csv"), wanted)
+
+        self.fit(test="next.csv", continues=True, **options)
+        self.assertNotEqual(self.forecast("whole.csv"), wanted)
+        self.gyre("refit", "run", "--out", "last", "--threads", "1")
+        (self.folder / "last/model.safetensors").replace(self.folder / "run/model.safetensors")
+        self.assertEqual(self.forecast("whole.csv"), wanted)
 
     def test_later_files_replace_what_they_overlap_and_keep_their_lines(self):
         series = weekly([40, 40])
@@ -192,6 +216,53 @@ class Init(Forecasts):
         data = self.config("a.csv", *settings)["data"]
         self.assertEqual((data["steps"], data.get("transform"), data["embed"]), (10, None, ["code"]))
         self.gyre("train", "job.json", "--out", "run", "--threads", "1", "--set", "train.epochs=1")
+
+
+class Report(Forecasts):
+    def charts(self):
+        """By title: the heights of each line's points, by its class."""
+        page = (self.folder / "run/report.html").read_text()
+        found = {}
+        for title, svg in re.findall(r'aria-label="(.*?)">(.*?)</svg>', page):
+            ticks = re.findall(r'y1="([\d.]+)" y2="\1"/><text[^>]*>([^<]*)', svg)
+            line = np.polyfit(*np.array(ticks, float).T, 1)
+            found[title] = {
+                look.split()[-1]: np.polyval(line, np.array(re.findall(r" ([\d.]+)", path), float))
+                for look, path in re.findall(r'<g class="(.*?)"><path d="(.*?)"', svg)
+            }
+        return page, found
+
+    def test_it_opens_with_typical_and_worst_series_beside_the_baseline(self):
+        series = weekly([60] * 5, sizes=[10] * 5)
+        series["s3"][-2] = 60
+        self.write_long("sales.csv", series)
+        self.write_long("past.csv", series, end=-7)
+        self.fit(loss=QUANTILE, horizon=7, split={"valid": -7}, train={"epochs": 0})
+        page, charts = self.charts()
+        scores = self.scores("--by", "series")
+        ranked = sorted(scores["by_series"], key=lambda part: part["mase"])
+        self.assertEqual(ranked[-1]["series"], "s3")
+        shown = zip(["typical", "typical", "worst", "next worst"], [ranked[i] for i in (2, 1, 4, 3)], charts)
+        for role, part, title in shown:
+            self.assertEqual(title, f"{role}: {part['series']}, mase {part['mase']:.3g}")
+            values = series[part["series"]]
+            rows = [row for row in self.forecast("past.csv") if row["store"] == part["series"]]
+            for look, wanted in [
+                ("truth", values[-31:]),
+                ("baseline", values[-14:-7]),
+                ("s0", column(rows, "sold_q0.5")),
+                ("band", [*column(rows, "sold_q0.95"), *column(rows, "sold_q0.05")[::-1]]),
+            ]:
+                np.testing.assert_allclose(charts[title][look], wanted, atol=0.1, err_msg=look)
+        self.assert_mentions(page, day(53), "loses to its baseline", f"<b>{scores['mase']:.3g}</b>")
+
+    def test_forecasts_of_one_row_are_drawn_one_after_another(self):
+        self.write_long("sales.csv", weekly([200]))
+        for model, options in [(WINDOW, {}), ([{"type": "gru", "size": 2}, "dense"], {"carry_state": True})]:
+            self.fit(model, horizon=1, split={"valid": -60}, **options)
+            self.gyre("predict", "run", "sales.csv", "-o", "all.csv")
+            wanted = column(csv.DictReader((self.folder / "all.csv").read_text().splitlines()), "sold")
+            np.testing.assert_allclose(self.charts()[1]["latest: sold"]["s0"], wanted[-26:-1], atol=0.01)
 
 
 class Manual(Forecasts):

@@ -30,6 +30,13 @@ struct Draft {
   bool whole_numbers_are_classes = true;
 };
 
+/// The rest of that config.
+struct Recipe {
+  std::vector<Draft::Entry> model;
+  Draft::Entry loss;
+  std::vector<Draft::Entry> train;
+};
+
 /// One answer to what a file leaves open.
 struct Choice {
   /// Options of the data, by their paths within it.

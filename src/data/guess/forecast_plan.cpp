@@ -72,7 +72,7 @@ void ForecastPlan::choose_window() {
   constexpr std::int64_t enough_forecasts = 300;
   const std::int64_t length = survey_.median_length;
   const std::int64_t origins = survey_.count >= enough_forecasts / 3 ? 1 : std::max<std::int64_t>(length / 10, 1);
-  held_out_ = is_given("split") ? 0 : horizon_ - 1 + origins;
+  held_out_ = is_given("split") || is_given("valid") ? 0 : horizon_ - 1 + origins;
   const std::int64_t room = std::max<std::int64_t>(length - held_out_ - horizon_, 1);
 
   const bool is_day = season_ == 24 || season_ == 48 || season_ == 96;
@@ -123,7 +123,7 @@ void ForecastPlan::amend(Draft& draft) const {
             message("shorter windows are padded, as a series has only ", survey_.shortest, " rows")});
   choose(transform());
   if (!embedded_.empty()) choose({"embed", embedded_, "too many values for a channel each"});
-  choose(split());
+  if (held_out_ > 0) choose(split());
   const std::int64_t windows =
       std::max(survey_.total_length - survey_.count * (held_out_ + horizon_ + (min_steps_ > 0 ? min_steps_ : steps_)),
                survey_.count);

@@ -20,10 +20,8 @@ class ForecastPlan {
   /// Sets the season, the window, the transform and the split.
   void amend(Draft& draft) const;
 
-  // From the data of the amended draft.
-  std::vector<Draft::Entry> model(const Signature& signature) const;
-  Draft::Entry loss(const Dataset& data) const;
-  std::vector<Draft::Entry> train(const Dataset& data) const;
+  /// From the data of the amended draft.
+  Recipe recipe(const Dataset& data) const { return {model(data.signature), loss(data), train(data)}; }
 
  private:
   ForecastPlan(const SeriesHistory& history, Json given);
@@ -34,6 +32,9 @@ class ForecastPlan {
   Draft::Entry split() const;
   /// Those that see a window without its level.
   std::vector<Draft::Entry> inner_layers(const Signature& signature, bool by_column) const;
+  std::vector<Draft::Entry> model(const Signature& signature) const;
+  Draft::Entry loss(const Dataset& data) const;
+  std::vector<Draft::Entry> train(const Dataset& data) const;
 
   SeriesSurvey survey_;
   Json given_;

@@ -11,14 +11,6 @@ namespace {
 
 std::string counted(std::int64_t count, const char* noun) { return message(count, ' ', noun, count == 1 ? "" : "s"); }
 
-/// Such as `"a", "b", "c" and 7 more`.
-std::string first_names(const std::vector<std::string>& names) {
-  constexpr std::size_t most = 5;
-  std::string text;
-  for (std::size_t i = 0; i < std::min(names.size(), most); ++i) text += (i > 0 ? ", " : "") + in_quotes(names[i]);
-  return names.size() > most ? message(text, " and ", names.size() - most, " more") : text;
-}
-
 std::string describe_times(const DataTable& table) {
   const DataTable::Series* first = nullptr;
   const DataTable::Series* last = nullptr;
@@ -63,6 +55,12 @@ std::string namesake_of(const DataTable::Series& series, const DataTable& table)
 }
 
 }  // namespace
+
+std::string first_names(const std::vector<std::string>& names, std::size_t most) {
+  std::string text;
+  for (std::size_t i = 0; i < std::min(names.size(), most); ++i) text += (i > 0 ? ", " : "") + in_quotes(names[i]);
+  return names.size() > most ? message(text, " and ", names.size() - most, " more") : text;
+}
 
 std::string summary_of(const PreparedTable& data, const TableOptions& options) {
   const DataTable& table = data.table;

@@ -5,6 +5,9 @@
 // Tells what became of a table's rows and columns. What loses data is a warning, and the rest is in the summary.
 namespace gyre {
 
+/// Such as `"a", "b", "c" and 7 more`.
+std::string first_names(const std::vector<std::string>& names, std::size_t most = 5);
+
 /// Such as "read 236 rows of prices.csv: 1 series, from ...".
 std::string summary_of(const PreparedTable& data, const TableOptions& options);
 

@@ -5,6 +5,7 @@
 
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
+#include "data/table/account.hpp"
 #include "data/table/cells.hpp"
 
 namespace gyre {
@@ -24,9 +25,7 @@ class UnforecastSeries {
     constexpr std::size_t most = 100;
     std::string text;
     for (const auto& [problem, names] : names_) {
-      text += "\n  ";
-      for (std::size_t i = 0; i < std::min(names.size(), most); ++i) text += (i > 0 ? ", " : "") + in_quotes(names[i]);
-      text += message(names.size() > most ? message(" and ", names.size() - most, " more") : "", ": ", problem);
+      text += message("\n  ", first_names(names, most), ": ", problem);
     }
     return text;
   }
@@ -35,6 +34,23 @@ class UnforecastSeries {
   std::map<std::string, std::vector<std::string>> names_;
   std::int64_t count_ = 0;
 };
+
+/// In a daily job, a series whose new rows did not arrive would else pass for one with a forecast of tomorrow.
+void warn_of_early_ends(const PreparedTable& data, const std::vector<TableWindow>& windows, const Warn& warn) {
+  const DataTable& table = data.table;
+  if (table.times.empty() || windows.empty()) return;
+  const auto last_row = [](const TableWindow& window) { return window.begin + window.length - 1; };
+  const auto end_of = [&](const TableWindow& window) { return table.times[last_row(window)]; };
+  const TableWindow& latest = *std::ranges::max_element(windows, {}, end_of);
+  std::vector<std::string> early;
+  for (const TableWindow& window : windows) {
+    if (end_of(latest) - end_of(window) > table.step / 2) early.push_back(table.series[window.run->series].name);
+  }
+  if (early.empty()) return;
+  warn(message(early.size(), " of ", windows.size(), " series end before ",
+               row_time(data, *latest.run, last_row(latest)),
+               ", so their forecasts start earlier: ", first_names(early)));
+}
 
 }  // namespace
 
@@ -76,6 +92,7 @@ std::vector<TableWindow> last_windows(const PreparedTable& data, const TableOpti
       windows.push_back({last, begin, end - begin});
     }
   }
+  warn_of_early_ends(data, windows, warn);
   if (left_out.count() == 0) return windows;
   const std::string text = message(data.table.paths.back(), ": ", left_out.count(), " of ", data.table.series.size(),
                                    " series cannot be forecast:", left_out.list());

@@ -2,96 +2,93 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
-#include "data/table/seasons.hpp"
-#include "train/evaluation/forecast_tally.hpp"
 #include "train/saved_network.hpp"
 
 namespace gyre {
 namespace {
 
-/// Runs a model through the batches of a split, in order.
-class ForecastRunner {
- public:
-  struct Result {
-    Tensor targets;
-    std::vector<double> points;
-    /// Empty without a distribution.
-    std::optional<PredictedBlocks> blocks;
-  };
-
-  ForecastRunner(const SavedModel& model, const Hardware& hardware)
-      : form(model.config, 0),
-        model_(model),
-        function_(compile(expressions_of(model.inputs),
-                          std::vector{checked_prediction(model, model.outputs[0]), model.outputs[0].value},
-                          hardware.options(model.signature.carry_state ? model.state : Updates()))) {
-    reset();
-  }
-  ForecastRunner(const ForecastRunner&) = delete;
-  ForecastRunner& operator=(const ForecastRunner&) = delete;
-  ~ForecastRunner() { reset(); }
-
-  Result run(const Batch& batch) const {
-    const Field& field = model_.signature.targets[0];
-    const std::vector<Tensor> results = function_.call(arguments_of(batch, model_.inputs));
-    Result result{batch.at(field.name), results[0].to_vector<double>()};
-    if (form.is_distribution()) result.blocks.emplace(form, results[1], result.targets, field.width());
-    return result;
-  }
-
-  const PredictionForm form;
-
- private:
-  void reset() const {
-    for (const Update& update : model_.state) update.variable.reset();
-  }
-
-  const SavedModel& model_;
-  Function function_;
+/// What the model and the two baselines give for one target.
+struct Forecasted {
+  double point = 0;
+  /// The target's number from each block of the output. Empty without a distribution.
+  std::span<const double> blocks;
+  double last = 0;
+  /// The last value, where the past has no whole season.
+  double seasonal = 0;
 };
 
+/// Runs a model through the batches of a split that are `wanted`, and visits each target. Streams need all batches.
+void run_forecasts(const SavedModel& model, const TableSplit& split, const Hardware& hardware,
+                   const std::function<bool(std::int64_t)>& wanted,
+                   const std::function<void(const ForecastTarget&, const Forecasted&)>& visit) {
+  const bool streams = model.signature.carry_state;
+  const Field& field = model.signature.targets[0];
+  const PredictionForm form(model.config, 0);
+  const Function function = compile(expressions_of(model.inputs),
+                                    std::vector{checked_prediction(model, model.outputs[0]), model.outputs[0].value},
+                                    hardware.options(streams ? model.state : Updates()));
+  for (const Update& update : model.state) update.variable.reset();
+  for (std::int64_t index = 0; index < split.batches(); ++index) {
+    if (!streams && !wanted(index)) continue;
+    const Batch batch = split.batch(0, index);
+    const Tensor& targets = batch.at(field.name);
+    const std::vector<Tensor> results = function.call(arguments_of(batch, model.inputs));
+    const std::vector<double> points = results[0].to_vector<double>();
+    const std::vector<double> repeated = split.baseline(index).value_or(Tensor()).to_vector<double>();
+    std::optional<PredictedBlocks> blocks;
+    if (form.is_distribution()) blocks.emplace(form, results[1], targets, field.width());
+    for_each_forecast(split, index, 0, targets, [&](const ForecastTarget& target) {
+      const double last = repeated[target.element];
+      visit(target, {points[target.element], blocks ? blocks->at(target.element) : std::span<const double>(), last,
+                     std::isnan(target.seasonal_value) ? last : target.seasonal_value});
+    });
+  }
+  for (const Update& update : model.state) update.variable.reset();
+}
+
+/// The sums of one target, or of all those of a part.
 struct PartTallies {
   ForecastTally model, last, seasonal;
-  std::int64_t last_example = 0;
+  ForecastOrigin latest, worst;
+  double worst_error = -1;
+
+  PartTallies() = default;
+  PartTallies(const ForecastTarget& target, const Forecasted& given, const PredictionForm& form)
+      : latest(target.origin),
+        worst(target.origin),
+        worst_error(std::abs(given.point - target.value) / (std::isnan(target.scale) ? 1 : target.scale)) {
+    model.add_point(given.point, target.value, target.scale);
+    last.add_point(given.last, target.value, target.scale);
+    seasonal.add_point(given.seasonal, target.value, target.scale);
+    if (given.blocks.empty()) return;
+    model.add_crps(form, given.blocks, target.value);
+    model.add_coverage(form, given.blocks, target.value);
+  }
+
+  void add(const PartTallies& other) {
+    model.add(other.model);
+    last.add(other.last);
+    seasonal.add(other.seasonal);
+    if (latest.run == nullptr || other.latest.row > latest.row) latest = other.latest;
+    if (worst.run != nullptr && !(other.worst_error > worst_error)) return;
+    worst = other.worst;
+    worst_error = other.worst_error;
+  }
 
   ForecastPart part(std::string name, const PredictionForm& form, bool has_season) const {
     const auto scores_of = [](const ForecastTally& tally) {
       return Scores{{"mae", tally.mae()}, {"smape", tally.smape()}, {"mase", tally.mase()}};
     };
     ForecastPart result{
-        std::move(name), {}, scores_of(model), scores_of(last), has_season ? scores_of(seasonal) : Scores(),
-        last_example};
+        std::move(name), scores_of(model), scores_of(last), has_season ? scores_of(seasonal) : Scores(), latest, worst};
     result.model["count"] = model.count();
     if (form.is_distribution()) result.model["crps"] = model.crps();
     if (form.interval()) result.model["coverage"] = model.coverage();
     return result;
   }
 };
-
-/// `line` is the position of the forecast's first number among the batch's targets.
-ForecastView view_of(const SeriesHistory& history, const TableWindow& window, std::size_t target, std::size_t line,
-                     ForecastRunner::Result& result, const PredictionForm& form, const std::vector<double>& repeated) {
-  const std::int64_t last = window.begin + window.length - 1;
-  const std::int64_t shown = std::max({3 * history.horizon(), 2 * history.season(), std::int64_t{24}});
-  ForecastView view;
-  for (std::int64_t row = std::max(window.run->begin, last + 1 - shown); row <= last + history.horizon(); ++row) {
-    view.times.push_back(row_time(history.data(), *window.run, row));
-    (row <= last ? view.history : view.actual).push_back(history.value(target, row));
-  }
-  const auto levels = form.interval();
-  if (levels) view.nominal_coverage = levels->second - levels->first;
-  for (std::int64_t ahead = 1; ahead <= history.horizon(); ++ahead) {
-    const std::size_t element = line + (ahead - 1) * history.targets().size() + target;
-    view.forecast.push_back(result.points[element]);
-    const double seasonal = history.seasonal_value(*window.run, target, last, ahead);
-    view.baseline.push_back(std::isnan(seasonal) ? repeated[element] : seasonal);
-    if (!levels || !result.blocks) continue;
-    view.lower.push_back(form.quantile(result.blocks->at(element), levels->first));
-    view.upper.push_back(form.quantile(result.blocks->at(element), levels->second));
-  }
-  return view;
-}
 
 }  // namespace
 
@@ -103,63 +100,60 @@ ForecastBreakdown forecast_breakdown(const SavedModel& model, const Split& split
   const TableSplit& table = *forecast_split(split);
   const SeriesHistory& history = *table.history();
   const std::vector<DataTable::Series>& series = history.data().table.series;
-  const ForecastRunner runner(model, hardware);
-  std::vector<PartTallies> by_series(series.size()), by_ahead(history.horizon());
-  std::int64_t first_example = 0;
-  for (std::int64_t index = 0; index < split.batches(); ++index) {
-    ForecastRunner::Result result = runner.run(split.batch(0, index));
-    const std::vector<double> repeated = table.baseline(index).value_or(Tensor()).to_vector<double>();
-    for_each_forecast(table, index, 0, result.targets, [&](const ForecastTarget& target) {
-      const double last = repeated[target.element];
-      for (PartTallies* part : {&by_series[target.series], &by_ahead[target.ahead - 1]}) {
-        part->last_example = std::max(part->last_example, first_example + static_cast<std::int64_t>(target.example));
-        part->model.add_point(result.points[target.element], target.value, target.scale);
-        part->last.add_point(last, target.value, target.scale);
-        part->seasonal.add_point(std::isnan(target.seasonal_value) ? last : target.seasonal_value, target.value,
-                                 target.scale);
-        if (!result.blocks) continue;
-        part->model.add_crps(runner.form, result.blocks->at(target.element), target.value);
-        part->model.add_coverage(runner.form, result.blocks->at(target.element), target.value);
-      }
-    });
-    // Streams go on in the next batch.
-    if (!model.signature.carry_state) first_example += result.targets.shape()[0];
-  }
+  const PredictionForm form(model.config, 0);
+  std::vector<PartTallies> by_series(series.size()), by_ahead(history.horizon()), by_column(history.targets().size());
+  run_forecasts(
+      model, table, hardware, [](std::int64_t /*index*/) { return true; },
+      [&](const ForecastTarget& target, const Forecasted& given) {
+        const PartTallies one(target, given, form);
+        by_series[target.origin.run->series].add(one);
+        by_ahead[target.ahead - 1].add(one);
+        by_column[target.origin.column].add(one);
+      });
+  const bool has_season = history.season() > 1;
   ForecastBreakdown breakdown;
+  PartTallies whole;
   for (std::size_t i = 0; i < series.size(); ++i) {
     if (by_series[i].model.count() == 0) continue;
-    breakdown.by_series.push_back(by_series[i].part(series[i].name, runner.form, history.season() > 1));
-    breakdown.by_series.back().keys = series[i].keys;
+    whole.add(by_series[i]);
+    breakdown.by_series.push_back(by_series[i].part(series[i].name, form, has_season));
   }
+  breakdown.whole = whole.part({}, form, has_season);
   for (std::size_t i = 0; i < by_ahead.size(); ++i)
-    breakdown.by_ahead.push_back(by_ahead[i].part(std::to_string(i + 1), runner.form, history.season() > 1));
+    breakdown.by_ahead.push_back(by_ahead[i].part(std::to_string(i + 1), form, has_season));
+  for (std::size_t i = 0; i < by_column.size(); ++i)
+    breakdown.by_column.push_back(by_column[i].part(history.targets()[i], form, has_season));
   return breakdown;
 }
 
-std::vector<ForecastView> forecast_views(const SavedModel& model, const Split& split,
-                                         const std::vector<std::int64_t>& examples, std::size_t target,
-                                         const Hardware& hardware) {
+std::vector<ForecastTrack> forecast_tracks(const SavedModel& model, const Split& split,
+                                           const std::vector<ForecastOrigin>& origins, std::int64_t reach,
+                                           const Hardware& hardware) {
   const TableSplit& table = *forecast_split(split);
-  const ForecastRunner runner(model, hardware);
-  const bool streams = model.signature.carry_state;
-  const auto width = static_cast<std::size_t>(model.signature.targets[0].width());
-  std::vector<ForecastView> views(examples.size());
-  std::int64_t first_example = 0;
-  for (std::int64_t index = 0; index < split.batches(); ++index) {
-    const std::vector<TableWindow> windows = table.windows_in(index);
-    std::optional<ForecastRunner::Result> result;
-    if (streams) result = runner.run(split.batch(0, index));
-    for (std::size_t i = 0; i < examples.size(); ++i) {
-      const std::int64_t row = examples[i] - first_example;
-      if (row < 0 || row >= std::ssize(windows) || windows[row].length == 0) continue;
-      if (!result) result = runner.run(split.batch(0, index));
-      const std::size_t line = streams ? (windows[row].length - 1) * windows.size() + row : row;
-      views[i] = view_of(*table.history(), windows[row], target, line * width, *result, runner.form,
-                         table.baseline(index).value_or(Tensor()).to_vector<double>());
+  const std::int64_t horizon = table.history()->horizon();
+  const PredictionForm form(model.config, 0);
+  const auto levels = form.interval();
+  const auto is_on_track = [&](const ForecastOrigin& origin, const PreparedTable::Run* run, std::int64_t row) {
+    return run == origin.run && (row - origin.row) % horizon == 0 && std::abs(row - origin.row) <= reach * horizon;
+  };
+  const auto is_wanted = [&](std::int64_t index) {
+    return std::ranges::any_of(table.windows_in(index), [&](const TableWindow& window) {
+      return std::ranges::any_of(origins, [&](const ForecastOrigin& origin) {
+        return is_on_track(origin, window.run, window.begin + window.length - 1);
+      });
+    });
+  };
+  std::vector<ForecastTrack> tracks(origins.size());
+  run_forecasts(model, table, hardware, is_wanted, [&](const ForecastTarget& target, const Forecasted& given) {
+    const ForecastOrigin& own = target.origin;
+    for (std::size_t i = 0; i < origins.size(); ++i) {
+      if (own.column != origins[i].column || !is_on_track(origins[i], own.run, own.row)) continue;
+      constexpr double none = std::numeric_limits<double>::quiet_NaN();
+      tracks[i][own.row + target.ahead] = {given.point, levels ? form.quantile(given.blocks, levels->first) : none,
+                                           levels ? form.quantile(given.blocks, levels->second) : none, given.seasonal};
     }
-    if (!streams) first_example += std::ssize(windows);
-  }
-  return views;
+  });
+  return tracks;
 }
 
 }  // namespace gyre

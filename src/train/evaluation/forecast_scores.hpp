@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -7,6 +8,7 @@
 #include "gyre/train/callbacks.hpp"
 #include "model/file/saved_model.hpp"
 #include "runtime/hardware.hpp"
+#include "train/evaluation/forecast_tally.hpp"
 
 // A forecast's scores in detail. They are of the model's first output.
 namespace gyre {
@@ -14,48 +16,46 @@ namespace gyre {
 /// Whether the split holds forecasts of numbers that the model makes.
 bool is_forecast(const SavedModel& model, const Split& split);
 
-/// The targets of one series, or at one distance ahead.
+/// The targets of one series, at one distance ahead, or in one column.
 struct ForecastPart {
-  /// The series' name, or the distance.
+  /// The series' name, the distance, or the column's name.
   std::string name;
-  /// A series' cells in the "series" columns.
-  std::vector<std::string> keys;
   /// "count", "mae", "smape" and "mase", which may be NaN; and with a distribution, "crps" and "coverage".
   Scores model;
   Scores baseline;
   /// Empty without a season.
   Scores seasonal_baseline;
-  /// The last of the split's examples that has such a target.
-  std::int64_t last_example = 0;
+  /// Its last forecast, and the one with the largest error for its series' scale.
+  ForecastOrigin latest;
+  ForecastOrigin worst;
 };
 
 struct ForecastBreakdown {
+  ForecastPart whole;
   /// Those that have a target in the split.
   std::vector<ForecastPart> by_series;
   std::vector<ForecastPart> by_ahead;
+  std::vector<ForecastPart> by_column;
 };
 
 ForecastBreakdown forecast_breakdown(const SavedModel& model, const Split& split, const Hardware& hardware);
 
-/// One forecast beside its past. What is missing is NaN.
-struct ForecastView {
-  /// Of the history, and then of the horizon.
-  std::vector<std::string> times;
-  std::vector<double> history;
-  // These have a value for each row of the horizon.
-  std::vector<double> actual;
-  std::vector<double> forecast;
-  /// The ends of the widest interval, and the share that it is meant to hold. Empty and 0 if there is none.
-  std::vector<double> lower;
-  std::vector<double> upper;
-  double nominal_coverage = 0;
+/// What the model and the baseline gave for one row.
+struct ForecastRow {
+  double forecast = 0;
+  /// The ends of the widest interval; NaN if there is none.
+  double lower = 0;
+  double upper = 0;
   /// The last season repeated, or without one the last value.
-  std::vector<double> baseline;
+  double baseline = 0;
 };
 
-/// For each of the split's `examples`, the forecast of the column `target` from its last row.
-std::vector<ForecastView> forecast_views(const SavedModel& model, const Split& split,
-                                         const std::vector<std::int64_t>& examples, std::size_t target,
-                                         const Hardware& hardware);
+/// By row of the table. A row whose target is missing is left out.
+using ForecastTrack = std::map<std::int64_t, ForecastRow>;
+
+/// For each origin: its forecast, and those that are up to `reach` whole horizons before and after it in the split.
+std::vector<ForecastTrack> forecast_tracks(const SavedModel& model, const Split& split,
+                                           const std::vector<ForecastOrigin>& origins, std::int64_t reach,
+                                           const Hardware& hardware);
 
 }  // namespace gyre

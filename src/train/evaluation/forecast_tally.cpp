@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "core/messages/message.hpp"
-#include "data/table/seasons.hpp"
 
 namespace gyre {
 
@@ -45,8 +44,7 @@ void for_each_forecast(const TableSplit& split, std::int64_t index, std::int64_t
   const auto width = static_cast<std::size_t>(targets.shape().back());
   const std::size_t columns = history.targets().size();
   for (std::size_t line = 0; line * width < values.size(); ++line) {
-    const std::size_t example = first + line % examples;
-    const TableWindow& window = windows.at(example);
+    const TableWindow& window = windows.at(first + line % examples);
     const std::int64_t last =
         window.begin + (per_step ? static_cast<std::int64_t>(line / examples) : window.length - 1);
     for (std::size_t column = 0; column < columns; ++column) {
@@ -56,7 +54,11 @@ void for_each_forecast(const TableSplit& split, std::int64_t index, std::int64_t
         if (std::isnan(values[element])) continue;
         // In the targets' type, so that a series which repeats itself has no error.
         const double seasonal = history.seasonal_value(*window.run, column, last, ahead);
-        visit({element, example, window.run->series, ahead, values[element], scale,
+        visit({element,
+               {window.run, last, column},
+               ahead,
+               values[element],
+               scale,
                targets.dtype() == float32 ? static_cast<float>(seasonal) : seasonal});
       }
     }

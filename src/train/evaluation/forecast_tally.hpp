@@ -4,6 +4,7 @@
 #include <functional>
 #include <span>
 
+#include "data/table/seasons.hpp"
 #include "data/table_split.hpp"
 #include "model/prediction_form.hpp"
 
@@ -17,6 +18,9 @@ class ForecastTally {
   /// `values` has the target's number from each block of the output.
   void add_crps(const PredictionForm& form, std::span<const double> values, double target);
   void add_coverage(const PredictionForm& form, std::span<const double> values, double target);
+  void add(const ForecastTally& other) {
+    for (std::size_t i = 0; i < sums_.size(); ++i) sums_[i] += other.sums_[i];
+  }
 
   std::span<double> sums() { return sums_; }
   double count() const { return sums_[points]; }
@@ -44,13 +48,22 @@ class ForecastTally {
   std::array<double, covered + 1> sums_{};
 };
 
+/// Where a forecast of one column starts.
+struct ForecastOrigin {
+  const PreparedTable::Run* run = nullptr;
+  /// The last row that it sees.
+  std::int64_t row = 0;
+  /// Among the option "targets".
+  std::size_t column = 0;
+
+  bool operator==(const ForecastOrigin&) const = default;
+};
+
 /// One target of a batch of forecasts.
 struct ForecastTarget {
   /// Its position in the batch's tensor of targets.
   std::size_t element = 0;
-  /// Its example's position in the batch.
-  std::size_t example = 0;
-  std::size_t series = 0;
+  ForecastOrigin origin;
   /// From 1.
   std::int64_t ahead = 1;
   double value = 0;

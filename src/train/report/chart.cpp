@@ -7,6 +7,7 @@
 #include <limits>
 #include <set>
 
+#include "core/signature/float64_fields.hpp"
 #include "train/report/html.hpp"
 
 namespace gyre {
@@ -169,6 +170,16 @@ std::string chart_grid(const std::vector<Chart>& charts) {
   std::string figures;
   for (const Chart& chart : charts) figures += chart.html();
   return figures.empty() ? "" : "<div class=\"grid\">\n" + figures + "</div>\n";
+}
+
+double chart_origin(double level, double spread) {
+  if (!is_far_from_zero(level, spread)) return 0;
+  const double unit = std::pow(10, std::ceil(std::log10(spread)) + 1);
+  return std::round(level / unit) * unit;
+}
+
+std::string less_origin(const std::string& name, double origin) {
+  return origin == 0 ? name : fmt::format("{} {} {:.15g}", name, origin > 0 ? "−" : "+", std::abs(origin));
 }
 
 std::vector<std::string> score_names(const std::vector<EvaluationRecord>& history, Scores EvaluationRecord::* split) {

@@ -49,6 +49,12 @@ struct Chart {
 /// Empty if there is nothing to draw.
 std::string chart_grid(const std::vector<Chart>& charts);
 
+/// A round number that charts take off values which are far from zero, so that an axis can show their variation. Else
+/// 0.
+double chart_origin(double level, double spread);
+/// Such as "load − 1000000".
+std::string less_origin(const std::string& name, double origin);
+
 /// The scores that any record has for a split: "loss" first, and no "count".
 std::vector<std::string> score_names(const std::vector<EvaluationRecord>& history, Scores EvaluationRecord::* split);
 /// `best_metric`, unless that is the loss and `names` has a metric that people usually judge such a model by.

@@ -1,7 +1,5 @@
 #include "train/report/predictions.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -14,10 +12,12 @@
 #include "model/decoding/decode.hpp"
 #include "train/evaluation/decoders.hpp"
 #include "train/evaluation/evaluator.hpp"
+#include "train/evaluation/forecast_scores.hpp"
 #include "train/evaluation/score_warnings.hpp"
 #include "train/report/alignments.hpp"
 #include "train/report/chart.hpp"
 #include "train/report/class_view.hpp"
+#include "train/report/forecast_view.hpp"
 #include "train/report/html.hpp"
 #include "train/saved_network.hpp"
 
@@ -83,19 +83,15 @@ std::vector<Tally> tally_classes(const SavedModel& model, const Split& split, co
   return tallies;
 }
 
-/// A round number that charts take off a column which is far from zero, so that their axes can show its variation.
-double chart_origin(const Field& field, std::size_t column) {
-  if (column >= std::min(field.offset.size(), field.scale.size()) ||
-      !is_far_from_zero(field.offset[column], field.scale[column]))
-    return 0;
-  const double unit = std::pow(10, std::ceil(std::log10(field.scale[column])) + 1);
-  return std::round(field.offset[column] / unit) * unit;
+double column_origin(const Field& field, std::size_t column) {
+  const bool is_scaled = column < std::min(field.offset.size(), field.scale.size());
+  return is_scaled ? chart_origin(field.offset[column], field.scale[column]) : 0;
 }
 
 void subtract_origins(const Field& field, Sample& sample) {
   if (!needs_float64(field)) return;
   for (std::size_t i = 0; i < sample.targets.size(); ++i) {
-    const double origin = chart_origin(field, i % field.width());
+    const double origin = column_origin(field, i % field.width());
     sample.targets[i] -= origin;
     sample.predicted.at(i) -= origin;
   }
@@ -105,8 +101,7 @@ std::string column_name(const Field& field, std::int64_t column) {
   const std::string name = column < std::ssize(field.columns) ? field.columns[static_cast<std::size_t>(column)]
                            : field.width() == 1               ? field.name
                                                               : message(field.name, '[', column, ']');
-  const double origin = chart_origin(field, static_cast<std::size_t>(column));
-  return origin == 0 ? name : fmt::format("{} {} {:.15g}", name, origin > 0 ? "−" : "+", std::abs(origin));
+  return less_origin(name, column_origin(field, static_cast<std::size_t>(column)));
 }
 
 std::string number_sequences(const Field& field, const Sample& sample) {
@@ -222,6 +217,11 @@ std::string view_predictions(const SavedModel& model, const Dataset& data, const
   for (const SavedModel::Output& output : model.outputs) {
     if (model.outputs.size() > 1) out += message("<h3>", escape_html(output.name), "</h3>\n");
     const Field& field = *model.signature.find(output.target);
+    if (&output == model.outputs.data() && is_forecast(model, split)) {
+      out += data.valid || ended ? caption("the whole") + view_forecasts(model, split, hardware)
+                                 : "<p>The forecasts are scored when the run ends.</p>\n";
+      continue;
+    }
     if (predicts_classes(model, output)) {
       // Such a run may have ended long before its first epoch did.
       const bool is_too_large = !data.valid && !shows_test && split.batches() > max_training_batches;
