@@ -2,7 +2,10 @@
 
 import csv
 import json
+import os
 import re
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from series import INNER, QUANTILE, WINDOW, Forecasts, column, day, weekly
@@ -50,8 +53,9 @@ class Command(Forecasts):
         self.assert_mentions(self.gyre("forecast", "run", "new.csv").stderr, f"1 of 3 series end before {day(39)}", '"s1"')
 
     def test_a_model_that_does_not_forecast_is_refused(self):
-        self.train([{"type": "dense"}])
-        self.assert_mentions(self.refusal("forecast", "run", "examples"), "use predict")
+        (self.folder / "sales.csv").write_text("date,sold,price\n" + "".join(f"{day(t)},{t},1\n" for t in range(20)))
+        self.fit(["dense"], series=None, horizon=None)
+        self.assert_mentions(self.refusal("forecast", "run", "sales.csv"), "use predict")
 
     def test_columns_known_in_advance_need_their_rows(self):
         past = "".join(f"{day(t)},{t % 5},{t % 3}\n" for t in range(40))
@@ -105,6 +109,21 @@ class Reading(Forecasts):
         self.gyre("refit", "run", "--out", "last", "--threads", "1")
         (self.folder / "last/model.safetensors").replace(self.folder / "run/model.safetensors")
         self.assertEqual(self.forecast("whole.csv"), wanted)
+
+    def test_a_mapped_cache_changes_nothing(self):
+        series = weekly([60, 50, 20])
+        self.write_long("sales.csv", series, end=-3)
+        self.write_long("next.csv", series, begin=-3)
+        options = {"test": "next.csv", "continues": True, "split": {"valid": -6, "by": "rows"}, "min_steps": 5}
+
+        def results():
+            self.fit(loss=QUANTILE, transform="log", **options)
+            return self.scores("--split", "test", "--by", "series"), self.forecast("sales.csv", "next.csv")
+
+        wanted = results()
+        with mock.patch.dict(os.environ, GYRE_CACHE_DIR=str(self.folder / "cache"), GYRE_DATA_MEMORY="1K"):
+            self.assertEqual([results(), results()], [wanted, wanted])
+        self.assertTrue(any((self.folder / "cache").iterdir()))
 
     def test_later_files_replace_what_they_overlap_and_keep_their_lines(self):
         series = weekly([40, 40])
@@ -163,7 +182,8 @@ class Reading(Forecasts):
             {"type": "concatenate", "inputs": ["last_steps", "embedding"]},
             "dense",
         ]
-        (self.folder / "sales.csv").write_text(re.sub(r"(?m)$(?<=\d)", ",1", (self.folder / "sales.csv").read_text()).replace("sold", "sold,one"))
+        header, *rows = (self.folder / "sales.csv").read_text().splitlines()
+        (self.folder / "sales.csv").write_text(f"{header},one\n" + "".join(f"{row},1\n" for row in rows))
         self.fit(layers, "mse", {"epochs": 150}, embed="store", inputs="one")
         np.testing.assert_allclose(column(self.forecast("sales.csv"), "sold"), np.repeat(range(4), 3), atol=0.05)
         (self.folder / "new.csv").write_text((self.folder / "sales.csv").read_text().replace("s3", "other"))
@@ -193,6 +213,22 @@ class Init(Forecasts):
         scores = self.scores()
         self.assertLess(scores["mase"], scores["seasonal_baseline"]["mase"])
         self.assertEqual(len(self.forecast("sales.csv")), 6 * 7)
+
+    def test_any_lengths_give_a_config_that_forecasts_every_series(self):
+        for lengths, horizon in [([20], 12), ([15] * 40, 4), ([200, 30, 9], 5), ([400], 1)]:
+            self.write_wide("sales.csv", weekly(lengths, sizes=[50] * len(lengths)))
+            self.config("sales.csv", "layout=wide", f"horizon={horizon}")
+            self.gyre("train", "job.json", "--out", "run", "--overwrite", "--threads", "1", "--set", "train.epochs=1")
+            self.assertEqual(len(self.forecast("sales.csv")), len(lengths) * horizon)
+
+    def test_a_validation_file_takes_the_place_of_a_split(self):
+        series = weekly([90, 90])
+        self.write_long("sales.csv", series, end=-14)
+        self.write_long("later.csv", series, begin=-14)
+        data = self.config("sales.csv", "horizon=7", f"valid={self.folder / 'later.csv'}", "continues=true")["data"]
+        self.assertNotIn("split", data)
+        self.gyre("train", "job.json", "--out", "run", "--threads", "1", "--set", "train.epochs=1")
+        self.assertEqual(self.scores()["count"], 2 * 8 * 7)
 
     def test_seasons_are_found_only_where_there_are_some(self):
         random = np.random.default_rng(1)
@@ -288,6 +324,23 @@ class Manual(Forecasts):
         self.shell(daily)
         self.assertEqual((self.folder / "forecast.csv").read_text().splitlines(), lines)
         self.assertIn("by_series", json.loads(self.shell(weekly_check)))
+
+    def test_the_config_for_m4_reads_files_of_that_form(self):
+        series = weekly([440, 450])
+        (self.folder / "m4").mkdir()
+        for name, part, width in [("train", slice(-48), 402), ("test", slice(-48, None), 48)]:
+            rows = [[f"V{i + 1}" for i in range(width + 1)]]
+            rows += [[key, *values[part], *[""] * width][: width + 1] for key, values in series.items()]
+            with open(self.folder / f"m4/Hourly-{name}.csv", "w", newline="") as file:
+                csv.writer(file, quoting=csv.QUOTE_ALL).writerows(rows)
+        config = Path(__file__).parents[2] / "configs/m4_hourly.json"
+        self.gyre("train", config, "--data-dir", ".", "--out", "run", "--threads", "1", "--set", "data.steps=168")
+        forecast = column(self.forecast("m4/Hourly-train.csv"), "value_q0.5").reshape(2, 48)
+        errors = [
+            np.abs(own - values[-48:]).mean() / np.abs(values[24:-48] - values[:-72]).mean()
+            for own, values in zip(forecast, series.values(), strict=True)
+        ]
+        self.assertAlmostEqual(self.scores("--split", "test")["mase"], np.mean(errors), 4)
 
     def test_its_configs_train(self):
         self.write_long("sales.csv", {key: np.round(values) + 1 for key, values in weekly([140] * 3).items()})

@@ -8,6 +8,7 @@
 
 #include "core/messages/message.hpp"
 #include "core/signature/details.hpp"
+#include "core/signature/series_details.hpp"
 #include "data/table_split.hpp"
 
 namespace gyre {
@@ -16,6 +17,8 @@ namespace {
 constexpr std::int64_t longest_window = 1024;
 /// In an epoch.
 constexpr std::int64_t most_windows = 400'000;
+/// To validate on. The ends of a 95% interval rest on one target in forty.
+constexpr std::int64_t enough_targets = 100;
 
 /// Adds a layer, or a line of one, to a model's list.
 void add_layer(std::vector<Draft::Entry>& layers, Json layer, std::string comment = {}) {
@@ -68,23 +71,26 @@ ForecastPlan::ForecastPlan(const SeriesHistory& history, Json given)
 }
 
 void ForecastPlan::choose_window() {
-  // Many series give enough forecasts from one origin each.
-  constexpr std::int64_t enough_forecasts = 300;
   const std::int64_t length = survey_.median_length;
-  const std::int64_t origins = survey_.count >= enough_forecasts / 3 ? 1 : std::max<std::int64_t>(length / 10, 1);
-  held_out_ = is_given("split") || is_given("valid") ? 0 : horizon_ - 1 + origins;
+  // Many series give enough forecasts from one origin each.
+  const std::int64_t origins = survey_.count >= enough_targets ? 1 : std::max<std::int64_t>(length / 10, 1);
+  held_out_ = horizon_ - 1 + origins;
+  if (is_given("split") || is_given("valid") || length - held_out_ - horizon_ < 2) held_out_ = 0;
   const std::int64_t room = std::max<std::int64_t>(length - held_out_ - horizon_, 1);
 
   const bool is_day = season_ == 24 || season_ == 48 || season_ == 96;
-  cycle_ = is_day && 3 * 7 * season_ <= room && 2 * 7 * season_ <= 2 * longest_window ? 7 * season_ : season_;
+  cycle_ = is_day && 3 * 7 * season_ <= room ? 7 * season_ : season_;
   const std::int64_t wanted = std::max({2 * cycle_, 4 * season_, 3 * horizon_, std::int64_t{12}});
-  steps_ = std::min({wanted, std::max(longest_window, cycle_), std::max<std::int64_t>(2 * room / 3, 1)});
+  // A window must leave a series enough others, unless there are many series.
+  constexpr std::int64_t many_series = 30;
+  const std::int64_t roomy = std::max<std::int64_t>(2 * room / 3, 1);
+  steps_ = std::min({wanted, std::max(longest_window, cycle_), survey_.count >= many_series ? room : roomy});
   if (season_ <= room) steps_ = std::max<std::int64_t>(steps_ / season_, 1) * season_;
   if (is_given("known")) steps_ = std::max(steps_, horizon_);
   if (const Json* steps = given_.find("steps"); steps != nullptr && steps->is_integer()) steps_ = steps->as_integer();
   if (const Json* least = given_.find("min_steps"); least != nullptr && least->is_integer() && !is_given("steps"))
     steps_ = std::max(steps_, least->as_integer());
-  if (survey_.shortest - held_out_ - horizon_ >= steps_) return;
+  if (survey_.shortest - held_out_ - horizon_ >= steps_ && (steps_ <= roomy || is_given("steps"))) return;
   min_steps_ = std::clamp<std::int64_t>(survey_.shortest - held_out_, 2, std::max<std::int64_t>(steps_ / 2, 2));
   if (min_steps_ >= steps_) min_steps_ = 0;
 }
@@ -102,8 +108,7 @@ Draft::Entry ForecastPlan::transform() const {
 Draft::Entry ForecastPlan::split() const {
   Json split{{"valid", -held_out_}};
   if (!survey_.end_together) split["by"] = "rows";
-  return {"split", split,
-          message("the last ", held_out_, " rows choose the best weights, and calibrate the intervals")};
+  return {"split", held_out_ > 0 ? split : Json(), message("the last ", held_out_, " rows choose the best weights")};
 }
 
 void ForecastPlan::amend(Draft& draft) const {
@@ -123,7 +128,11 @@ void ForecastPlan::amend(Draft& draft) const {
             message("shorter windows are padded, as a series has only ", survey_.shortest, " rows")});
   choose(transform());
   if (!embedded_.empty()) choose({"embed", embedded_, "too many values for a channel each"});
-  if (held_out_ > 0) choose(split());
+  choose(split());
+  if (held_out_ == 0 && !is_given("split") && !is_given("valid")) {
+    draft.warnings.push_back(message("series of ", survey_.median_length, " rows are too short to spare a horizon for ",
+                                     "validation, so nothing will show how good the forecasts are"));
+  }
   const std::int64_t windows =
       std::max(survey_.total_length - survey_.count * (held_out_ + horizon_ + (min_steps_ > 0 ? min_steps_ : steps_)),
                survey_.count);
@@ -163,9 +172,11 @@ std::vector<Draft::Entry> ForecastPlan::inner_layers(const Signature& signature,
     add_layer(layers, {{"type", "segments"}, {"inputs", rows}, {"steps", segment}, {"align", "end"}},
               segment == season_ ? "a season at each step" : "fewer, wider steps");
   }
-  Json rnn{{"type", "gru"}, {"name", "rnn"}, {"size", 32}, {"output", "last"}};
+  Json rnn{{"type", "gru"}, {"name", "rnn"}, {"size", is_large ? 64 : 32}, {"output", "last"}};
   if (segment == 1 && !layers.empty()) rnn["inputs"] = rows;
-  add_layer(layers, rnn);
+  add_layer(
+      layers, rnn,
+      message(survey_.total_length, is_large ? " rows are enough for" : " rows are too few for", " larger layers"));
   const std::int64_t recent =
       std::min({std::max({cycle_, 2 * season_, horizon_}), steps_, std::max<std::int64_t>(most_joined / width, 1)});
   add_layer(layers, {{"type", "last_steps"}, {"name", "recent"}, {"inputs", rows}, {"steps", recent}},
@@ -198,7 +209,10 @@ std::vector<Draft::Entry> ForecastPlan::model(const Signature& signature) const 
   outer["center"] = drifts ? "last" : "mean";
   outer["scale"] = true;
   if (columns != targets) outer["channels"] = channels;
-  return {{"", outer, "takes out each window's level and size, and puts them back into the forecast", layers}};
+  return {{"", outer,
+           message("takes out each window's size and ", drifts ? "last value, as there is no season" : "mean",
+                   ", and puts them back into the forecast"),
+           layers}};
 }
 
 Draft::Entry ForecastPlan::loss(const Dataset& data) const {
@@ -208,12 +222,18 @@ Draft::Entry ForecastPlan::loss(const Dataset& data) const {
   const bool sees_past =
       std::ranges::all_of(targets, [&](const auto& name) { return std::ranges::count(columns, name) > 0; });
   const bool weighs = sees_past && (survey_.count > 1 || targets.size() > 1);
-  if (weighs) loss["scale_free"] = true;
-  // The ends of a 95% interval rest on one target in forty.
-  constexpr std::int64_t enough_forecasts = 100;
-  if (data.valid && data.valid->examples() >= enough_forecasts) loss["calibrate"] = true;
+  // Half the power keeps the most regular series from outweighing the rest, but does not even out sizes.
+  if (weighs)
+    loss["scale_free"] =
+        TransformDetails::read(data.signature).empty() && survey_.size_ratio > 10 ? Json(true) : Json(0.5);
+  constexpr std::int64_t enough_forecasts = 10;
+  const std::int64_t forecasts = data.valid ? data.valid->examples() : 0;
+  const bool calibrates = forecasts >= enough_forecasts && forecasts * horizon_ * std::ssize(targets) >= enough_targets;
+  if (calibrates) loss["calibrate"] = true;
   return {"loss", loss,
-          message("a median and a 95% interval", weighs ? "; small series count as much as large ones" : "")};
+          message("a median and a 95% interval",
+                  calibrates ? ", calibrated on the validation split" : ", with too few targets to calibrate it",
+                  weighs ? "; calm series count more, as in mase" : "")};
 }
 
 std::vector<Draft::Entry> ForecastPlan::train(const Dataset& data) const {

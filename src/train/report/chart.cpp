@@ -163,7 +163,8 @@ std::string Chart::html() const {
   return fmt::format(R"(<figure><figcaption>{0}{1}</figcaption><svg viewBox="0 0 {2} {3}" role="img" )"
                      R"(aria-label="{0}">{4}{5}</svg></figure>)"
                      "\n",
-                     escape_html(title), keys, frame.width, frame.height, axes(xs, ys, frame, *this), curves);
+                     escape_html(title), series.size() > 3 ? "<br>" + keys : keys, frame.width, frame.height,
+                     axes(xs, ys, frame, *this), curves);
 }
 
 std::string chart_grid(const std::vector<Chart>& charts) {

@@ -100,7 +100,7 @@ class ForecastPage {
     std::vector<Tile> tiles;
     for (const char* name : {"mase", "smape", "mae"}) {
       tiles.push_back({name, error_text(own.at(name)),
-                       message("the ", baseline_name_, ": ", error_text(baseline_of(scores_.whole).at(name)))});
+                       message(baseline_name_, " repeated: ", error_text(baseline_of(scores_.whole).at(name)))});
     }
     if (own.contains("coverage"))
       tiles.push_back({"coverage", percent_text(own.at("coverage")), "of the " + interval_name_});

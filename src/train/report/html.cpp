@@ -39,6 +39,7 @@ svg line { stroke: var(--line); }
 svg path { fill: none; stroke: var(--series); stroke-width: 1.7; stroke-linejoin: round; }
 svg .band path { fill: var(--series); fill-opacity: 0.18; stroke: none; }
 .key.band::before { height: 10px; margin-bottom: 0; opacity: 0.25; }
+.key.baseline::before { height: 0; background: none; border-top: 2px dashed var(--series); }
 svg .baseline path { stroke-dasharray: 5 4; stroke-width: 1.3; }
 .narrow svg { max-width: 400px; margin: 0 auto; }
 svg .point circle { r: 5px; stroke: var(--card); stroke-width: 1.5; }

@@ -212,19 +212,19 @@ std::string view_predictions(const SavedModel& model, const Dataset& data, const
                                 : " training set. Expect less on new data.",
                    "</p>\n");
   };
+  // Such a run may have ended long before its first epoch did.
+  const bool is_too_large = !data.valid && !shows_test && split.batches() > max_training_batches;
   std::vector<Tally> tallies;
   std::string out;
   for (const SavedModel::Output& output : model.outputs) {
     if (model.outputs.size() > 1) out += message("<h3>", escape_html(output.name), "</h3>\n");
     const Field& field = *model.signature.find(output.target);
-    if (&output == model.outputs.data() && is_forecast(model, split)) {
+    if (&output == model.outputs.data() && is_forecast(model, split) && !is_too_large) {
       out += data.valid || ended ? caption("the whole") + view_forecasts(model, split, hardware)
                                  : "<p>The forecasts are scored when the run ends.</p>\n";
       continue;
     }
     if (predicts_classes(model, output)) {
-      // Such a run may have ended long before its first epoch did.
-      const bool is_too_large = !data.valid && !shows_test && split.batches() > max_training_batches;
       if (tallies.empty() && !is_too_large && (data.valid || ended)) tallies = tally_classes(model, split, hardware);
       out += !tallies.empty() ? caption("the whole") + view_classes(field, tallies.at(&output - model.outputs.data()))
              : is_too_large   ? "<p>With data this large, the classes are counted only in a validation set.</p>\n"
