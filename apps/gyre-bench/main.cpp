@@ -67,6 +67,7 @@ int run(int argc, char** argv) {
   app.add_option("--device", device)->check(CLI::IsMember({"cpu", "cuda"}));
   app.add_flag("--tf32", settings.device.tf32, "Let a GPU round the factors of large products to 10 bits");
   app.add_flag("--blas", settings.device.blas, "Have BLAS do the large products on the CPU");
+  app.add_flag("--int8", settings.int8, "Multiply as a quantised model does, or train as train.quantize does");
   app.add_option("--steps", chosen.steps, "In place of the shape's")->check(CLI::Range(1, 1 << 24));
   app.add_option("--batch", chosen.batch, "In place of the shape's")->check(CLI::Range(1, 1 << 16));
   app.add_option("--hidden", chosen.hidden, "In place of the shape's")->check(CLI::Range(1, 1 << 14));

@@ -19,6 +19,8 @@
 #include "gyre/runtime/function.hpp"
 #include "gyre/train/trainer.hpp"
 #include "matrix_cells.hpp"
+#include "model/int8/int8_rewriter.hpp"
+#include "model/int8/quantize.hpp"
 #include "runtime/estimate.hpp"
 
 namespace gyre::bench {
@@ -61,7 +63,8 @@ Tensor make_input(const Workload& w, std::int64_t steps, bool impulse) {
   return x;
 }
 
-void require_agreement(const Tensor& actual, const Tensor& expected, double tolerance = 1e-3) {
+void require_agreement(const Tensor& actual, const Tensor& expected, const Settings& settings) {
+  const double tolerance = settings.device.tf32 || settings.int8 ? 5e-2 : 1e-3;
   const std::span<const float> a = actual.values<float>();
   const std::span<const float> b = expected.values<float>();
   float largest = 1e-30F;
@@ -91,7 +94,8 @@ Json measure_function(const Workload& w, const Settings& settings) {
   std::vector<Expr> inputs{graph.input("x", float32, {"steps", "batch", w.input})};
   if (settings.ragged) inputs.push_back(graph.input("lengths", int32, {"batch"}));
   const std::unique_ptr<Layer> cell = cell_of(w);
-  const Expr y = (*cell)(NeuralVariable(inputs[0], inputs[0], settings.ragged ? inputs[1] : Expr())).train();
+  Expr y = (*cell)(NeuralVariable(inputs[0], inputs[0], settings.ragged ? inputs[1] : Expr())).train();
+  if (settings.int8) y = Int8Rewriter(graph).rewritten(y);
   const std::vector<Parameter> parameters = cell->parameters();
   for (const Parameter& parameter : parameters) {
     if (settings.impulse && parameter.variable.value().rank() == 1) parameter.variable.reset();
@@ -134,8 +138,7 @@ Json measure_function(const Workload& w, const Settings& settings) {
     for (int call = 0; on_gpu && call < 4; ++call) function.call(arguments);
     std::vector<Tensor> actual = function.call(arguments);
     for (const Update& result : kept) actual.push_back(result.variable.value());
-    for (std::size_t i = 0; i < actual.size(); ++i)
-      require_agreement(actual[i], expected[i], settings.device.tf32 ? 5e-2 : 1e-3);
+    for (std::size_t i = 0; i < actual.size(); ++i) require_agreement(actual[i], expected[i], settings);
   }
   const std::vector<Tensor> arguments = arguments_for(w.steps);
   const auto run = [&] {
@@ -167,6 +170,8 @@ Json measure_stream(const Workload& w, const Settings& settings) {
   const std::filesystem::path file =
       std::filesystem::temp_directory_path() / ("gyre-bench-" + std::to_string(getpid()) + ".safetensors");
   trainer.save(file);
+  if (settings.int8)
+    write_safetensors(file, quantize_model(read_safetensors(file), [](std::string_view) { return true; }).file);
   const Model model = Model::load(file);
   std::filesystem::remove(file);
 
@@ -182,7 +187,7 @@ Json measure_stream(const Workload& w, const Settings& settings) {
   const std::int64_t checked = std::min<std::int64_t>(w.steps, 24);
   run(checked);
   require_agreement(Tensor::of<float>({checked, 1, w.hidden}, {out.begin(), out.begin() + checked * w.hidden}),
-                    model.predict(make_input(w, checked, settings.impulse)));
+                    model.predict(make_input(w, checked, settings.impulse)), settings);
   return time_runs([&] { run(w.steps); }, settings.seconds);
 }
 

@@ -27,6 +27,8 @@ struct Settings {
   bool ragged = false;
   /// One step of noise, then silence, and no biases to keep the state from decaying.
   bool impulse = false;
+  /// Products as in a quantised model.
+  bool int8 = false;
   bool profile = false;
   /// Gives the cost model's figures instead of times.
   bool estimates = false;
