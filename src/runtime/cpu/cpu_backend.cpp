@@ -169,6 +169,8 @@ class CpuWorkspace : public Workspace {
     // Twice, since a later task may move the scratch memory that an earlier one has found.
     tasks_.run_and_keep();
     tasks_.run_and_keep();
+    // A first repeat may allocate too, as the check of a label does.
+    tasks_.repeat();
     is_laid_out_ = true;
   }
 
