@@ -9,9 +9,10 @@ add_dependencies(cuda_tests gyre_cuda)
 
 add_test(NAME cuda_core COMMAND core_tests --gtest_brief=1)
 add_test(NAME cuda_layers COMMAND layers_tests --gtest_brief=1 --gtest_filter=CheckLayer.Every*)
+add_test(NAME cuda_int8 COMMAND int8_tests --gtest_brief=1 --gtest_filter=Int8Products.Give*:Int8Products.AState*:Int8Products.Training*)
 set(simulated LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/gpu-simulator GYRE_SIMULATED_GPUS=2 GYRE_TEST_DEVICE=cuda GYRE_SEEDS=4
               GYRE_SOURCE_DIR=${PROJECT_SOURCE_DIR})
-set_tests_properties(cuda cuda_core cuda_layers PROPERTIES ENVIRONMENT "${simulated}")
+set_tests_properties(cuda cuda_core cuda_layers cuda_int8 PROPERTIES ENVIRONMENT "${simulated}")
 
 if(TARGET gyre_program)
   add_test(NAME cuda_missing COMMAND gyre_program train ${PROJECT_SOURCE_DIR}/configs/adding.json --device cuda)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-STORED = {"F32": "<f4", "F64": "<f8", "I32": "<i4", "I64": "<i8", "BOOL": "?"}
+STORED = {"F32": "<f4", "F64": "<f8", "I32": "<i4", "I64": "<i8", "BOOL": "?", "I8": "i1"}
 
 
 def read_container(path):
@@ -72,6 +72,16 @@ def swapped(a, whether):
     return a.swapaxes(-1, -2) if whether else a
 
 
+def quantized(lines):
+    largest = np.maximum(np.abs(lines).max(-1, keepdims=True), np.float32(1e-30))
+    return np.rint(lines * (127 / largest)).astype(np.int32), largest / 127
+
+
+def int8_product(a, b):
+    (a, a_scales), (b, b_scales) = quantized(a), quantized(b)
+    return (a @ b.swapaxes(-1, -2)).astype(np.float32) * b_scales.swapaxes(-1, -2) * a_scales
+
+
 SAME_IN_NUMPY = "abs sign floor sqrt exp log log1p sin cos tanh logical_not add subtract multiply divide pow less"
 SAME_IN_NUMPY += " less_equal equal logical_and logical_or floor_divide maximum minimum"
 
@@ -127,8 +137,10 @@ OPS = {
 class Model:
     def __init__(self, path):
         metadata, self.weights = read_container(path)
-        if metadata["gyre_model_version"] != 1:
-            raise ValueError("the version is not 1")
+        if metadata["gyre_model_version"] not in (1, 2):
+            raise ValueError("the version is not 1 or 2")
+        for name in [name for name, tensor in self.weights.items() if tensor.dtype == np.int8]:
+            self.weights[name] = self.weights[name] * self.weights.pop(f"{name}:scale")
         self.signature, self.roles = metadata["signature"], metadata["roles"]
         self.results = metadata["graph"]["results"]
         # The node that makes each value; None for a loop's parameter.
@@ -188,6 +200,8 @@ class Model:
         if op == "constant":
             values = [float(x) if isinstance(x, str) else x for x in node["tensor"]["values"]]
             return np.array(values, node["tensor"]["dtype"]).reshape(node["tensor"]["shape"])
+        if op in ("matmul", "batch_matmul") and node.get("text") == "int8":
+            return int8_product(*operands)
         return PLAIN_OPS[op](*operands) if op in PLAIN_OPS else OPS[op](node.get("ints"), dims, dtype, *operands)
 
     def run_loop(self, loop):

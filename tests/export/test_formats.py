@@ -1,4 +1,4 @@
-"""A reader that was written from docs/formats.md, against what Gyre gave for the files of version 1."""
+"""A reader that was written from docs/formats.md, against what Gyre gave for the files of each version."""
 
 import json
 import re
@@ -77,6 +77,12 @@ class Reader(unittest.TestCase):
             carried = {model.name_of(state["variable"]): x for state, x in zip(states, after, strict=True)}
             assert_close(output[0, 0], wanted)
 
+    def test_int8_products_and_embeddings(self):
+        model = Model(FIXTURES / "../v2/int8.safetensors")
+        tokens = [*map(model.signature["inputs"][0]["labels"].index, "a ba")]
+        (output,) = model.run([model.roles["outputs"][0]["value"]], batch_of([tokens]))
+        assert_close(output[:, 0], lines_of("../v2/expected.jsonl")[0]["gives"][0]["output"])
+
     def test_measures_give_the_loss(self):
         model, lines = Model(FIXTURES / "labels.safetensors"), lines_of("rows.jsonl")
         given = batch_of([line["input"] for line in lines])
@@ -97,7 +103,7 @@ class Reader(unittest.TestCase):
             free = ("config", "measures", "aliases", "compositions", "best", "recent_sums")
             return set(value) | keys([item for key, item in value.items() if key not in free])
 
-        files = list(FIXTURES.rglob("*.safetensors"))
+        files = list(FIXTURES.parent.rglob("*.safetensors"))
         self.assertTrue(files)
         for file in files:
             metadata, tensors = read_container(file)

@@ -1,4 +1,4 @@
-// The files in v1/ are a promise. If a test here fails, mend the code, and leave those files as they are.
+// The files in v1/ and v2/ are a promise. If a test here fails, mend the code, and leave those files as they are.
 #include <algorithm>
 #include <set>
 
@@ -38,8 +38,8 @@ void collect_ops(const Json& nodes, std::set<std::string>& names) {
 /// Runs in a copy of the fixtures.
 class Version1 : public Commands {
  protected:
-  Version1() {
-    fs::copy(fs::path(std::getenv("GYRE_SOURCE_DIR")) / "tests/formats/v1", ".", fs::copy_options::recursive);
+  explicit Version1(const char* folder = "v1") {
+    fs::copy(fs::path(std::getenv("GYRE_SOURCE_DIR")) / "tests/formats" / folder, ".", fs::copy_options::recursive);
     for (const fs::directory_entry& entry : fs::directory_iterator(".")) {
       if (entry.path().extension() == ".safetensors") models.push_back(entry.path().string());
     }
@@ -51,24 +51,34 @@ class Version1 : public Commands {
     write_safetensors(path, file);
   }
 
+  void expect_results_as_recorded() {
+    const std::vector<std::string> cases = lines(read_file("expected.jsonl"));
+    ASSERT_FALSE(cases.empty());
+    for (const std::string& line : cases) {
+      const Json wanted = Json::parse(line);
+      const std::string& command = wanted.at("run").as_string();
+      succeed(command + " --threads 1");
+      Json got = Json::array();
+      for (const std::string& text : lines(wanted.find("in") != nullptr ? read_file(wanted.at("in").as_string()) : out))
+        got.push_back(command.starts_with("generate") ? Json(text) : Json::parse(text));
+      expect_holds(got, wanted.at("gives"), command);
+    }
+  }
+
   std::vector<std::string> models;
   const std::string checkpoint = "sgd/checkpoint.safetensors";
   const std::string resume = "train sgd.json --out sgd --resume --threads 1";
 };
 
-TEST_F(Version1, ModelsPredictAndCheckpointsResumeAsTheyDid) {
-  const std::vector<std::string> cases = lines(read_file("expected.jsonl"));
-  ASSERT_FALSE(cases.empty());
-  for (const std::string& line : cases) {
-    const Json wanted = Json::parse(line);
-    const std::string& command = wanted.at("run").as_string();
-    succeed(command + " --threads 1");
-    Json got = Json::array();
-    for (const std::string& text : lines(wanted.find("in") != nullptr ? read_file(wanted.at("in").as_string()) : out))
-      got.push_back(command.starts_with("generate") ? Json(text) : Json::parse(text));
-    expect_holds(got, wanted.at("gives"), command);
-  }
-}
+/// It adds int8 to models.
+class Version2 : public Version1 {
+ protected:
+  Version2() : Version1("v2") {}
+};
+
+TEST_F(Version1, ModelsPredictAndCheckpointsResumeAsTheyDid) { expect_results_as_recorded(); }
+
+TEST_F(Version2, ModelsPredictAsTheyDid) { expect_results_as_recorded(); }
 
 TEST_F(Version1, ModelsExportAndStream) {
   for (const std::string& model : models) succeed("export " + model + " --format onnx -o out.onnx");
@@ -121,10 +131,11 @@ TEST_F(Version1, DamageToAnyByteIsNoticed) {
 }
 
 TEST_F(Version1, ANewerVersionIsNotTakenForDamage) {
-  const std::string newer = "its format is version 2, and this Gyre reads up to version 1; use a newer Gyre";
   edit(checkpoint, checkpoint_version_key, "1", "2");
-  expect_refusal(resume, checkpoint + ": " + newer + "\n");
-  edit("text.safetensors", model_version_key, "1", "2");
+  expect_refusal(resume,
+                 checkpoint + ": its format is version 2, and this Gyre reads up to version 1; use a newer Gyre\n");
+  const std::string newer = "its format is version 3, and this Gyre reads up to version 2; use a newer Gyre";
+  edit("text.safetensors", model_version_key, "1", "3");
   expect_refusal("predict text.safetensors start.txt", "text.safetensors: " + newer + "\n");
   expect_refusal("check sgd.json --set train.init=text.safetensors", newer);
 

@@ -1,6 +1,7 @@
 """Makes the files of a new format version, from made-up data, with what each command then gives.
 
 Usage: make_fixtures.py GYRE PLUGIN FOLDER, where PLUGIN is the build's libexport_test_layers.so.
+A FOLDER named v2 gets only what that version adds.
 A file that was released is never made again. For a new op, add a model here, and copy only its files and lines.
 """
 
@@ -144,6 +145,19 @@ def models_of_sound():
     expect(f"predict {file} dry.wav --control gain=0.5", f"eval {file}")
 
 
+def quantized_model():
+    write_lines("story.txt", ["a bad cab", "a dab"] * 4)
+    write_lines("start.txt", ["a ba"])
+    cell = layer("cell", size=16, heads=2, step=["h = join_heads(dense('b', split_heads(tanh(dense('a', x, h)))))"])
+    layers = [layer("embedding", size=8), cell, layer("conv1d", size=8, kernel=2, padding="causal")]
+    data = {"type": "text", "train": "story.txt", "split": {"valid": 0.25}, "steps": 5, "batch_size": 2}
+    exact = model("exact", data, [*layers, layer("dense", tie="embedding")], "cross_entropy")
+    gyre("quantize", exact, "-o", "int8.safetensors", "--no-scores", "--quiet")
+    os.remove(exact)
+    os.remove("story.txt")
+    expect("predict int8.safetensors start.txt", "generate int8.safetensors --prompt a --length 8 --temperature 0")
+
+
 def checkpoint(name, data, layers, loss, settings):
     """Stops a run after six steps. What is expected of the rest comes from a run that never stopped."""
     config = {"data": data, "model": layers, "loss": loss}
@@ -179,9 +193,12 @@ def checkpoints():
 FOLDER.mkdir()
 os.chdir(FOLDER)
 random.seed(1)
-models_of_text()
-models_of_numbers()
-models_of_sound()
-checkpoints()
+if FOLDER.name == "v2":
+    quantized_model()
+else:
+    models_of_text()
+    models_of_numbers()
+    models_of_sound()
+    checkpoints()
 shutil.rmtree("run")
 write_lines("expected.jsonl", EXPECTED)

@@ -17,6 +17,7 @@
 #include "core/graph/dim_terms.hpp"
 #include "core/graph/op.hpp"
 #include "core/ops/host_call.hpp"
+#include "core/ops/int8.hpp"
 
 namespace gyre {
 namespace {
@@ -148,6 +149,8 @@ class Fuser {
         (starts_one_row || std::ranges::any_of(node.operands, follows_one_row)) && fits(0)) {
       return RowRange{};
     }
+    // Only a row program has integer kernels.
+    if (node.op == &op::batch_matmul && is_int8(node) && fits(0)) return RowRange{};
     // BLAS is better at many large matrices, and an op's own kernel at moving whole lines.
     const bool moves_parts = node.op == &op::slice || node.op == &op::pad || node.op == &op::concat;
     if (node.op == &op::batch_matmul || (moves_parts && node.attributes.ints[0] != x.rank() - 1)) return std::nullopt;

@@ -186,6 +186,27 @@ QuantizedFile quantize_model(const TensorFile& model, const LayerChoice& is_chos
   return FileQuantizer(model, is_chosen, std::move(replaced)).finish();
 }
 
+SavedModel with_int8_rounding(SavedModel model) {
+  Int8Rewriter rewriter(*model.graph);
+  const auto rewrite = [&](Expr& x) { x = x.defined() ? rewriter.rewritten(x) : x; };
+  for (SavedModel::Output& output : model.outputs) {
+    rewrite(output.value);
+    rewrite(output.lengths);
+  }
+  for (SavedModel::Measure& measure : model.measures) rewrite(measure.value);
+  for (Update& update : model.state) rewrite(update.value);
+  if (!model.decoder) return model;
+  for (std::vector<DecoderGraph::Part>* parts : {&model.decoder->memory, &model.decoder->state}) {
+    for (DecoderGraph::Part& part : *parts) {
+      rewrite(part.first);
+      rewrite(part.next);
+    }
+  }
+  rewrite(model.decoder->log_probabilities);
+  rewrite(model.decoder->alignment);
+  return model;
+}
+
 std::int64_t stored_bytes(const TensorFile& file) {
   std::int64_t bytes = 0;
   for (const auto& [name, tensor] : file.tensors) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "io/safetensors.hpp"
+#include "model/file/saved_model.hpp"
 
 namespace gyre {
 
@@ -20,6 +21,9 @@ using LayerChoice = std::function<bool(std::string_view layer)>;
 
 /// Rewrites all the graphs of a float32 model file that loads, and rounds their weights.
 QuantizedFile quantize_model(const TensorFile& model, const LayerChoice& is_chosen);
+
+/// A model that gives what the quantised one would, from the float32 weights of `model` as they are at each call.
+SavedModel with_int8_rounding(SavedModel model);
 
 /// What its tensors take in a file.
 std::int64_t stored_bytes(const TensorFile& file);

@@ -5,6 +5,7 @@
 
 #include "core/messages/message.hpp"
 #include "core/messages/suggest.hpp"
+#include "core/signature/details.hpp"
 #include "model/file/float64_model.hpp"
 #include "model/int8/quantize.hpp"
 #include "train/evaluation/evaluator.hpp"
@@ -56,8 +57,14 @@ class QuantizedScores {
                        "it on, or add --no-scores");
     }
     announce_gpu(job.evaluation.hardware.device, callbacks);
+    EvalJob evaluation = job.evaluation;
+    const SplitChecksumDetails splits = SplitChecksumDetails::read(model_.signature);
+    if (evaluation.file.empty() && !splits.valid && splits.test) {
+      warn(callbacks, "the model has no validation split, so these scores are of its test split");
+      evaluation.split = "test";
+    }
     try {
-      split_ = split_for_scores(job.evaluation, model_, registry, callbacks);
+      split_ = split_for_scores(evaluation, model_, registry, callbacks);
       before_ = scores_of(model_);
     } catch (const InputError& error) {
       fail<InputError>(error.what(),

@@ -14,6 +14,7 @@
 #include "core/messages/suggest.hpp"
 #include "io/files.hpp"
 #include "model/file/float64_model.hpp"
+#include "model/int8/quantize.hpp"
 #include "train/class_counts.hpp"
 #include "train/evaluation/calibration.hpp"
 #include "train/evaluation/evaluator.hpp"
@@ -68,7 +69,9 @@ class Run {
         cluster_(training.cluster),
         batches_(training.data.train->batches()),
         steps_per_epoch_((batches_ + settings_.accumulate - 1) / settings_.accumulate),
-        evaluator_(training.model, chosen_metrics(settings_, training.model, training.data), training.step.hardware),
+        rounded_(settings_.quantize ? with_int8_rounding(training.model) : SavedModel()),
+        evaluator_(settings_.quantize ? rounded_ : training.model,
+                   chosen_metrics(settings_, training.model, training.data), training.step.hardware),
         training_step_(training.network, training.data.signature, settings_, cluster_, training.step),
         supply_(training.data, training_step_.share_options(), has_threads()) {}
 
@@ -456,6 +459,7 @@ class Run {
   Cluster& cluster_;
   std::int64_t batches_;
   std::int64_t steps_per_epoch_;
+  SavedModel rounded_;
   Evaluator evaluator_;
   TrainingStep training_step_;
   BatchSupply supply_;
