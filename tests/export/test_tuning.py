@@ -77,7 +77,9 @@ class Tune(Experiments):
         for rank, trial in enumerate(trials[:2], 1):
             cells = ranking[rank].split()
             self.assertEqual(cells[:2], [str(rank), trial["run"]])
-            self.assertEqual([int(cells[-2]), float(cells[-1])], [trial["settings"]["model.rnn.size"], trial["settings"][RATE]])
+            self.assertEqual(
+                [int(cells[-2]), float(cells[-1])], [trial["settings"]["model.rnn.size"], trial["settings"][RATE]]
+            )
 
         # Neither the threads nor the test rows have any say.
         self.write_series("days.csv", np.r_[np.sin(np.arange(170) / 3), np.full(30, 99)])
@@ -118,7 +120,9 @@ class Tune(Experiments):
             self.config["search"] = search
             self.assertIn(words, self.job("tune job.json --trials 2 --out other", 2))
         self.config["search"] = {"data.steps": [4, 6]}
-        self.assertIn("best_metric", self.job("""tune job.json --trials 2 --set 'loss={"type":"mae","scale_free":true}'""", 2))
+        self.assertIn(
+            "best_metric", self.job("""tune job.json --trials 2 --set 'loss={"type":"mae","scale_free":true}'""", 2)
+        )
         self.config["search"] = {"data.season": [4, 6]}
         self.assertIn("the mase measures", self.job("tune job.json --trials 2 --set train.best_metric=mase", 2))
         self.config["search"] = {RATE: [0.1]}
