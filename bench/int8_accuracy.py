@@ -74,16 +74,17 @@ def main() -> None:
     args = parser.parse_args()
 
     def gyre(*arguments: str | Path) -> bytes:
-        command = [args.gyre, *arguments, "--data-dir", args.data_dir, "--threads", "1"]
-        return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+        return subprocess.run([args.gyre, *arguments], check=True, stdout=subprocess.PIPE).stdout
+
+    with_data = ["--data-dir", args.data_dir, "--threads", "1", "--quiet"]
 
     for job in args.jobs:
         config, split = JOBS[job]
         models = [args.runs / job / "model.safetensors", args.runs / f"{job}_int8.safetensors"]
         if not models[0].exists():
-            gyre("train", ROOT / config, "--out", args.runs / job, "--quiet")
-        gyre("quantize", models[0], "-o", models[1])
-        scores = [json.loads(gyre("eval", model, "--split", split)) for model in models]
+            gyre("train", ROOT / config, "--out", args.runs / job, *with_data)
+        gyre("quantize", models[0], "-o", models[1], "--no-scores")
+        scores = [json.loads(gyre("eval", model, "--split", split, *with_data)) for model in models]
         row: dict[str, object] = {"job": job, "split": split}
         row |= {name: [score[name] for score in scores] for name in ("loss", "accuracy") if name in scores[0]}
         row["weight_bytes"] = [weight_bytes(model) for model in models]

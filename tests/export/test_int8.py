@@ -65,7 +65,7 @@ class Int8InOnnx(Quantized):
         whole = self.runtime()
         for run in (whole.in_onnx_runtime, whole.in_openvino):
             self.assert_close(without_padding(run(whole.inputs(examples))["output"]), wanted)
-            self.assertFalse(run(whole.inputs([{"input": []}]))["output"].size if case.causal else 0)
+            self.assertEqual(run(whole.inputs([{"input": []}]))["output"].shape[:-1], (0, 1) if case.causal else (1,))
         if case.causal:
             stream = self.runtime("--stream")
             stream.run = stream.in_onnx_runtime
