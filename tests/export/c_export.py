@@ -13,6 +13,7 @@ from workspace import Workspace, example
 
 CC = shlex.split(os.environ["CC"])
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"]
+CORTEX_M4 = ["clang-19", "--target=thumbv7em-none-eabihf", "-mcpu=cortex-m4", "-isystem", "/usr/include/newlib"]
 DRIVER = Path(__file__).with_name("driver.c")
 WINDOW = 7
 # Wide enough for every path of the products and sums.

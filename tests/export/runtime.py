@@ -17,7 +17,7 @@ IMPORTED_CALLS = 16
 class Runtime:
     """Gives what ONNX Runtime does, once OpenVINO has given the same."""
 
-    def __init__(self, path, imports=True):
+    def __init__(self, path):
         onnx.checker.check_model(path, full_check=True)
         self.graph = onnx.load(path).graph
         options = onnxruntime.SessionOptions()
@@ -28,8 +28,8 @@ class Runtime:
         self.openvino_model = OPENVINO.read_model(path)
         self.compile()
         self.names = [output.name for output in self.session.get_outputs()]
-        self.folder = tempfile.TemporaryDirectory() if imports else None
-        self.imported = Imported(path, self.folder.name) if imports else None
+        self.folder = tempfile.TemporaryDirectory()
+        self.imported = Imported(path, self.folder.name)
         self.imported_calls = 0
 
     def compile(self):
@@ -55,7 +55,7 @@ class Runtime:
             message = f"OpenVINO's {name}"
             np.testing.assert_allclose(other, outputs[name], 1e-5, 1e-5, equal_nan=False, err_msg=message, strict=True)
         # An imported model takes no empty inputs.
-        if self.imported and self.imported_calls < IMPORTED_CALLS and all(value.size > 0 for value in inputs.values()):
+        if self.imported_calls < IMPORTED_CALLS and all(value.size > 0 for value in inputs.values()):
             self.imported_calls += 1
             for name, other in self.imported.run(inputs).items():
                 np.testing.assert_allclose(

@@ -5,11 +5,9 @@ import re
 import wave
 
 import numpy as np
-from c_export import CC, STRICT, WIDE, Export
+from c_export import CC, CORTEX_M4, STRICT, WIDE, Export
 from cases import CASES, layer
 from workspace import WORDS, example, manual_blocks
-
-CORTEX_M4 = ["clang-19", "--target=thumbv7em-none-eabihf", "-mcpu=cortex-m4", "-isystem", "/usr/include/newlib"]
 
 
 class Layers(Export):

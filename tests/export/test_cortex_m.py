@@ -7,7 +7,7 @@ import wave
 from pathlib import Path
 
 import numpy as np
-from c_export import DRIVER, STRICT, WIDE, Export
+from c_export import CORTEX_M4, DRIVER, STRICT, WIDE, Export
 from cases import CASES
 from int8_cases import INT8_CASES, Quantized
 from workspace import Workspace, manual_blocks
@@ -31,9 +31,9 @@ class OnBoard(Export):
         chip = [*CHIPS[self.board], "-mthumb"]
         self.run_program("arm-none-eabi-gcc", *STRICT, *chip, "-O2", *START, *arguments, "-o", "driver")
 
-    def build(self, *flags):
+    def build(self, *flags, model="model.c"):
         has_step = ["-DHAS_STEP"] * ("model_step(" in self.header)
-        sources = [DRIVER, DRIVER.with_name("board_driver.c"), "model.c"]
+        sources = [DRIVER, DRIVER.with_name("board_driver.c"), model]
         self.link(*flags, *has_step, *STDIO, "-Wl,--wrap=main", "-I.", *sources, "-lm")
 
     def emulate(self, input=b""):
@@ -81,6 +81,14 @@ class Int8(Quantized, OnBoard):
                 self.build(*flags)
                 self.assertEqual(b"\tsmlad\t" in self.run_program("arm-none-eabi-objdump", "-d", "driver"), uses_dsp)
                 np.testing.assert_array_equal(self.drive(x).reshape(2, *wanted.shape)[0], wanted)
+
+    def test_clang_uses_the_dsp_instructions_too(self):
+        x, wanted = self.one_product()
+        self.export_c()
+        self.run_program(*CORTEX_M4, *STRICT, "-O2", "-c", "model.c")
+        self.assertIn(b"\tsmlad\t", self.run_program("arm-none-eabi-objdump", "-d", "model.o"))
+        self.build(model="model.o")
+        np.testing.assert_array_equal(self.drive(x).reshape(2, *wanted.shape)[0], wanted)
 
     def test_standard_cells(self):
         self.compare(INT8_CASES["standard_cells"])

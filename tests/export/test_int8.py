@@ -45,8 +45,7 @@ class Int8InC(Quantized, Export):
 
 class Int8InOnnx(Quantized):
     def runtime(self, *options):
-        """Gyre does not import the quantised ops."""
-        runtime = Runtime(self.export("onnx", *options), imports=False)
+        runtime = Runtime(self.export("onnx", *options))
         self.assertIn(onnx.TensorProto.UINT8, {tensor.data_type for tensor in runtime.graph.initializer})
         return runtime
 
@@ -66,6 +65,7 @@ class Int8InOnnx(Quantized):
         for run in (whole.in_onnx_runtime, whole.in_openvino):
             self.assert_close(without_padding(run(whole.inputs(examples))["output"]), wanted)
             self.assertEqual(run(whole.inputs([{"input": []}]))["output"].shape[:-1], (0, 1) if case.causal else (1,))
+        self.assert_close(without_padding(whole.imported.run(whole.inputs(examples))["output"]), wanted)
         if case.causal:
             stream = self.runtime("--stream")
             stream.run = stream.in_onnx_runtime
@@ -90,7 +90,7 @@ class Int8InOnnx(Quantized):
         self.train_to_reverse(layer("gru", size=12), layer("decoder", embedding_size=8, cell=layer("lstm", size=12)))
         sources = ["a", "b c", "d a b", "c c a d", "b d"]
         (self.folder / "new.txt").write_text("\n".join(sources))
-        encoder, step = self.runtime(), Runtime(str(self.folder / "model_step.onnx"), imports=False)
+        encoder, step = self.runtime(), Runtime(str(self.folder / "model_step.onnx"))
         encoder.run, step.run = encoder.in_onnx_runtime, step.in_onnx_runtime
         rows = greedy(encoder, step, [{"input": source.split()} for source in sources])
         self.assert_close([row["score"] for row in rows], [line["score"] for line in self.predict("new.txt")])

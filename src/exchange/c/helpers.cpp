@@ -29,23 +29,21 @@ Helper helper_of(const Form& form, DType dtype) {
   return {name, message("static inline ", type, ' ', name, parameters, ") { return ", form.text(dtype), "; }\n")};
 }
 
-/// Each comes after those that it calls.
-std::vector<Helper> all_helpers() {
-  std::vector<Helper> helpers{
-      {"$_bits", R"(typedef union {
+std::vector<Helper> fixed_helpers() {
+  return {{"$_bits", R"(typedef union {
   float real;
   unsigned whole;
 } $_bits;
 typedef char $_bits_need_32[sizeof(unsigned) == 4 && sizeof(float) == 4 ? 1 : -1];
 )"},
-      {"$_not_a_number", R"(/* Volatile, so that it is stored even by a compiler that assumes there is no NaN. */
+          {"$_not_a_number", R"(/* Volatile, so that it is stored even by a compiler that assumes there is no NaN. */
 static const volatile union {
   unsigned whole;
   float real;
 } $_not_a_number = {0x7FC00000u};
 )"},
-      {"$_infinity_",
-       R"(/* Under -ffast-math a compiler assumes that there is no infinity, so the largest number stands in. */
+          {"$_infinity_",
+           R"(/* Under -ffast-math a compiler assumes that there is no infinity, so the largest number stands in. */
 #if defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
 #define $_infinity_float 3.40282347e38f
 #define $_infinity_double 1.7976931348623157e308
@@ -54,13 +52,13 @@ static const volatile union {
 #define $_infinity_double ((double)INFINITY)
 #endif
 )"},
-      {"$_no_vectors", R"(/* A Cortex-M without Helium, and a compiler that can be asked to unroll a loop. */
+          {"$_no_vectors", R"(/* A Cortex-M without Helium, and a compiler that can be asked to unroll a loop. */
 #if defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M' && !defined(__ARM_FEATURE_MVE) && \
     ((defined(__GNUC__) && __GNUC__ >= 8) || (defined(__clang__) && __clang_major__ >= 14))
 #define $_no_vectors
 #endif
 )"},
-      {"$_select_float(", R"(static inline float $_select_float(int condition, float a, float b) {
+          {"$_select_float(", R"(static inline float $_select_float(int condition, float a, float b) {
   const unsigned mask = 0u - (unsigned)condition;
   $_bits x, y;
   x.real = a;
@@ -69,26 +67,26 @@ static const volatile union {
   return x.real;
 }
 )"},
-      {"$_limit(", R"(/* Keeps x between -bound and bound, and leaves NaN as it is. */
+          {"$_limit(", R"(/* Keeps x between -bound and bound, and leaves NaN as it is. */
 static inline float $_limit(float x, float bound) {
   return $_select_float(fabsf(x) > bound, copysignf(bound, x), x);
 }
 )"},
-      {"$_power_of_two(", R"(static inline float $_power_of_two(unsigned biased_exponent) {
+          {"$_power_of_two(", R"(static inline float $_power_of_two(unsigned biased_exponent) {
   $_bits power;
   power.whole = biased_exponent << 23;
   return power.real;
 }
 )"},
-      {"$_exponent(",
-       R"(/* The whole number nearest to x / ln 2, plus 256. The large term rounds it into the low bits. */
+          {"$_exponent(",
+           R"(/* The whole number nearest to x / ln 2, plus 256. The large term rounds it into the low bits. */
 static inline unsigned $_exponent(float x) {
   $_bits sum;
   sum.real = x * 1.44269504f + 12583168.0f;
   return sum.whole & 511u;
 }
 )"},
-      {"$_rest(", R"(/* e^x / 2^(exponent - 256) - 1 */
+          {"$_rest(", R"(/* e^x / 2^(exponent - 256) - 1 */
 static inline float $_rest(float x, unsigned exponent) {
   const float n = (float)((int)exponent - 256);
   const float r = x - n * 0.693359375f + n * 2.12194440e-4f;
@@ -96,7 +94,7 @@ static inline float $_rest(float x, unsigned exponent) {
   return r + r2 * (0.5f + r * 0.166665405f + r2 * (0.0416663513f + r * 0.00836682785f + r2 * 0.00139412156f));
 }
 )"},
-      {"$_exp(", R"(static inline float $_exp(float x) {
+          {"$_exp(", R"(static inline float $_exp(float x) {
   const float y = $_limit(x, 110.0f);
   const unsigned n = $_exponent(y);
   /* In two factors, so that each fits where the result overflows or underflows. */
@@ -104,7 +102,7 @@ static inline float $_rest(float x, unsigned exponent) {
   return (half + half * $_rest(y, n)) * $_power_of_two(n - n / 2 - 1);
 }
 )"},
-      {"$_sigmoid(", R"(static inline float $_sigmoid(float x) {
+          {"$_sigmoid(", R"(static inline float $_sigmoid(float x) {
   const float y = $_limit(-x, 87.0f);
   const unsigned n = $_exponent(y);
   const float scale = $_power_of_two(n - 129);
@@ -112,7 +110,7 @@ static inline float $_rest(float x, unsigned exponent) {
   return $_select_float(x < -87.0f, 0.0f, 1.0f) / (scale * $_rest(y, n) + (scale + 1.0f));
 }
 )"},
-      {"$_tanh(", R"(static inline float $_tanh(float x) {
+          {"$_tanh(", R"(static inline float $_tanh(float x) {
   const float y = 2.0f * $_limit(x, 10.0f);
   const unsigned n = $_exponent(y);
   const float scale = $_power_of_two(n - 129);
@@ -120,6 +118,11 @@ static inline float $_rest(float x, unsigned exponent) {
   return (part + (scale - 1.0f)) / (part + (scale + 1.0f));
 }
 )"}};
+}
+
+/// Each comes after those that it calls.
+std::vector<Helper> all_helpers() {
+  std::vector<Helper> helpers = fixed_helpers();
   for (const DType dtype : {float32, float64, int32, int64}) {
     const std::string_view type = type_name(dtype);
     const std::string suffix = plain_word(type);
