@@ -3,10 +3,10 @@
 import json
 
 import numpy as np
+from c_export import Export
 from class_cases import CASES, rows_of
 from runtime import Runtime
 from safetensors.numpy import save_file
-from test_c import Export
 from workspace import Workspace, manual_blocks
 
 

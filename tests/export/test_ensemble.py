@@ -3,10 +3,10 @@
 import json
 
 import numpy as np
+from c_export import Export
 from cases import layer
 from runtime import Runtime, assert_rows
 from series import QUANTILE, WINDOW, Forecasts, column, weekly
-from test_c import Export
 from test_decoder import greedy
 from workspace import WORDS, example
 
