@@ -16,7 +16,8 @@ from pathlib import Path
 
 def packages_of(module: str) -> set[str]:
     libraries = re.findall(r"=> (/\S+)", subprocess.check_output(["ldd", module], text=True))
-    patterns = [f"*/{Path(library).resolve().name}" for library in libraries]
+    # /lib and /usr/lib are one folder, and dpkg knows a file by only one of its paths.
+    patterns = ["/".join(["*", *Path(library).resolve().parts[-2:]]) for library in libraries]
     # It fails for Gyre's own libraries, and still names the others.
     found = subprocess.run(["dpkg-query", "--search", *patterns], capture_output=True, text=True).stdout
     return {line.partition(":")[0] for line in found.splitlines()}

@@ -28,4 +28,6 @@ mkdir -p "$environment"
 ) 9> "$environment/lock"
 # ONNX Runtime reports usage over the network unless told not to.
 export ORT_DISABLE_TELEMETRY=1
+# Bytecode goes to the environment and not to the checkout, so there is no reason to compile every package at each start.
+unset PYTHONDONTWRITEBYTECODE
 PYTHONPYCACHEPREFIX=$environment/bytecode exec "$environment/bin/python" "$@"

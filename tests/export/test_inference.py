@@ -133,7 +133,8 @@ class Inference(Workspace):
     @loads_a_library
     def test_the_c_interface_runs_an_imported_model_by_its_own_names(self):
         ports = [onnx.helper.make_tensor_value_info(name, onnx.TensorProto.INT64, [3]) for name in ("n", "square")]
-        graph = onnx.helper.make_graph([onnx.helper.make_node("Mul", ["n", "n"], ["square"])], "g", ports[:1], ports[1:])
+        node = onnx.helper.make_node("Mul", ["n", "n"], ["square"])
+        graph = onnx.helper.make_graph([node], "square", ports[:1], ports[1:])
         opsets = [onnx.helper.make_opsetid("", 17)]
         onnx.save(onnx.helper.make_model(graph, opset_imports=opsets), self.folder / "square.onnx")
         self.gyre("import", "square.onnx", "-o", "square.safetensors")
