@@ -131,7 +131,7 @@ def main() -> None:
     for cell, shape in CASES:
         time_training(options, cell, shape)
     time_stream(options)
-    print(f"import gyre {time_import('gyre'):.3f} s, of which NumPy {time_import('numpy'):.3f} s")
+    print(f"import gyre {time_import('gyre'):.3f} s, and NumPy {time_import('numpy'):.3f} s")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from gyre import _arrays, _core
+from gyre import _core
 from gyre._commands import TABLE_OUTPUT, FilePath, MemoryFile, read_file, run
 from gyre._core import Error, Stream
 from gyre._data import Data, data_settings, is_frame, is_list_of, is_path, source_of
@@ -235,6 +235,8 @@ class Model:
         return results[outputs[0]["name"]] if len(outputs) == 1 else results
 
     def _input(self, name: str, value: ArrayLike) -> NDArray[Any]:
+        from gyre import _arrays
+
         what = f'the input "{name}"'
         for field in self._description["inputs"]:
             if name == field["lengths"]:

@@ -161,6 +161,11 @@ def test_the_other_commands(program, forecaster, regressor):
     assert (module.returncode, module.stderr) == (2, program("eval", "nowhere", status=2))
 
 
+def test_the_import_loads_no_other_package():
+    code = "import sys, gyre; print(sorted({'numpy', 'pandas', 'torch'} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
 def test_an_ensemble_gives_the_mean_of_its_members():
     x, y = sequences()
     # Each run replaces the file of the one before.
