@@ -88,6 +88,9 @@ class MpiCluster final : public Cluster {
 
   void finish() override {
     end_heartbeats(Phase::finishing);
+    // MPICH 4.0 over TCP often hangs if one rank disconnects while another is still in its last call: the first is
+    // answered at once, and is gone when the second asks in turn.
+    if (library().starts_with("MPICH")) std::this_thread::sleep_for(milliseconds(300));
     call([] { return MPI_Finalize(); });
   }
 

@@ -24,7 +24,8 @@ std::string sampling_prefix(const std::string& target) { return message("samplin
 /// it takes to be drawn once.
 std::vector<std::int64_t> share_out_slots(std::span<const double> counts, std::int64_t samples) {
   const std::int64_t spare = (slots_per_class - 1) * std::ssize(counts);
-  const auto most = static_cast<double>(slots_per_class * std::ssize(counts) / samples - 1);
+  const std::int64_t slots_per_draw = slots_per_class * std::ssize(counts) / samples;
+  const auto most = static_cast<double>(slots_per_draw - 1);
   std::vector<double> weights;
   // The constant stands for the classes that were not counted.
   for (const double count : counts) weights.push_back(std::pow(count + 0.1, 0.75));
