@@ -28,8 +28,7 @@ class Import : public Command {
 
   int run(const CommandContext& context) override {
     check_output_path(output_, {file_});
-    const bool has_onnx_flag = !onnx_.shapes.empty() || !onnx_.constants.empty() || !onnx_.states.empty();
-    if (lower_case(file_).ends_with(".onnx") || has_onnx_flag) return run_onnx(context);
+    if (names_onnx()) return run_onnx(context);
     const ImportedModel imported = import_audio_model(file_);
     const Options root(Json{{"model", imported.layers}, {"loss", "mse"}}, file_);
     const Registry builtins;
@@ -47,6 +46,19 @@ class Import : public Command {
   }
 
  private:
+  /// A file of an unknown suffix is JSON, unless a flag says otherwise.
+  bool names_onnx() const {
+    const std::string name = lower_case(file_);
+    for (const char* suffix : {".pt", ".pth", ".ckpt", ".h5", ".keras", ".pb", ".tflite", ".ort"}) {
+      if (name.ends_with(suffix))
+        fail<InputError>(file_, ": Gyre does not read ", suffix, " files; export the model to ONNX, and import that");
+    }
+    const bool has_flag = !onnx_.shapes.empty() || !onnx_.constants.empty() || !onnx_.states.empty();
+    if (has_flag && (name.ends_with(".json") || name.ends_with(".nam")))
+      fail<InputError>(file_, ": --shape, --constant and --state are only for ONNX files; leave them out");
+    return has_flag || name.ends_with(".onnx");
+  }
+
   int run_onnx(const CommandContext& context) const {
     const OnnxImport imported = import_onnx(file_, onnx_);
     save_model(output_, imported.model);

@@ -114,6 +114,10 @@ class Interface(ImportTest):
         for command in (["export", "--format", "c", "-o", "m.c"], ["predict", "x.jsonl"], ["generate"]):
             self.assertIn("only run takes it", self.gyre(command[0], imported.path, *command[1:], status=2).stderr)
 
+    def test_other_formats_get_a_remedy(self):
+        for arguments, remedy in [(["m.PT"], "export the model to ONNX"), (["m.nam", "--state=a=b"], "only for ONNX")]:
+            self.assertIn(remedy, self.gyre("import", *arguments, "-o", "m.safetensors", status=2).stderr)
+
     def test_bad_flags(self):
         model = self.recurrent(STEP)
         for change, *parts in [

@@ -2,7 +2,7 @@
 
 import numpy as np
 import onnx
-from importing import ImportTest, declare, onnx_runtime
+from importing import ImportTest, declare, model_of, onnx_runtime
 
 GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
 FUNCTIONS = {"LSTM": 3, "GRU": 2, "RNN": 1}
@@ -69,6 +69,14 @@ class Recurrent(ImportTest):
             model = self.random_model(list(GATES)[trial % 3])
             with self.subTest(onnx.printer.to_text(model.graph.node[0])):
                 self.assert_agrees(model, self.random_inputs(model, 6, 4), self.random_inputs(model, 1, 1))
+
+    def test_alphas_that_could_be_meant_for_other_activations_are_refused(self):
+        text = """g (float[2, 1, 1] x) => (y) {{
+          y = GRU<hidden_size = 1, activations = ["Sigmoid", "LeakyRelu"], activation_alpha = {}>(x, w, w)
+        }}"""
+        w = self.normal(1, 3, 1)
+        self.assert_agrees(model_of(text.format([0.5, 0.5]), w=w), {"x": self.normal(2, 1, 1)})
+        self.assert_refused(lambda: self.imported(model_of(text.format([0.0, 0.5]), w=w)), "activation_alpha")
 
     def test_batch_first_is_the_same_with_axes_swapped(self):
         """ONNX Runtime does not have this layout."""

@@ -109,6 +109,12 @@ std::vector<ChosenActivation> activations_of(Call& c, const CellKind& kind, std:
       const std::optional<double>& taken = function.activation->*fallback;
       if (taken) function.*value = given != nullptr && next < given->reals.size() ? given->reals[next++] : *taken;
     }
+    // Spare ones suggest a list with one for every function, which must then mean the same.
+    for (std::size_t i = 0; given != nullptr && next < given->reals.size() && i < chosen.size(); ++i) {
+      if ((chosen[i].activation->*fallback).has_value() &&
+          (i >= given->reals.size() || chosen[i].*value != given->reals[i]))
+        fail<Unsupported>("its ", attribute, " must have a number only for each activation that takes one");
+    }
   };
   share_out("activation_alpha", &Activation::alpha, &ChosenActivation::alpha);
   share_out("activation_beta", &Activation::beta, &ChosenActivation::beta);
