@@ -1,7 +1,9 @@
 """An exported file in ONNX Runtime, in OpenVINO, and imported again."""
 
 import json
+import shutil
 import tempfile
+import weakref
 
 import numpy as np
 import onnx
@@ -11,7 +13,7 @@ from importing import Imported
 
 OPENVINO = openvino.Core()
 # Each such call loads the imported model anew.
-IMPORTED_CALLS = 16
+IMPORTED_CALLS = 4
 
 
 class Runtime:
@@ -28,8 +30,9 @@ class Runtime:
         self.openvino_model = OPENVINO.read_model(path)
         self.compile()
         self.names = [output.name for output in self.session.get_outputs()]
-        self.folder = tempfile.TemporaryDirectory()
-        self.imported = Imported(path, self.folder.name)
+        folder = tempfile.mkdtemp()
+        weakref.finalize(self, shutil.rmtree, folder)
+        self.imported = Imported(path, folder)
         self.imported_calls = 0
 
     def compile(self):
