@@ -270,9 +270,11 @@ class SequenceForm {
     };
     add_loops(nodes_needed(results, root_scope(graph_)));
     model_.causal = fixed_steps_ == 0 && std::ranges::any_of(model_.signature.inputs, &Field::per_step);
-    for (std::size_t next = 0; next < loops.size(); ++next) {
-      const Loop& loop = loop_of(*loops[next]);
-      if (loops[next]->scope != root_scope(graph_) && loop.steps && !loop.steps->is_constant() && !loop.branch)
+    while (!loops.empty()) {
+      const Node* node = loops.back();
+      loops.pop_back();
+      const Loop& loop = loop_of(*node);
+      if (node->scope != root_scope(graph_) && loop.steps && !loop.steps->is_constant() && !loop.branch)
         model_.causal = false;
       add_loops(loop.nodes);
     }

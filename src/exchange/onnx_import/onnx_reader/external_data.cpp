@@ -53,7 +53,8 @@ std::string ExternalData::read(const std::map<std::string, std::string>& place, 
   const std::uint64_t size = std::filesystem::file_size(path, error);
   if (error || offset > size || bytes > size - offset)
     fail("its data runs past the end of ", in_quotes(location), ", which may be cut short");
-  if ((bytes_read_[path] += bytes) > max_reads_of_a_byte * size)
+  bytes_read_[path] += bytes;
+  if (bytes_read_[path] > max_reads_of_a_byte * size)
     fail("tensors take more than ", max_reads_of_a_byte, " times the bytes that ", in_quotes(location), " has");
 
   std::string data(bytes, '\0');

@@ -89,9 +89,9 @@ std::string Call::choice(std::string_view name, std::initializer_list<std::strin
   return given;
 }
 
-Sizes Call::integers(std::string_view name, Sizes fallback) {
+Sizes Call::integers(std::string_view name, const Sizes& fallback) {
   const Attribute* attribute = find(name, Attribute::Kind::integers);
-  return attribute == nullptr ? std::move(fallback) : attribute->integers;
+  return attribute == nullptr ? fallback : attribute->integers;
 }
 
 void Call::require(std::string_view name, std::int64_t supported) {

@@ -45,7 +45,7 @@ class Call {
   double real(std::string_view name, double fallback);
   /// The first choice is the default.
   std::string choice(std::string_view name, std::initializer_list<std::string_view> choices);
-  Sizes integers(std::string_view name, Sizes fallback = {});
+  Sizes integers(std::string_view name, const Sizes& fallback = {});
   /// Refuses any other value than `supported`.
   void require(std::string_view name, std::int64_t supported);
   /// The attribute "axis", counted from the front.

@@ -106,7 +106,8 @@ Expr replace_known_rows(Call& c, const Expr& table, const Tensor& positions, con
   std::vector<Expr> runs;
   for (std::int64_t begin = 0, end = 0; begin < count; begin = end) {
     if (runs.size() == max_joined_runs) return gather(concat({table, rows}, 0), c.graph.constant(Tensor::of(sources)));
-    while (++end < count && sources[end] == sources[end - 1] + 1 && sources[end] != count) continue;
+    end = begin + 1;
+    while (end < count && sources[end] == sources[end - 1] + 1 && sources[end] != count) ++end;
     const bool is_new = sources[begin] >= count;
     const std::int64_t first = sources[begin] - (is_new ? count : 0);
     runs.push_back(slice(is_new ? rows : table, 0, first, first + end - begin));
@@ -121,7 +122,7 @@ Expr scatter_rows(Call& c, const Expr& table, const Expr& addressed, const Expr&
   const Expr rows = reshape(require_shape(updates, joined(addressed.shape(), row), c.node.op + ": its updates"),
                             joined({count}, row));
   if (c.choice("reduction", {"none", "add"}) == "add") return scatter_add(table, positions, rows);
-  const Dim size = table.shape(0);
+  const Dim& size = table.shape(0);
   const Tensor* fixed = c.known.constant(positions);
   if (fixed != nullptr && size.is_constant() && size.value() <= max_table_rows)
     return replace_known_rows(c, table, *fixed, rows);
@@ -161,8 +162,8 @@ Expr reverse_sequence(Call& c) {
   const int time_axis = c.flag("time_axis", false) ? 1 : 0;
   if (c.flag("batch_axis", true) == (time_axis == 1)) fail("its time_axis and batch_axis are the same");
   const Expr x = move_axis(c[0], time_axis, 0);
-  const Dim steps = x.shape(0);
-  const Dim batch = x.shape(1);
+  const Dim& steps = x.shape(0);
+  const Dim& batch = x.shape(1);
   const Expr lengths = check_index(require_shape(c[1], {batch}, "ReverseSequence: its lengths"), steps + 1, "a length");
   const Expr step = expand_dims(c.graph.iota(int64, steps), 1);
   const Expr source = select(step < lengths, lengths - 1 - step, step);

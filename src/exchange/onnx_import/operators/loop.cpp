@@ -31,7 +31,7 @@ class LoopTranslation {
  public:
   explicit LoopTranslation(Call& call)
       : c_(call), body_(*call.required("body", Attribute::Kind::graph).graph), enter_(call.graph.constant(true)) {
-    if (c_.has(0) && !(c_.dim(0).is_constant() && c_.dim(0).value() >= endless_trips))
+    if (c_.has(0) && (!c_.dim(0).is_constant() || c_.dim(0).value() < endless_trips))
       steps_ = c_.known.larger(c_.dim(0), 0);
     if (c_.has(1)) enter_ = c_.known.folded(c_.scalar(1));
     for (std::size_t i = 2; i < c_.input_count(); ++i) {

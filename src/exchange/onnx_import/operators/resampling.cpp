@@ -50,7 +50,8 @@ Expr resize_op(Call& c) {
   for (std::size_t i = 0; i < axes.size(); ++i) {
     const Dim from = x.shape(axes[i]);
     if (scales.empty() ? sizes[i] == from : scales[i] == 1) continue;
-    if (!scales.empty() && !(scales[i] > 0 && scales[i] < 0x1p24F)) fail("it has the bad scale ", double{scales[i]});
+    if (!scales.empty() && (std::isnan(scales[i]) || scales[i] <= 0 || scales[i] >= 0x1p24F))
+      fail("it has the bad scale ", double{scales[i]});
     const Expr before = cast(c.graph.value_of(from), float32);
     const Expr scale =
         scales.empty() ? cast(c.graph.value_of(sizes[i]), float32) / before : c.graph.constant(scales[i]);

@@ -21,7 +21,7 @@ Dim clamped_bound(KnownValues& known, const Dim& bound, const Dim& size, const D
 
 Expr slice_along(Call& c, const Expr& x, int axis, const Dim& start, const Dim& end, std::int64_t step) {
   if (step == 0) fail("it has a step of 0");
-  const Dim size = x.shape(axis);
+  const Dim& size = x.shape(axis);
   const Dim begin =
       step > 0 ? clamped_bound(c.known, start, size, 0, size) : clamped_bound(c.known, end, size, -1, size - 1) + 1;
   const Dim stop =
@@ -146,7 +146,7 @@ Expr pad_op(Call& c) {
 }  // namespace
 
 Expr part_along(Call& call, const Expr& x, int axis, const Dim& begin, const Dim& count) {
-  const Dim size = x.shape(axis);
+  const Dim& size = x.shape(axis);
   const bool is_last_step = !size.is_constant() && begin == size - 1 && count == 1 && call.known.at_least(size, 1) &&
                             current_scope(call.graph) == root_scope(call.graph) &&
                             std::ranges::count(call.translator.recurrences, size, &Translator::Recurrence::steps) > 0;
