@@ -258,9 +258,13 @@ TEST_F(Quantize, AnInt8TensorNeedsItsScales) {
 
 TEST_F(Quantize, TheManualsCommandsRun) {
   train_on_text();
-  const std::vector<std::string> blocks = code_blocks(source_file("docs/quantization.md"), "sh");
-  for (const std::string& line : lines(blocks.at(0) + blocks.at(1)))
+  int commands = 0;
+  for (const std::string& line : lines(source_file("docs/quantization.md"))) {
+    if (!line.starts_with("gyre ")) continue;
     succeed(line.substr(line.find(' ')) + " --threads 1");
+    ++commands;
+  }
+  EXPECT_GT(commands, 0);
 }
 
 }  // namespace
