@@ -50,7 +50,9 @@ class Command(Forecasts):
         self.fit()
         self.assertNotIn("warning", self.gyre("forecast", "run", "sales.csv").stderr)
         self.write_long("new.csv", weekly([40, 39, 40]))
-        self.assert_mentions(self.gyre("forecast", "run", "new.csv").stderr, f"1 of 3 series end before {day(39)}", '"s1"')
+        self.assert_mentions(
+            self.gyre("forecast", "run", "new.csv").stderr, f"1 of 3 series end before {day(39)}", '"s1"'
+        )
 
     def test_a_model_that_does_not_forecast_is_refused(self):
         (self.folder / "sales.csv").write_text("date,sold,price\n" + "".join(f"{day(t)},{t},1\n" for t in range(20)))
@@ -278,8 +280,8 @@ class Report(Forecasts):
         scores = self.scores("--by", "series")
         ranked = sorted(scores["by_series"], key=lambda part: part["mase"])
         self.assertEqual(ranked[-1]["series"], "s3")
-        shown = zip(["typical", "typical", "worst", "next worst"], [ranked[i] for i in (2, 1, 4, 3)], charts)
-        for role, part, title in shown:
+        roles = ["typical", "typical", "worst", "next worst"]
+        for role, part, title in zip(roles, [ranked[i] for i in (2, 1, 4, 3)], list(charts)[:4], strict=True):
             self.assertEqual(title, f"{role}: {part['series']}, mase {part['mase']:.3g}")
             values = series[part["series"]]
             rows = [row for row in self.forecast("past.csv") if row["store"] == part["series"]]
