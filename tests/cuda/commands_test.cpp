@@ -105,9 +105,9 @@ TEST_F(GpuCommands, ARanksSumsPassThroughTheHost) {
     }
   } cluster;
   registry = with_builtin_readers();
-  const auto loss_on = [&](const Device& device, const std::string& out) {
+  const auto loss_on = [&](const Device& device, const std::string& run) {
     const std::vector<std::string> settings{"model.1=batch_norm", "train.accumulate=2", "train.epochs=1"};
-    const TrainJob job{.config = {"job.json", settings}, .out = out, .hardware = {device, 1}};
+    const TrainJob job{.config = {"job.json", settings}, .out = run, .hardware = {device, 1}};
     return run_train_job(job, registry, cluster, {}).training.valid.at("loss");
   };
   EXPECT_NEAR(loss_on(Device::cuda(), "gpu"), loss_on({}, "cpu"), 1e-4);
