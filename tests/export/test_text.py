@@ -32,7 +32,7 @@ PICTURES = {code: 0x2400 + code for code in range(32) if chr(code) not in "\n\t"
 
 class Page(HTMLParser):
     TAGS = "html head meta title style body h1 h2 h3 p div table tr th td figure figcaption span svg line text g path"
-    TAGS += " circle details summary pre b ruby rt"
+    TAGS += " circle details summary pre b br ruby rt"
     ATTRIBUTES = "lang charset name content class viewbox role aria-label x y x1 x2 y1 y2 text-anchor d cx cy r scope"
     ATTRIBUTES += " style title"
 
@@ -47,7 +47,7 @@ class Page(HTMLParser):
     def handle_starttag(self, tag, attributes):
         assert tag in self.TAGS.split(), tag
         assert {name for name, _ in attributes} <= set(self.ATTRIBUTES.split()), attributes
-        self.open += [tag] * (tag != "meta")
+        self.open += [tag] * (tag not in ("meta", "br"))
 
     def handle_endtag(self, tag):
         assert self.open.pop() == tag

@@ -99,8 +99,11 @@ SeriesSurvey::SeriesSurvey(const SeriesHistory& history) : least(std::numeric_li
     if (!data.table.times.empty()) ends.push_back(data.table.times[data.table.series[series].end - 1]);
   }
   count = std::ssize(lengths);
-  shortest = lengths.empty() ? 0 : std::ranges::min(lengths);
   median_length = order_statistic(lengths, 0.5);
+  // A series of so few rows is often a misspelt name. No window is shortened for it, and so the reader points it out.
+  constexpr std::int64_t least_length = 4;
+  std::erase_if(lengths, [&](std::int64_t length) { return length < std::min(least_length, median_length); });
+  shortest = lengths.empty() ? 0 : std::ranges::min(lengths);
   end_together = ends.empty() || order_statistic(ends, 0.25) == std::ranges::max(ends);
   measure_sizes();
   measure_lags();

@@ -32,7 +32,7 @@ LossEntry::LossEntry(const Options& of, const std::string& type, const Registry&
         of.get("scale_free", Json(false),
                "For a forecast: true divides each error by the mean change over a season in its window, as mase "
                "does. A number from 0 to 1 divides by that power of it.");
-    if (!power.is_bool() && !(power.is_number() && power.as_number() >= 0 && power.as_number() <= 1))
+    if (!power.is_bool() && (!power.is_number() || power.as_number() < 0 || power.as_number() > 1))
       of.fail("scale_free", "expected true, false, or a number from 0 to 1");
     scale_free = power.is_bool() ? (power.as_bool() ? 1 : 0) : power.as_number();
   }
