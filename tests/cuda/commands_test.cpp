@@ -56,10 +56,23 @@ TEST_F(GpuCommands, TrainingGivesTheCpusModelAndCheckpointsMoveBothWays) {
 
 TEST_F(GpuCommands, TheLazyUpdateAndTheSampledSoftmaxAreTheCpus) {
   const std::string flags =
-      R"(--set train.epochs=1 --set model.0.classes=3000 --set 'loss={"type": "cross_entropy", "samples": 8}')";
+      R"(--set train.epochs=1 --set model.0.classes=3000 --set loss={"type":"cross_entropy","samples":8})";
   const double expected = loss_after({flags + " --set train.lazy_update=true"});
   EXPECT_NEAR(loss_after({flags + " --set train.lazy_update=true --device cuda"}), expected, 1e-5);
   EXPECT_GT(std::abs(loss_after({flags}) - expected), 1e-4);
+}
+
+TEST_F(GpuCommands, ABatchInPartsTrainsAsOnTheCpu) {
+  std::string rows;
+  for (int row = 0; row < 128; ++row) {
+    const std::vector<double> values(row == 20 ? 2200 : 3, 0.01 * row + 0.005);
+    rows += Json{{"input", values}, {"target", values}}.dump() + '\n';
+  }
+  scratch.write("job.json",
+                R"({"data": {"type": "jsonl", "train": "long.jsonl", "valid": "long.jsonl", "batch_size": 64},
+      "model": ["dense"], "loss": "mse", "train": {"optimizer": {"type": "adam", "learning_rate": 0.1}, "epochs": 2}})");
+  scratch.write("long.jsonl", rows);
+  EXPECT_NEAR(loss_after({"--device cuda"}), loss_after({""}), 1e-5);
 }
 
 TEST_F(GpuCommands, PenaltiesAndShownValuesAreTheCpus) {
