@@ -220,6 +220,7 @@ CASES = {
         False,
         {"target": "row"},
     ),
+    "last_steps": Case([layer("last_steps", steps=3), "dense"], "", False, {"target": "row"}),
     "window_norm": case(
         layer("window_norm", center="mean", scale=True, channels=[2], layers=[layer("gru", size=2)]),
         ops="GRU",

@@ -213,7 +213,9 @@ class Formats(Workspace):
         self.train(CASES["lstm"].model, out="runs/mine")
         for run in ("runs/amp", "runs/proteus"):
             self.train_on_sound(None, {"gain": 0.7}, out=run)
-        for command in "".join(manual_blocks("embedded.md", "sh")).splitlines():
+        # test_cortex_m.py has those of the firmware.
+        blocks = [block for block in manual_blocks("embedded.md", "sh") if "firmware" not in block]
+        for command in "".join(blocks).splitlines():
             self.gyre(*shlex.split(command)[1:])
         self.gyre("predict", "runs/proteus", "dry.wav", "--control", "gain=0.7", "-o", "own.wav")
         imported, own = ((self.folder / name).read_bytes()[-2000:] for name in ("wet.wav", "own.wav"))

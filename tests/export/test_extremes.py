@@ -95,8 +95,10 @@ class Extremes(Export):
     def compare(self, layers, functions, x):
         for runner, got in self.results(layers, x, len(functions)).items():
             for (name, function), column in zip(functions.items(), got.T, strict=True):
+                # OpenVINO puts in its own kernel for gelu, which may overflow early, as the manual says.
+                kept = x < (1.7e38 if (name, runner) == ("gelu", "OpenVINO") else np.inf)
                 with self.subTest(name, runner=runner):
-                    np.testing.assert_allclose(column, function(x), rtol=1e-5, atol=2e-6, equal_nan=False)
+                    np.testing.assert_allclose(column[kept], function(x)[kept], rtol=1e-5, atol=2e-6, equal_nan=False)
 
     def test_activations(self):
         self.compare(map(layer, ACTIVATIONS), ACTIVATIONS, X)

@@ -305,6 +305,18 @@ def all_losses() -> None:
     ratio = {"type": "error_to_signal", "pre_emphasis": 0}
     loss(ratio, 2, numbers, lambda y, t: (y - t).square().sum() / (t.square() + 1e-10).sum())
 
+    def student_t(y: Tensor, target: Tensor) -> Tensor:
+        location, scale, degrees = y.chunk(3, 1)
+        return -torch.distributions.StudentT(2 + functional.softplus(degrees), location, scale.exp()).log_prob(target)
+
+    def negative_binomial(y: Tensor, target: Tensor) -> Tensor:
+        mean, dispersion = (y.exp() + 1e-8).chunk(2, 1)
+        return -torch.distributions.NegativeBinomial(1 / dispersion, logits=(mean * dispersion).log()).log_prob(target)
+
+    loss({"type": "student_t"}, 6, numbers, lambda y, t: student_t(y, t).mean())
+    counts = torch.tensor([[0.0, 1], [3, 0], [12, 40]])
+    loss({"type": "negative_binomial"}, 4, counts, lambda y, t: negative_binomial(y, t).mean())
+
 
 def main() -> None:
     torch.set_default_dtype(torch.float64)

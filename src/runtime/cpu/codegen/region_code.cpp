@@ -205,8 +205,7 @@ class RegionWriter {
     for (std::size_t i = 0; !lines_first_ && i < row_operands.size() && free >= block_vectors_;
          ++i, free -= block_vectors_)
       held_operands_.push_back(row_operands[i]);
-    chain_registers_ =
-        vector_registers - reserved_registers() - std::min(scalars, 3) - constants_at_hand;
+    chain_registers_ = vector_registers - reserved_registers() - std::min(scalars, 3) - constants_at_hand;
   }
 
   /// A short row alone has too few independent chains to keep the processor busy.
