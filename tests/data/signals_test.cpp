@@ -53,9 +53,9 @@ class Signals : public Reading {
     return reader->read(scratch.write("other.txt", contents), purpose, context)->batch(0, 0);
   }
 
-  void save(const std::string& name, std::vector<float> samples, std::int64_t rate = 8000) const {
+  void save(const std::string& name, const std::vector<float>& samples, std::int64_t rate = 8000) const {
     std::filesystem::create_directories(std::filesystem::path(scratch.path(name)).parent_path());
-    write_sound(scratch.path(name), {rate, 1, std::move(samples)});
+    write_sound(scratch.path(name), {rate, 1, samples});
   }
 };
 

@@ -211,7 +211,8 @@ struct Prefetches {
   void give(Tile& tile, std::int64_t count) {
     tile.prefetch = columns > 0 ? first + done * stride : nullptr;
     tile.prefetch_stride = stride;
-    if (columns <= 0 || (done += count) < height) return;
+    done += count;
+    if (columns <= 0 || done < height) return;
     done = 0;
     first += cache_line_floats;
     --columns;
