@@ -10,7 +10,7 @@
 namespace gyre::cuda {
 namespace {
 
-constexpr std::int64_t max_lanes = 512;
+constexpr std::int64_t max_team_lanes = 512;
 /// Little enough that several blocks fit a multiprocessor.
 constexpr std::int64_t block_floats = 8192;
 
@@ -61,7 +61,7 @@ std::string ahead(int distance, const std::string& work) {
 }  // namespace
 
 RowKernel RowKernel::for_all_rows(const StagedRows& staged, const Stage& stage) {
-  const Team team = Team::choose(stage, max_lanes);
+  const Team team = Team::choose(stage, max_team_lanes);
   RowKernel kernel;
   if (team.lanes > 32) kernel.launch.threads = team.lanes;
   kernel.rows = kernel.launch.threads / team.lanes;

@@ -78,10 +78,10 @@ void declare_threshold_options(const Options& train) {
   const auto is_share = [](const Json& value) {
     return value.is_number() && value.as_number() > 0 && value.as_number() <= 1;
   };
-  const std::vector<std::string> metrics{"f1", "macro_f1", "accuracy", "balanced_accuracy"};
+  const std::vector<std::string> choices{"f1", "macro_f1", "accuracy", "balanced_accuracy"};
   const bool is_floor = goal->is_object() && goal->keys().size() == 1 && is_share(goal->items()[0]) &&
                         (goal->keys()[0] == "recall" || goal->keys()[0] == "precision");
-  if (is_floor || is_share(*goal) || (goal->is_string() && std::ranges::count(metrics, goal->as_string()) > 0)) return;
+  if (is_floor || is_share(*goal) || (goal->is_string() && std::ranges::count(choices, goal->as_string()) > 0)) return;
   train.fail("threshold",
              message(R"(expected a number above 0 and at most 1, "f1", "macro_f1", "accuracy", )",
                      R"("balanced_accuracy", {"recall": 0.9} or {"precision": 0.9}, not )", excerpt(*goal)));
