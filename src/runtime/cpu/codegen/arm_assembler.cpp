@@ -79,6 +79,7 @@ class ArmAssembler final : public Assembler {
   const Traits& traits() const override { return a64::traits; }
 
   void begin_kernel(std::size_t /*pointers*/) override {
+    if (words_.empty()) words_.resize(4);
     kernel_at_ = words_.size();
     pair(a64::stp_before, a64::frame, a64::link, -saved_bytes);
     for (int i = 0; i < 8; i += 2) pair(a64::stp_d, 8 + i, 9 + i, 16 + 8 * i);

@@ -69,7 +69,8 @@ class Assembler {
   /// The next kernel gets the narrowest vectors that hold so many floats, or else the widest.
   virtual void fit_vectors_to(std::int64_t /*floats*/) {}
 
-  /// Starts a function that uses the first `pointers` of the pointer registers.
+  /// Starts a function that uses the first `pointers` of the pointer registers. None starts at the very beginning of
+  /// the code, since Clang's sanitizer reads the eight bytes before any function that is called through a pointer.
   virtual void begin_kernel(std::size_t pointers) = 0;
   /// Gives the function's offset in the code.
   virtual std::size_t end_kernel(int slots, int stack_bytes) = 0;

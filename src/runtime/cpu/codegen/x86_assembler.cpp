@@ -38,6 +38,7 @@ class X86Assembler final : public Assembler {
   void fit_vectors_to(std::int64_t floats) override { is_wide_ = has_avx512_ && floats > avx2_traits.lanes; }
 
   void begin_kernel(std::size_t pointers) override {
+    as_.int3();
     as_.align(64);
     kernel_at_ = as_.getSize();
     pointers_ = pointers;
