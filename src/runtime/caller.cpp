@@ -33,12 +33,11 @@ void Caller::feed_back(std::size_t output, std::size_t input) {
   const bool may_be_an_input = made_by(source, op::input) || made_by(source, op::loop);
   feedback_.push_back({&this->output(output), input_bytes(input),
                        std::vector<std::byte>(may_be_an_input ? input_bytes(input).size() : 0)});
-  holds_any_ = holds_any_ || may_be_an_input;
 }
 
 void Caller::advance() {
-  for (Feedback& link : std::span(feedback_).first(holds_any_ ? feedback_.size() : 0)) {
-    copy_bytes(link.held.data(), TensorStorage::data(*link.output), link.held.size());
+  for (Feedback& link : feedback_) {
+    if (!link.held.empty()) copy_bytes(link.held.data(), TensorStorage::data(*link.output), link.held.size());
   }
   for (const Feedback& link : feedback_)
     copy_few(link.input.data(), link.held.empty() ? TensorStorage::data(*link.output) : link.held.data(),

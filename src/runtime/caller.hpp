@@ -54,7 +54,6 @@ class Caller {
     std::vector<std::byte> held;
   };
   std::vector<Feedback> feedback_;
-  bool holds_any_ = false;
 };
 
 }  // namespace gyre

@@ -64,8 +64,10 @@ RowWork::RowWork(const RowPlan& plan, Slots& slots) : plan_(plan), rows_(slots.s
       item.weights = 4 * repeats * number(operand.width) * number(instruction.result.width) *
                      (operand.outer.empty() ? 1 : number(operand.outer[0].size));
       // A quarter of the bytes, and with VNNI about a third of the time.
-      if (instruction.weights.is_int8) item.weights /= 4;
-      if (instruction.weights.is_int8) item.cycles /= 3;
+      if (instruction.weights.is_int8) {
+        item.weights /= 4;
+        item.cycles /= 3;
+      }
       item.input = 4 * repeats * number(operand.count());
       item.output = 4 * repeats * number((item.accumulates ? instruction.operands[1] : instruction.result).count());
       if (instruction.region < 0 && (depth * columns > max_small_weights || forced_grid) &&
