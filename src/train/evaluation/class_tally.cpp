@@ -1,9 +1,9 @@
 #include "train/evaluation/class_tally.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <limits>
-#include <numeric>
 
 namespace gyre {
 namespace {
@@ -21,20 +21,6 @@ std::uint32_t ranking_key(float probability) {
 double probability_of_key(std::uint32_t key) {
   if (key <= key_of_half) return std::bit_cast<float>(key);
   return 1 - static_cast<double>(std::bit_cast<float>(key_of_one - std::min(key, key_of_one)));
-}
-
-/// Every rank's values, in the order of the ranks.
-std::vector<double> gathered(const std::vector<double>& own, Cluster& cluster) {
-  std::vector<double> sizes(static_cast<std::size_t>(cluster.size()));
-  sizes[cluster.rank()] = static_cast<double>(own.size());
-  cluster.sum(std::span(sizes));
-  const auto before = [&](int rank) {
-    return static_cast<std::ptrdiff_t>(std::accumulate(sizes.begin(), sizes.begin() + rank, 0.0));
-  };
-  std::vector<double> all(before(cluster.size()));
-  std::ranges::copy(own, all.begin() + before(cluster.rank()));
-  cluster.sum(std::span(all));
-  return all;
 }
 
 }  // namespace
@@ -62,13 +48,15 @@ void ClassRanking::compact(int dropped_bits) {
 void ClassRanking::share(Cluster& cluster) {
   compact(dropped_bits_);
   if (cluster.size() == 1) return;
-  const double most_dropped = std::ranges::max(gathered({static_cast<double>(dropped_bits_)}, cluster));
-  std::vector<double> own;
-  for (const Bin& bin : bins_) own.insert(own.end(), {static_cast<double>(bin.key), bin.members, bin.others});
-  const std::vector<double> all = gathered(own, cluster);
+  const std::int64_t most_dropped = std::ranges::max(cluster.gather(std::array<std::int64_t, 1>{dropped_bits_}));
+  std::vector<std::int64_t> own;
+  for (const Bin& bin : bins_)
+    own.insert(own.end(), {bin.key, static_cast<std::int64_t>(bin.members), static_cast<std::int64_t>(bin.others)});
+  const std::vector<std::int64_t> all = cluster.gather(own);
   bins_.clear();
   for (std::size_t i = 0; i < all.size(); i += 3)
-    bins_.push_back({static_cast<std::uint32_t>(all[i]), all[i + 1], all[i + 2]});
+    bins_.push_back(
+        {static_cast<std::uint32_t>(all[i]), static_cast<double>(all[i + 1]), static_cast<double>(all[i + 2])});
   compact(static_cast<int>(most_dropped));
 }
 
