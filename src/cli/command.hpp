@@ -7,6 +7,7 @@
 
 #include "cli/log.hpp"
 #include "gyre/layers/registry.hpp"
+#include "gyre/train/callbacks.hpp"
 #include "runtime/hardware.hpp"
 
 namespace CLI {
@@ -29,6 +30,10 @@ struct CommandContext {
   /// Each logs a line. `--quiet` keeps notes off standard error, but not warnings.
   void note(const std::string& text) const;
   static void warn(const std::string& text);
+  /// Passes a job's notes and warnings to those two.
+  Callbacks callbacks() const {
+    return {.on_note = [this](const std::string& text) { note(text); }, .on_warning = warn};
+  }
   /// Writes a result to standard output, at once and as it is.
   static void print(const std::string& text);
 };

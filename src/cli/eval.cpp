@@ -25,9 +25,7 @@ class EvalCommand final : public Command {
 
   int run(const CommandContext& context) override {
     job_.hardware = context.hardware;
-    const Callbacks callbacks{.on_note = [&](const std::string& text) { context.note(text); },
-                              .on_warning = CommandContext::warn};
-    CommandContext::print(run_eval_job(job_, context.registry, callbacks) + '\n');
+    CommandContext::print(run_eval_job(job_, context.registry, context.callbacks()) + '\n');
     return 0;
   }
 

@@ -27,9 +27,7 @@ class QuantizeCommand final : public Command {
       fail<InputError>("--data-dir has no effect with --no-scores; leave one of them out");
     check_output_path(job_.output, {model_file_at(job_.evaluation.model), job_.evaluation.file});
     job_.evaluation.hardware = context.hardware;
-    const Callbacks callbacks{.on_note = [&](const std::string& text) { context.note(text); },
-                              .on_warning = CommandContext::warn};
-    CommandContext::print(run_quantize_job(job_, context.registry, callbacks) + '\n');
+    CommandContext::print(run_quantize_job(job_, context.registry, context.callbacks()) + '\n');
     return 0;
   }
 

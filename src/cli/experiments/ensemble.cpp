@@ -24,9 +24,7 @@ class EnsembleCommand final : public Command {
     for (const std::string& member : job_.members) files.push_back(model_file_at(member));
     check_output_path(job_.output, files);
     job_.hardware = context.hardware;
-    run_ensemble_job(
-        job_, context.registry,
-        {.on_note = [&](const std::string& text) { context.note(text); }, .on_warning = CommandContext::warn});
+    run_ensemble_job(job_, context.registry, context.callbacks());
     context.note(message("wrote the mean of ", files.size(), " models to ", job_.output));
     return 0;
   }

@@ -39,8 +39,7 @@ class ForecastCommand final : public Command {
     check_output_path(output_, inputs);
     refuse_binary_output(output_, ".csv or .tsv");
     warn_of_unknown_suffix(output_, {".csv", ".tsv"}, "CSV");
-    const Callbacks callbacks{.on_note = [&](const std::string& text) { context.note(text); },
-                              .on_warning = CommandContext::warn};
+    const Callbacks callbacks = context.callbacks();
     const Model model =
         load_exact_model(model_, {.threads = context.hardware.threads, .device = context.hardware.device}, callbacks);
     const ForecastTable table = forecast(model, request_, context.registry, callbacks);
